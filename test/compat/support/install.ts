@@ -19,13 +19,13 @@ export async function runProgram(program: string, args: string[], cwd?: string) 
 }
 
 /** Fills a folder once for each list of packages. It gets its name last, so a broken install is never reused. */
-async function installOnce(name: string, packages: string[], fill: (folder: string) => Promise<void>) {
+async function installOnce(name: string, packages: string[], fill: (draft: string, folder: string) => Promise<void>) {
   const folder = join(cache, `${name}-${createHash("sha256").update(packages.join()).digest("hex").slice(0, 12)}`);
   if (existsSync(folder)) return folder;
   await mkdir(cache, { recursive: true });
   const draft = await mkdtemp(`${folder}.draft-`);
   try {
-    await fill(draft);
+    await fill(draft, folder);
     await rename(draft, folder);
   } catch (error) {
     if (!existsSync(folder)) throw error; // Otherwise another run got there first.
@@ -63,4 +63,15 @@ export async function installFromPyPI(name: string, packages: string[]) {
     await runProgram(python(draft), ["-m", "pip", "install", "--quiet", ...packages]);
   });
   return python(folder);
+}
+
+/** Installs packages such as `minio-server=2025.01.20.14.49.07`, and returns the folder that has their programs. */
+export async function installFromCondaForge(name: string, packages: string[]) {
+  const folder = await installOnce(name, packages, async (draft, folder) => {
+    // Packages have their own path written into them, which must be the one that they will have after the rename.
+    const place = ["--prefix", join(draft, "env"), "--relocate-prefix", join(folder, "env")];
+    const source = ["--override-channels", "--channel", "conda-forge"];
+    await runProgram("micromamba", ["create", "--yes", "--quiet", ...place, ...source, ...packages]);
+  });
+  return join(folder, "env", "bin");
 }
