@@ -3,7 +3,7 @@ import type { ContainerRecord } from "../core/model/container.ts";
 import { Rejection } from "../core/model/errors.ts";
 import type { LogAnswer, LogFile, ShippedLog } from "../link/agent-messages.ts";
 import type { LogQuery } from "../link/protocol.ts";
-import type { Blob } from "../storage/blobs/disk.ts";
+import type { Blob } from "../storage/blobs/blob-store.ts";
 import { recordLogBlob } from "../storage/state/blob-names.ts";
 import { findApp, findContainer } from "../storage/state/history.ts";
 import type { Database } from "../storage/state/tables.ts";

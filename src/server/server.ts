@@ -5,6 +5,8 @@ import type { Logger } from "pino";
 import { messageOf, Rejection } from "../core/model/errors.ts";
 import { defaultSettings, type Settings } from "../core/model/settings.ts";
 import { DiskBlobs } from "../storage/blobs/disk.ts";
+import { openBucket } from "../storage/blobs/open.ts";
+import { BlobOwnership } from "../storage/blobs/ownership.ts";
 import { openSqlite } from "../storage/state/sqlite.ts";
 import { Store } from "../storage/state/store.ts";
 import { loadTokens } from "../storage/state/tokens.ts";
@@ -32,6 +34,8 @@ export interface ServerOptions {
   advertise?: string;
   port: number;
   data: string;
+  /** An s3:// URL. Without it, blobs are kept under `data`. */
+  blobs?: string;
   auth: "none" | "token";
   tls?: Tls;
   /** Called at the start and at each reload. */
@@ -74,10 +78,13 @@ async function assemble(options: ServerOptions, settings: Settings, onStop: (cle
   const { host, port, auth, log, tls } = options;
   const { folder, unlock } = claimFolder(options.data, "server");
   onStop(unlock);
+  const blobStore =
+    options.blobs === undefined ? new DiskBlobs(join(folder, "blobs")) : await openBucket(options.blobs);
   const db = openSqlite(join(folder, "state.sqlite"));
   onStop(() => db.destroy());
   const store = await Store.open(db, Date.now());
-  const blobs = new Blobs(new DiskBlobs(join(folder, "blobs")), db, log);
+  await new BlobOwnership(db, blobStore, options.blobs === undefined).claim(store.leadership.clusterId);
+  const blobs = new Blobs(blobStore, db, store.leadership.epoch, log);
   const runner = new Runner(store, settings, log);
   onStop(() => runner.stop());
   await runner.load();
@@ -91,6 +98,7 @@ async function assemble(options: ServerOptions, settings: Settings, onStop: (cle
   const cache = new SharedCache(runner, blobs);
   const janitor = new Janitor(runner, cache, blobs, log);
   onStop(() => janitor.stop());
+  onStop(() => blobStore.close());
   const { clusterId, clusterTimestamp } = store.leadership;
   const services: Services = {
     info: { clusterId, clusterTimestamp, startedAt: Date.now(), auth },

@@ -72,7 +72,10 @@ export function addServerFlags(command: Command): Command {
       text.split(",").map(port),
     )
     .addOption(new Option("--database <url>").env("CREEL_DATABASE").hideHelp())
-    .addOption(new Option("--blobs <url>").hideHelp());
+    .option(
+      "--blobs <url>",
+      "keep files and logs in s3://bucket/prefix, with the usual AWS_ settings (default: under --data)",
+    );
 }
 
 export function addAgentFlags(command: Command): Command {

@@ -26,19 +26,18 @@ export async function serve(flags: ServerFlags): Promise<never> {
 }
 
 export async function startServerFrom(flags: ServerFlags, log: Logger): Promise<RunningServer> {
-  const { host, port, advertise, auth, config } = flags;
+  const { host, port, advertise, auth, config, blobs } = flags;
   if (flags.database)
     throw new Rejection(
       "invalid",
       "--database and CREEL_DATABASE: PostgreSQL is not supported yet; state is kept in SQLite under --data",
     );
-  if (flags.blobs)
-    throw new Rejection("invalid", "--blobs: S3 is not supported yet; files and logs are kept under --data");
   const data = dataFolder(flags);
   const tls = readTls(flags);
   const readSettings = config === undefined ? undefined : () => readSettingsFile(config);
-  const server = await startServer({ host, port, advertise, auth, data, tls, readSettings, protocols, log });
+  const server = await startServer({ host, port, advertise, auth, data, blobs, tls, readSettings, protocols, log });
   log.info(`state is kept in ${data}`);
+  if (blobs) log.info(`files and logs are kept in ${blobs}`);
   if (auth === "token") log.info(`every request needs a token; an admin's is in ${join(data, "admin.token")}`);
   if (!tls && !isLoopback(host)) log.warn("tokens cross the network unencrypted; add --tls-cert and --tls-key");
   if (flags.proxyPort !== undefined || flags.rpcPorts)

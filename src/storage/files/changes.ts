@@ -1,5 +1,5 @@
 import { present, Rejection } from "../../core/model/errors.ts";
-import type { Blob } from "../blobs/disk.ts";
+import type { Blob } from "../blobs/blob-store.ts";
 import { cacheFolder, homesFolder, isWithin, notThere, type Path, showPath } from "./paths.ts";
 import { FileConflict, InvalidPath } from "./refusal.ts";
 import { type Actor, access, denied, may, requireRight, stickyBitAllows } from "./rights.ts";

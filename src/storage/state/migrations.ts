@@ -1,12 +1,13 @@
 import type { CreateTableBuilder } from "kysely";
 import { Rejection } from "../../core/model/errors.ts";
+import { addBlobStore } from "../blobs/ownership.ts";
 import { insertFixedFolders } from "../files/rows.ts";
 import type { Database } from "./tables.ts";
 
 export type Migration = (db: Database) => Promise<void>;
 
 /** Entry N takes the store from version N to N + 1. A released entry never changes. */
-export const migrations: readonly Migration[] = [createFirstTables];
+export const migrations: readonly Migration[] = [createFirstTables, addBlobStore];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */
 export async function migrate(db: Database, steps: readonly Migration[] = migrations): Promise<void> {

@@ -12,6 +12,8 @@ export interface Tables {
     last_serial: number;
     cache_counters: string | null;
   };
+  /** One row, once the cluster has a place for its blobs. `id` is in that place's label too. */
+  blob_store: { id: string; location: string };
   nodes: { id: string; record: string };
   apps: {
     serial: number;

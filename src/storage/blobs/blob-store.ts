@@ -1,0 +1,70 @@
+import { isChecksum } from "../../core/model/cache.ts";
+import { Rejection } from "../../core/model/errors.ts";
+import { formatBytes } from "../../core/model/resources.ts";
+
+export interface Blob {
+  sha256: string;
+  size: number;
+}
+
+/** Bytes that have arrived, and are not yet a blob. */
+export interface Draft extends Blob {
+  keep(): Promise<void>;
+  /** Harmless after `keep`. */
+  discard(): Promise<void>;
+}
+
+export interface Expected {
+  maxBytes: number;
+  /** Bytes with any other checksum are refused. */
+  sha256?: string;
+}
+
+/** `end` is included. */
+export interface Range {
+  start?: number;
+  end?: number;
+}
+
+/**
+ * Immutable bytes, named by their SHA-256. A blob appears whole and durable, or not at all. A store that cannot tell
+ * whether it has a blob throws: "missing" makes the cluster forget the file.
+ */
+export interface BlobStore {
+  /** An s3:// URL, or a folder's absolute path. */
+  readonly location: string;
+  draft(bytes: AsyncIterable<Buffer>, expected: Expected): Promise<Draft>;
+  /** Nothing, when there is no such blob. */
+  read(sha256: string, range?: Range): Promise<AsyncIterable<Buffer> | undefined>;
+  /** Reads the bytes only when something else has written to the blob, or with `thorough`. */
+  check(sha256: string, thorough: boolean): Promise<"intact" | "missing" | "damaged">;
+  remove(sha256: string): Promise<void>;
+  /** In batches, so that neither memory nor a query grows with their number. */
+  list(): AsyncIterable<string[]>;
+  /** Removes every unfinished upload that is not this process's own. */
+  dropAbandoned(): Promise<void>;
+  /** The label says whose blobs these are. */
+  readLabel(): Promise<string | undefined>;
+  /** Without `replace`, a label that is there already stays. */
+  writeLabel(text: string, replace: boolean): Promise<void>;
+  /** Fails all that is under way, so that a stop does not wait for a store that is silent. */
+  close(): void;
+}
+
+/** The same in a folder and in a bucket. */
+export function blobPath(sha256: string): string {
+  if (!isChecksum(sha256)) throw new Rejection("invalid", "a SHA-256 is 64 lower-case hex digits");
+  return `${sha256.slice(0, 2)}/${sha256}`;
+}
+
+export function requireAtMost(size: number, maxBytes: number): void {
+  if (size > maxBytes) throw new Rejection("tooLarge", `the file is above the limit of ${formatBytes(maxBytes)}`);
+}
+
+export function requireChecksum(actual: string, expected: string | undefined): void {
+  if (expected === undefined || expected === actual) return;
+  throw new Rejection(
+    "invalid",
+    `its bytes have the SHA-256 ${actual}, not ${expected}; did it change during the upload?`,
+  );
+}

@@ -1,0 +1,130 @@
+import { Rejection } from "../../core/model/errors.ts";
+import { labelName } from "../../system/blob-layout.ts";
+import type { Database } from "../state/tables.ts";
+import type { BlobStore } from "./blob-store.ts";
+
+export interface Label {
+  cluster: string;
+  /** At first the cluster's id. A copy of the cluster gets a new one, and so cannot share blobs with its source. */
+  store: string;
+  /** Until `creel copy-cluster` has finished. */
+  copying?: true;
+}
+
+export const isBucket = (location: string): boolean => location.startsWith("s3:");
+
+export async function readLabel(blobs: BlobStore): Promise<Label | undefined> {
+  const text = await blobs.readLabel();
+  if (text === undefined) return undefined;
+  try {
+    const { format, ...label } = JSON.parse(text);
+    if (format === 1 && typeof label.cluster === "string" && typeof label.store === "string") return label;
+  } catch {
+    // As for any other text that is not a label.
+  }
+  throw new Rejection("invalid", `${blobs.location}/${labelName} is damaged, or was written by a newer Creel`);
+}
+
+export function writeLabel(blobs: BlobStore, label: Label, replace: boolean): Promise<void> {
+  return blobs.writeLabel(`${JSON.stringify({ format: 1, ...label })}\n`, replace);
+}
+
+/** Labels a store that has neither a label nor blobs. Returns the label that it then has, which may be another's. */
+export async function labelIfNew(blobs: BlobStore, label: Label): Promise<Label> {
+  let isEmpty = true;
+  if (!(await readLabel(blobs))) {
+    for await (const checksums of blobs.list()) {
+      isEmpty = checksums.length === 0;
+      if (!isEmpty) break;
+    }
+    if (isEmpty) await writeLabel(blobs, label, false);
+  }
+  const found = await readLabel(blobs);
+  if (found) return found;
+  throw new Rejection(
+    "invalid",
+    `${blobs.location} holds blobs that are not this cluster's, which would remove them; ${otherPlace(blobs)}`,
+  );
+}
+
+const otherPlace = ({ location }: BlobStore): string =>
+  isBucket(location) ? "give --blobs a prefix of its own" : "choose another --data";
+
+/**
+ * Ties a cluster's state and its blobs to each other: by a row in the one, and a label in the other. A server removes
+ * every blob that its state does not name, and forgets every cache entry whose blob it does not find.
+ */
+export class BlobOwnership {
+  readonly #db: Database;
+  readonly #blobs: BlobStore;
+  readonly #needsLabel: boolean;
+  #isVerified = false;
+
+  /** `besideState` is for the folder next to SQLite's file, which is the state's own unless a label says otherwise. */
+  constructor(db: Database, blobs: BlobStore, besideState: boolean) {
+    this.#db = db;
+    this.#blobs = blobs;
+    this.#needsLabel = !besideState;
+  }
+
+  /** Changes nothing, so a standby may ask. The tables must be there. A state that has no blobs yet passes. */
+  async verify(): Promise<void> {
+    const row = await this.#db.selectFrom("blob_store").selectAll().executeTakeFirst();
+    if (!row) return;
+    const { location } = this.#blobs;
+    const label = await readLabel(this.#blobs);
+    if (isBucket(row.location) !== isBucket(location) || (label ? label.store !== row.id : this.#needsLabel)) {
+      const { id } = await this.#db.selectFrom("cluster").select("id").executeTakeFirstOrThrow();
+      throw new Rejection("invalid", mismatch({ cluster: id, store: row.id }, row.location, location, label));
+    }
+    if (label?.copying) throw new Rejection("invalid", "creel copy-cluster has not finished; run it again");
+    this.#isVerified = true;
+  }
+
+  /** For the leader, before it touches a blob. After `verify` has found them tied, it works while the store is away. */
+  async claim(clusterId: string): Promise<void> {
+    if (!this.#isVerified) await this.verify();
+    const blobs = this.#blobs;
+    const { location } = blobs;
+    if (this.#isVerified) {
+      await this.#db.updateTable("blob_store").set({ location }).where("location", "!=", location).execute();
+      return;
+    }
+    const own = { cluster: clusterId, store: clusterId };
+    const label = this.#needsLabel ? await labelIfNew(blobs, own) : await readLabel(blobs);
+    if (label && label.store !== clusterId) {
+      const owner = label.copying ? "an unfinished creel copy-cluster of cluster" : "another cluster,";
+      throw new Rejection(
+        "invalid",
+        `${location} belongs to ${owner} ${label.cluster}; give that one's --database or --data, or ${otherPlace(blobs)}`,
+      );
+    }
+    await this.#db.insertInto("blob_store").values({ id: clusterId, location }).execute();
+    this.#isVerified = true;
+  }
+}
+
+function mismatch(own: Label, kept: string, given: string, found: Label | undefined): string {
+  if (!isBucket(kept) && !isBucket(given)) {
+    if (found) return `${given} holds the blobs of another cluster, ${found.cluster}; check --data and --database`;
+    return `this cluster's files and logs are in the folder ${kept} of its first server, and this server does not have them; several servers need shared blobs (--blobs s3://…)`;
+  }
+  if (!isBucket(kept))
+    return `this cluster's files and logs are in its data folder, not in ${given}; leave --blobs out, or move them with creel copy-cluster`;
+  if (kept !== given) return `this cluster's files and logs are in ${kept}, not in ${given}; add --blobs ${kept}`;
+  if (found?.cluster === own.cluster)
+    return `${given} has been handed to a copy of this cluster; start that one, with its --database`;
+  if (found) return `${given} holds the blobs of another cluster, ${found.cluster}; check AWS_ENDPOINT_URL`;
+  return `${given} does not hold this cluster's files and logs; check AWS_ENDPOINT_URL. If they are lost for good, put ${JSON.stringify({ format: 1, ...own })} in ${given}/${labelName}`;
+}
+
+/** A migration. Until it, every cluster had its blobs in its data folder. */
+export async function addBlobStore(db: Database): Promise<void> {
+  await db.schema
+    .createTable("blob_store")
+    .addColumn("id", "text", (column) => column.primaryKey())
+    .addColumn("location", "text", (column) => column.notNull())
+    .execute();
+  for (const { id } of await db.selectFrom("cluster").select("id").execute())
+    await db.insertInto("blob_store").values({ id, location: "server/blobs" }).execute();
+}

@@ -1,0 +1,54 @@
+import { messageOf } from "../../core/model/errors.ts";
+import { codeOf } from "../errors.ts";
+
+/** The HTTP status, if S3 answered at all. */
+export function statusOf(error: unknown): number | undefined {
+  return (error as { $metadata?: { httpStatusCode?: number } } | undefined)?.$metadata?.httpStatusCode;
+}
+
+/** S3's own code, such as NoSuchKey. */
+export function nameOf(error: unknown): string {
+  return error instanceof Error ? error.name : "";
+}
+
+/** Whether S3 is away or busy, as opposed to refusing. */
+export function isPassing(error: unknown): boolean {
+  const status = statusOf(error);
+  if (status !== undefined) return status === 429 || (status >= 500 && status !== 501);
+  return (
+    nameOf(error) === "TimeoutError" || (/^E[A-Z_]+$/.test(codeOf(error) ?? "") && !codeOf(error)?.startsWith("ERR_"))
+  );
+}
+
+const explanations: Record<string, string> = {
+  CredentialsProviderError:
+    "no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role",
+  InvalidAccessKeyId: "S3 does not know the access key; check AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL",
+  SignatureDoesNotMatch: "the secret key is wrong; check AWS_SECRET_ACCESS_KEY",
+  ExpiredToken: "the AWS session token has expired",
+  InvalidToken: "the AWS session token is wrong; check AWS_SESSION_TOKEN",
+  RequestTimeTooSkewed: "this machine's clock is too far from that of S3",
+  AuthorizationHeaderMalformed: "the bucket is in another region, or the access key is malformed; check AWS_REGION",
+  PermanentRedirect: "the bucket is in another region; check AWS_REGION",
+  AccessDenied: "S3 denies access; check the policy of the bucket and of the AWS credentials",
+  NoSuchBucket: "there is no such bucket",
+  NoSuchKey: "there is no such object",
+  NoSuchUpload: "S3 has dropped the upload",
+  InvalidObjectState: "the object is archived; restore it first",
+  AbortError: "the request was given up",
+};
+
+/** Never in the words of an answer or of a credential provider: those can repeat a key, or a request with its token. */
+export function describeS3Failure(error: unknown): string {
+  const [name, status] = [nameOf(error), statusOf(error)];
+  if (Object.hasOwn(explanations, name)) return explanations[name] as string;
+  if (status !== undefined) {
+    const isS3 = /^\w{1,60}$/.test(name) && !/^(\w*Error|Unknown|NotFound|\d+)$/.test(name);
+    if (isS3 || status >= 500) return `S3 answered ${status}${isS3 ? ` (${name})` : ""}`;
+    return `the answer (${status}) is not one of S3's; check AWS_ENDPOINT_URL`;
+  }
+  // A name with several addresses fails with one error for each, and no message of its own.
+  const cause = error instanceof AggregateError ? error.errors[0] : error;
+  if (codeOf(cause)) return `S3 cannot be reached (${messageOf(cause).split("\n")[0]})`;
+  return name === "TimeoutError" ? "S3 does not answer" : messageOf(error);
+}

@@ -1,0 +1,69 @@
+import { pino } from "pino";
+import { expect, onTestFinished, test } from "vitest";
+import { Blobs } from "../../src/server/blobs.ts";
+import { DiskBlobs } from "../../src/storage/blobs/disk.ts";
+import { openBucket } from "../../src/storage/blobs/open.ts";
+import { BlobOwnership } from "../../src/storage/blobs/ownership.ts";
+import { migrate, migrations } from "../../src/storage/state/migrations.ts";
+import { openSqlite } from "../../src/storage/state/sqlite.ts";
+import { Store } from "../../src/storage/state/store.ts";
+import { put } from "../support/blob-store-suite.ts";
+import { newSandbox } from "../support/processes.ts";
+
+const newFolder = () => new DiskBlobs(newSandbox().dir);
+
+function newDatabase() {
+  const db = openSqlite(newSandbox().path("state.sqlite"));
+  onTestFinished(() => db.destroy());
+  return db;
+}
+
+async function lead(db, folder, besideState = false) {
+  const { leadership } = await Store.open(db, 1000);
+  await new BlobOwnership(db, folder, besideState).claim(leadership.clusterId);
+  return new Blobs(folder, db, leadership.epoch, pino({ level: "silent" }));
+}
+
+test("a state that is not beside its folder takes only that folder, and no other state does", async () => {
+  const [db, folder] = [newDatabase(), newFolder()];
+  for (const _ of [1, 2]) await lead(db, folder);
+  await expect(lead(db, newFolder())).rejects.toThrow(/several servers need shared blobs/);
+  for (const besideState of [true, false])
+    await expect(lead(newDatabase(), folder, besideState)).rejects.toThrow(/belongs to another cluster/);
+});
+
+test("a state from before there was a choice has its blobs in its folder", async () => {
+  const [db, folder] = [newDatabase(), newFolder()];
+  await migrate(db, migrations.slice(0, 1));
+  await db
+    .insertInto("cluster")
+    .values({ id: "old", timestamp: 1, epoch: 1, last_sequence: 0, last_serial: 0 })
+    .execute();
+  await put(folder, Buffer.from("kept"));
+  await migrate(db);
+  expect(await db.selectFrom("blob_store").selectAll().execute()).toEqual([{ id: "old", location: "server/blobs" }]);
+  await lead(db, folder, true);
+  await expect(lead(newDatabase(), folder)).rejects.toThrow(/holds blobs that are not this cluster's/);
+});
+
+test("a server that has been replaced removes no blob, since its successor may be about to name it", async () => {
+  const [db, folder] = [newDatabase(), newFolder()];
+  const [replaced, leader] = [await lead(db, folder), await lead(db, folder)];
+  const key = await put(folder, Buffer.from("just arrived"));
+  await replaced.collect([key]);
+  await replaced.sweep(new AbortController().signal);
+  expect(await folder.check(key, false)).toBe("intact");
+  await leader.collect([key]);
+  expect(await folder.check(key, false)).toBe("missing");
+});
+
+test.each([
+  "",
+  "/srv/blobs",
+  "https://b.example/x",
+  "s3://",
+  "s3://bucket//x",
+  "s3://bucket/a/../b",
+  "s3://bucket/a b",
+  "s3://host:9000/b",
+])("--blobs %j is refused", (url) => expect(openBucket(url)).rejects.toThrow(/^--blobs must be s3:\/\/BUCKET/));
