@@ -40,15 +40,15 @@ function naming(flag: string, part: string, read: () => void): void {
   }
 }
 
-export function parseResourcesFlag(text: string): ResourcesFlag {
+export function parseResourcesFlag(text: string, flag = "--resources"): ResourcesFlag {
   const total: ResourcesFlag = { counts: {} };
   if (text.trimStart().startsWith("[")) {
-    for (const entry of parseJsonList(text)) {
-      naming("--resources", JSON.stringify(entry), () => addResource(total, ...readJsonResource(entry)));
+    for (const entry of parseJsonList(text, flag)) {
+      naming(flag, JSON.stringify(entry), () => addResource(total, ...readJsonResource(entry)));
     }
   } else {
     for (const item of itemsOf(text)) {
-      naming("--resources", item, () => addResource(total, ...splitItem(item, "cpus:4")));
+      naming(flag, item, () => addResource(total, ...splitItem(item, "cpus:4")));
     }
   }
   return total;
@@ -93,11 +93,11 @@ function addPorts(earlier: Range[], value: string): Range[] {
   return parseRanges(`[${[...earlier, ...ranges].map((range) => range.join("-"))}]`) ?? [];
 }
 
-function parseJsonList(text: string): unknown[] {
+function parseJsonList(text: string, flag: string): unknown[] {
   try {
     return JSON.parse(text) as unknown[];
   } catch (error) {
-    throw invalid(`--resources starts with "[" but is not a JSON array: ${printable(messageOf(error))}`);
+    throw invalid(`${flag} starts with "[" but is not a JSON array: ${printable(messageOf(error))}`);
   }
 }
 

@@ -5,6 +5,8 @@ export interface QuotaProblem {
   queue: string;
   key: "guaranteed" | "max";
   message: string;
+  /** It would be solved by multiplying these queues' guarantees of the resource by `factor`. */
+  cure: { queues: string[]; resource: Resource; factor: number };
 }
 
 type Resource = "cpus" | "mem";
@@ -36,6 +38,12 @@ function sum(figures: Figure[]): Figure {
 function exceeds(figure: Figure, bound: Figure): boolean {
   const gaps = [figure.percent - bound.percent, figure.amount - bound.amount];
   return gaps.every((gap) => gap > -roundingError) && gaps.some((gap) => gap > roundingError);
+}
+
+function cureFor(claims: Claim[], resource: Resource, bound: Figure): QuotaProblem["cure"] {
+  const { percent, amount } = sum(claims);
+  const factor = Math.min(percent > 0 ? bound.percent / percent : 1, amount > 0 ? bound.amount / amount : 1);
+  return { queues: claims.map(({ queue }) => queue), resource, factor };
 }
 
 function format({ percent, amount }: Figure, resource: Resource): string {
@@ -70,14 +78,15 @@ export function* problemsWithQuotas(queues: QueueSettings[]): Generator<QuotaPro
       const most = max[resource] ? resolve(max[resource], ceiling) : ceiling;
       const below = yield* claimsBelow(queue, resource, own ?? base, most);
       if (own) yield* overbooking(below, resource, own, `the ${format(own, resource)} guaranteed to ${queue}`);
-      if (max[resource] && exceeds(own ?? sum(below), most)) {
+      const drawn = own ? [{ ...own, queue }] : below;
+      if (max[resource] && exceeds(sum(drawn), most)) {
         const promised = own
           ? `${queue} is guaranteed ${format(own, resource)}`
           : `the queues below ${queue} are guaranteed ${formatClaims(below, resource)}`;
         const message = `for ${resource}, ${promised}, above its max of ${format(most, resource)}; lower the guarantee or raise max`;
-        yield { queue, key: "max", message };
+        yield { queue, key: "max", message, cure: cureFor(drawn, resource, most) };
       }
-      claims.push(...(own ? [{ ...own, queue }] : below));
+      claims.push(...drawn);
     }
     return claims;
   }
@@ -92,5 +101,5 @@ function* overbooking(claims: Claim[], resource: Resource, base: Figure, baseNam
   const last = claims.at(-1);
   if (!last || !exceeds(sum(claims), base)) return;
   const message = `the guarantees of ${resource} add up to ${formatClaims(claims, resource)}, above ${baseName}; lower one of them`;
-  yield { queue: last.queue, key: "guaranteed", message };
+  yield { queue: last.queue, key: "guaranteed", message, cure: cureFor(claims, resource, base) };
 }

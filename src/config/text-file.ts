@@ -30,8 +30,8 @@ function encodingOf([first, second]: Buffer): string {
   return (first === 0xff && second === 0xfe) || second === 0 ? "utf-16le" : "utf-8";
 }
 
-/** The file's text with no byte-order mark, and `\n` at the ends of lines. */
-export function readTextFile(path: string): string {
+/** The file's text with no byte-order mark, and `\n` at the ends of lines. `declared` is for a format that names its encoding. */
+export function readTextFile(path: string, declared?: (bytes: Buffer) => string | undefined): string {
   const name = printable(path);
   let bytes: Buffer;
   try {
@@ -43,10 +43,11 @@ export function readTextFile(path: string): string {
   }
   if (bytes.length > limits.bodyBytes)
     throw invalid(`${name}: is above the limit of ${limits.bodyBytes / 2 ** 20} MiB`);
-  const encoding = encodingOf(bytes);
+  const encoding = declared?.(bytes) ?? encodingOf(bytes);
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
-  } catch {
+  } catch (error) {
+    if (error instanceof RangeError) throw invalid(`${name} line 1: ${encoding} is not known; save the file as UTF-8`);
     const lines = new TextDecoder(encoding).decode(bytes).split("\n");
     const line = lines.findIndex((text) => text.includes("\ufffd")) + 1;
     throw invalid(`${name} line ${line}: is not ${encoding.toUpperCase()} text; save the file as UTF-8`);

@@ -239,7 +239,7 @@ describe("the command line", () => {
     ["status ..", /is not an application id/],
     ["cache put x", /x": there is no such file/],
     ["env", /`creel env`.* is not supported yet/],
-    ["config import conf", /`creel config import`.* is not supported yet/],
+    ["config import conf", /conf: has no yarn-site.xml/],
   ])("creel %s fails with one line", async (line, message) => {
     const { code, stdout, stderr } = await box.creel(line.split(" "));
     expect({ code, stdout, lines: stderr.split("\n") }).toEqual({

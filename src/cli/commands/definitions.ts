@@ -124,7 +124,12 @@ function addClusterCommands(program: Command): void {
     (await cluster()).queues(flags),
   );
 
-  const config = define(program, "config", "check or reload creel.yaml", "config check creel.yaml");
+  const config = define(
+    program,
+    "config",
+    "check or reload creel.yaml, or make one from Hadoop's files",
+    "config check creel.yaml",
+  );
   define(config, "check", "check a configuration file, with no server", "config check creel.yaml")
     .argument("<file>", "a creel.yaml")
     .option("--json", "print JSON")
@@ -132,7 +137,15 @@ function addClusterCommands(program: Command): void {
   remote(config, "reload", "make the server read its --config file again", "config reload").action(async (flags) =>
     (await cluster()).reloadConfig(flags),
   );
-  refuse(config, "import", "`creel config import`: converting Hadoop's configuration");
+  define(
+    config,
+    "import",
+    "print the creel.yaml for a Hadoop configuration, and list what it leaves out",
+    "config import /etc/hadoop/conf > creel.yaml",
+  )
+    .argument("<dir>", "the folder with yarn-site.xml, and capacity-scheduler.xml or fair-scheduler.xml")
+    .option("--cluster <size>", "all nodes together, such as 'cpus:64;mem:256G', where amounts and percents are mixed")
+    .action(async (folder, flags) => (await import("./import.ts")).importConfig(folder, flags));
 }
 
 function addCacheCommands(program: Command): void {

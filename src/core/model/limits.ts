@@ -3,6 +3,8 @@ export const limits = {
   bodyBytes: 4 * 1024 * 1024,
   nesting: 32,
   yamlAliases: 100,
+  hadoopIncludes: 100,
+  hadoopSiblings: 5000,
   instances: 100_000,
   gangInstances: 10_000,
   retries: 1000,

@@ -6,7 +6,7 @@ import { onTestFinished } from "vitest";
 import type { Sandbox } from "../../support/sandbox.js";
 import { installFromMaven } from "./install.ts";
 
-const packages = [
+export const clientPackages = [
   "org.apache.hadoop:hadoop-client-api:3.4.2",
   "org.apache.hadoop:hadoop-client-runtime:3.4.2",
   "org.slf4j:slf4j-nop:1.7.36",
@@ -17,7 +17,7 @@ export async function startFsShell(box: Sandbox) {
   const store = box.url.replace("https:", "swebhdfs:").replace("http:", "webhdfs:");
   const property = `<property><name>fs.defaultFS</name><value>${store}</value></property>`;
   box.write("conf/core-site.xml", `<configuration>${property}</configuration>`);
-  const classPath = box.path("conf") + delimiter + (await installFromMaven("hadoop-client", packages));
+  const classPath = box.path("conf") + delimiter + (await installFromMaven("hadoop-client", clientPackages));
   const java = spawn("java", ["-XX:TieredStopAtLevel=1", "-cp", classPath, join(import.meta.dirname, "Shell.java")], {
     cwd: box.dir,
     env: { ...process.env, LC_ALL: "C.UTF-8", HADOOP_USER_NAME: "ana" },

@@ -1,0 +1,21 @@
+import { importHadoop } from "../../config/hadoop/import.ts";
+import type { Size } from "../../config/hadoop/queue-tree.ts";
+import { parseResourcesFlag } from "../../config/node-flags.ts";
+import { invalid } from "../../config/wording.ts";
+import { note, stdout } from "../output/streams.ts";
+
+function parseSize(text: string): Size {
+  const { milliCpu, memoryMiB, portRanges, counts } = parseResourcesFlag(text, "--cluster");
+  if (milliCpu && memoryMiB && !portRanges && Object.keys(counts).length === 0)
+    return { cpus: milliCpu, mem: memoryMiB };
+  throw invalid("--cluster takes cpus and mem, both above 0, such as 'cpus:64;mem:256G'");
+}
+
+export async function importConfig(folder: string, flags: { cluster?: string }): Promise<void> {
+  const cluster = flags.cluster === undefined ? undefined : parseSize(flags.cluster);
+  const { yaml, warnings, leftOut } = importHadoop(folder, { cluster, environment: process.env });
+  await stdout.write(yaml);
+  for (const line of leftOut) note(`not carried over: ${line}`);
+  // Last, where a long list cannot push them off the screen.
+  for (const line of warnings) note(`warning: ${line}`);
+}

@@ -1,0 +1,106 @@
+import { type ClusterSize, shareOut } from "./capacity-shares.ts";
+import { type Capacity, parseCapacity, parseMaximum } from "./capacity-values.ts";
+import type { Configuration } from "./configuration.ts";
+import { Queue } from "./queue-tree.ts";
+import { badValue, decimalOf, listOf, nameOf, parseDecimal, type Remarks, wholeNumberOf } from "./setting.ts";
+
+export const capacityPrefix = "yarn.scheduler.capacity.";
+const preemptionPrefix = "yarn.resourcemanager.monitor.capacity.preemption.";
+const monitor = "yarn.resourcemanager.scheduler.monitor.";
+const masterKey = "maximum-am-resource-percent";
+const nothing: Capacity = { cpus: { kind: "percent", value: 0 }, mem: { kind: "percent", value: 0 } };
+
+/** What either scheduler's configuration comes to. */
+export interface Scheduler {
+  root: Queue;
+  /** The leaves that took their guarantee back, each with how long it waited first, where that is stated. */
+  preempting: Map<Queue, number | undefined>;
+  /** Names a setting by which a queue's containers were never preempted. */
+  protection?: string;
+  /** Why YARN ignored the ACLs, if it did. */
+  aclsNotEnforced?: string;
+}
+
+const keyOf = (queue: Queue, suffix: string): string => `${capacityPrefix}${queue.name}.${suffix}`;
+
+export function readCapacityScheduler(conf: Configuration, clusterSize: ClusterSize, remarks: Remarks): Scheduler {
+  const isLegacy = conf.isOn(`${capacityPrefix}legacy-queue-mode.enabled`, true);
+
+  const read = (queue: Queue, capacity: Capacity): void => {
+    queue.acls.submit = conf.takeVerbatim(keyOf(queue, "acl_submit_applications"));
+    queue.acls.administer = conf.takeVerbatim(keyOf(queue, "acl_administer_queue"));
+    if (queue.acls.administer?.value.trim()) conf.leaveOut(queue.acls.administer.key);
+    queue.stopped = isStopped(conf, queue);
+    const list = conf.take(keyOf(queue, "queues"));
+    if (!list) return;
+    const capacities = new Map<Queue, Capacity>();
+    for (const name of listOf(list)) {
+      const child = queue.child(name, nameOf(list));
+      if (capacities.has(child)) throw badValue(list, `lists ${name} twice; keep one`);
+      const [least, most] = [conf.take(keyOf(child, "capacity")), conf.take(keyOf(child, "maximum-capacity"))];
+      capacities.set(child, least ? parseCapacity(least, remarks) : nothing);
+      if (most) child.settings.max = parseMaximum(most, remarks);
+    }
+    const hasPercent = capacity.mem?.kind === "percent" && capacity.mem.value > 0;
+    const allowsZeroSum = conf.isOn(keyOf(queue, "allow-zero-capacity-sum")) || !hasPercent;
+    if (capacities.size > 0)
+      shareOut({ parent: queue, place: list.place, capacities, isLegacy, allowsZeroSum }, clusterSize, remarks);
+    for (const [child, own] of capacities) read(child, own);
+  };
+
+  const root = new Queue();
+  read(root, { mem: { kind: "percent", value: 100 } });
+  if (root.children.length === 0) {
+    if (conf.keys.some((key) => key.startsWith(capacityPrefix)))
+      remarks.warn(`${keyOf(root, "queues")} lists no queue, so there is only the queue default`);
+    read(root.child("default", root.name), nothing);
+  }
+  for (const key of [keyOf(root, "capacity"), keyOf(root, "maximum-capacity")])
+    if (parseDecimal(conf.peek(key)?.value ?? "") === 100) conf.take(key);
+  for (const leaf of root.leaves) {
+    const share = conf.take(keyOf(leaf, masterKey)) ?? conf.take(capacityPrefix + masterKey);
+    // Sites often write 100 for "no limit", and Hadoop takes it.
+    const percent = share ? Number((100 * decimalOf(share, 1e6)).toFixed(4)) : 100;
+    if (percent < 100) leaf.settings.masterSharePercent = percent;
+  }
+  explainStrayKeys(conf, root);
+  const aclsNotEnforced = conf.isOn("yarn.acl.enable") ? undefined : "yarn.acl.enable is not true";
+  return { root, aclsNotEnforced, ...readPreemption(conf, root) };
+}
+
+function isStopped(conf: Configuration, queue: Queue): boolean {
+  const state = conf.take(keyOf(queue, "state"));
+  if (state && !/^(running|stopped)$/i.test(state.value.trim())) throw badValue(state, "must be RUNNING or STOPPED");
+  return state?.value.trim().toLowerCase() === "stopped";
+}
+
+function readPreemption(conf: Configuration, root: Queue): Pick<Scheduler, "preempting" | "protection"> {
+  const isOn =
+    conf.isOn(`${monitor}enable`) &&
+    (conf.take(`${monitor}policies`)?.value.includes("ProportionalCapacityPreemptionPolicy") ?? true) &&
+    !conf.isOn(`${preemptionPrefix}observe_only`);
+  if (!isOn) return { preempting: new Map() };
+  const wait = conf.take(`${preemptionPrefix}max_wait_before_kill`);
+  const waitMs = wait && wholeNumberOf(wait, 2 ** 31);
+  const guard = [root, ...root.descendants]
+    .map((queue) => keyOf(queue, "disable_preemption"))
+    .find((key) => conf.isOn(key));
+  const protection = guard === undefined ? undefined : conf.peek(guard);
+  return {
+    preempting: new Map(root.leaves.map((leaf) => [leaf, waitMs])),
+    protection: protection && nameOf(protection),
+  };
+}
+
+/** Hadoop passes over these without a word, and they are usually mistakes. */
+function explainStrayKeys(conf: Configuration, root: Queue): void {
+  const names = new Set([root, ...root.descendants].map((queue) => queue.name));
+  for (const key of conf.keys.filter((each) => each.startsWith(capacityPrefix))) {
+    const rest = key.slice(capacityPrefix.length);
+    const owner = /^(root\.[\w.-]+)\.(capacity|maximum-capacity|acl_submit_applications)$/.exec(rest)?.[1];
+    if (rest.includes(".") && names.has(`root.${rest.split(".")[0]}`))
+      conf.leaveOut(key, `Hadoop ignores it too, since a queue's path starts with "root."`);
+    else if (owner && !names.has(owner) && !/\.accessible-node-labels\.|template/.test(owner))
+      conf.leaveOut(key, `Hadoop ignores it too, since no "queues" key lists that queue`);
+  }
+}
