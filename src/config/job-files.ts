@@ -21,7 +21,7 @@ const source = label(4096).check(rule((value) => void parseSource(value)));
 const fileEntry = section(
   {
     source: source.describe(
-      "sha256:<hex> of a cache entry, a webhdfs:, http(s): or file: URL or, in a job file, a local path.",
+      "sha256:<hex> of a cache entry, a webhdfs:, s3:, http(s): or file: URL or, in a job file, a local path.",
     ),
     as: label().optional().describe("Its path in the working folder. Default: the source's base name."),
     unpack: flag().optional().describe("Unpack this zip, tar or gzipped tar into a folder. Default: false."),

@@ -57,7 +57,7 @@ placement: { require: { os: [18.10, no] }, minimums: { v: { 1.10: 60, 1.1: 40 } 
 
   test.each([
     ["command: x\nresources:\n  cpu: 1", "job.yaml line 3: resources.cpu: unknown key"],
-    ["command: x\r\nfiles:\r\n  - a\r\n  - s3://b/c", "line 4: files[1]: s3: sources are not supported"],
+    ["command: x\r\nfiles:\r\n  - a\r\n  - s3n://b/c", "line 4: files[1]: s3n: sources are not supported"],
     ["command: x\ntype: service\nretries: 1", "line 3: retries: is only for batch jobs"],
     ["command: x\nplacement:\n  spread: {}", "line 3: placement.spread.by: is missing"],
     ["command: x\ntimeout: 90", "line 2: timeout: 90 is ambiguous"],

@@ -15,6 +15,7 @@ import { HttpOrigins } from "./http-origin.ts";
 import { contentOf } from "./manifest.ts";
 import type { Entry, NodeCache } from "./node-cache.ts";
 import type { Origin } from "./origin.ts";
+import { s3Origin } from "./s3-origin.ts";
 import { blobOrigin, webHdfsOrigin } from "./store-origins.ts";
 
 const filesAtOnce = 4;
@@ -86,6 +87,7 @@ export class Localiser {
   async #locate({ source }: LaunchFile, { appId, user }: LaunchOrder, signal: AbortSignal): Promise<Origin> {
     if (source.kind === "cache") return blobOrigin(source.key, this.#server);
     if (source.kind === "http") return this.#http.origin(source.url, source.modifiedAt, appId);
+    if (source.kind === "s3") return s3Origin(source, appId);
     if (source.kind === "webhdfs") return webHdfsOrigin(source, user, this.#server, signal);
     return fileOrigin(source.path, source.modifiedAt, appId, this.#account, signal);
   }

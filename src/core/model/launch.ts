@@ -32,11 +32,13 @@ export type FileSource =
   | { kind: "nodeFile"; path: string; modifiedAt: number | null }
   /** With no `authority` (a host and port), or with the cluster's own, it is in Creel's file store. */
   | { kind: "webhdfs"; authority: string | null; secure: boolean; path: string; modifiedAt: number | null }
+  | { kind: "s3"; bucket: string; key: string; modifiedAt: number | null }
   | { kind: "http"; url: string; modifiedAt: number | null };
 
 export function describeSource(source: FileSource): string {
   if (source.kind === "cache") return "the cache";
   if (source.kind === "nodeFile") return `file://${source.path}`;
+  if (source.kind === "s3") return `s3://${source.bucket}/${source.key}`;
   if (source.kind === "webhdfs") return `${source.secure ? "s" : ""}webhdfs://${source.authority ?? ""}${source.path}`;
   // A query can hold a signature, and every user may read diagnostics.
   return source.url.replace(/[?#].*/s, "").replace(/\/\/[^/]*@/, "//");

@@ -201,7 +201,7 @@ export class S3Blobs implements BlobStore {
       put(replace ? undefined : "*").catch(async (error) => {
         // Not every maker has conditional writes.
         if (statusOf(error) === 501) return (await this.#fetchLabel()) ?? put();
-        if (statusOf(error) !== 412) throw error;
+        if (statusOf(error) !== 412 && statusOf(error) !== 409) throw error;
         return undefined;
       }),
     );

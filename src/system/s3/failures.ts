@@ -33,6 +33,7 @@ const explanations: Record<string, string> = {
   AccessDenied: "S3 denies access; check the policy of the bucket and of the AWS credentials",
   NoSuchBucket: "there is no such bucket",
   NoSuchKey: "there is no such object",
+  PreconditionFailed: "the object changed while it was being read",
   NoSuchUpload: "S3 has dropped the upload",
   InvalidObjectState: "the object is archived; restore it first",
   AbortError: "the request was given up",
