@@ -4,16 +4,22 @@ import type { Logger } from "pino";
 import WebSocket from "ws";
 import { messageOf, Rejection } from "../core/model/errors.ts";
 import type { AgentMessage } from "../link/agent-messages.ts";
+import { leaderNamedIn } from "../link/leader.ts";
 import { largestFrameBytes, linkPath, missedPingsAllowed, type ServerMessage } from "../link/protocol.ts";
 import { codeOf } from "../system/errors.ts";
 import type { Identity } from "./identity.ts";
 import { connectionOptions, type ServerAccess, ServerRefusal } from "./server-access.ts";
 
+const leadersKept = 4;
 const firstRetryMs = 50;
 const longestRetryMs = 2000;
 /** A connection that ends sooner than this does not reset the back-off. */
 const steadyAfterMs = 5000;
 const handshakeMs = 10_000;
+/** With another address to try, a server that does not even accept the connection gets no longer than this. */
+const hurriedMs = 3000;
+/** A standby takes over after this long, so a leader that is silent for longer is not worth waiting for. */
+const longestSilenceMs = 10_000;
 
 export type Order = Exclude<ServerMessage, { kind: "refused" }>;
 
@@ -27,15 +33,19 @@ export interface Peer {
 export class Connection {
   /** The address in use. Its `url` changes as the agent goes round several. */
   readonly server: ServerAccess;
-  readonly #urls: readonly string[];
+  /** Those that were given, and then the last few leaders that standbys have named. */
+  readonly #urls: string[];
+  readonly #given: number;
   readonly #identity: Identity;
   readonly #log: Logger;
   #socket: WebSocket | undefined;
   #welcomed = false;
+  #hasDialled = false;
 
   constructor(urls: readonly string[], access: Omit<ServerAccess, "url">, identity: Identity, log: Logger) {
     this.server = { ...access, url: urls[0] ?? "" };
-    this.#urls = urls;
+    this.#urls = [...new Set(urls)];
+    this.#given = this.#urls.length;
     this.#identity = identity;
     this.#log = log;
   }
@@ -59,25 +69,46 @@ export class Connection {
 
   /** Resolves when the signal fires, and rejects when the server refuses the agent for good. */
   async run(peer: Peer, signal: AbortSignal): Promise<void> {
-    let lastProblem = "";
-    for (let turn = 0, retryMs = firstRetryMs; !signal.aborted; turn++) {
-      this.server.url = this.#urls[turn % this.#urls.length] as string;
-      const startedAt = performance.now();
-      const { problem, wasWelcomed } = await this.#converse(peer, signal);
-      if (signal.aborted) return;
-      if (wasWelcomed || problem !== lastProblem)
-        this.#log.warn(`no connection to ${this.server.url}: ${problem}; trying again`);
-      lastProblem = problem;
-      retryMs =
-        wasWelcomed && performance.now() - startedAt > steadyAfterMs
-          ? firstRetryMs
-          : Math.min(retryMs * 1.5, longestRetryMs);
+    const lastProblems = new Map<string, string>();
+    for (let retryMs = firstRetryMs; !signal.aborted; ) {
+      const tried = new Set<string>();
+      for (let url = this.#after(tried); url !== undefined; ) {
+        this.server.url = url;
+        tried.add(url);
+        const startedAt = performance.now();
+        const { problem, wasWelcomed, leader } = await this.#converse(peer, signal);
+        if (signal.aborted) return;
+        if (wasWelcomed) lastProblems.clear();
+        if (problem !== lastProblems.get(url)) this.#log.warn(`no connection to ${url}: ${problem}; trying again`);
+        lastProblems.set(url, problem);
+        if (leader) this.#learn(leader);
+        if (wasWelcomed && performance.now() - startedAt > steadyAfterMs) retryMs = firstRetryMs;
+        if (wasWelcomed) break;
+        url = leader && !tried.has(leader) ? leader : this.#after(tried);
+      }
       // Spread out, so that a restarted server is not met by every agent at once.
       await sleep(retryMs * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => {});
+      retryMs = Math.min(retryMs * 1.5, longestRetryMs);
     }
   }
 
-  async #converse(peer: Peer, signal: AbortSignal): Promise<{ problem: string; wasWelcomed: boolean }> {
+  /** The next address in the ring that this round has not tried. */
+  #after(tried: ReadonlySet<string>): string | undefined {
+    const next = this.#hasDialled ? this.#urls.indexOf(this.server.url) + 1 : 0;
+    this.#hasDialled = true;
+    return [...this.#urls.slice(next), ...this.#urls].find((url) => !tried.has(url));
+  }
+
+  #learn(leader: string): void {
+    if (this.#urls.includes(leader)) return;
+    if (this.#urls.push(leader) > this.#given + leadersKept) this.#urls.splice(this.#given, 1);
+  }
+
+  async #converse(
+    peer: Peer,
+    signal: AbortSignal,
+  ): Promise<{ problem: string; wasWelcomed: boolean; leader?: string }> {
+    let leader: string | undefined;
     const socket = new WebSocket(this.server.url + linkPath, {
       ...connectionOptions(this.server),
       maxPayload: largestFrameBytes,
@@ -86,15 +117,19 @@ export class Connection {
     const end = (problem: unknown): void => ended.abort(problem);
     const refuse = (message: string): Rejection =>
       new Rejection("forbidden", `${this.server.url} refused this agent: ${message}`);
-    let silence = setTimeout(end, handshakeMs, "it does not answer");
+    let silence = setTimeout(end, this.#urls.length > 1 ? hurriedMs : handshakeMs, "it does not answer");
     this.#socket = socket;
     signal.addEventListener("abort", end, { signal: ended.signal });
     socket.on("error", end).on("close", () => end("the connection was closed"));
     socket.on("open", () => {
+      clearTimeout(silence);
+      silence = setTimeout(end, handshakeMs, "it does not answer");
       for (const message of peer.greeting()) this.send(message);
     });
     socket.on("unexpected-response", async (_request, response) => {
+      leader = leaderNamedIn(response, this.server.url);
       const refusal = await ServerRefusal.from(response);
+      if (leader) return end(`it is a standby for ${leader}`);
       end(refusal.status === 401 || refusal.status === 403 ? refuse(refusal.message) : refusal);
     });
     socket.on("message", (data) => {
@@ -106,7 +141,11 @@ export class Connection {
         if (message.kind === "welcome") {
           this.#acceptLeader(message);
           clearTimeout(silence);
-          silence = setTimeout(end, message.pingMs * (missedPingsAllowed + 2), "it has gone silent");
+          silence = setTimeout(
+            end,
+            Math.min(longestSilenceMs, message.pingMs * (missedPingsAllowed + 2)),
+            "it has gone silent",
+          );
         }
         peer.receive(message);
       } catch (error) {
@@ -120,7 +159,7 @@ export class Connection {
     clearTimeout(silence);
     socket.terminate();
     if (ended.signal.reason instanceof Rejection) throw ended.signal.reason;
-    return { problem: describeProblem(ended.signal.reason), wasWelcomed };
+    return { problem: describeProblem(ended.signal.reason), wasWelcomed, leader };
   }
 
   #acceptLeader({ clusterId, epoch }: { clusterId: string; epoch: number }): void {

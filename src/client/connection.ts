@@ -3,7 +3,7 @@ import { CreelError } from "./errors.ts";
 export interface ConnectionOptions {
   /**
    * The server's address, with any path prefix, or one address for each server of a highly available cluster.
-   * No other origin is ever contacted, even on a redirect.
+   * No other origin is contacted, even on a redirect, except the leader that a standby of Creel's names.
    */
   url: string | readonly string[];
   /** Sent as a Bearer token. */

@@ -6,6 +6,7 @@ import { CreelError, refuseUnknownKeys } from "./errors.ts";
 import { type Call, type Dialect, isRecord, Transport } from "./transport.ts";
 
 const dialect: Dialect = {
+  hasReadyz: true,
   explain(body) {
     const error = isRecord(body) && body.error;
     if (!isRecord(error) || typeof error.message !== "string") return undefined;

@@ -1,7 +1,7 @@
 import type { ErrorCode } from "../core/model/errors.ts";
 
 export type CreelErrorCode =
-  | ErrorCode
+  | Exclude<ErrorCode, "standby">
   /** No address answered: refused, reset, silent, or with a certificate that is not trusted. */
   | "unreachable"
   /** Something answered, but not in the protocol. */

@@ -11,6 +11,8 @@ export interface Exchange {
   signal: AbortSignal | undefined;
   /** Opens a connection of its own, which cannot have gone stale. */
   fresh: boolean;
+  /** Nobody waits for it, so it does not keep the process running. */
+  isBackground?: boolean;
 }
 
 /** `unsent`: no connection was made. `stale`: a kept connection had been closed. `lost`: it may have arrived. */
@@ -32,6 +34,7 @@ const largestReplyBytes = 256 * 1024 * 1024;
 /** Single HTTP exchanges over kept-alive connections. Idle connections do not keep the process running. */
 export class Connections {
   readonly #agents = new Map<string, Agent>();
+  readonly #underWay = new Set<{ origin: string; since: number; stop: (error: Error) => void }>();
   readonly #ca: Buffer | undefined;
 
   constructor(ca: string | Uint8Array | undefined) {
@@ -42,7 +45,16 @@ export class Connections {
   }
 
   /** Resolves when the reply's headers arrive. The timeout and the signal go on to cover its body. */
-  async open({ url, method, headers, body, timeoutMs, signal, fresh }: Exchange): Promise<IncomingMessage> {
+  async open({
+    url,
+    method,
+    headers,
+    body,
+    timeoutMs,
+    signal,
+    fresh,
+    isBackground,
+  }: Exchange): Promise<IncomingMessage> {
     const secure = url.protocol === "https:";
     const http = await (secure ? import("node:https") : import("node:http")); // TLS is slow to load.
     signal?.throwIfAborted();
@@ -59,7 +71,11 @@ export class Connections {
 
       signal?.addEventListener("abort", abort, { once: true });
       request.once("close", () => signal?.removeEventListener("abort", abort));
+      const entry = { origin: url.origin, since: performance.now(), stop };
+      if (!isBackground) this.#underWay.add(entry);
+      request.once("close", () => this.#underWay.delete(entry));
       request.once("socket", (socket) => {
+        if (isBackground) socket.unref();
         socket.setTimeout(timeoutMs); // A kept connection may still carry its idle timeout.
         if (request.reusedSocket) connected = true;
         else socket.once(secure ? "secureConnect" : "connect", () => (connected = true));
@@ -88,6 +104,17 @@ export class Connections {
       request.once("close", () => content.destroy());
       content.pipe(request);
     });
+  }
+
+  /** Those with an exchange that has been under way for at least this long. */
+  busyOrigins(forMs: number): Set<string> {
+    const busy = [...this.#underWay].filter(({ since }) => performance.now() - since >= forMs);
+    return new Set(busy.map(({ origin }) => origin));
+  }
+
+  /** Fails its exchanges as a broken connection would. */
+  abandon(origin: string, reason: Error): void {
+    for (const each of this.#underWay) if (each.origin === origin) each.stop(reason);
   }
 
   close(): void {

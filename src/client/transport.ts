@@ -1,8 +1,11 @@
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
+import { leaderHeader, leaderNamedIn } from "../link/leader.ts";
 import { authorizationOf, type ConnectionOptions, checkedDuration, parseAddresses } from "./connection.ts";
 import { CreelError, type CreelErrorCode, codeOfStatus } from "./errors.ts";
 import { Connections, NetworkFailure, readText } from "./exchange.ts";
+import { LeaderWatch } from "./leader-watch.ts";
+import { pause } from "./patience.ts";
 
 export interface Call {
   method: "GET" | "HEAD" | "POST" | "PUT" | "DELETE";
@@ -33,6 +36,8 @@ export interface Dialect {
   explain(body: unknown): { code?: CreelErrorCode; message?: string } | undefined;
   /** Recognises a standby that answers with neither a redirect nor a 503. */
   isStandby?(reply: Reply): boolean;
+  /** Every address is Creel's, and so says at /readyz whether it leads. */
+  hasReadyz?: boolean;
 }
 
 /** Why one address did not serve a call. */
@@ -42,9 +47,15 @@ interface Miss {
   status?: number;
   cause?: unknown;
   redirect?: URL;
+  /** The address of the leader that a standby of Creel's has named. */
+  leader?: URL;
+  /** It is a standby of Creel's, so some server should lead soon. */
+  awaitsLeader?: boolean;
 }
 
 const mostRedirects = 5;
+const takeoverMs = 15_000;
+const roundPauseMs = 250;
 
 /** Sends each call to whichever of a list of addresses is active, starting with the one that answered last. */
 export class Transport {
@@ -53,7 +64,9 @@ export class Transport {
   readonly #timeoutMs: number;
   readonly #connections: Connections;
   readonly #dialect: Dialect;
+  readonly #watch: LeaderWatch | undefined;
   #active: URL | undefined;
+  #learned: URL | undefined;
 
   constructor(options: ConnectionOptions, dialect: Dialect) {
     this.#addresses = parseAddresses(options.url);
@@ -61,6 +74,10 @@ export class Transport {
     this.#timeoutMs = checkedDuration("timeoutMs", options.timeoutMs ?? 30_000);
     this.#connections = new Connections(options.ca);
     this.#dialect = dialect;
+    const moveTo = (leader: URL): void => {
+      this.#active = leader;
+    };
+    if (dialect.hasReadyz) this.#watch = new LeaderWatch(this.#connections, () => this.#known, moveTo);
   }
 
   /** Reads a whole reply. Any status outside 2xx is thrown as a CreelError. */
@@ -96,23 +113,45 @@ export class Transport {
     this.#connections.close();
   }
 
+  get #known(): readonly URL[] {
+    return this.#learned ? [...this.#addresses, this.#learned] : this.#addresses;
+  }
+
   /** `accept` takes a 2xx reply, and gives undefined if it came from a standby. */
   async #failOver<T>(call: Call, accept: (response: IncomingMessage) => Promise<T | undefined>): Promise<T> {
-    const addresses = new Set(this.#active ? [this.#active, ...this.#addresses] : this.#addresses);
-    const pending = [...addresses].map((address) => withQuery(new URL(call.path, address), call));
+    for (let giveUpAt: number | undefined; ; ) {
+      const outcome = await this.#goRound(call, accept);
+      if ("value" in outcome) return outcome.value;
+      giveUpAt ??= performance.now() + Math.min(takeoverMs, this.#timeoutMs);
+      if (!outcome.some((miss) => miss.awaitsLeader) || performance.now() >= giveUpAt) throw noServer(outcome);
+      await pause(roundPauseMs, call.signal);
+    }
+  }
+
+  async #goRound<T>(
+    call: Call,
+    accept: (response: IncomingMessage) => Promise<T | undefined>,
+  ): Promise<{ value: T } | Miss[]> {
+    const at = (address: URL): URL => withQuery(new URL(call.path, address), call);
+    const pending = (this.#active ? [this.#active, ...this.#known] : this.#known).map(at);
     const misses: Miss[] = [];
     let redirects = 0;
     for (let url = pending.shift(); url; url = pending.shift()) {
       if (misses.some((miss) => miss.url.href === url.href)) continue;
       const outcome = await this.#try(url, call, accept);
       if ("value" in outcome) {
-        this.#active = this.#addresses.find((address) => url.href.startsWith(address.href));
-        return outcome.value;
+        this.#active = this.#known.find((address) => url.href.startsWith(address.href));
+        return outcome;
       }
       misses.push(outcome);
       if (outcome.redirect && redirects++ < mostRedirects) pending.unshift(withQuery(outcome.redirect, call));
+      if (outcome.leader && redirects++ < mostRedirects) {
+        // Last, because the addresses that were given may be the only way to it, as through a proxy.
+        pending.push(at(outcome.leader));
+        this.#learned = outcome.leader;
+      }
     }
-    throw noServer(misses);
+    return misses;
   }
 
   async #try<T>(
@@ -123,7 +162,10 @@ export class Transport {
     try {
       const response = await this.#open(url, call, !isRepeatable(call));
       const status = response.statusCode ?? 0;
-      if (status >= 300) return this.#missOrThrow(url, call, await readReply(response));
+      if (status >= 300) {
+        const miss = this.#missOrThrow(url, call, await readReply(response));
+        return { ...miss, awaitsLeader: leaderHeader in response.headers };
+      }
       const value = await accept(response);
       return value === undefined ? { url, status, reason: "is a standby" } : { value };
     } catch (error) {
@@ -145,6 +187,7 @@ export class Transport {
       ...call.headers,
     };
     const { method, signal, timeoutMs = this.#timeoutMs } = call;
+    void this.#watch?.start();
     try {
       return await this.#connections.open({ url, method, headers, body: json ?? call.body, timeoutMs, signal, fresh });
     } catch (error) {
@@ -164,11 +207,14 @@ export class Transport {
     throw new CreelError(code, message ? printable(message) : `${url.origin}${url.pathname} ${reason}`, { status });
   }
 
-  #redirection(url: URL, { status, headers: { location } }: Reply): Miss {
+  #redirection(url: URL, { status, headers }: Reply): Miss {
+    const { location } = headers;
     if (!location || !URL.canParse(location, url.href)) return { url, status, reason: "is a standby" };
     const target = new URL(location, url);
     // Even with the credentials taken off, a request's body may hold secrets.
     if (!this.#addresses.some((address) => address.protocol === target.protocol && address.host === target.host)) {
+      const leader = leaderNamedIn({ statusCode: status, headers }, url.href);
+      if (leader) return { url, status, reason: `is a standby for ${leader}`, leader: new URL(leader) };
       return { url, status, reason: `redirects to ${target.origin}, which is not among the addresses given` };
     }
     const reason = `redirects to ${target.origin}${target.pathname}`;

@@ -53,7 +53,7 @@ export class Agents {
         this.#receive(link, parse(data.toString()));
       } catch (error) {
         // Once it has joined, one bad message must not cost the cluster a node.
-        const isPassing = !(error instanceof Rejection) || error.code === "unavailable" || error.code === "diskFull";
+        const isPassing = !(error instanceof Rejection) || ["unavailable", "standby", "diskFull"].includes(error.code);
         const retry = isPassing || link.identity !== undefined;
         this.#log.warn(`refused an agent: ${messageOf(error)}`);
         this.#drop(link, { message: messageOf(error), retry });

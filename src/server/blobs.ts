@@ -18,15 +18,16 @@ const freshMs = 2000;
 export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
   readonly #store: BlobStore;
   readonly #db: Database;
-  readonly #epoch: number;
+  /** Nothing, while this server may remove no blob. */
+  readonly #leadingEpoch: () => number | undefined;
   readonly #log: Logger;
   readonly #turns = new Turns();
 
-  constructor(store: BlobStore, db: Database, epoch: number, log: Logger) {
+  constructor(store: BlobStore, db: Database, leadingEpoch: () => number | undefined, log: Logger) {
     super();
     this.#store = store;
     this.#db = db;
-    this.#epoch = epoch;
+    this.#leadingEpoch = leadingEpoch;
     this.#log = log;
   }
 
@@ -99,7 +100,7 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
 
   async #isLeading(): Promise<boolean> {
     const { epoch } = await this.#db.selectFrom("cluster").select("epoch").executeTakeFirstOrThrow();
-    return epoch === this.#epoch;
+    return epoch === this.#leadingEpoch();
   }
 
   /** A disk can change bytes without breaking the seal, so a whole read holds its last chunk back until the sum is right. */

@@ -10,7 +10,7 @@ const longestPauseMs = 600_000;
 /** Only a crash leaves a blob without its row, so a look at them all is seldom needed. */
 const sweepEveryMs = 86_400_000;
 
-/** Applies `retention` and runs the cache's cleaner: at the start, and then every few minutes. */
+/** Applies `retention` and runs the cache's cleaner: at each takeover, and then every few minutes. */
 export class Janitor {
   readonly #runner: Runner;
   readonly #cache: SharedCache;
@@ -34,8 +34,15 @@ export class Janitor {
 
   async #work(signal: AbortSignal): Promise<void> {
     let [tidiedAt, sweptAt] = [0, 0];
+    let term = new AbortController();
+    signal.addEventListener("abort", () => term.abort());
+    this.#runner.on("deposed", () => {
+      term.abort();
+      [term, tidiedAt, sweptAt] = [new AbortController(), 0, 0];
+    });
     // The pause is worked out afresh each second, because a reload can shorten it.
     while (await sleep(1000, true, { signal }).catch(() => false)) {
+      if (!this.#runner.isServing) continue;
       const { retention, cache } = this.#runner.settings;
       const now = Date.now();
       if (now - tidiedAt < Math.min(longestPauseMs, retention.appsMs, retention.logsMs, cache.staleAfterMs)) continue;
@@ -50,8 +57,9 @@ export class Janitor {
           (checksums) => this.#blobs.collect(checksums),
         );
         if (now - sweptAt < sweepEveryMs) continue;
-        await this.#blobs.sweep(signal);
-        sweptAt = now;
+        const { signal: deposed } = term;
+        await this.#blobs.sweep(deposed);
+        if (!deposed.aborted) sweptAt = now;
       } catch (error) {
         this.#log.warn({ err: error }, "could not remove old records");
       }

@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import { Cluster } from "../core/cluster.ts";
 import type { Journal } from "../core/journal.ts";
-import { Rejection } from "../core/model/errors.ts";
+import { messageOf, Rejection } from "../core/model/errors.ts";
 import type { Settings } from "../core/model/settings.ts";
 import type { Write } from "../storage/state/batches.ts";
 import type { Store } from "../storage/state/store.ts";
@@ -28,13 +28,23 @@ class Batch {
   }
 }
 
+/** The time for which this server may serve, from one takeover. */
+export interface Term {
+  readonly isOver: boolean;
+}
+
+const standingBy = (): Rejection => new Rejection("standby", "this server is a standby; try the cluster's leader");
+
 /** Runs the core: store, then act. Whatever arrives during one turn of the event loop shares one commit. */
-export class Runner extends EventEmitter<{ committed: [Journal]; reset: [] }> {
+export class Runner extends EventEmitter<{ committed: [Journal]; reset: []; deposed: [] }> {
   readonly #store: Store;
   readonly #log: Logger;
   #settings: Settings;
   /** Or why there is none to use. */
-  #cluster: Cluster | Rejection = new Rejection("unavailable", "the server is starting");
+  #cluster: Cluster | Rejection = standingBy();
+  #term: Term | undefined;
+  readonly #preparations: (() => unknown)[] = [];
+  #loading: Promise<unknown> | undefined;
   #batch: Batch | undefined;
   #committing: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -52,12 +62,31 @@ export class Runner extends EventEmitter<{ committed: [Journal]; reset: [] }> {
   }
 
   get isServing(): boolean {
-    return this.#cluster instanceof Cluster;
+    return this.#current instanceof Cluster;
   }
 
-  async load(): Promise<void> {
-    this.#cluster = new Cluster(this.#settings, await this.#store.load(), Date.now());
-    this.#sleep(pauseAfterFailureMs);
+  /** For whatever is kept outside the core: it is read again at each takeover, and after each failed commit. */
+  beforeServing(prepare: () => unknown): void {
+    this.#preparations.push(prepare);
+  }
+
+  /** For the next takeover. Settings that are in force change through `reconfigure`. */
+  useSettings(settings: Settings): void {
+    this.#settings = settings;
+  }
+
+  /** Loads the state and serves it until the term is over. If this first try fails, it goes on trying. */
+  lead(term: Term): Promise<void> {
+    this.#term = term;
+    this.#cluster = new Rejection("unavailable", "the server is loading its state");
+    return this.#load(term);
+  }
+
+  /** Drops the core, and refuses everything with `standby`. */
+  standBy(): void {
+    this.#term = undefined;
+    this.#forget(standingBy());
+    this.emit("deposed");
   }
 
   /** Runs a step now, and gives its result once all that it may have changed or seen is on disk. */
@@ -70,7 +99,7 @@ export class Runner extends EventEmitter<{ committed: [Journal]; reset: [] }> {
 
   /** Runs a step now, for a caller that learns of the commit through the effects. */
   tell<T>(step: (cluster: Cluster, writes: Write[]) => T): T {
-    const cluster = this.#cluster;
+    const cluster = this.#current;
     if (cluster instanceof Rejection) throw cluster;
     try {
       cluster.advanceTo(Date.now());
@@ -114,6 +143,10 @@ export class Runner extends EventEmitter<{ committed: [Journal]; reset: [] }> {
     this.#cluster = new Rejection("unavailable", "the server is stopping");
   }
 
+  get #current(): Cluster | Rejection {
+    return this.#term?.isOver ? standingBy() : this.#cluster;
+  }
+
   #openBatch(): Batch {
     this.#batch ??= new Batch();
     this.#committing ??= this.#commitAll();
@@ -129,7 +162,7 @@ export class Runner extends EventEmitter<{ committed: [Journal]; reset: [] }> {
   }
 
   async #commit(): Promise<void> {
-    const [cluster, batch] = [this.#cluster, this.#batch];
+    const [cluster, batch] = [this.#current, this.#batch];
     this.#batch = undefined;
     if (!batch) return;
     if (cluster instanceof Rejection) return batch.reject(cluster);
@@ -137,35 +170,50 @@ export class Runner extends EventEmitter<{ committed: [Journal]; reset: [] }> {
       cluster.advanceTo(Date.now());
       const journal = cluster.takeJournal();
       await this.#store.commit(journal, batch.writes);
-      if (cluster === this.#cluster) this.emit("committed", journal);
+      if (cluster === this.#current) this.emit("committed", journal);
       batch.resolve();
       this.#sleep(0);
     } catch (error) {
-      batch.reject(this.#discardMemory(error, storageFailure(error)));
+      // Memory that has been dropped meanwhile needs no second reload, and may by now be a later term's.
+      if (cluster !== this.#cluster) batch.reject(this.#term ? storageFailure(error) : standingBy());
+      else batch.reject(this.#discardMemory(error, storageFailure(error)));
     }
   }
 
   /** Memory may be ahead of the store, so it is dropped and read again. Agents then reconcile as after a restart. */
   #discardMemory(error: unknown, outage: Rejection): Rejection {
-    this.#log.error({ err: error }, outage.message);
-    this.#cluster = outage;
-    this.#batch?.reject(outage);
-    this.#batch = undefined;
-    this.emit("reset");
-    clearTimeout(this.#timer);
-    void this.#reload(this.#committing);
+    this.#log.error(error === outage ? {} : { err: error }, outage.message);
+    this.#forget(outage);
+    if (this.#term) this.#load(this.#term).catch(() => {});
     return outage;
   }
 
-  async #reload(after?: Promise<void>): Promise<void> {
-    await after;
-    if (this.#stopped || this.isServing) return;
-    try {
-      await this.load();
-    } catch (error) {
-      this.#log.error({ err: error }, "could not reload the state; trying again");
-      this.#timer = setTimeout(() => void this.#reload(), pauseAfterFailureMs);
-    }
+  #forget(refusal: Rejection): void {
+    this.#cluster = refusal;
+    this.#batch?.reject(refusal);
+    this.#batch = undefined;
+    this.emit("reset");
+    clearTimeout(this.#timer);
+  }
+
+  /** Loads take turns with each other and with commits, so that none reads what is about to change. */
+  #load(term: Term, lastProblem?: string): Promise<void> {
+    const isWanted = (): boolean => !this.#stopped && term === this.#term && !term.isOver && !this.isServing;
+    const loaded = Promise.all([this.#loading, this.#committing]).then(async () => {
+      if (!isWanted()) return;
+      const snapshot = await this.#store.load();
+      for (const prepare of this.#preparations) await prepare();
+      if (!isWanted()) return;
+      this.#cluster = new Cluster(this.#settings, snapshot, Date.now());
+      this.#sleep(pauseAfterFailureMs);
+    });
+    this.#loading = loaded.catch((error) => {
+      const problem = messageOf(error);
+      if (!isWanted()) return;
+      if (problem !== lastProblem) this.#log.error({ err: error }, "could not reload the state; trying again");
+      this.#timer = setTimeout(() => this.#load(term, problem).catch(() => {}), pauseAfterFailureMs);
+    });
+    return loaded;
   }
 
   #sleep(atLeastMs: number): void {

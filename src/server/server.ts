@@ -7,11 +7,9 @@ import { defaultSettings, type Settings } from "../core/model/settings.ts";
 import { DiskBlobs } from "../storage/blobs/disk.ts";
 import { openBucket } from "../storage/blobs/open.ts";
 import { BlobOwnership } from "../storage/blobs/ownership.ts";
-import { openSqlite } from "../storage/state/sqlite.ts";
-import { Store } from "../storage/state/store.ts";
-import { loadTokens } from "../storage/state/tokens.ts";
-import { claimFolder } from "../system/data-folder.ts";
-import { codeOf, isDiskFull, listenFailure, storageFailure } from "../system/errors.ts";
+import { inTurn } from "../storage/state/migrations.ts";
+import { claimFolder, holderOf } from "../system/data-folder.ts";
+import { listenFailure } from "../system/errors.ts";
 import { hostAndPort, isLoopback } from "../system/hosts.ts";
 import { Agents } from "./agents.ts";
 import { AppCommands } from "./app-commands.ts";
@@ -23,10 +21,14 @@ import { addAgentDoors } from "./http/agent-doors.ts";
 import { createHttp, type Route, type Tls } from "./http/app.ts";
 import { Gate } from "./http/gate.ts";
 import { Janitor } from "./janitor.ts";
+import { Election } from "./leadership/election.ts";
+import type { Leadership } from "./leadership/servers.ts";
+import { SoleServer } from "./leadership/sole-server.ts";
 import { Logs } from "./logs.ts";
 import { Runner } from "./runner.ts";
 import type { Protocol, Services } from "./services.ts";
 import { SharedCache } from "./shared-cache.ts";
+import { State } from "./state.ts";
 import { Tokens } from "./tokens.ts";
 
 export interface ServerOptions {
@@ -36,6 +38,10 @@ export interface ServerOptions {
   data: string;
   /** An s3:// URL. Without it, blobs are kept under `data`. */
   blobs?: string;
+  /** A postgres:// URL. Without it, the state is kept under `data`. */
+  database?: string;
+  /** Set when the server's process also runs an agent, whose token no other server would know. */
+  hasLocalAgent?: boolean;
   auth: "none" | "token";
   tls?: Tls;
   /** Called at the start and at each reload. */
@@ -47,6 +53,8 @@ export interface ServerOptions {
 export interface RunningServer {
   /** As others should dial it. */
   url: string;
+  /** The PostgreSQL database, without its password. */
+  database: string | undefined;
   services: Services;
   routes: readonly Route[];
   stop(): Promise<void>;
@@ -64,36 +72,55 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const stop = async (): Promise<void> => {
     while (cleanUps.length > 0) await cleanUps.pop()?.();
   };
+  const state = new State();
   try {
-    return { ...(await assemble(options, settings, (cleanUp) => cleanUps.push(cleanUp))), stop };
+    return { ...(await assemble(options, settings, state, (cleanUp) => cleanUps.push(cleanUp))), stop };
   } catch (error) {
     await stop();
-    if (isDiskFull(error)) throw storageFailure(error);
-    if (!codeOf(error)?.startsWith("SQLITE_")) throw error;
-    throw new Rejection("invalid", `cannot open the state in ${options.data}: ${messageOf(error)}`);
+    throw state.explain(error, options.data);
   }
 }
 
-async function assemble(options: ServerOptions, settings: Settings, onStop: (cleanUp: () => unknown) => void) {
+async function assemble(
+  options: ServerOptions,
+  settings: Settings,
+  state: State,
+  onStop: (cleanUp: () => unknown) => void,
+) {
   const { host, port, auth, log, tls } = options;
   const { folder, unlock } = claimFolder(options.data, "server");
   onStop(unlock);
   const blobStore =
     options.blobs === undefined ? new DiskBlobs(join(folder, "blobs")) : await openBucket(options.blobs);
-  const db = openSqlite(join(folder, "state.sqlite"));
-  onStop(() => db.destroy());
-  const store = await Store.open(db, Date.now());
-  await new BlobOwnership(db, blobStore, options.blobs === undefined).claim(store.leadership.clusterId);
-  const blobs = new Blobs(blobStore, db, store.leadership.epoch, log);
+  onStop(() => state.close());
+  const store = await state.open(folder, options.database);
+  const { db } = store;
+  const besideState = options.blobs === undefined && options.database === undefined;
+  await inTurn(db, (turn) => new BlobOwnership(turn, blobStore, besideState).claim(store.leadership.clusterId));
   const runner = new Runner(store, settings, log);
+  const tokens = new Tokens(runner, db);
+  const { postgres } = state;
+  const servers: Leadership = !postgres
+    ? new SoleServer(store, runner)
+    : new Election({
+        postgres,
+        store,
+        runner,
+        log,
+        candidate: { id: holderOf(folder), alone: whyAlone(options) },
+        whileStandingBy: () => tokens.reload(),
+        beforeLeading: () => rereadSettings(runner, options),
+      });
+  onStop(() => servers.stop());
   onStop(() => runner.stop());
-  await runner.load();
+  // Until the state has been read again, a commit that seemed to fail in PostgreSQL may yet name a blob.
+  const leadingEpoch = () => (!postgres || runner.isServing ? store.leadership.epoch : undefined);
+  const blobs = new Blobs(blobStore, db, leadingEpoch, log);
+  await servers.prepare();
 
   const agents = new Agents(runner, store.leadership, log);
   onStop(() => agents.stop());
-  const tokens = new Tokens(runner, await loadTokens(db));
   tokens.on("revoked", (id) => agents.tokenRevoked(id));
-  if (auth === "token") await tokens.ensureAdmin(join(options.data, "admin.token"));
   const apps = new AppQueries(runner, db);
   const cache = new SharedCache(runner, blobs);
   const janitor = new Janitor(runner, cache, blobs, log);
@@ -109,11 +136,12 @@ async function assemble(options: ServerOptions, settings: Settings, onStop: (cle
     files: new FileStore(runner, db, blobs, cache),
     logs: new Logs(runner, db, blobs, agents, tokens),
     tokens,
+    servers,
   };
 
   const gate = new Gate(auth === "token" ? tokens : undefined, options.advertise);
   // Below this level Fastify logs every request, and a query string can hold a secret.
-  const { http, routes } = createHttp(gate, log.child({}, { level: "warn" }), tls, () => runner.isServing);
+  const { http, routes } = createHttp(gate, log.child({}, { level: "warn" }), tls, runner, servers);
   // The port is not closed until the agents' sockets are.
   onStop(() => Promise.all([http.close(), agents.stop()]));
   http.register(async (scope) => addAgentDoors(scope, gate, agents, blobs, services, options.advertise));
@@ -125,5 +153,23 @@ async function assemble(options: ServerOptions, settings: Settings, onStop: (cle
 
   const name = options.advertise ?? (host === "0.0.0.0" || host === "::" ? hostname() : host);
   const url = `${tls ? "https" : "http"}://${hostAndPort(name, (http.server.address() as AddressInfo).port)}`;
-  return { url, services, routes };
+  servers.advertise({ http: url });
+  await servers.start();
+  if (auth === "token" && runner.isServing) await tokens.ensureAdmin(join(options.data, "admin.token"));
+  return { url, database: postgres?.name, services, routes };
+}
+
+function whyAlone({ hasLocalAgent, blobs }: ServerOptions): string | null {
+  if (hasLocalAgent) return "is `creel up`, which has no standby; run `creel server` and `creel agent` apart";
+  if (blobs !== undefined) return null;
+  return "keeps its files and logs in its own folder; several servers need shared blobs (--blobs s3://…)";
+}
+
+/** `creel config reload` reaches only the leader, so a standby's settings may be old. */
+function rereadSettings(runner: Runner, { readSettings, log }: ServerOptions): void {
+  try {
+    if (readSettings) runner.useSettings(readSettings());
+  } catch (error) {
+    log.error(`leading with the earlier configuration: ${messageOf(error)}`);
+  }
 }

@@ -3,11 +3,12 @@ import type { AppCommands } from "./app-commands.ts";
 import type { AppQueries } from "./app-queries.ts";
 import type { ClusterAdmin } from "./cluster-admin.ts";
 import type { FileStore } from "./file-store/file-store.ts";
+import type { Servers } from "./leadership/servers.ts";
 import type { Logs } from "./logs.ts";
 import type { SharedCache } from "./shared-cache.ts";
 import type { Tokens } from "./tokens.ts";
 
-/** All that a protocol may use. Every expected failure is a Rejection. */
+/** All that a protocol may use. It stays the same object through every change of role. Every expected failure is a Rejection. */
 export interface Services {
   info: {
     clusterId: string;
@@ -23,6 +24,7 @@ export interface Services {
   files: FileStore;
   logs: Logs;
   tokens: Tokens;
+  servers: Servers;
 }
 
 /** Adds routes in a scope of its own. `request.caller` is set, and the route's `config.door` enforced, before they run. */

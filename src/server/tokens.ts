@@ -2,7 +2,8 @@ import { createHash, randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { readFileSync } from "node:fs";
 import { Rejection } from "../core/model/errors.ts";
-import { type Role, recordToken, removeToken, type TokenRecord } from "../storage/state/tokens.ts";
+import type { Database } from "../storage/state/tables.ts";
+import { loadTokens, type Role, recordToken, removeToken, type TokenRecord } from "../storage/state/tokens.ts";
 import { writeDurably } from "../system/data-folder.ts";
 import { unlessMissing } from "../system/errors.ts";
 import { type Caller, checkedUserName } from "./access.ts";
@@ -15,14 +16,24 @@ const hashOf = (token: string): string => createHash("sha256").update(token).dig
 /** A token is 256 random bits, so a plain hash of it is safe to store and to look up by. */
 export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
   readonly #runner: Runner;
-  readonly #byHash: Map<string, TokenRecord>;
+  readonly #db: Database;
+  #byHash = new Map<string, TokenRecord>();
   readonly #revoked = new Set<string>();
   readonly #unlisted = new Map<string, Caller>();
 
-  constructor(runner: Runner, stored: readonly TokenRecord[]) {
+  constructor(runner: Runner, db: Database) {
     super();
     this.#runner = runner;
+    this.#db = db;
+    runner.beforeServing(() => this.reload());
+  }
+
+  /** Only while this server commits nothing. Another one may have made and revoked tokens. */
+  async reload(): Promise<void> {
+    const stored = await loadTokens(this.#db);
+    const earlier = this.#byHash;
     this.#byHash = new Map(stored.map((record) => [record.secretHash, record]));
+    for (const record of earlier.values()) if (!this.#byHash.has(record.secretHash)) this.#forget(record);
   }
 
   identify(token: string): Caller | undefined {
@@ -61,9 +72,7 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     const record = [...this.#byHash.values()].find((each) => each.id === id);
     if (!record) throw new Rejection("notFound", "there is no token with that id; `creel token ls` lists them");
     await this.#runner.write(removeToken(id));
-    this.#byHash.delete(record.secretHash);
-    this.#revoked.add(id);
-    this.emit("revoked", id);
+    this.#forget(record);
   }
 
   /** Writes an admin's token to the file when no admin has one, so that whoever runs the server is never locked out. */
@@ -71,5 +80,11 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     const hasAdmin = this.list().some((token) => token.role === "admin");
     if (hasAdmin && unlessMissing(() => readFileSync(path)) !== undefined) return;
     writeDurably(path, `${(await this.create("admin", "admin")).token}\n`);
+  }
+
+  #forget({ id, secretHash }: TokenRecord): void {
+    this.#byHash.delete(secretHash);
+    this.#revoked.add(id);
+    this.emit("revoked", id);
   }
 }

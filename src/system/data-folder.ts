@@ -1,7 +1,19 @@
 import { spawnSync } from "node:child_process";
-import { chmodSync, closeSync, fsyncSync, mkdirSync, openSync, renameSync, writeFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import {
+  chmodSync,
+  closeSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { messageOf, Rejection } from "../core/model/errors.ts";
+import { unlessMissing } from "./errors.ts";
 
 /**
  * Makes `DATA/server` or `DATA/agent` and locks it for as long as this process lives, or until `unlock`. The kernel
@@ -31,6 +43,13 @@ export function claimFolder(data: string, role: "server" | "agent"): { folder: s
     "conflict",
     `the data folder ${data} is locked by another Creel ${role}; stop that one, or choose another with --data`,
   );
+}
+
+/** No two processes that hold a folder at one time get the same, and a restart with no reboot keeps it. */
+export function holderOf(folder: string): string {
+  const { dev, ino } = statSync(join(folder, "lock"), { bigint: true });
+  const boot = unlessMissing(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8"))?.trim();
+  return `${boot ?? randomUUID()}/${dev}/${ino}`;
 }
 
 /** After a crash the file holds either its old text or all of the new. */

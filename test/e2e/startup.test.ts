@@ -51,7 +51,7 @@ describe("beside a running cluster, a daemon refuses", () => {
     ["server --auth kerberos", /none, token/],
     ["server --tls-cert a.pem", /--tls-key go together/],
     ["server --config missing.yaml", /missing.yaml/],
-    ["server --database postgres://localhost/creel", /not supported yet/],
+    ["server --database mysql://localhost/creel", /--database.*must look like postgres:/],
     ["agent --resources cpus:many", /--resources.*cpus/],
     ["agent --server ftp://localhost", /--server must be/],
     ["agent --run-as no-such-user", /no user "no-such-user"/],

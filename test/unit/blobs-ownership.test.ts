@@ -21,7 +21,7 @@ function newDatabase() {
 async function lead(db, folder, besideState = false) {
   const { leadership } = await Store.open(db, 1000);
   await new BlobOwnership(db, folder, besideState).claim(leadership.clusterId);
-  return new Blobs(folder, db, leadership.epoch, pino({ level: "silent" }));
+  return new Blobs(folder, db, () => leadership.epoch, pino({ level: "silent" }));
 }
 
 test("a state that is not beside its folder takes only that folder, and no other state does", async () => {

@@ -71,7 +71,11 @@ export function addServerFlags(command: Command): Command {
     .option("--rpc-ports <ports>", "reserved for Hadoop's RPC; nothing listens there yet", (text) =>
       text.split(",").map(port),
     )
-    .addOption(new Option("--database <url>").env("CREEL_DATABASE").hideHelp())
+    .addOption(
+      new Option("--database <url>", "keep the state in PostgreSQL: postgres://USER:PASSWORD@HOST/DATABASE").env(
+        "CREEL_DATABASE",
+      ),
+    )
     .option(
       "--blobs <url>",
       "keep files and logs in s3://bucket/prefix, with the usual AWS_ settings (default: under --data)",

@@ -24,6 +24,8 @@ export async function startLocalCluster(flags: ServerFlags & AgentFlags, tempora
   const agent = fork(new URL("./local-agent-main.js", import.meta.url), {
     stdio: ["ignore", "ignore", "inherit", "ipc"],
     execArgv: [],
+    // Jobs can read their agent's environment.
+    env: { ...process.env, CREEL_DATABASE: undefined, PGPASSWORD: undefined },
   });
   const exited = new Promise((resolve) => agent.on("exit", resolve));
   const failed = new Promise<never>((_, reject) => {
@@ -42,7 +44,7 @@ export async function startLocalCluster(flags: ServerFlags & AgentFlags, tempora
       import("./server.ts"),
       import("../../system/log.ts"),
     ]);
-    server = await startServerFrom(flags, createLog("server", temporary ? "error" : "info"));
+    server = await startServerFrom(flags, createLog("server", temporary ? "error" : "info"), true);
     const { protocol, port } = new URL(server.url);
     const host = { "0.0.0.0": "127.0.0.1", localhost: "127.0.0.1", "::": "::1" }[flags.host] ?? flags.host;
     const servers = [`${protocol}//${hostAndPort(host, Number(port || (protocol === "https:" ? 443 : 80)))}`];

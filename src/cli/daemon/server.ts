@@ -25,20 +25,30 @@ export async function serve(flags: ServerFlags): Promise<never> {
   process.exit(0);
 }
 
-export async function startServerFrom(flags: ServerFlags, log: Logger): Promise<RunningServer> {
+export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalAgent = false): Promise<RunningServer> {
   const { host, port, advertise, auth, config, blobs } = flags;
-  if (flags.database)
-    throw new Rejection(
-      "invalid",
-      "--database and CREEL_DATABASE: PostgreSQL is not supported yet; state is kept in SQLite under --data",
-    );
   const data = dataFolder(flags);
   const tls = readTls(flags);
   const readSettings = config === undefined ? undefined : () => readSettingsFile(config);
-  const server = await startServer({ host, port, advertise, auth, data, blobs, tls, readSettings, protocols, log });
-  log.info(`state is kept in ${data}`);
+  const database = flags.database || undefined;
+  const server = await startServer({
+    host,
+    port,
+    advertise,
+    auth,
+    data,
+    database,
+    blobs,
+    hasLocalAgent,
+    tls,
+    readSettings,
+    protocols,
+    log,
+  });
+  log.info(`state is kept in ${server.database ?? data}`);
   if (blobs) log.info(`files and logs are kept in ${blobs}`);
-  if (auth === "token") log.info(`every request needs a token; an admin's is in ${join(data, "admin.token")}`);
+  if (auth === "token" && server.services.servers.isLeader)
+    log.info(`every request needs a token; an admin's is in ${join(data, "admin.token")}`);
   if (!tls && !isLoopback(host)) log.warn("tokens cross the network unencrypted; add --tls-cert and --tls-key");
   if (flags.proxyPort !== undefined || flags.rpcPorts)
     log.warn("nothing listens on --proxy-port or --rpc-ports: this release has neither the proxy nor Hadoop's RPC");

@@ -7,6 +7,8 @@ export type ErrorCode =
   | "conflict"
   | "tooLarge"
   | "unavailable"
+  /** This server does not lead. Another may. */
+  | "standby"
   | "diskFull"
   | "cacheFull";
 

@@ -19,6 +19,7 @@ const classesByCode: Partial<Record<Failure["code"], string>> = {
   forbidden: accessControlException,
   notFound: "java.io.FileNotFoundException",
   unavailable: "org.apache.hadoop.ipc.RetriableException",
+  standby: "org.apache.hadoop.ipc.StandbyException",
 };
 
 const classesByClash: Record<Clash, string> = {

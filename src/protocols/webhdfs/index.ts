@@ -23,7 +23,13 @@ export const webHdfsProtocol: Protocol = (http, { files }) => {
     return reply.send(await operation({ files, caller, path, parameters, request, reply }));
   };
   for (const url of [prefix, `${prefix}/*`])
-    http.route({ method: ["GET", "PUT", "POST", "DELETE"], url, exposeHeadRoute: false, handler });
+    http.route({
+      method: ["GET", "PUT", "POST", "DELETE"],
+      url,
+      exposeHeadRoute: false,
+      config: { onStandby: "refuseJava" },
+      handler,
+    });
 };
 
 function identify(caller: Caller, parameters: Parameters): Caller {

@@ -43,7 +43,7 @@ export function addAgentDoors(
   http.server.on("upgrade", (request: IncomingMessage, socket: Duplex, head: Buffer) => {
     let caller: Caller | undefined;
     try {
-      if (request.url === linkPath) caller = gate.admit(request, "agent");
+      if (request.url === linkPath && services.servers.isLeader) caller = gate.admit(request, "agent");
     } catch (error) {
       http.log.warn(`refused an agent: ${messageOf(error)}`);
     }

@@ -3,8 +3,11 @@ import { Rejection } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
 import { version } from "../../system/version.ts";
 import type { Caller, Door } from "../access.ts";
+import type { Servers } from "../leadership/servers.ts";
+import type { Runner } from "../runner.ts";
 import { sendError } from "./errors.ts";
 import type { Gate } from "./gate.ts";
+import { type OnStandby, StandbyDoor } from "./standby.ts";
 
 declare module "fastify" {
   interface FastifyRequest {
@@ -12,6 +15,7 @@ declare module "fastify" {
   }
   interface FastifyContextConfig {
     door?: Door;
+    onStandby?: OnStandby;
   }
 }
 
@@ -30,7 +34,7 @@ export interface Route {
 const probing = { keepAlive: true, keepAliveInitialDelay: 60_000 };
 
 /** The HTTP port before any protocol is mounted: every path, known or not, passes the gate first. */
-export function createHttp(gate: Gate, log: FastifyBaseLogger, tls: Tls | undefined, isReady: () => boolean) {
+export function createHttp(gate: Gate, log: FastifyBaseLogger, tls: Tls | undefined, runner: Runner, servers: Servers) {
   const options = {
     loggerInstance: log,
     bodyLimit: limits.bodyBytes,
@@ -54,23 +58,29 @@ export function createHttp(gate: Gate, log: FastifyBaseLogger, tls: Tls | undefi
   http.addHook("onRoute", ({ method, url, config }) => {
     for (const each of [method].flat()) routes.push({ method: each, url, door: config?.door ?? "user" });
   });
+  const standby = new StandbyDoor(servers);
+  runner.on("deposed", () => standby.cutOffCallers());
   http.decorateRequest("caller");
   http.addHook("onRequest", async (request, reply) => {
     // Logs and names come from users, so a browser must never run or sniff a reply.
     reply
       .header("x-content-type-options", "nosniff")
       .header("content-security-policy", "default-src 'none'; frame-ancestors 'none'");
+    request.caller = gate.admit(request.raw, "open");
+    if (standby.turnsAway(request, reply)) return reply;
     request.caller = gate.admit(request.raw, request.routeOptions.config.door ?? "user");
+    return undefined;
   });
   http.setErrorHandler(sendError);
   http.setNotFoundHandler(({ method, url }) => {
     throw new Rejection("notFound", `there is nothing at ${method} ${url.split("?")[0]}`);
   });
 
-  const open = { config: { door: "open" } } as const;
+  const open = { config: { door: "open", onStandby: "serve" } } as const;
   http.get("/healthz", open, async () => ({ status: "ok" }));
   http.get("/readyz", open, async () => {
-    if (!isReady()) throw new Rejection("unavailable", "the server is not serving");
+    if (!servers.isLeader) throw new Rejection("standby", "this server is a standby");
+    if (!runner.isServing) throw new Rejection("unavailable", "the server is not serving");
     return { status: "ok" };
   });
   http.get("/version", open, async () => ({ version }));

@@ -11,6 +11,7 @@ const statuses: Record<ErrorCode, number> = {
   conflict: 409,
   tooLarge: 413,
   unavailable: 503,
+  standby: 503,
   diskFull: 507,
   cacheFull: 507,
 };

@@ -81,7 +81,7 @@ export class BlobOwnership {
     this.#isVerified = true;
   }
 
-  /** For the leader, before it touches a blob. After `verify` has found them tied, it works while the store is away. */
+  /** Before a server touches a blob, and for one server at a time. After `verify` has found them tied, it works while the store is away. */
   async claim(clusterId: string): Promise<void> {
     if (!this.#isVerified) await this.verify();
     const blobs = this.#blobs;

@@ -3,6 +3,7 @@ import type { ContainerRecord } from "../../core/model/container.ts";
 import type { AppFilter } from "../../core/model/views.ts";
 import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { Write } from "./batches.ts";
+import { indexKey } from "./index-keys.ts";
 import type { Database } from "./tables.ts";
 
 /** Reads of applications and containers through indexes. They see only what is committed. */
@@ -22,9 +23,9 @@ export async function findFinishedApps(db: Database, filter: AppFilter): Promise
   if (finalStates.every((state) => states.includes(state))) query = query.where("finished_at", "is not", null);
   else query = query.where("state", "in", states);
   if (user !== undefined) query = query.where("owner", "=", user);
-  if (name !== undefined) query = query.where("name", "=", name);
-  if (queues) query = query.where("queue", "in", queues);
-  if (applicationTypes) query = query.where("type", "in", applicationTypes);
+  if (name !== undefined) query = query.where("name", "=", indexKey(name));
+  if (queues) query = query.where("queue", "in", queues.map(indexKey));
+  if (applicationTypes) query = query.where("type", "in", applicationTypes.map(indexKey));
   if (tags) query = query.where("serial", "in", db.selectFrom("app_tags").select("serial").where("tag", "in", tags));
   if (beforeSerial !== undefined) query = query.where("serial", "<", beforeSerial);
   if (filter.submittedFrom !== undefined) query = query.where("submitted_at", ">=", filter.submittedFrom);
@@ -39,7 +40,7 @@ export async function countFinishedApps(db: Database, lowerCaseType?: string): P
     .selectFrom("finished_counts")
     .select(["state", (row) => row.fn.sum<number>("count").as("count")])
     .groupBy("state");
-  if (lowerCaseType !== undefined) query = query.where("type", "=", lowerCaseType);
+  if (lowerCaseType !== undefined) query = query.where("type", "=", indexKey(lowerCaseType));
   const counts = { succeeded: 0, failed: 0, killed: 0 };
   for (const { state, count } of await query.execute()) counts[state as FinalState] = Number(count);
   return counts;

@@ -2,6 +2,7 @@ import type { Journal } from "../../core/journal.ts";
 import type { AppRecord } from "../../core/model/application.ts";
 import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
+import { indexKey } from "./index-keys.ts";
 
 /** Copies every record now, so that the writes do not see later changes. */
 export function journalWrites(journal: Journal): Write[] {
@@ -74,9 +75,9 @@ function appRow(app: AppRecord) {
     serial: app.serial,
     id: app.id,
     owner: app.user,
-    queue: app.queue,
-    name: app.name,
-    type: app.applicationType.toLowerCase(),
+    queue: indexKey(app.queue),
+    name: indexKey(app.name),
+    type: indexKey(app.applicationType.toLowerCase()),
     state: app.state,
     submitted_at: app.submittedAt,
     finished_at: app.finishedAt,

@@ -1,32 +1,59 @@
-import type { CreateTableBuilder } from "kysely";
+import { type CreateTableBuilder, sql } from "kysely";
 import { Rejection } from "../../core/model/errors.ts";
 import { addBlobStore } from "../blobs/ownership.ts";
 import { insertFixedFolders } from "../files/rows.ts";
+import { inLockingTransaction, isPostgres } from "./engine.ts";
+import { shortenIndexKeys } from "./index-keys.ts";
+import { isLeaseHeld } from "./lease.ts";
 import type { Database } from "./tables.ts";
 
 export type Migration = (db: Database) => Promise<void>;
 
 /** Entry N takes the store from version N to N + 1. A released entry never changes. */
-export const migrations: readonly Migration[] = [createFirstTables, addBlobStore];
+export const migrations: readonly Migration[] = [createFirstTables, addBlobStore, prepareForPostgres];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */
 export async function migrate(db: Database, steps: readonly Migration[] = migrations): Promise<void> {
-  await db.schema.createTable("format").ifNotExists().addColumn("version", "integer").execute();
-  const found = (await db.selectFrom("format").select("version").executeTakeFirst())?.version ?? 0;
-  if (found > steps.length) {
-    const problem = `the stored state has format version ${found}, and this Creel reads up to version ${steps.length}`;
-    throw new Rejection("invalid", `${problem}; upgrade Creel`);
-  }
-  for (const [from, step] of [...steps.entries()].slice(found)) {
-    await db.transaction().execute(async (transaction) => {
-      await step(transaction);
-      await transaction.deleteFrom("format").execute();
-      await transaction
-        .insertInto("format")
-        .values({ version: from + 1 })
-        .execute();
-    });
-  }
+  const takeStep = async (transaction: Database): Promise<boolean> => {
+    await transaction.schema.createTable("format").ifNotExists().addColumn("version", "integer").execute();
+    const found = (await transaction.selectFrom("format").select("version").executeTakeFirst())?.version ?? 0;
+    requireReadable(found, steps);
+    const step = steps[found];
+    if (!step) return false;
+    if (isPostgres(db) && (await isLeaseHeld(transaction))) {
+      const problem = "a server of an older release leads this cluster, and the stored state has to be migrated";
+      throw new Rejection("conflict", `${problem}; stop all of the older servers first`);
+    }
+    await step(transaction);
+    await transaction.deleteFrom("format").execute();
+    await transaction
+      .insertInto("format")
+      .values({ version: found + 1 })
+      .execute();
+    return true;
+  };
+  while (await inTurn(db, takeStep));
+}
+
+export function requireReadable(version: number, steps = migrations): void {
+  if (version <= steps.length) return;
+  const problem = `the stored state has format version ${version}, and this Creel reads up to version ${steps.length}`;
+  throw new Rejection("invalid", `${problem}; upgrade Creel`);
+}
+
+/** "creel" in ASCII. PostgreSQL keeps such locks apart for each database. */
+const setupLock = 0x637265656c;
+
+/** A transaction that servers which start together run one after another. */
+export function inTurn<T>(db: Database, work: (transaction: Database) => Promise<T>): Promise<T> {
+  return inLockingTransaction(db, async (transaction) => {
+    if (isPostgres(db)) {
+      // A server that freezes as it starts must not keep the others out for ever.
+      await sql`set local idle_in_transaction_session_timeout = '30s'`.execute(transaction);
+      await sql`select pg_advisory_xact_lock(${setupLock})`.execute(transaction);
+    }
+    return work(transaction);
+  });
 }
 
 async function createFirstTables(db: Database): Promise<void> {
@@ -108,4 +135,22 @@ async function createFirstTables(db: Database): Promise<void> {
   await index("files", "sha256").execute();
   await insertFixedFolders(db, Date.now());
   await table("tokens", ["id"], { id: "text", secret_hash: "text", owner: "text", role: "text", created_at: "bigint" });
+}
+
+async function prepareForPostgres(db: Database): Promise<void> {
+  await db.schema
+    .createTable("lease")
+    .addColumn("holder", "text")
+    .addColumn("expires_at", "bigint", (column) => column.notNull())
+    .execute();
+  await db.insertInto("lease").values({ expires_at: 0 }).execute();
+  await db.schema
+    .createTable("servers")
+    .addColumn("id", "text", (column) => column.primaryKey())
+    .addColumn("url", "text", (column) => column.notNull())
+    .addColumn("addresses", "text", (column) => column.notNull())
+    .addColumn("alone", "text")
+    .addColumn("seen_at", "bigint", (column) => column.notNull())
+    .execute();
+  await shortenIndexKeys(db);
 }

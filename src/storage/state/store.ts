@@ -1,47 +1,76 @@
 import { randomUUID } from "node:crypto";
+import { sql } from "kysely";
 import type { Journal, Snapshot } from "../../core/journal.ts";
 import { Rejection } from "../../core/model/errors.ts";
-import type { Write } from "./batches.ts";
+import { type Write, withoutAnswers } from "./batches.ts";
 import { loadCache } from "./cache-rows.ts";
+import { inLockingTransaction, isPostgres } from "./engine.ts";
 import { journalWrites } from "./journal-writes.ts";
-import { migrate } from "./migrations.ts";
+import { endCommitsUnderWay } from "./lease.ts";
+import { inTurn, migrate } from "./migrations.ts";
 import type { Database } from "./tables.ts";
 
 export interface Leadership {
-  clusterId: string;
-  clusterTimestamp: number;
+  readonly clusterId: string;
+  readonly clusterTimestamp: number;
+  /** That of this server's latest takeover, and 0 before the first. */
   epoch: number;
 }
 
-/** The live state, read once at the start and then written in fenced commits. */
+/** The live state, read at each takeover and then written in fenced commits. */
 export class Store {
+  /** For reads, which see only what is committed. */
   readonly db: Database;
   readonly leadership: Leadership;
+  /** Apart from `db` where that is a pool, so that slow reads cannot hold a commit up. */
+  readonly #writer: Database;
 
-  private constructor(db: Database, leadership: Leadership) {
+  constructor(db: Database, leadership: Leadership, writer = db) {
     this.db = db;
     this.leadership = leadership;
+    this.#writer = writer;
   }
 
-  /** Migrates the database, founds the cluster if it is new, and takes over from any earlier server. */
-  static async open(db: Database, now: number): Promise<Store> {
+  /** Migrates the database, and founds the cluster if it is new. */
+  static async prepare(db: Database, now: number): Promise<Leadership> {
     await migrate(db);
-    const { id, timestamp, epoch } = await db.transaction().execute(async (transaction) => {
-      const takeOver = transaction.updateTable("cluster").set((row) => ({ epoch: row("epoch", "+", 1) }));
+    const { id, timestamp } = await inTurn(db, async (transaction) => {
       const found = transaction
         .insertInto("cluster")
-        .values({ id: randomUUID(), timestamp: now, epoch: 1, last_sequence: 0, last_serial: 0 });
+        .values({ id: randomUUID(), timestamp: now, epoch: 0, last_sequence: 0, last_serial: 0 });
       return (
-        (await takeOver.returningAll().executeTakeFirst()) ?? (await found.returningAll().executeTakeFirstOrThrow())
+        (await transaction.selectFrom("cluster").selectAll().executeTakeFirst()) ??
+        (await found.returningAll().executeTakeFirstOrThrow())
       );
     });
-    return new Store(db, { clusterId: id, clusterTimestamp: timestamp, epoch });
+    return { clusterId: id, clusterTimestamp: timestamp, epoch: 0 };
   }
 
+  /** Prepares the database, and takes over from any earlier server. */
+  static async open(db: Database, now: number): Promise<Store> {
+    const store = new Store(db, await Store.prepare(db, now));
+    await store.takeOver();
+    return store;
+  }
+
+  /** Without an election. */
+  async takeOver(): Promise<void> {
+    const { epoch } = await inLockingTransaction(this.#writer, (transaction) =>
+      transaction
+        .updateTable("cluster")
+        .set((row) => ({ epoch: row("epoch", "+", 1) }))
+        .returning("epoch")
+        .executeTakeFirstOrThrow(),
+    );
+    this.leadership.epoch = epoch;
+  }
+
+  /** A commit whose answer was lost has either landed by the time that this reads, or never will. */
   async load(): Promise<Snapshot> {
-    const { db } = this;
+    const db = this.#writer;
+    if (isPostgres(db)) await endCommitsUnderWay(db, sql`(select epoch from cluster) = ${this.leadership.epoch}`);
+    await this.#fenced([]);
     const cluster = await db.selectFrom("cluster").selectAll().executeTakeFirstOrThrow();
-    this.#requireLeading(cluster.epoch);
     const nodes = await db.selectFrom("nodes").select("record").execute();
     const apps = await db
       .selectFrom("apps")
@@ -66,16 +95,18 @@ export class Store {
   /** All or nothing. The journal is serialised before this returns, so the core may move on at once. */
   async commit(journal: Journal, more: readonly Write[]): Promise<void> {
     const writes = [...journalWrites(journal), ...more];
-    if (writes.length === 0) return;
-    await this.db.transaction().execute(async (transaction) => {
-      const { epoch } = await transaction.selectFrom("cluster").select("epoch").executeTakeFirstOrThrow();
-      this.#requireLeading(epoch);
-      for (const write of writes) await write(transaction);
-    });
+    if (writes.length > 0) await this.#fenced(writes);
   }
 
-  #requireLeading(epoch: number): void {
-    if (epoch !== this.leadership.epoch)
-      throw new Rejection("unavailable", "another server has taken over this cluster");
+  /** The lock on the cluster's row keeps a takeover out until the commit has ended. */
+  #fenced(writes: readonly Write[]): Promise<void> {
+    const { epoch } = this.leadership;
+    return inLockingTransaction(this.#writer, async (transaction) => {
+      const own = transaction.selectFrom("cluster").select("epoch").where("epoch", "=", epoch);
+      if (!(await (isPostgres(transaction) ? own.forUpdate() : own).executeTakeFirst()))
+        throw new Rejection("standby", "another server has taken over this cluster");
+      const hurried = transaction.withPlugin(withoutAnswers);
+      for (const write of writes) await write(hurried);
+    });
   }
 }

@@ -14,11 +14,15 @@ export interface Tables {
   };
   /** One row, once the cluster has a place for its blobs. `id` is in that place's label too. */
   blob_store: { id: string; location: string };
+  /** One row. It and `servers` are used only on PostgreSQL, and their times are by its clock. */
+  lease: { holder: string | null; expires_at: number };
+  servers: { id: string; url: string; addresses: string; alone: string | null; seen_at: number };
   nodes: { id: string; record: string };
   apps: {
     serial: number;
     id: string;
     owner: string;
+    /** This, `name` and `type` have been through `indexKey`. */
     queue: string;
     name: string;
     /** In lower case. */

@@ -13,22 +13,23 @@ import type { Router } from "../wire/router.ts";
 /** The release whose API this is. Clients choose their requests by it. */
 const hadoopVersion = "3.4.2";
 
-export function addClusterRoutes(router: Router, { info, apps, cluster }: Services): void {
-  const clusterInfo = wrapped("clusterInfo", {
-    id: info.clusterTimestamp,
-    startedOn: info.startedAt,
-    state: "STARTED",
-    haState: "ACTIVE",
-    rmStateStoreName: "Creel",
-    resourceManagerVersion: version,
-    resourceManagerBuildVersion: `Creel ${version}`,
-    resourceManagerVersionBuiltOn: "",
-    hadoopVersion,
-    hadoopBuildVersion: `${hadoopVersion} API of Creel ${version}`,
-    hadoopVersionBuiltOn: "",
-    haZooKeeperConnectionState: "Creel uses no ZooKeeper",
-  });
-  for (const path of ["/", "/info"]) router.add(path, { GET: async () => clusterInfo });
+export function addClusterRoutes(router: Router, { info, apps, cluster, servers }: Services): void {
+  const clusterInfo = async () =>
+    wrapped("clusterInfo", {
+      id: info.clusterTimestamp,
+      startedOn: info.startedAt,
+      state: "STARTED",
+      haState: servers.isLeader ? "ACTIVE" : "STANDBY",
+      rmStateStoreName: "Creel",
+      resourceManagerVersion: version,
+      resourceManagerBuildVersion: `Creel ${version}`,
+      resourceManagerVersionBuiltOn: "",
+      hadoopVersion,
+      hadoopBuildVersion: `${hadoopVersion} API of Creel ${version}`,
+      hadoopVersionBuiltOn: "",
+      haZooKeeperConnectionState: "Creel uses no ZooKeeper",
+    });
+  for (const path of ["/", "/info"]) router.add(path, { GET: clusterInfo }, { onStandby: "serve" });
 
   router.add("/userinfo", {
     GET: async ({ caller }) =>

@@ -1,4 +1,4 @@
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { FastifyContextConfig, FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { invalid, quote } from "../../../config/wording.ts";
 import { parseAppId, parseAttemptId, parseContainerId } from "../../../core/model/ids.ts";
 import type { Caller } from "../../../server/access.ts";
@@ -36,10 +36,14 @@ export class Router {
   }
 
   /** It takes every method, so that a wrong one is a 405 and not an unknown path. */
-  add(path: string, handlers: Partial<Record<"GET" | "POST" | "PUT", Handler>>): void {
+  add(
+    path: string,
+    handlers: Partial<Record<"GET" | "POST" | "PUT", Handler>>,
+    config: FastifyContextConfig = {},
+  ): void {
     const byMethod = new Map(Object.entries(handlers));
     const allowed = [...byMethod.keys()].join(", ");
-    this.#http.all(path, async (request, reply) => {
+    this.#http.all(path, { config }, async (request, reply) => {
       const handler = byMethod.get(request.method === "HEAD" ? "GET" : request.method);
       if (!handler) {
         reply.header("allow", allowed);

@@ -1,0 +1,34 @@
+import type { Store } from "../../storage/state/store.ts";
+import type { Runner } from "../runner.ts";
+import type { Addresses, Leadership, ServerView } from "./servers.ts";
+
+/** With SQLite the lock on the data folder is the whole election. */
+export class SoleServer implements Leadership {
+  readonly isLeader = true;
+  readonly leaderUrl = undefined;
+  readonly #store: Store;
+  readonly #runner: Runner;
+  readonly #addresses: Addresses = { http: "" };
+
+  constructor(store: Store, runner: Runner) {
+    this.#store = store;
+    this.#runner = runner;
+  }
+
+  async list(): Promise<ServerView[]> {
+    return [{ addresses: this.#addresses, role: "leader" }];
+  }
+
+  advertise(addresses: Partial<Addresses>): void {
+    Object.assign(this.#addresses, addresses);
+  }
+
+  async prepare(): Promise<void> {
+    await this.#store.takeOver();
+    await this.#runner.lead({ isOver: false });
+  }
+
+  async start(): Promise<void> {}
+
+  async stop(): Promise<void> {}
+}

@@ -1,0 +1,132 @@
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { CreelClient, YarnClient } from "../../src/client/index.ts";
+import { expectRefusal, newSandbox, printedPids } from "../support/processes.ts";
+import { TestPostgres } from "./support/postgres.js";
+import { startS3 } from "./support/s3.ts";
+
+let postgres;
+let s3;
+beforeAll(async () => {
+  [postgres, s3] = await Promise.all([TestPostgres.start(), startS3()]);
+});
+afterAll(() => Promise.all([postgres?.close(), s3?.close()]));
+
+/** Two servers with tokens on. The sandbox's own requests go to `box.url`, at first the leader's. */
+async function startPair(flags: string[] = []) {
+  const box = newSandbox();
+  const env = { ...s3.env, CREEL_DATABASE: await postgres.newDatabase() };
+  const shared = ["--auth", "token", "--blobs", `s3://creel${new URL(env.CREEL_DATABASE).pathname}`, ...flags];
+  const launch = (name: string, command = "server") =>
+    box.start([command, "--port", "0", "--data", box.path(name), ...shared], { env });
+  const start = async (name: string) => {
+    const server = launch(name);
+    return Object.assign(server, { url: (await server.printed(/listening on (\S+)\n/))[1] });
+  };
+  const [first, second] = [await start("first"), await start("second")];
+  box.url = first.url;
+  box.token = readFileSync(box.path("first/admin.token"), "utf8").trim();
+  const ask = (server, path: string, { token = box.token, headers = {}, method = "GET" } = {}) =>
+    fetch(server.url + path, { method, redirect: "manual", headers: { authorization: `Bearer ${token}`, ...headers } });
+  const untilLeads = async (server) => {
+    await expect.poll(async () => (await ask(server, "/readyz")).status).toBe(200);
+    box.url = server.url;
+  };
+  const startAgent = async (urls: string[]) => {
+    const { token } = await box.api("POST", "/tokens", { user: "ash", role: "agent" });
+    const account = process.getuid() === 0 ? ["--run-as", "nobody"] : [];
+    chmodSync(box.dir, 0o755);
+    return box.startAgent("ash", ["--server", urls.join(), ...account], { env: { CREEL_TOKEN: token } });
+  };
+  return { box, database: env.CREEL_DATABASE, first, second, launch, ask, untilLeads, startAgent };
+}
+
+describe("a standby server [quick]", () => {
+  test("tells probes that it is one, and sends every other caller to the leader", async () => {
+    const { box, first, second, launch, ask, startAgent } = await startPair();
+    const haStateOf = async (server) => (await (await ask(server, "/ws/v1/cluster/info")).json()).clusterInfo?.haState;
+    expect(await haStateOf(first)).toBe("ACTIVE");
+    await expect.poll(() => haStateOf(second)).toBe("STANDBY");
+    expect((await ask(second, "/ws/v1/cluster/info", { token: "wrong" })).status).toBe(401);
+    expect((await ask(second, "/healthz")).status).toBe(200);
+    const unready = await ask(second, "/readyz");
+    expect([unready.status, (await unready.json()).error.code]).toEqual([503, "standby"]);
+    for (const path of ["/creel/v1/apps?limit=1", "/ws/v1/cluster/apps", "/webhdfs/v1/a%20b?op=OPEN", "/nothing"]) {
+      const { status, headers } = await ask(second, path);
+      expect([status, headers.get("location")]).toEqual([307, first.url + path]);
+    }
+    const fromJava = await ask(second, "/webhdfs/v1/?op=LISTSTATUS", { headers: { "user-agent": "Java/17" } });
+    expect((await fromJava.json()).RemoteException.exception).toBe("StandbyException");
+
+    // Each of these knows only the standby.
+    await startAgent([second.url]);
+    box.write("note", "by way of a standby");
+    const ran = await box.creel([
+      "run",
+      "--server",
+      second.url,
+      "-f",
+      box.write("job.yaml", "{ command: cat note, files: [note] }"),
+    ]);
+    expect(ran).toMatchObject({ code: 0, stdout: expect.stringContaining("by way of a standby") });
+    expect(await new YarnClient({ url: second.url, token: box.token }).list()).toHaveLength(1);
+
+    expectRefusal(await launch("third", "up").ended, /is `creel up`, which has no standby/);
+  });
+
+  test("takes over at a clean stop, with the tokens, files, containers and settings as they are then", async () => {
+    const config = newSandbox().write("creel.yaml", "queues: { default: {} }");
+    const { box, database, first, second, ask, untilLeads, startAgent } = await startPair(["--config", config]);
+    await startAgent([second.url]);
+    const [kept, revoked] = [
+      await box.api("POST", "/tokens", { user: "ana" }),
+      await box.api("POST", "/tokens", { user: "bo" }),
+    ];
+    await expect.poll(async () => (await ask(second, "/ws/v1/cluster/info", revoked)).status).toBe(200);
+    const gate = box.gate();
+    const source = await box.upload("shared bytes");
+    const id = await box.submit({ command: `echo $$; ${gate.wait}; echo done` });
+    const [pid] = await printedPids(box, id);
+    writeFileSync(config, "queues: { default: {}, later: {} }");
+    await box.api("DELETE", `/tokens/${revoked.id}`);
+
+    expect((await first.kill("SIGTERM")).code).toBe(0);
+    const holders = await postgres.query("select url from lease join servers on id = holder", database);
+    expect(holders).not.toContainEqual({ url: first.url });
+    await untilLeads(second);
+    expect((await ask(second, "/creel/v1/apps", kept)).status).toBe(200);
+    expect((await ask(second, "/creel/v1/apps", revoked)).status).toBe(401);
+    gate.open();
+    expect(await box.finished(id)).toMatchObject({ state: "succeeded", containers: 1 });
+    await expect.poll(() => box.log(id)).toBe(`${pid}\ndone\n`);
+    const job = { queue: "later", command: "cat note", files: [{ source, as: "note" }] };
+    expect((await box.run(job)).stdout).toBe("shared bytes");
+  });
+
+  test("replaces a frozen leader, whose callers move over, and which serves nothing when it thaws", async () => {
+    const { box, first, second, ask, untilLeads, startAgent } = await startPair();
+    const urls = [first.url, second.url];
+    await startAgent(urls);
+    const gate = box.gate();
+    const run = box.start(["run", "--server", urls.join(), "--", "sh", "-c", `echo before; ${gate.wait}; echo after`]);
+    await run.printed(/before/);
+    const client = new CreelClient({ url: urls, token: box.token, timeoutMs: 3_600_000 });
+    const [{ id }] = await client.list();
+
+    first.child.kill("SIGSTOP");
+    // It waits in the frozen server's socket, and so is the first thing that this handles.
+    const stale = ask(first, `/creel/v1/apps/${id}`);
+    const submitted = client.submit({ command: "true" });
+    await untilLeads(second);
+    gate.open();
+    expect(await run.ended).toMatchObject({ code: 0, stdout: "before\nafter\n" });
+    expect(await client.wait((await submitted).id)).toMatchObject({ state: "succeeded" });
+
+    first.child.kill("SIGCONT");
+    expect((await stale).status).toBeOneOf([307, 503]);
+    await first.printed(/no longer leading[\s\S]*standing by for/);
+    await second.kill("SIGTERM");
+    await untilLeads(first);
+    expect(await box.app(id)).toMatchObject({ state: "succeeded", containers: 1 });
+  });
+});
