@@ -1,19 +1,9 @@
-import { Command, CommanderError } from "commander";
-import { version } from "../system/version.ts";
-import { addClientCommands } from "./commands/definitions.ts";
-import { addDaemonCommands } from "./daemon/commands.ts";
+import { type Command, CommanderError } from "commander";
 import { describeFailure, describeMisuse, ownFailureCode } from "./failure.ts";
 import { exit, note } from "./output/streams.ts";
+import { createProgram } from "./program.ts";
 
-const program = new Command("creel")
-  .description("Run batch jobs and services on a team's machines.")
-  .version(version)
-  .enablePositionalOptions()
-  .configureOutput({ outputError: () => {} })
-  .addHelpText("after", "\nExample:\n  creel run --local -- echo hello");
-addClientCommands(program);
-addDaemonCommands(program);
-
+const program = createProgram();
 let chosen = program;
 function track(command: Command): void {
   command.exitOverride().hook("preSubcommand", (_, subcommand) => {

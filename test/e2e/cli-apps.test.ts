@@ -55,6 +55,21 @@ describe("ls and status", () => {
     for (const text of [narrow, asJson, await printed("status", id)]) expect(text).not.toMatch(/(?!\n)[\p{Cc}\p{Cf}]/u);
   });
 
+  test("on a real terminal a table fits, a log can only colour, and NO_COLOR stops that too", async () => {
+    const { id } = await box.run({ name: "long ".repeat(50), command: "printf '\\e[31mred\\e[0m\\e]0;title\\a\\n'" });
+    const onTerminal = async (line, env) => {
+      const prefix = ["sh", "-c", `exec script -qec "stty cols 70; '$0' '$1' ${line}" /dev/null`];
+      return (await box.creel([], { prefix, env: { COLUMNS: "", NO_COLOR: "", SHELL: "/bin/sh", ...env } })).stdout;
+    };
+    const shortId = Number(id.split("_").at(-1));
+    const title = "\\u{1b}]0;title\\u{7}\r\n";
+    expect(await onTerminal(`logs ${shortId}`, {})).toBe(`\x1b[31mred\x1b[0m${title}`);
+    expect(await onTerminal(`logs ${shortId}`, { NO_COLOR: "1" })).toBe(`red${title}`);
+    expect(await printed("logs", id)).toBe("\x1b[31mred\x1b[0m\x1b]0;title\x07\n");
+    const lines = (await onTerminal("ls", {})).split("\r\n");
+    expect(Math.max(...lines.map((line) => line.length))).toBe(70);
+  });
+
   test("status shows each container's node, ports, exit and peak memory", async () => {
     const gate = box.gate();
     const resources = { ports: 2 };

@@ -1,8 +1,7 @@
-import { Command } from "commander";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { addClientCommands } from "../../src/cli/commands/definitions.ts";
 import { LineSplitter } from "../../src/cli/logs/printer.ts";
+import { TerminalFilter } from "../../src/cli/logs/terminal-filter.ts";
 import { table, widthOf } from "../../src/cli/output/table.ts";
 import { exitCodeOf } from "../../src/cli/run/run.ts";
 
@@ -67,20 +66,18 @@ test.each([
   expect(exitCodeOf({ state: "failed", reason: "instanceFailed", exitCode })).toBe(expected);
 });
 
-test("every command's help has an example of that command", () => {
-  const program = new Command("creel");
-  addClientCommands(program);
-  const below = (parent, path) =>
-    parent
-      .createHelp()
-      .visibleCommands(parent)
-      .filter((command) => command.name() !== "help")
-      .flatMap((command) => [[command, `${path} ${command.name()}`], ...below(command, `${path} ${command.name()}`)]);
-  const commands = below(program, "creel");
-  expect(commands.map(([, path]) => path)).toContain("creel token revoke");
-  for (const [command, path] of commands) {
-    let help = "";
-    command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
-    expect(help).toMatch(new RegExp(`Examples?:\n  ${path}`));
+test("a table fits a terminal that is too narrow even for the columns that must stay", () => {
+  expect(table(["a-long-name"], columns, 15)).toEqual(["NAME        ST…", "a-long-na…  ru…"]);
+});
+
+test.each([
+  [true, "\x1b[1;31mé\r\x1b[K\\u{1b}]52;c;eA==\\u{7}\\u{9b}2J\t\\u{1b}[2J\n\\u{1b}[\x1b[0m"],
+  [false, "é\r\x1b[K\\u{1b}]52;c;eA==\\u{7}\\u{9b}2J\t\\u{1b}[2J\n\\u{1b}["],
+])("a log keeps its colours (%s) and no other escape, however its bytes were cut", (keepsColour, expected) => {
+  const bytes = Buffer.from("\x1b[1;31mé\r\x1b[K\x1b]52;c;eA==\x07\u009b2J\t\x1b[2J\n\x1b[");
+  for (let cut = 0; cut <= bytes.length; cut++) {
+    const filter = new TerminalFilter(keepsColour);
+    const parts = [filter.pass(bytes.subarray(0, cut)), filter.pass(bytes.subarray(cut)), filter.rest()];
+    expect(parts.join("")).toBe(expected);
   }
 });

@@ -1,5 +1,6 @@
 import type { Container } from "../../client/creel-types.ts";
 import { type Output, stderr, stdout, toJson } from "../output/streams.ts";
+import { TerminalFilter } from "./terminal-filter.ts";
 
 /** Where the bytes of one log file go. */
 export interface Sink {
@@ -76,10 +77,14 @@ export class LogPrinter {
       const parts = lines.flatMap((line) => [prefix, line, lineEnd]);
       return output.write(Buffer.concat(output.midLine ? [lineEnd, ...parts] : parts));
     };
+    const write = (bytes: Uint8Array): Promise<void> =>
+      style.prefixed || style.json ? writeLines(splitter.split(bytes)) : output.write(bytes);
+    if (style.json || !output.isTerminal) return { output, write, end: () => writeLines(splitter.rest()) };
+    const filter = new TerminalFilter(!process.env.NO_COLOR);
     return {
       output,
-      write: (bytes) => (style.prefixed || style.json ? writeLines(splitter.split(bytes)) : output.write(bytes)),
-      end: () => writeLines(splitter.rest()),
+      write: (bytes) => write(filter.pass(bytes)),
+      end: () => write(filter.rest()).then(() => writeLines(splitter.rest())),
     };
   }
 }

@@ -18,6 +18,10 @@ export class Output {
     return this.#closed.signal;
   }
 
+  get isTerminal(): boolean {
+    return process[this.#name].isTTY === true;
+  }
+
   /** Whether the last thing written lacks its line's end. */
   get midLine(): boolean {
     return this.#midLine;
@@ -60,7 +64,7 @@ export function report<T>({ json }: { json?: boolean }, value: T, describe: (val
 
 /** Progress and failures. The text must be printable already. */
 export function note(text: string): void {
-  const sharesLine = stderr.midLine || (stdout.midLine && process.stdout.isTTY && process.stderr.isTTY);
+  const sharesLine = stderr.midLine || (stdout.midLine && stdout.isTerminal && stderr.isTerminal);
   stderr.write(`${sharesLine ? "\n" : ""}creel: ${text}\n`).catch(() => {});
 }
 

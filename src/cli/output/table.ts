@@ -33,7 +33,7 @@ export function toWidth(text: string, width: number): string {
 
 /** Nothing is cut on its way into a pipe or a file, unless COLUMNS asks for it. */
 function terminalWidth(): number {
-  return Number(process.env.COLUMNS) || process.stdout.columns || Number.POSITIVE_INFINITY;
+  return Math.max(0, Math.floor(Number(process.env.COLUMNS))) || process.stdout.columns || Number.POSITIVE_INFINITY;
 }
 
 export function table<Row>(rows: readonly Row[], columns: readonly Column<Row>[], room = terminalWidth()): string[] {
@@ -56,12 +56,14 @@ export function table<Row>(rows: readonly Row[], columns: readonly Column<Row>[]
     if (!widest) break;
     widest.width--;
   }
-  return Array.from({ length: rows.length + 1 }, (_, line) =>
-    laid
+  return Array.from({ length: rows.length + 1 }, (_, line) => {
+    const text = laid
       .map(({ cells, width }) => toWidth(cells[line] ?? "", width))
       .join(gap)
-      .trimEnd(),
-  );
+      .trimEnd();
+    // Where even the columns that must stay are too wide, a cut line reads better than a wrapped one.
+    return widthOf(text) > room ? toWidth(text, room) : text;
+  });
 }
 
 /** Labels with their values beside them. Those with no value are left out. */
