@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../dist/schemas/creel.schema.json
 # creel up --config examples/creel.yaml
 nodeTimeout: 2m
 cache: { maxSize: 20G, staleAfter: 7d }

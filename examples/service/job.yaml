@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../dist/schemas/job.schema.json
 # creel run --detach -f examples/service/job.yaml
 # `creel status ID` then shows each instance's node and port.
 name: hello

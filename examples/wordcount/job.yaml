@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../dist/schemas/job.schema.json
 # npx creel run --local -f examples/wordcount/job.yaml
 name: wordcount
 command: node count.mjs texts/part-$CREEL_INDEX.txt

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { Rejection } from "../core/model/errors.ts";
 import { limits } from "../core/model/limits.ts";
 import { problemWithAttributeName } from "./names.ts";
-import { parseDurationMs, parseMemoryMiB } from "./units.ts";
+import { parseDurationMs, parseMemoryMiB, schemaPattern } from "./units.ts";
 
 /** The parts from which the schemas of job.yaml and creel.yaml are built. None changes the value that it checks. */
 
@@ -46,21 +46,25 @@ export function duration(leastMs: number, least: string) {
     typeof input === "number"
       ? `${input} is ambiguous without a unit; write ${input}s for seconds or ${input}m for minutes`
       : "must be a duration, such as 90s or 2h";
-  return z.string({ error }).check(rule((value) => parseDurationMs(value) < leastMs && `must be at least ${least}`));
+  return z
+    .string({ error })
+    .check(rule((value) => parseDurationMs(value) < leastMs && `must be at least ${least}`))
+    .meta(schemaPattern("duration"));
 }
 
 export function size(leastMiB: number) {
   const tooSmall = `must be at least ${leastMiB} MiB (a number with no unit is MiB; write 2G for 2 GiB)`;
   return z
-    .union([z.string(), z.number()], { error: "must be a size, such as 512M or 2G" })
+    .union([z.string().meta(schemaPattern("size")), z.number()], { error: "must be a size, such as 512M or 2G" })
     .check(rule((value) => parseMemoryMiB(value) < leastMiB && tooSmall));
 }
 
-/** A map whose keys the user chooses. `z.record` would drop a key named `__proto__` without a word. */
+/** A map whose keys the user chooses. `z.record` would drop a key named `__proto__` without a word. `keyPattern` is for editors. */
 export function mapOf<Value extends z.ZodType>(
   problemWithKey: (key: string) => string | undefined,
   values: Value,
   example: string,
+  keyPattern?: RegExp,
 ) {
   type Entries = Record<string, z.input<Value>>;
   const { $schema: _, ...valueShape } = z.toJSONSchema(values, { io: "input" });
@@ -80,7 +84,11 @@ export function mapOf<Value extends z.ZodType>(
         if (context.issues.length > 0) return;
       }
     })
-    .meta({ type: "object", additionalProperties: valueShape }) as z.ZodType as z.ZodType<Entries, Entries>;
+    .meta({
+      type: "object",
+      additionalProperties: valueShape,
+      ...(keyPattern && { propertyNames: { pattern: keyPattern.source } }),
+    }) as z.ZodType as z.ZodType<Entries, Entries>;
 }
 
 /** Attribute name to one value or a list of them. */

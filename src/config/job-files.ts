@@ -26,7 +26,7 @@ const fileEntry = section(
     as: label().optional().describe("Its path in the working folder. Default: the source's base name."),
     unpack: flag().optional().describe("Unpack this zip, tar or gzipped tar into a folder. Default: false."),
     sha256: text()
-      .regex(/^[0-9a-f]{64}$/i, "must be 64 hexadecimal digits")
+      .regex(/^[0-9a-fA-F]{64}$/, "must be 64 hexadecimal digits")
       .optional()
       .describe("The checksum that its bytes must have."),
   },

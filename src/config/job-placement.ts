@@ -5,7 +5,7 @@ import { limits } from "../core/model/limits.ts";
 import type { Problem } from "./check.ts";
 import { attributeChoices, flag, label, mapOf, mapValues, rule, section, toChoices, wholeNumber } from "./fields.ts";
 import { problemWithAttributeName } from "./names.ts";
-import { parsePercent } from "./units.ts";
+import { parsePercent, schemaPattern } from "./units.ts";
 import { quote } from "./wording.ts";
 
 function toPercent(written: number | string): number {
@@ -14,7 +14,9 @@ function toPercent(written: number | string): number {
 
 const percentError = "must be a percent from 0 to 100";
 const percent = z
-  .union([z.number().min(0, percentError).max(100, percentError), z.string()], { error: percentError })
+  .union([z.number().min(0, percentError).max(100, percentError), z.string().meta(schemaPattern("percent"))], {
+    error: percentError,
+  })
   .check(rule((value) => void toPercent(value)));
 
 const percentByValue = mapOf(

@@ -93,7 +93,9 @@ const jobFields = z.strictObject(
       .optional()
       .describe("Labels to find the job by, stored in lower case."),
     resources: resources.optional().describe("What each instance gets."),
-    env: mapOf(problemWithEnvName, word, "{ MODE: fast }").optional().describe("Environment variables, set literally."),
+    env: mapOf(problemWithEnvName, word, "{ MODE: fast }", envNamePattern)
+      .optional()
+      .describe("Environment variables, set literally."),
     files: filesSchema.optional().describe("What is put in each instance's working folder."),
     placement: placementSchema.optional().describe("Which nodes the instances may use."),
   },

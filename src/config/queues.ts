@@ -4,7 +4,7 @@ import { parentPath, plainQueue, type QueueSettings, type Quota, type Quotas } f
 import { type Locate, refusal } from "./check.ts";
 import { flag, label, mapOf, rule, section } from "./fields.ts";
 import { problemsWithQuotas } from "./queue-quotas.ts";
-import { mostCpus, parseMemoryMiB, parsePercent, toMilliCpu } from "./units.ts";
+import { mostCpus, parseMemoryMiB, parsePercent, schemaPattern, toMilliCpu } from "./units.ts";
 import { invalid, quote } from "./wording.ts";
 
 function withoutRoot(spelling: string): string {
@@ -38,12 +38,15 @@ function toQuota(written: string | number, parseAmount: ParseAmount): Quota {
 
 function quota(parseAmount: ParseAmount) {
   return z
-    .union([z.string(), z.number()], { error: "must be an amount or a percent" })
+    .union([z.string().meta(schemaPattern("size", "percent")), z.number()], { error: "must be an amount or a percent" })
     .check(rule((value) => void toQuota(value, parseAmount)))
     .optional();
 }
 
-const percent = z.string({ error: "must be a percent, such as 40%" }).check(rule((value) => void parsePercent(value)));
+const percent = z
+  .string({ error: "must be a percent, such as 40%" })
+  .check(rule((value) => void parsePercent(value)))
+  .meta(schemaPattern("percent"));
 
 const quotas = z.union([percent, z.strictObject({ cpus: quota(parseMilliCpu), mem: quota(parseMemoryMiB) })], {
   error: "must be a percent, or a map such as { cpus: 8, mem: 25% }",
@@ -60,19 +63,34 @@ function toQuotas(written: z.input<typeof quotas> = {}): Quotas {
 const weightError = "must be a number above 0, up to 1000000";
 const queueSchema = section(
   {
-    weight: z.number({ error: weightError }).positive(weightError).max(1e6, weightError).optional(),
-    guaranteed: quotas.optional(),
-    max: quotas.optional(),
-    preempt: flag().optional(),
+    weight: z
+      .number({ error: weightError })
+      .positive(weightError)
+      .max(1e6, weightError)
+      .optional()
+      .describe("Its share against its siblings. Default: 1."),
+    guaranteed: quotas
+      .optional()
+      .describe("What it gets first: a percent of its parent's guarantee, or { cpus, mem }."),
+    max: quotas.optional().describe("The most that it may hold: a percent of its parent's maximum, or { cpus, mem }."),
+    preempt: flag().optional().describe("Takes room back when it is below its guarantee. Default: false."),
     submit: z
       .array(label(limits.userLength), { error: `must be a list of users, such as [ana, bo] or ["*"]` })
-      .optional(),
-    masterShare: percent.optional(),
+      .optional()
+      .describe("Who may submit. A user must also pass the list of every queue above. Default: everyone."),
+    masterShare: percent
+      .optional()
+      .describe("The percent of its maximum that the first containers of YARN submissions may hold."),
   },
   "{ weight: 2 }",
 );
 
-export const queuesSchema = mapOf(problemWithQueuePath, queueSchema, "{ default: { weight: 1 } }").check(
+export const queuesSchema = mapOf(
+  problemWithQueuePath,
+  queueSchema,
+  "{ default: { weight: 1 } }",
+  /^[\w-]+(\.[\w-]+)*$/,
+).check(
   rule(
     (queues) => Object.keys(queues).length === 0 && "lists no queue; list one, or remove the key to have only default",
   ),

@@ -7,23 +7,37 @@ import { parseBytes, parseDurationMs } from "./units.ts";
 
 const period = () => duration(1000, "1s").optional();
 
-const settingsSchema = section(
+export const settingsSchema = section(
   {
     rackAttribute: label()
       .check(rule(problemWithAttributeName))
       .check(rule((name) => name === "node" && `"node" is built in; name an attribute that agents set, such as rackid`))
-      .optional(),
-    defaultRack: label().optional(),
-    nodeTimeout: period(),
-    preemptAfter: duration(0, "0s").optional(),
-    maxLogSize: size(1).optional(),
-    reservedAttributes: attributeChoices("{ lifecycle: [spot] }").optional(),
-    queues: queuesSchema.optional(),
+      .optional()
+      .describe("The node attribute that names its rack. Default: rackid."),
+    defaultRack: label().optional().describe("The rack of a node without that attribute. Default: DEFAULT."),
+    nodeTimeout: period().describe("How long a node may be silent before it is lost. Default: 2m."),
+    preemptAfter: duration(0, "0s")
+      .optional()
+      .describe("How long work in a queue with preempt waits before it takes room back. Default: 15s."),
+    maxLogSize: size(1).optional().describe("The most log output of one container. Default: 10G."),
+    reservedAttributes: attributeChoices("{ lifecycle: [spot] }")
+      .optional()
+      .describe("A node with one of these values takes only jobs that require or allow it."),
+    queues: queuesSchema.optional().describe("Dotted paths, each with its settings. Default: only the queue default."),
     cache: section(
-      { maxSize: size(1).optional(), staleAfter: period() },
+      {
+        maxSize: size(1).optional().describe("The most that the shared cache holds. Default: 20G."),
+        staleAfter: period().describe("How long an entry that nothing holds is kept. Default: 7d."),
+      },
       "{ maxSize: 20G, staleAfter: 7d }",
     ).optional(),
-    retention: section({ apps: period(), logs: period() }, "{ apps: 90d, logs: 14d }").optional(),
+    retention: section(
+      {
+        apps: period().describe("How long an application is kept after its end. Default: 90d."),
+        logs: period().describe("How long its logs are kept. Default: 14d."),
+      },
+      "{ apps: 90d, logs: 14d }",
+    ).optional(),
   },
   "{ nodeTimeout: 2m }",
 );

@@ -2,10 +2,13 @@ import { invalid, quote } from "./wording.ts";
 
 const mebibyte = 1024 ** 2;
 
+const sizePattern = /^(\d+(?:\.\d+)?|\.\d+) ?(?:([kmgtKMGT])[iI]?[bB]?|([bB]))?$/;
+const percentPattern = /^(\d+(?:\.\d+)?) ?%$/;
+
 /** Every unit is a power of 1024, however it is spelled, as in Hadoop and Spark. A bare number is MiB. */
 export function parseBytes(size: string | number): number {
   const text = String(size).trim();
-  const match = /^(\d+(?:\.\d+)?|\.\d+) ?(?:([kmgt])i?b?|(b))?$/i.exec(text);
+  const match = sizePattern.exec(text);
   if (!match) throw invalid(`${quote(text)} is not a size; write one such as 512M, 2G or 1.5GiB`);
   const unit = (match[2] ?? match[3] ?? "m").toLowerCase();
   const bytes = Math.ceil(Number(match[1]) * 1024 ** "bkmgt".indexOf(unit));
@@ -40,11 +43,17 @@ export function parseDurationMs(duration: string | number): number {
 
 /** Reads `40%` as 40. */
 export function parsePercent(text: string): number {
-  const match = /^(\d+(?:\.\d+)?) ?%$/.exec(text.trim());
+  const match = percentPattern.exec(text.trim());
   if (!match || Number(match[1]) > 100) {
     throw invalid(`${quote(text)} is not a percent from 0% to 100%; write one such as 40%`);
   }
   return Number(match[1]);
+}
+
+/** For a JSON Schema: text that is written in any of these forms. */
+export function schemaPattern(...forms: ("size" | "duration" | "percent")[]): { pattern: string } {
+  const patterns = { size: sizePattern, duration: durationPattern, percent: percentPattern };
+  return { pattern: `^\\s*(?=\\S)(?:${forms.map((form) => patterns[form].source.slice(1, -1)).join("|")})\\s*$` };
 }
 
 export const mostCpus = 1_000_000;

@@ -1,5 +1,5 @@
 import { execFile, spawnSync } from "node:child_process";
-import { cpSync, mkdirSync, readdirSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join, relative } from "node:path";
 import { promisify } from "node:util";
 import { afterEach, beforeEach, expect, test } from "vitest";
@@ -54,6 +54,9 @@ async function installAndUse(spec) {
   box.write("consumer/greet.sh", "#!/bin/sh\necho hello from $CREEL_INDEX\n", { mode: 0o755 });
   box.write("consumer/job.yaml", "command: ./greet.sh\nfiles: [greet.sh]\n");
   expect(await run(project, "node_modules/.bin/creel", "run", "--local", "-f", "job.yaml")).toBe("hello from 0\n");
+
+  for (const file of ["LICENSE", "dist/schemas/job.schema.json", "dist/schemas/creel.schema.json"])
+    expect(existsSync(join(project, "node_modules/creel", file)), file).toBe(true);
 
   box.write("consumer/main.ts", consumer);
   const tsc = join(projectRoot, "node_modules/typescript/bin/tsc");
