@@ -3,6 +3,8 @@ import { lstat, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { chunkBytes } from "../system/streams.ts";
 
+export { isLocalPath } from "./local-path.ts";
+
 export interface Member {
   path: string;
   /** `.`, or `./` and its path below that. */
@@ -27,11 +29,6 @@ export class ChangedWhileRead extends Error {
     super("it changed while it was read; try again once nothing writes to it");
     this.path = path;
   }
-}
-
-/** As opposed to a checksum or a URL, which the cluster fetches itself. */
-export function isLocalPath(source: string): boolean {
-  return source !== "" && !/^(sha256:|file:|[a-z][a-z0-9+.-]+:\/)/i.test(source);
 }
 
 export async function survey(path: string): Promise<Survey> {

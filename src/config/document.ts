@@ -24,7 +24,12 @@ export function readDocument<Schema extends z.ZodType>(
   path: string,
   schema: Schema,
 ): { value: z.output<Schema>; locate: Locate } {
-  const reader = new Reader(printable(path), readTextFile(path));
+  return parseDocument(printable(path), readTextFile(path), schema);
+}
+
+/** The same for text whose lines end in `\n`. Messages call it `name`. */
+export function parseDocument<Schema extends z.ZodType>(name: string, text: string, schema: Schema) {
+  const reader = new Reader(name, text);
   const value = reader.read(shapeOf(schema));
   return { value: check(schema, value, reader.locate), locate: reader.locate };
 }

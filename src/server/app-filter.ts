@@ -12,8 +12,14 @@ export function matchesLive(app: Readonly<AppRecord>, filter: AppFilter): boolea
     (applicationTypes?.includes(app.applicationType.toLowerCase()) ?? true) &&
     (tags?.some((tag) => app.tags.includes(tag)) ?? true) &&
     app.serial < (filter.beforeSerial ?? Number.POSITIVE_INFINITY) &&
+    app.serial >= (filter.fromSerial ?? 0) &&
+    (filter.search === undefined || mentions(app, filter.search.toLowerCase())) &&
     app.submittedAt >= (filter.submittedFrom ?? 0) &&
     app.submittedAt <= (filter.submittedTo ?? Number.POSITIVE_INFINITY) &&
     (filter.finishedFrom ?? 0) <= 0
   );
+}
+
+function mentions({ id, name, user, tags }: Readonly<AppRecord>, part: string): boolean {
+  return id.endsWith(part) || [name, user, ...tags].some((text) => text.toLowerCase().includes(part));
 }

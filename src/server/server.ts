@@ -16,6 +16,7 @@ import { AppCommands } from "./app-commands.ts";
 import { AppQueries } from "./app-queries.ts";
 import { Blobs } from "./blobs.ts";
 import { ClusterAdmin } from "./cluster-admin.ts";
+import { ClusterMap } from "./cluster-map.ts";
 import { FileStore } from "./file-store/file-store.ts";
 import { addAgentDoors } from "./http/agent-doors.ts";
 import { createHttp, type Route, type Tls } from "./http/app.ts";
@@ -30,6 +31,7 @@ import type { Protocol, Services } from "./services.ts";
 import { SharedCache } from "./shared-cache.ts";
 import { State } from "./state.ts";
 import { Tokens } from "./tokens.ts";
+import { UsageHistory } from "./usage-history.ts";
 
 export interface ServerOptions {
   host: string;
@@ -126,6 +128,8 @@ async function assemble(
   const janitor = new Janitor(runner, cache, blobs, log);
   onStop(() => janitor.stop());
   onStop(() => blobStore.close());
+  const usage = new UsageHistory(runner);
+  onStop(() => usage.stop());
   const { clusterId, clusterTimestamp } = store.leadership;
   const services: Services = {
     info: { clusterId, clusterTimestamp, startedAt: Date.now(), auth },
@@ -137,6 +141,8 @@ async function assemble(
     logs: new Logs(runner, db, blobs, agents, tokens),
     tokens,
     servers,
+    usage,
+    map: new ClusterMap(runner),
   };
 
   const gate = new Gate(auth === "token" ? tokens : undefined, options.advertise);

@@ -21,3 +21,13 @@ export class Fingerprint {
 
 /** Larger than Node's default, so that a big file takes fewer trips through the thread pool. */
 export const chunkBytes = 1024 * 1024;
+
+export async function* firstBytes(bytes: AsyncIterable<Buffer>, count: number): AsyncIterable<Buffer> {
+  let left = count;
+  if (left <= 0) return;
+  for await (const chunk of bytes) {
+    yield chunk.subarray(0, left);
+    left -= chunk.length;
+    if (left <= 0) return;
+  }
+}

@@ -10,7 +10,7 @@ const yarn = "/ws/v1/cluster";
 
 /** Who may use each route. One that is not listed fails the first test. */
 const doors = {
-  anybody: ["GET /healthz", "GET /readyz", "GET /version"],
+  anybody: ["GET /healthz", "GET /readyz", "GET /version", "GET /", "GET /ui", "GET /ui/*"],
   agent: ["GET /agent/link", "GET /agent/lookup", "GET /agent/blobs/:sha256", "POST /agent/blobs"],
   admin: [
     "POST /creel/v1/nodes/:name/drain",
@@ -26,6 +26,7 @@ const doors = {
   ownerReads: [
     "GET /creel/v1/containers/:id/logs",
     "GET /creel/v1/containers/:id/logs/:file",
+    "GET /creel/v1/containers/:id/logs/:file/matches",
     "GET /node/containerlogs/:container/:user",
     "GET /node/containerlogs/:container/:user/*",
   ],
@@ -49,6 +50,7 @@ const doors = {
     "GET /creel/v1/apps/:id/containers",
     "GET /creel/v1/nodes",
     "GET /creel/v1/queues",
+    ...["GET /creel/v1/caller", "GET /creel/v1/usage", "GET /creel/v1/map", "POST /creel/v1/jobs/parse"],
     "GET /creel/v1/cache",
     "GET /creel/v1/cache/:key",
     "PUT /creel/v1/cache/:key",
@@ -56,7 +58,6 @@ const doors = {
     "POST /creel/v1/cache/:key/release",
     // Each file's owner and mode decide the rest: see webhdfs-rights.test.ts.
     ...["GET", "PUT", "POST", "DELETE"].flatMap((method) => [`${method} /webhdfs/v1`, `${method} /webhdfs/v1/*`]),
-    "GET /",
     "GET /cluster",
     "GET /cluster/app/:app",
     `POST ${yarn}/apps/new-application`,
@@ -139,7 +140,7 @@ function call(route: string, who?: string, { id, container } = service) {
   const body = JSON.stringify(bodies[pattern.split("/").at(-1)] ?? { command: "true" });
   // Without tokens, these would be believed.
   const claim = pattern.startsWith(yarn) ? "?user.name=ana" : "";
-  return box.request(method, path + claim, {
+  return box.request(method, path + (pattern.endsWith("/matches") ? "?search=hush" : claim), {
     token: who ? tokens[who] : null,
     headers: { "creel-user": "ana", "content-type": "application/json" },
     body: /POST|PUT/.test(method) ? body : undefined,

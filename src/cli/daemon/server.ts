@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import { readSettingsFile } from "../../config/settings-file.ts";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
 import { nativeProtocol } from "../../protocols/native/index.ts";
+import { webProtocol } from "../../protocols/web/index.ts";
 import { webHdfsProtocol } from "../../protocols/webhdfs/index.ts";
 import { yarnRestProtocol } from "../../protocols/yarn-rest/index.ts";
 import type { Tls } from "../../server/http/app.ts";
@@ -14,7 +15,7 @@ import { createLog } from "../../system/log.ts";
 import { dataFolder, type ServerFlags } from "./flags.ts";
 import { untilSignalled } from "./signals.ts";
 
-const protocols = [nativeProtocol, yarnRestProtocol, webHdfsProtocol];
+const protocols = [webProtocol, nativeProtocol, yarnRestProtocol, webHdfsProtocol];
 
 export async function serve(flags: ServerFlags): Promise<never> {
   const signalled = untilSignalled();

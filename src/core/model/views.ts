@@ -134,5 +134,9 @@ export interface AppFilter {
   finishedTo?: number;
   /** For paging: only applications submitted before the one with this serial. */
   beforeSerial?: number;
+  /** Only this one and those after it. */
+  fromSerial?: number;
+  /** A part of the name, the user or a tag, or the end of the id, in any case. No index helps, so give `fromSerial`. */
+  search?: string;
   limit: number;
 }

@@ -5,9 +5,10 @@ import { type AppState, appStates } from "../../core/model/application.ts";
 import { Rejection } from "../../core/model/errors.ts";
 import { formatAppId, parseAppId } from "../../core/model/ids.ts";
 import { limits } from "../../core/model/limits.ts";
+import { pageOfApps } from "../../server/app-search.ts";
 import { untilClosed } from "../../server/http/bodies.ts";
 import type { Services } from "../../server/services.ts";
-import { flagParameter, numberParameter, type Router, textParameter } from "./router.ts";
+import { flagParameter, numberParameter, type Router, searchParameter, textParameter } from "./router.ts";
 import * as schemas from "./schemas.ts";
 import { showApp, showContainer } from "./views.ts";
 
@@ -80,25 +81,26 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
         queue: textParameter().describe("A parent stands for all the queues below it."),
         name: textParameter(),
         tag: textParameter(),
+        search: searchParameter()
+          .optional()
+          .describe("A part of the name, the user or a tag, or the end of the id. A page may then be short or empty."),
         limit: numberParameter(1, limits.listedApps).describe("Default: 100."),
         cursor: anyCount(),
       }),
       reply: schemas.appPage,
     },
-    async ({ query: { state, user, queue, name, tag, limit = 100, cursor } }) => {
-      const found = await apps.list({
+    async ({ query: { state, user, queue, name, tag, search, limit = 100, cursor } }) => {
+      const page = await pageOfApps(apps, {
         states: state?.split(",").map(parseState),
         user,
         name,
         queues: queue === undefined ? undefined : await cluster.queuePaths(queue),
         tags: tag === undefined ? undefined : [tag.toLowerCase()],
         beforeSerial: cursor,
-        limit: limit + 1,
+        search,
+        limit,
       });
-      return {
-        apps: found.slice(0, limit).map(showApp),
-        next: found.length > limit ? String(found[limit - 1]?.serial) : null,
-      };
+      return { apps: page.apps.map(showApp), next: page.next === undefined ? null : String(page.next) };
     },
   );
 

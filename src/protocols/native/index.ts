@@ -5,6 +5,7 @@ import { addCacheRoutes, addCacheUploadRoute } from "./cache-routes.ts";
 import { addClusterRoutes, addTokenRoutes } from "./cluster-routes.ts";
 import { addLogRoutes } from "./log-routes.ts";
 import { openApiDocument } from "./openapi.ts";
+import { addOverviewRoutes } from "./overview-routes.ts";
 import { type Operation, prefix, Router } from "./router.ts";
 
 /** Creel's own API. */
@@ -12,7 +13,14 @@ export const nativeProtocol: Protocol = (http, services) => {
   const operations: Operation[] = [];
   acceptBuffers(http);
   const router = new Router(http, operations);
-  for (const addRoutes of [addAppRoutes, addLogRoutes, addCacheRoutes, addClusterRoutes, addTokenRoutes])
+  for (const addRoutes of [
+    addAppRoutes,
+    addLogRoutes,
+    addCacheRoutes,
+    addClusterRoutes,
+    addOverviewRoutes,
+    addTokenRoutes,
+  ])
     addRoutes(router, services);
   http.register(async (uploads) => {
     acceptStreams(uploads);

@@ -3,8 +3,11 @@ import { z } from "zod";
 import { Rejection } from "../../core/model/errors.ts";
 import { parseContainerId } from "../../core/model/ids.ts";
 import { untilClosed } from "../../server/http/bodies.ts";
+import { searchLog } from "../../server/log-search.ts";
 import type { Services } from "../../server/services.ts";
-import { flagParameter, numberParameter, type Router } from "./router.ts";
+import { firstBytes } from "../../system/streams.ts";
+import { logMatches } from "./overview-schemas.ts";
+import { flagParameter, numberParameter, type Router, searchParameter } from "./router.ts";
 import * as schemas from "./schemas.ts";
 
 export function addLogRoutes(router: Router, { logs }: Services): void {
@@ -29,6 +32,7 @@ export function addLogRoutes(router: Router, { logs }: Services): void {
         offset: numberParameter(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER).describe(
           "In bytes. A negative one counts from the end.",
         ),
+        length: numberParameter(0, Number.MAX_SAFE_INTEGER).describe("Stop after so many bytes."),
         follow: flagParameter().describe("Keep sending until the container has ended."),
       }),
     },
@@ -37,9 +41,29 @@ export function addLogRoutes(router: Router, { logs }: Services): void {
       const bytes = await logs.open(caller, containerId(params.id), params.file, read);
       reply.type("text/plain; charset=utf-8");
       return Readable.from(
-        afterHeaders(bytes, () => reply.raw.flushHeaders()),
+        afterHeaders(firstBytes(bytes, query.length ?? Number.POSITIVE_INFINITY), () => reply.raw.flushHeaders()),
         { objectMode: false },
       );
+    },
+  );
+
+  router.add(
+    {
+      name: "searchLog",
+      method: "GET",
+      path: "/containers/:id/logs/:file/matches",
+      summary: "Find the lines that hold a text, in the next 32 MiB of a log file.",
+      query: z.strictObject({
+        search: searchParameter().describe("Plain text. The case of ASCII letters does not count."),
+        offset: numberParameter(0, Number.MAX_SAFE_INTEGER).describe("The byte to start at."),
+        limit: numberParameter(1, 1000).describe("Default: 100."),
+      }),
+      reply: logMatches,
+    },
+    async ({ caller, params, query: { search, offset = 0, limit = 100 }, reply }) => {
+      const read = { offset, follow: false, signal: untilClosed(reply) };
+      const bytes = await logs.open(caller, containerId(params.id), params.file, read);
+      return searchLog(bytes, { text: search, offset, limit, mostBytes: 32 * 1024 ** 2 });
     },
   );
 }

@@ -100,6 +100,11 @@ export function textParameter() {
   return z.string({ error: "must be given only once" }).optional();
 }
 
+export function searchParameter() {
+  const error = "must be given once, as 1 to 256 characters with no line end or NUL";
+  return z.string({ error }).regex(/^[^\0\n]{1,256}$/, error);
+}
+
 export function flagParameter() {
   return z.enum(["true", "false"], { error: "must be true or false" }).optional();
 }

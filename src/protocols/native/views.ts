@@ -9,7 +9,7 @@ import type * as schemas from "./schemas.ts";
 const time = (at: number): string => new Date(at).toISOString();
 const timeOrNull = (at: number | null): string | null => (at === null ? null : time(at));
 
-function showQuota({ milliCpu, memoryMiB }: Resources): { cpus: number; mem: number } {
+export function showQuota({ milliCpu, memoryMiB }: Omit<Resources, "counts">): { cpus: number; mem: number } {
   return { cpus: milliCpu / 1000, mem: memoryMiB };
 }
 

@@ -1,10 +1,11 @@
+import { type ExpressionBuilder, sql } from "kysely";
 import { type AppRecord, type FinalState, finalStates, isFinal } from "../../core/model/application.ts";
 import type { ContainerRecord } from "../../core/model/container.ts";
 import type { AppFilter } from "../../core/model/views.ts";
 import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { Write } from "./batches.ts";
 import { indexKey } from "./index-keys.ts";
-import type { Database } from "./tables.ts";
+import type { Database, Tables } from "./tables.ts";
 
 /** Reads of applications and containers through indexes. They see only what is committed. */
 
@@ -28,11 +29,32 @@ export async function findFinishedApps(db: Database, filter: AppFilter): Promise
   if (applicationTypes) query = query.where("type", "in", applicationTypes.map(indexKey));
   if (tags) query = query.where("serial", "in", db.selectFrom("app_tags").select("serial").where("tag", "in", tags));
   if (beforeSerial !== undefined) query = query.where("serial", "<", beforeSerial);
+  if (filter.fromSerial !== undefined) query = query.where("serial", ">=", filter.fromSerial);
+  if (filter.search !== undefined) query = query.where(mentioning(filter.search));
   if (filter.submittedFrom !== undefined) query = query.where("submitted_at", ">=", filter.submittedFrom);
   if (filter.submittedTo !== undefined) query = query.where("submitted_at", "<=", filter.submittedTo);
   if (filter.finishedFrom !== undefined) query = query.where("finished_at", ">=", filter.finishedFrom);
   if (filter.finishedTo !== undefined) query = query.where("finished_at", "<=", filter.finishedTo);
   return (await query.execute()).map((row) => JSON.parse(row.record));
+}
+
+/** Both sides are lowered by the database, because SQLite lowers only ASCII. */
+function mentioning(search: string) {
+  const literal = search.replace(/[!%_]/g, "!$&");
+  const like = (column: string, pattern: string) =>
+    sql<boolean>`lower(${sql.ref(column)}) like lower(${pattern}) escape '!'`;
+  return ({ or, exists, selectFrom }: ExpressionBuilder<Tables, "apps">) =>
+    or([
+      like("id", `%${literal}`),
+      like("name", `%${literal}%`),
+      like("owner", `%${literal}%`),
+      exists(
+        selectFrom("app_tags")
+          .select("tag")
+          .whereRef("app_tags.serial", "=", "apps.serial")
+          .where(like("tag", `%${literal.toLowerCase()}%`)),
+      ),
+    ]);
 }
 
 export async function countFinishedApps(db: Database, lowerCaseType?: string): Promise<Record<FinalState, number>> {

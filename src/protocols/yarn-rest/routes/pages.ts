@@ -4,6 +4,7 @@ import { printable } from "../../../config/wording.ts";
 import { formatResources, plural } from "../../../core/model/resources.ts";
 import { untilClosed } from "../../../server/http/bodies.ts";
 import type { Services } from "../../../server/services.ts";
+import { firstBytes } from "../../../system/streams.ts";
 import { version } from "../../../system/version.ts";
 import { logsUrl, queueOf, trackingUrl } from "../reports/figures.ts";
 import { finalStatusOf, yarnStateOf } from "../reports/states.ts";
@@ -18,8 +19,6 @@ const page = (lines: readonly string[]): string => `${lines.map(printable).join(
 
 /** What YARN's tools open outside the API. All of it is plain text, so nothing that a user wrote can run in a browser. */
 export function addPages(http: FastifyInstance, { apps, cluster, logs }: Services): void {
-  http.get("/", (_request, reply) => reply.redirect("/cluster"));
-
   http.get("/cluster", async (request, reply) => {
     const origin = originOf(request);
     const [root, newest] = await Promise.all([cluster.queues(), apps.list({ limit: listedOnPage })]);
@@ -85,14 +84,4 @@ export function addPages(http: FastifyInstance, { apps, cluster, logs }: Service
       return reply.type(plainText).send(Readable.from(firstBytes(bytes, end - offset), { objectMode: false }));
     },
   );
-}
-
-async function* firstBytes(bytes: AsyncIterable<Buffer>, count: number): AsyncIterable<Buffer> {
-  let left = count;
-  if (left <= 0) return;
-  for await (const chunk of bytes) {
-    yield chunk.subarray(0, left);
-    left -= chunk.length;
-    if (left <= 0) return;
-  }
 }

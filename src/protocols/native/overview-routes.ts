@@ -1,0 +1,104 @@
+import { z } from "zod";
+import { parseDocument } from "../../config/document.ts";
+import { section } from "../../config/fields.ts";
+import { jobSchema } from "../../config/job.ts";
+import { invalid, quote } from "../../config/wording.ts";
+import type { Services } from "../../server/services.ts";
+import { historySeconds, type Sample } from "../../server/usage-history.ts";
+import * as overview from "./overview-schemas.ts";
+import { numberParameter, type Router, textParameter } from "./router.ts";
+import * as schemas from "./schemas.ts";
+import { showNode, showQuota } from "./views.ts";
+
+/** YAML is slow to read, and the server does nothing else meanwhile. */
+const longestJobText = 65_536;
+
+export function addOverviewRoutes(router: Router, { usage, map }: Services): void {
+  router.add(
+    { name: "getCaller", method: "GET", path: "/caller", summary: "Say who you are.", reply: overview.caller },
+    async ({ caller: { user, role } }) =>
+      ({ user, role: role === "admin" || role === "anyone" ? role : "user" }) as const,
+  );
+
+  router.add(
+    {
+      name: "getUsage",
+      method: "GET",
+      path: "/usage",
+      summary: "Give the cluster's use and waiting work, now and over time.",
+      query: z.strictObject({ seconds: numberParameter(0, historySeconds).describe("How far back. Default: 3600.") }),
+      reply: overview.usage,
+    },
+    async ({ query: { seconds = 3600 } }) => {
+      const { now, stepSeconds, steps } = await usage.read(seconds);
+      return { now: showSample(now), stepSeconds, steps: steps.map(showSample) };
+    },
+  );
+
+  router.add(
+    {
+      name: "getMap",
+      method: "GET",
+      path: "/map",
+      summary: "Sum up each rack's use by queue, and list one page of nodes with what runs on them.",
+      query: z.strictObject({
+        attribute: z
+          .union([z.string(), z.array(z.string()).max(50, "must be given at most 50 times")])
+          .optional()
+          .describe("`name:value`, matched as in a job's `require`. Repeat it for several."),
+        state: z
+          .enum(schemas.node.shape.state.options, { error: "must be the state of a node, such as active" })
+          .optional(),
+        search: textParameter().describe("A part of the node's name."),
+        offset: numberParameter(0, Number.MAX_SAFE_INTEGER).describe("How many nodes to skip."),
+        limit: numberParameter(0, 500).describe("Default: 50."),
+      }),
+      reply: overview.map,
+    },
+    async ({ query: { attribute = [], offset = 0, limit = 50, ...filter } }) => {
+      const found = await map.read({ ...filter, attributes: [attribute].flat().map(splitAttribute), offset, limit });
+      return {
+        ...found,
+        racks: found.racks.map((rack) => ({
+          ...rack,
+          capacity: showQuota(rack.capacity),
+          queues: rack.queues.map(showHolding),
+        })),
+        nodes: found.nodes.map(({ node, apps }) => ({ ...showNode(node), apps: apps.map(showHolding) })),
+      };
+    },
+  );
+
+  router.add(
+    {
+      name: "parseJob",
+      method: "POST",
+      path: "/jobs/parse",
+      summary: "Check the text of a job.yaml, and give it as the JSON that a plan or a submission takes.",
+      body: section(
+        {
+          text: z
+            .string({ error: "must be the text of a job.yaml" })
+            .max(longestJobText, `is above the limit of ${longestJobText} characters; submit it with creel run`),
+        },
+        '{ "text": "command: echo hello" }',
+      ),
+      reply: jobSchema,
+    },
+    async ({ body }) => parseDocument("job.yaml", body.text.replace(/\r\n?/g, "\n"), jobSchema).value,
+  );
+}
+
+function splitAttribute(text: string): [name: string, value: string] {
+  const colon = text.indexOf(":");
+  if (colon < 1) throw invalid(`attribute: ${quote(text)} is not a name and a value; write one such as disk:ssd`);
+  return [text.slice(0, colon), text.slice(colon + 1)];
+}
+
+function showHolding<Holder extends { milliCpu: number; memoryMiB: number }>({ milliCpu, memoryMiB, ...rest }: Holder) {
+  return { ...rest, ...showQuota({ milliCpu, memoryMiB }) };
+}
+
+function showSample({ at, cpus, mem, usedCpus, usedMem, ...counts }: Sample): z.infer<typeof overview.usage>["now"] {
+  return { at: new Date(at).toISOString(), capacity: { cpus, mem }, used: { cpus: usedCpus, mem: usedMem }, ...counts };
+}

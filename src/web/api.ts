@@ -1,0 +1,84 @@
+import { CreelError, codeOfStatus, isOutage } from "../client/errors.ts";
+import { claimedUser, logOut, session } from "./session.ts";
+import { Store } from "./store.ts";
+
+const patienceMs = 10_000;
+
+export type Query = Record<string, string | number | readonly string[] | null | undefined>;
+
+export interface Call {
+  method?: "GET" | "POST" | "PUT";
+  query?: Query;
+  body?: object;
+  signal?: AbortSignal;
+  /** One to try, in place of the session's. */
+  token?: string;
+  /** For a transfer that may take any time. */
+  patient?: boolean;
+}
+
+/** Since when the server has not been serving. */
+export const awaySince = new Store<number | undefined>(undefined);
+
+/** Its requests are sent on to the leader, which only a new page may ask: it is another origin. */
+export const isStandby = new Store(false);
+
+/** Empty members are left out. */
+export function withQuery(path: string, query: Query = {}): string {
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values ?? []].flat().flatMap((value) => (value === "" ? [] : [[name, String(value)]])),
+  );
+  return pairs.length === 0 ? path : `${path}?${new URLSearchParams(pairs)}`;
+}
+
+/** A template tag that escapes each value as one part of a path. */
+export function path(fixed: TemplateStringsArray, ...values: string[]): string {
+  return String.raw(fixed, ...values.map(encodeURIComponent));
+}
+
+export function call<T>(route: string, options: Call = {}): Promise<T> {
+  return exchange(route, options, (response) => response.json());
+}
+
+export function callForBytes(route: string, options: Call): Promise<Blob> {
+  return exchange(route, options, (response) => response.blob());
+}
+
+async function exchange<T>(route: string, options: Call, read: (response: Response) => Promise<T>): Promise<T> {
+  const { method, query, body, signal, token = session.value.token } = options;
+  const headers = new Headers();
+  if (token !== undefined) headers.set("authorization", `Bearer ${token}`);
+  else if (claimedUser.value) headers.set("creel-user", encodeURIComponent(claimedUser.value));
+  try {
+    const response = await fetch(withQuery(`/creel/v1/${route}`, query), {
+      method,
+      headers,
+      body: body instanceof Blob ? body : body && JSON.stringify(body),
+      // So that a 401 does not bring up the browser's own login box, and no cookie that a job has set is sent.
+      credentials: "omit",
+      cache: "no-store",
+      redirect: "manual",
+      signal: AbortSignal.any([signal ?? [], options.patient ? [] : AbortSignal.timeout(patienceMs)].flat()),
+    });
+    isStandby.set(response.type === "opaqueredirect");
+    if (isStandby.value) throw new CreelError("unreachable", "another server leads now; reload the page to go there");
+    if (!response.ok) throw await refusalIn(response);
+    const result = await read(response);
+    awaySince.set(undefined);
+    return result;
+  } catch (cause) {
+    signal?.throwIfAborted();
+    const error = cause instanceof CreelError ? cause : new CreelError("unreachable", "the server does not answer");
+    // A log is also unavailable while only its node is away.
+    const isAway = isOutage(error) && (error.code === "unreachable" || !route.startsWith("containers/"));
+    awaySince.set(isAway ? (awaySince.value ?? Date.now()) : undefined);
+    if (error.code === "unauthenticated" && token === session.value.token) logOut(token && error.message);
+    throw error;
+  }
+}
+
+async function refusalIn(response: Response): Promise<CreelError> {
+  const { status } = response;
+  const body: { error?: { message?: string } } | null = await response.json().catch(() => null);
+  return new CreelError(codeOfStatus(status), body?.error?.message ?? `the server answered ${status}`, { status });
+}

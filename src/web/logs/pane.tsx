@@ -1,0 +1,149 @@
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { messageOf } from "../../core/model/errors.ts";
+import { changed, go } from "../address.ts";
+import { awaySince, callForBytes } from "../api.ts";
+import { bytes } from "../format.ts";
+import { Problem } from "../parts/notices.tsx";
+import { useStore } from "../store.ts";
+import { around, earlier, follow, type Line, later, type ReadBytes } from "./excerpt.ts";
+import { Marked } from "./marked.tsx";
+
+interface PaneProps {
+  route: string;
+  size: number;
+  isLive: boolean;
+  search: string;
+  /** The byte to show. Without one, the pane keeps to the end until it is scrolled away from there. */
+  at: number | undefined;
+}
+
+/** Runs after new lines are drawn. */
+type Scroll = (pane: HTMLElement) => void;
+
+const toEnd: Scroll = (pane) => pane.scrollTo(0, pane.scrollHeight);
+
+const toTarget: Scroll = (pane) =>
+  pane.scrollTo(0, (pane.querySelector<HTMLElement>(".target")?.offsetTop ?? 0) - pane.clientHeight / 3);
+
+/** Leaves a line where it is on the screen, whatever comes or goes above it. */
+function holding(line: HTMLElement | null | undefined): Scroll {
+  const top = line?.getBoundingClientRect().top ?? 0;
+  return (pane) => line?.isConnected && pane.scrollBy(0, line.getBoundingClientRect().top - top);
+}
+
+export function LogPane({ route, size, isLive, search, at }: PaneProps) {
+  const [shown, setShown] = useState<{ lines: Line[]; size: number; scroll: Scroll }>();
+  const [problem, setProblem] = useState<string>();
+  const [isPaused, setPaused] = useState(false);
+  const [pane, reading] = [useRef<HTMLDivElement>(null), useRef<AbortController>()];
+  const isAway = useStore(awaySince) !== undefined;
+  const lines = shown?.lines ?? [];
+  const [start, end] = [lines[0]?.offset ?? 0, lines.at(-1)?.end ?? 0];
+  const isFollowing = at === undefined && !isPaused;
+
+  /** The latest wish wins. */
+  const load = async (step: (read: ReadBytes) => Promise<Line[]>, scroll: Scroll): Promise<void> => {
+    reading.current?.abort();
+    reading.current = new AbortController();
+    const { signal } = reading.current;
+    try {
+      const read: ReadBytes = async (offset, length) =>
+        new Uint8Array(await (await callForBytes(route, { query: { offset, length }, signal })).arrayBuffer());
+      const lines = await step(read);
+      signal.throwIfAborted();
+      setShown({ lines, size, scroll });
+      setProblem(undefined);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!awaySince.value) setProblem(messageOf(error));
+    }
+    reading.current = undefined;
+  };
+
+  useLayoutEffect(() => {
+    setPaused(false);
+    if (at !== undefined) void load((read) => around(read, at, size), toTarget);
+    return () => {
+      reading.current?.abort();
+      reading.current = undefined;
+    };
+  }, [at]);
+  useLayoutEffect(() => {
+    if (at !== undefined && !isAway && !shown && !reading.current)
+      void load((read) => around(read, at, size), toTarget);
+  }, [isAway]);
+  // A read that is under way is left to finish, or a log that grows quickly might never be shown on a slow link.
+  useLayoutEffect(() => {
+    const isBehind = !shown || (end !== size && (shown.size !== size || shown.scroll !== toEnd));
+    if (isFollowing && isBehind && !isAway && !reading.current) void load((read) => follow(read, lines, size), toEnd);
+  }, [isFollowing, size, isAway, shown]);
+  useLayoutEffect(() => {
+    if (pane.current) shown?.scroll(pane.current);
+  }, [shown]);
+
+  const onScroll = ({ currentTarget: box }: { currentTarget: HTMLElement }): void =>
+    setPaused(box.scrollHeight - box.scrollTop - box.clientHeight > 40 || (isPaused && end < size));
+  const lineElement = (which: "first" | "last") => pane.current?.querySelector<HTMLElement>(`.lines > :${which}-child`);
+  const rows = useMemo(
+    () =>
+      lines.map(({ offset, end, text }) => (
+        <div key={offset} class={at !== undefined && offset <= at && at < end ? "target" : undefined}>
+          {search ? <Marked text={text} search={search} /> : text}
+        </div>
+      )),
+    [shown, search, at],
+  );
+
+  return (
+    <section class="panel log" aria-label="Log" aria-busy={!shown && problem === undefined}>
+      <div class="line">
+        <span class="muted keyed">
+          {isFollowing && isLive && <span class="state live">following</span>}{" "}
+          {shown && (start > 0 || (end < size && !isFollowing)) && `${bytes(end - start)} of ${bytes(size)}`}
+        </span>
+        <span>
+          <button
+            type="button"
+            class="plain"
+            onClick={() => (at === 0 ? load((read) => around(read, 0, size), toTarget) : go(changed({ at: 0 })))}
+          >
+            Start
+          </button>
+          <button
+            type="button"
+            class="plain"
+            onClick={() => {
+              setPaused(false);
+              if (at === undefined) void load((read) => follow(read, lines, size), toEnd);
+              else go(changed({ at: "" }));
+            }}
+          >
+            {isLive ? "Follow" : "End"}
+          </button>
+        </span>
+      </div>
+      <Problem text={problem} />
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it has to be scrolled by keyboard too */}
+      <div ref={pane} class="text" tabIndex={0} onScroll={onScroll}>
+        {start > 0 && (
+          <button
+            type="button"
+            onClick={() => {
+              setPaused(true);
+              void load((read) => earlier(read, lines), holding(lineElement("first")));
+            }}
+          >
+            Show earlier lines
+          </button>
+        )}
+        <div class="lines">{rows}</div>
+        {shown && size === 0 && <p class="muted">{isLive ? "Nothing has been written yet." : "This file is empty."}</p>}
+        {shown && end < size && !isFollowing && (
+          <button type="button" onClick={() => load((read) => later(read, lines), holding(lineElement("last")))}>
+            Show later lines
+          </button>
+        )}
+      </div>
+    </section>
+  );
+}

@@ -1,0 +1,125 @@
+import { useRef } from "preact/hooks";
+import { changed, go, links, numberParameter, parameter } from "../address.ts";
+import { call, callForBytes, path } from "../api.ts";
+import { bytes, printable } from "../format.ts";
+import { useAction, useLive, useRoute } from "../live.ts";
+import { Search } from "../parts/controls.tsx";
+import { Empty, Pending, Problem, printableLines } from "../parts/notices.tsx";
+import type { App, Container, LogFile } from "../types.ts";
+import { outcomeOf } from "../views/timeline.tsx";
+import { Matches } from "./matches.tsx";
+import { LogPane } from "./pane.tsx";
+
+const offered = 100;
+/** A download has to carry the token, so it passes through the browser's memory. */
+const largestDownload = 256 * 1024 ** 2;
+
+export function LogsTab({ app }: { app: App }) {
+  const wanted = numberParameter("container");
+  const after = Math.max(0, (wanted ?? 0) - offered / 2);
+  const wasFailed = useRef(app.state === "failed").current;
+  const found = useRoute<{ containers: Container[] }>(path`apps/${app.id}/containers`, { after, limit: offered });
+  if (!found.data) return <Pending of={found} />;
+  const { containers } = found.data;
+  const culprit = wasFailed ? containers.find((each) => outcomeOf(each)[0] === "failed") : undefined;
+  const container = containers.find(({ number }) => number === (wanted ?? culprit?.number ?? 1));
+  if (container) return <ContainerLogs key={container.id} app={app} container={container} others={containers} />;
+  if (wanted !== undefined) return <Empty title={`There is no container ${wanted}`} />;
+  return <Empty title="No logs">{app.finishedAt === null && "They appear here as soon as a container starts."}</Empty>;
+}
+
+function ContainerLogs({ app, container, others }: { app: App; container: Container; others: readonly Container[] }) {
+  const route = path`containers/${container.id}/logs`;
+  const listing = useLive(route, (signal) => call<{ files: LogFile[] }>(route, { signal }), {
+    everyMs: container.exit ? 3000 : 500,
+  });
+  const files = listing.data?.files ?? [];
+  // Many programs write only to stderr. Once a file has shown something, the view stays with it.
+  const firstWritten = useRef<string>();
+  const written = files.filter(({ size }) => size > 0).map(({ name }) => name);
+  firstWritten.current ??= ["stdout", "stderr", ...written].find((name) => written.includes(name));
+  const name = parameter("file") || (firstWritten.current ?? "stdout");
+  const file = files.find((each) => each.name === name);
+  const fileRoute = `${route}/${encodeURIComponent(name)}`;
+  const search = parameter("search");
+  const download = useAction();
+  return (
+    <>
+      <div class="toolbar">
+        <select
+          aria-label="Container"
+          class="container"
+          value={container.number}
+          onChange={(event) => go(changed({ container: event.currentTarget.value, at: "" }))}
+        >
+          {others.map((other) => (
+            <option key={other.id} value={other.number}>
+              #{other.number} on {printable(other.node)}, {outcomeOf(other)[1]}
+            </option>
+          ))}
+        </select>
+        {files.length > 0 && (
+          <nav class="choices" aria-label="File">
+            {files.map((each) => (
+              <a key={each.name} href={changed({ file: each.name, at: "" })} aria-current={each === file || undefined}>
+                <span class="cut">{printable(each.name)}</span> <span class="muted">{bytes(each.size)}</span>
+              </a>
+            ))}
+          </nav>
+        )}
+        <Search label="Search this file" onEnter />
+        {file && (
+          <button
+            type="button"
+            aria-disabled={download.busy}
+            onClick={() => download.run(() => save(app, container, file, fileRoute))}
+          >
+            Download
+          </button>
+        )}
+      </div>
+      <Problem text={download.problem ?? listing.problem} />
+      {outcomeOf(container)[0] === "failed" && container.exit?.cause !== "exited" && (
+        <p class="notice bad diagnostics">{printableLines(container.exit?.message ?? "")}</p>
+      )}
+      {file && search && (
+        <Matches
+          key={fileRoute + search}
+          place={{ container: container.number, file: name }}
+          route={fileRoute}
+          search={search}
+          size={file.size}
+        />
+      )}
+      {file && (
+        <LogPane
+          key={fileRoute}
+          route={fileRoute}
+          size={file.size}
+          isLive={!container.exit}
+          search={search}
+          at={numberParameter("at")}
+        />
+      )}
+      {!listing.data && listing.problem === undefined && <Pending of={listing} />}
+      {listing.data && !file && (
+        <Empty title={container.exit || files.length > 0 ? "There is no such log" : "Nothing has been written yet"}>
+          <a href={links.app(app.id)}>Back to the containers</a>
+        </Empty>
+      )}
+    </>
+  );
+}
+
+async function save(app: App, container: Container, file: LogFile, route: string): Promise<void> {
+  if (file.size > largestDownload)
+    throw new Error(`this log is above the page's limit of ${bytes(largestDownload)}; use creel logs ${app.id}`);
+  // With no type of its own, the browser does not add one to the name.
+  const content = new Blob([await callForBytes(route, { patient: true })], { type: "application/octet-stream" });
+  const link = Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(content),
+    download: `${container.id}-${file.name}.log`,
+  });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

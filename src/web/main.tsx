@@ -1,0 +1,53 @@
+import "./styles/base.css";
+import "./styles/parts.css";
+import "./styles/views.css";
+import { render } from "preact";
+import { useErrorBoundary } from "preact/hooks";
+import { messageOf } from "../core/model/errors.ts";
+import { address, links, partsOf } from "./address.ts";
+import { Empty } from "./parts/notices.tsx";
+import { Shell } from "./parts/shell.tsx";
+import { session } from "./session.ts";
+import { useStore } from "./store.ts";
+import { SubmitView } from "./submit/view.tsx";
+import { AppView } from "./views/app.tsx";
+import { AppsView } from "./views/apps.tsx";
+import { CacheView } from "./views/cache.tsx";
+import { LoginView } from "./views/login.tsx";
+import { MapView } from "./views/map.tsx";
+import { NodeView } from "./views/node.tsx";
+import { Overview } from "./views/overview.tsx";
+import { QueuesView } from "./views/queues.tsx";
+
+function View({ url }: { url: URL }) {
+  const [failure] = useErrorBoundary(reportError);
+  if (failure)
+    return <Empty title="This view could not be drawn">{messageOf(failure)}. Reloading the page may help.</Empty>;
+  const [section, name, tab] = partsOf(url);
+  if (section === undefined) return <Overview />;
+  if (section === "apps") return name === undefined ? <AppsView /> : <AppView id={name} showsLogs={tab === "logs"} />;
+  if (section === "nodes") return name === undefined ? <MapView /> : <NodeView name={name} />;
+  if (section === "queues") return <QueuesView />;
+  if (section === "cache") return <CacheView />;
+  if (section === "submit") return <SubmitView />;
+  return (
+    <Empty title="There is nothing at this address">
+      <a href={links.overview}>Go to the overview</a>
+    </Empty>
+  );
+}
+
+function Page() {
+  const url = useStore(address);
+  const { needsToken, token, notice } = useStore(session);
+  if (needsToken && token === undefined) return <LoginView notice={notice} />;
+  const [section, name] = partsOf(url);
+  const subject = `${section}/${name}`;
+  return (
+    <Shell section={section} subject={subject}>
+      <View key={subject} url={url} />
+    </Shell>
+  );
+}
+
+render(<Page />, document.body.appendChild(document.createElement("div")));

@@ -1,0 +1,95 @@
+import type { ComponentChildren } from "preact";
+import { dateAndTime, duration, printable, width } from "../format.ts";
+
+const tones: Record<string, string> = {
+  running: "live",
+  starting: "live",
+  active: "good",
+  succeeded: "good",
+  waiting: "warn",
+  granted: "warn",
+  stopping: "warn",
+  draining: "warn",
+  frozen: "warn",
+  drained: "warn",
+  failed: "bad",
+  unhealthy: "bad",
+  disconnected: "bad",
+  lost: "bad",
+};
+
+/** Always a word, so that nothing is told by colour alone. */
+export function State({ state, children = state }: { state: string; children?: string }) {
+  return <span class={`state ${tones[state] ?? ""}`}>{children}</span>;
+}
+
+export function Ago({ at }: { at: string }) {
+  return (
+    <time dateTime={at} title={dateAndTime(at)}>
+      {duration(Date.now() - Date.parse(at), 1)} ago
+    </time>
+  );
+}
+
+/** A user's text on one line, cut to fit. */
+export function Cut({ text, class: more = "" }: { text: string; class?: string }) {
+  const shown = printable(text.slice(0, 1100));
+  return (
+    <span class={`cut ${more}`} title={shown}>
+      {shown}
+    </span>
+  );
+}
+
+export function Meter({ part, whole, colour = "var(--accent)" }: { part: number; whole: number; colour?: string }) {
+  return (
+    <span class="bar" aria-hidden="true">
+      <i style={{ width: width(part, whole), background: colour }} />
+    </span>
+  );
+}
+
+export function Swatch({ colour }: { colour: string }) {
+  return <i class="swatch" style={{ background: colour }} />;
+}
+
+/** Those without a value are left out. */
+export function Facts({ facts, large }: { facts: Record<string, ComponentChildren>; large?: boolean }) {
+  return (
+    <dl class={large ? "facts large" : "facts"}>
+      {Object.entries(facts).map(
+        ([name, value]) =>
+          (value || value === 0) && (
+            <div key={name}>
+              <dt>{name}</dt>
+              <dd>{value}</dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}
+
+interface TableProps {
+  label: string;
+  /** The classes give a column its width, and `wide` keeps it off a narrow screen. */
+  columns: readonly (readonly [title: ComponentChildren, classes?: string])[];
+  children: ComponentChildren;
+}
+
+export function Table({ label, columns, children }: TableProps) {
+  return (
+    <table aria-label={label}>
+      <thead>
+        <tr>
+          {columns.map(([title, classes], position) => (
+            <th key={position} scope="col" class={classes}>
+              {title}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>{children}</tbody>
+    </table>
+  );
+}

@@ -1,0 +1,86 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { isOutage } from "../../client/errors.ts";
+import { go, links } from "../address.ts";
+import { call, path } from "../api.ts";
+import { counted, number, printable } from "../format.ts";
+import { useAction } from "../live.ts";
+import { Cut, Table } from "../parts/figures.tsx";
+import { Problem, Waiting } from "../parts/notices.tsx";
+import type { Job, Plan } from "../types.ts";
+import { localSources, withUploads } from "./job.ts";
+
+const nodesShown = 12;
+
+export function PlanPanel({ job, plan: { instances, placements, queue, waiting } }: { job: Job; plan: Plan }) {
+  const action = useAction();
+  const [ready, heading] = [useRef<{ id: string; body: Job }>(), useRef<HTMLHeadingElement>(null)];
+  useLayoutEffect(() => heading.current?.focus(), []);
+  const placed = placements.reduce((sum, each) => sum + each.instances, 0);
+  const sources = localSources(job);
+
+  const send = async (fields: FormData): Promise<void> => {
+    if (!ready.current) {
+      const { id } = await call<{ id: string }>("app-ids", { method: "POST" });
+      const picked = new Map(sources.map((source, position) => [source, fields.getAll("file")[position] as File]));
+      ready.current = { id, body: await withUploads(id, job, picked) };
+    }
+    const { id, body } = ready.current;
+    await call(path`apps/${id}`, { method: "PUT", body }).catch((error) => {
+      // It may have been stored all the same. A second try under the same id starts no second job.
+      if (!isOutage(error) && error.code !== "diskFull") ready.current = undefined;
+      throw error;
+    });
+    go(links.app(id));
+  };
+
+  return (
+    <form
+      class="panel job"
+      aria-label="Plan"
+      onSubmit={(event) => {
+        event.preventDefault();
+        void action.run(() => send(new FormData(event.currentTarget)));
+      }}
+    >
+      <h2 ref={heading} tabIndex={-1}>
+        {number(placed)} of {counted(instances, "instance")} would start now, in queue {printable(queue)}
+      </h2>
+      {placed > 0 && (
+        <Table label="Placements" columns={[["Node"], ["Rack"], ["Instances", "w-figure end"]]}>
+          {placements.slice(0, nodesShown).map(({ node, rack, instances }) => (
+            <tr key={node}>
+              <td>
+                <Cut text={node} />
+              </td>
+              <td>
+                <Cut text={rack} />
+              </td>
+              <td class="end">{number(instances)}</td>
+            </tr>
+          ))}
+        </Table>
+      )}
+      {placements.length > nodesShown && (
+        <p class="muted">And {counted(placements.length - nodesShown, "more node")}.</p>
+      )}
+      {waiting && <Waiting title={placed > 0 ? "Why the rest would wait" : "Why it would wait"} why={waiting} />}
+      {sources.length > 0 && (
+        <p class="muted">
+          The job needs these files from your machine. For a folder, use <code>creel run -f job.yaml</code>.
+        </p>
+      )}
+      {sources.map((source) => (
+        <label key={source}>
+          {printable(source)}
+          <input type="file" name="file" required />
+        </label>
+      ))}
+      <Problem text={action.problem} />
+      <div class="buttons">
+        <button type="submit" class="primary" aria-disabled={action.busy}>
+          {action.busy ? "Submitting…" : "Submit"}
+        </button>
+      </div>
+    </form>
+  );
+}

@@ -1,0 +1,165 @@
+import { useState } from "preact/hooks";
+import { parameter, useTitle } from "../address.ts";
+import { call } from "../api.ts";
+import { printable } from "../format.ts";
+import { useAction, useQueues } from "../live.ts";
+import { Choices } from "../parts/controls.tsx";
+import { Empty, Problem } from "../parts/notices.tsx";
+import { claimedUser, session } from "../session.ts";
+import { useStore } from "../store.ts";
+import type { Job, Plan } from "../types.ts";
+import { type Draft, draft, jobFromFields } from "./job.ts";
+import { PlanPanel } from "./plan.tsx";
+
+const example = "name: greet\ncommand: echo hello from $CREEL_NODE\ninstances: 2\nresources: { cpus: 0.5, mem: 256M }";
+
+export function SubmitView() {
+  useTitle("Submit a job");
+  const [typed, user, isYaml] = [useStore(draft), useStore(claimedUser), parameter("as") === "yaml"];
+  const [planned, setPlanned] = useState<{ inputs: string; job: Job; plan: Plan }>();
+  const planning = useAction();
+  // A plan stands only for what it was made from.
+  const inputs = JSON.stringify([typed, user, isYaml]);
+  const current = planned?.inputs === inputs ? planned : undefined;
+
+  const makePlan = async (): Promise<void> => {
+    const job = isYaml
+      ? await call<Job>("jobs/parse", { method: "POST", body: { text: typed.yaml } })
+      : jobFromFields(typed);
+    setPlanned({ inputs, job, plan: await call<Plan>("plans", { method: "POST", body: job }) });
+  };
+
+  return (
+    <>
+      <div class="head">
+        <h1>Submit a job</h1>
+      </div>
+      <div class="pair">
+        <form
+          class="panel job"
+          onSubmit={(event) => {
+            event.preventDefault();
+            void planning.run(makePlan);
+          }}
+          onKeyDown={(event) =>
+            event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.requestSubmit()
+          }
+        >
+          <Choices label="Form" name="as" options={{ Fields: "", "job.yaml": "yaml" }} />
+          {isYaml ? <Yaml /> : <Fields />}
+          {!session.value.needsToken && (
+            <label>
+              Submit as
+              <input
+                value={user}
+                placeholder="dr.who"
+                onInput={(event) => claimedUser.set(event.currentTarget.value)}
+              />
+            </label>
+          )}
+          <Problem text={planning.problem} />
+          <div class="buttons">
+            <button type="submit" class={current ? undefined : "primary"} aria-disabled={planning.busy}>
+              Show the plan
+            </button>
+          </div>
+        </form>
+        {current ? (
+          <PlanPanel key={inputs} job={current.job} plan={current.plan} />
+        ) : (
+          <Empty title="The plan comes first">
+            It says where the job would start, or why it would wait. Nothing runs until you submit.
+          </Empty>
+        )}
+      </div>
+    </>
+  );
+}
+
+const bound = (name: keyof Draft) => ({
+  value: draft.value[name],
+  onInput: ({ currentTarget }: { currentTarget: { value: string } }) =>
+    draft.set({ ...draft.value, [name]: currentTarget.value }),
+});
+
+function Field({ label, name, placeholder }: { label: string; name: keyof Draft; placeholder: string }) {
+  return (
+    <label>
+      {label}
+      <input {...bound(name)} placeholder={placeholder} spellcheck={false} autocapitalize="off" />
+    </label>
+  );
+}
+
+function Fields() {
+  const leaves = useQueues().data?.filter(({ leaf, name }) => leaf && name !== "default") ?? [];
+  return (
+    <>
+      <label>
+        Command
+        <textarea
+          {...bound("command")}
+          rows={3}
+          required
+          spellcheck={false}
+          autocapitalize="off"
+          placeholder="echo hello from $CREEL_NODE"
+        />
+      </label>
+      <div class="fields">
+        <Field label="Name" name="name" placeholder="optional" />
+        <label>
+          Queue
+          <select {...bound("queue")}>
+            <option value="">default</option>
+            {leaves.map(({ name }) => (
+              <option key={name} value={name}>
+                {printable(name)}
+              </option>
+            ))}
+          </select>
+        </label>
+        <label>
+          Type
+          <select {...bound("type")}>
+            <option value="batch">batch</option>
+            <option value="service">service</option>
+          </select>
+        </label>
+        <Field label="Instances" name="instances" placeholder="1" />
+      </div>
+      <div class="fields three">
+        <Field label="CPUs" name="cpus" placeholder="1" />
+        <Field label="Memory" name="mem" placeholder="512M" />
+        <Field label="GPUs" name="gpus" placeholder="0" />
+      </div>
+    </>
+  );
+}
+
+function Yaml() {
+  const open = async (file: File | undefined): Promise<void> => {
+    // Of a wrong pick, such as an archive, enough is read for the server to refuse it as too long.
+    if (file) draft.set({ ...draft.value, yaml: await file.slice(0, 1024 ** 2).text() });
+  };
+  return (
+    <>
+      <label>
+        The job's YAML
+        <textarea
+          {...bound("yaml")}
+          rows={14}
+          required
+          spellcheck={false}
+          autocapitalize="off"
+          wrap="off"
+          placeholder={example}
+        />
+      </label>
+      <label>
+        Or open a file
+        <input type="file" accept=".yaml,.yml,.json" onChange={(event) => open(event.currentTarget.files?.[0])} />
+      </label>
+    </>
+  );
+}

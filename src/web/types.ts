@@ -1,0 +1,16 @@
+import type { z } from "zod";
+import type { Why } from "../client/creel-types.ts";
+import type * as overview from "../protocols/native/overview-schemas.ts";
+import type * as schemas from "../protocols/native/schemas.ts";
+
+export type { App, ClusterNode, Container, Job, LogFile, Plan, Queue, Why } from "../client/creel-types.ts";
+
+export type AppPage = z.infer<typeof schemas.appPage>;
+export type CachePage = z.infer<typeof schemas.cachePage>;
+export type Caller = z.infer<typeof overview.caller>;
+export type ClusterMap = z.infer<typeof overview.map>;
+export type MapNode = ClusterMap["nodes"][number];
+export type Explanation = NonNullable<Why["waiting"]>;
+export type LogMatches = z.infer<typeof overview.logMatches>;
+export type Usage = z.infer<typeof overview.usage>;
+export type Resource = "cpus" | "mem";

@@ -1,0 +1,122 @@
+import { limits } from "../../core/model/limits.ts";
+import { links, useTitle } from "../address.ts";
+import { call, path } from "../api.ts";
+import { between, counted, dateAndTime, number, printable, resources, sentence } from "../format.ts";
+import { useRoute } from "../live.ts";
+import { LogsTab } from "../logs/tab.tsx";
+import { AskFirst } from "../parts/dialogs.tsx";
+import { Cut, Facts, State } from "../parts/figures.tsx";
+import { Pending, Problem, printableLines, Waiting } from "../parts/notices.tsx";
+import type { App, Why } from "../types.ts";
+import { Timeline } from "./timeline.tsx";
+
+export function AppView({ id, showsLogs }: { id: string; showsLogs: boolean }) {
+  const why = useRoute<Why>(path`apps/${id}/why`, {}, 1000);
+  useTitle(why.data?.app.name ?? id);
+  if (!why.data) return <Pending of={why} />;
+  const { app, waiting } = why.data;
+  return (
+    <>
+      <div class="head">
+        <div class="title">
+          <h1>
+            <Cut text={app.name || app.id} />
+          </h1>
+          <State state={app.state} />
+          <code class="muted id">{app.id}</code>
+        </div>
+        <Actions app={app} />
+      </div>
+      <Problem text={why.problem} />
+      {!showsLogs && <AppFacts app={app} />}
+      {!showsLogs && waiting && <Waiting title={whoWaits(app)} why={waiting} />}
+      {!showsLogs && !waiting && app.state !== "succeeded" && app.state !== "running" && app.diagnostics && (
+        <p class={`notice diagnostics ${app.state === "failed" ? "bad" : ""}`}>
+          {sentence(printableLines(app.diagnostics))}
+        </p>
+      )}
+      <nav class="tabs" aria-label="Application">
+        <a href={links.app(app.id)} aria-current={showsLogs ? undefined : "page"}>
+          Containers <span class="muted">{number(app.containers)}</span>
+        </a>
+        <a href={links.logs(app.id)} aria-current={showsLogs ? "page" : undefined}>
+          Logs
+        </a>
+      </nav>
+      {showsLogs ? <LogsTab app={app} /> : <Timeline app={app} />}
+    </>
+  );
+}
+
+function whoWaits({ instances: { waiting, running } }: App): string {
+  return running === 0 ? "Why it waits" : `Why ${counted(waiting, "instance")} ${waiting === 1 ? "waits" : "wait"}`;
+}
+
+function AppFacts({ app }: { app: App }) {
+  const { total, ...counts } = app.instances;
+  const instances = Object.entries(counts).flatMap(([state, count]) => (count > 0 ? `${number(count)} ${state}` : []));
+  return (
+    <Facts
+      facts={{
+        User: <a href={links.apps({ user: app.user })}>{printable(app.user)}</a>,
+        Queue: <a href={links.apps({ queue: app.queue })}>{printable(app.queue)}</a>,
+        Type: app.type,
+        Instances: instances.join(", ") || number(total),
+        [app.type === "yarn" ? "Its master" : "Each instance"]:
+          app.resources.mem > 0 && printable(resources(app.resources)),
+        Priority: app.priority !== 0 && app.priority,
+        Submitted: dateAndTime(app.submittedAt),
+        "Run time": between(app.startedAt, app.finishedAt),
+        "Times out": app.finishedAt === null && app.deadline && dateAndTime(app.deadline),
+        "Exit code": app.exitCode !== 0 && app.exitCode,
+        Tags: app.tags.length > 0 && (
+          <span class="chips">
+            {app.tags.map((tag) => (
+              <a key={tag} class="chip" href={links.apps({ tag })}>
+                <Cut text={tag} />
+              </a>
+            ))}
+          </span>
+        ),
+      }}
+    />
+  );
+}
+
+function Actions({ app }: { app: App }) {
+  if (app.state !== "waiting" && app.state !== "running") return null;
+  const name = printable(app.name.slice(0, 60));
+  const scale = (fields: FormData) =>
+    call(path`apps/${app.id}/scale`, { method: "POST", body: { instances: Number(fields.get("instances")) } });
+  return (
+    <div class="actions">
+      {app.type === "service" && (
+        <AskFirst verb="Scale" question={`Scale ${name}`} act={scale}>
+          <label>
+            Instances
+            <input
+              name="instances"
+              type="number"
+              min="0"
+              max={limits.instances}
+              required
+              defaultValue={String(app.instances.total)}
+              onFocus={(event) => event.currentTarget.select()}
+            />
+          </label>
+        </AskFirst>
+      )}
+      <AskFirst
+        harms
+        verb="Kill"
+        question={`Kill ${name}?`}
+        act={() => call(path`apps/${app.id}/kill`, { method: "POST" })}
+      >
+        <p>
+          This ends {printable(app.user)}'s application, with {counted(app.instances.running, "running container")}. Its
+          logs are kept.
+        </p>
+      </AskFirst>
+    </div>
+  );
+}

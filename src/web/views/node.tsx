@@ -1,0 +1,143 @@
+import { links, useTitle } from "../address.ts";
+import { call, path } from "../api.ts";
+import { amount, memory, number, printable, queueColour, resources, sentence, shortId } from "../format.ts";
+import { useAction, useQueues, useRoute } from "../live.ts";
+import { AskFirst } from "../parts/dialogs.tsx";
+import { Ago, Cut, Facts, State, Swatch, Table } from "../parts/figures.tsx";
+import { Empty, Pending, Problem } from "../parts/notices.tsx";
+import { caller } from "../session.ts";
+import { useStore } from "../store.ts";
+import type { ClusterMap, MapNode } from "../types.ts";
+import { Holdings } from "./map.tsx";
+
+const columns = [
+  ["Id", "w-id"],
+  ["Application"],
+  ["Queue", "w-queue wide"],
+  ["Containers", "w-figure end wide"],
+  ["CPUs", "w-type end"],
+  ["Memory", "w-figure end"],
+] as const;
+
+const meanings: Partial<Record<MapNode["state"], string>> = {
+  frozen: "It keeps what it has, and gets no new work.",
+  draining: "Its services are moving, and its batch work is left to finish.",
+  drained: "It is empty, and gets no work until it is activated.",
+  disconnected: "Its agent is not connected. Its containers may still be running.",
+  lost: "Its agent was silent for too long, and its containers were given up.",
+};
+
+export function NodeView({ name }: { name: string }) {
+  useTitle(name);
+  const map = useRoute<ClusterMap>("map", { attribute: `node:${name}` });
+  const queues = useQueues().data ?? [];
+  const role = useStore(caller)?.role;
+  const action = useAction();
+  if (!map.data) return <Pending of={map} />;
+  const node = map.data.nodes.find((each) => each.name === name);
+  if (!node)
+    return (
+      <Empty title={`There is no node named ${printable(name)}`}>
+        <a href={links.nodes()}>Show all</a>
+      </Empty>
+    );
+  const order = (verb: string) => call(path`nodes/${name}/${verb}`, { method: "POST" });
+  const { state, problem } = node;
+  const note = [meanings[state], problem && sentence(printable(problem))].filter(Boolean).join(" ");
+  return (
+    <>
+      <div class="head">
+        <div class="title">
+          <h1>
+            <Cut text={name} />
+          </h1>
+          <State state={state} />
+        </div>
+        {(role === "admin" || role === "anyone") && (
+          <div class="actions">
+            {state !== "active" && state !== "unhealthy" && (
+              <button type="button" onClick={() => action.run(() => order("activate"))}>
+                Activate
+              </button>
+            )}
+            {state !== "frozen" && (
+              <button type="button" title="Give it no new work" onClick={() => action.run(() => order("freeze"))}>
+                Freeze
+              </button>
+            )}
+            {state !== "draining" && state !== "drained" && (
+              <AskFirst verb="Drain" question={`Drain ${printable(name.slice(0, 60))}?`} act={() => order("drain")}>
+                <p>Its services move to other nodes, its batch work is left to finish, and it gets no more.</p>
+              </AskFirst>
+            )}
+          </div>
+        )}
+      </div>
+      <Problem text={action.problem} />
+      {note && <p class="notice warn">{note}</p>}
+      <NodeFacts node={node} />
+      <div class="pair">
+        {(["cpus", "mem"] as const).map((resource) => (
+          <div key={resource} class="panel node">
+            <div class="line">
+              <h2>{resource === "mem" ? "Memory" : "CPUs"}</h2>
+              <span class="muted">
+                {amount(resource, node.used[resource])} of {amount(resource, node.capacity[resource])}
+              </span>
+            </div>
+            <Holdings node={node} resource={resource} queues={queues} />
+          </div>
+        ))}
+      </div>
+      {node.apps.length === 0 ? (
+        <Empty title="Nothing runs here" />
+      ) : (
+        <Table label="Applications on this node" columns={columns}>
+          {node.apps.map((app) => (
+            <tr key={app.id}>
+              <td class="muted">{shortId(app.id)}</td>
+              <td>
+                <a class="row" href={links.app(app.id)}>
+                  <Cut text={app.name || app.id} />
+                </a>
+              </td>
+              <td class="wide">
+                <span class="keyed">
+                  <Swatch colour={queueColour(app.queue, queues)} /> <Cut text={app.queue} />
+                </span>
+              </td>
+              <td class="end wide">{number(app.containers)}</td>
+              <td class="end">{number(app.cpus)}</td>
+              <td class="end">{memory(app.mem)}</td>
+            </tr>
+          ))}
+        </Table>
+      )}
+    </>
+  );
+}
+
+function NodeFacts({ node }: { node: MapNode }) {
+  const attributes = Object.entries(node.attributes).map(([name, value]) => `${name}:${value}`);
+  return (
+    <Facts
+      facts={{
+        Rack: <a href={links.nodes({ attribute: `rack:${node.rack}` })}>{printable(node.rack)}</a>,
+        Host: printable(node.host),
+        Free: printable(resources(node.free)),
+        Isolation: node.isolation,
+        Version: printable(node.version),
+        "Last heard": <Ago at={node.lastHeardAt} />,
+        Attributes: attributes.length > 0 && (
+          <span class="chips">
+            {attributes.map((attribute) => (
+              <a key={attribute} class="chip" href={links.nodes({ attribute })}>
+                <Cut text={attribute} />
+              </a>
+            ))}
+          </span>
+        ),
+      }}
+    />
+  );
+}

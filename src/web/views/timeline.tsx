@@ -1,0 +1,185 @@
+import { changed, links, numberParameter, parameter } from "../address.ts";
+import { path } from "../api.ts";
+import { clock, duration, fraction, memory, number, printable, width } from "../format.ts";
+import { useRoute } from "../live.ts";
+import { Choices, CursorPager, cursor, Pager } from "../parts/controls.tsx";
+import { Cut, Meter, State, Swatch, Table } from "../parts/figures.tsx";
+import { Empty, Pending } from "../parts/notices.tsx";
+import type { App, Container } from "../types.ts";
+
+const pageSize = 50;
+const phases = { waiting: "Waiting", fetching: "Fetching files", running: "Running" };
+
+interface Span {
+  phase: keyof typeof phases;
+  from: number;
+  to: number;
+}
+
+/** Known only of an instance that was wanted from the start, or whose last attempt is on the same page. */
+function wantedSince(container: Container, app: App, page: readonly Container[]): string | null | undefined {
+  const { index, attempt, number } = container;
+  if (attempt > 1) return page.find((other) => other.index === index && other.attempt === attempt - 1)?.finishedAt;
+  return app.type === "batch" || number === 1 ? app.submittedAt : undefined;
+}
+
+function spansOf(container: Container, app: App, page: readonly Container[], now: number): Span[] {
+  const { placedAt, startedAt, finishedAt } = container;
+  const end = finishedAt === null ? now : Date.parse(finishedAt);
+  const [placed, started] = [Date.parse(placedAt), startedAt === null ? end : Date.parse(startedAt)];
+  const spans: Span[] = [
+    { phase: "waiting", from: Date.parse(wantedSince(container, app, page) ?? placedAt), to: placed },
+    { phase: "fetching", from: placed, to: started },
+    { phase: "running", from: started, to: end },
+  ];
+  return spans.filter(({ from, to }) => to > from);
+}
+
+const endings: Record<string, string> = {
+  outOfMemory: "out of memory",
+  logLimit: "log too large",
+  launchFailed: "did not start",
+  timeout: "timed out",
+  scaledDown: "scaled down",
+  gangFailed: "gang failed",
+};
+
+/** Its state as one of an application's, which sets the colour, and in words. */
+export function outcomeOf({ state, exit }: Container): [state: string, words: string] {
+  if (!exit) return [state, state];
+  if (exit.cause === "exited") return exit.code === 0 ? ["succeeded", "succeeded"] : ["failed", `exit ${exit.code}`];
+  const isFault = ["outOfMemory", "logLimit", "launchFailed", "lost", "timeout"].includes(exit.cause);
+  return [isFault ? "failed" : "killed", endings[exit.cause] ?? exit.cause];
+}
+
+export function Timeline({ app }: { app: App }) {
+  const [page, onlyLive] = [numberParameter("page") || 1, parameter("show") === "live"];
+  const query = onlyLive ? { live: "true", after: cursor() } : { after: (page - 1) * pageSize };
+  const found = useRoute<{ containers: Container[] }>(
+    path`apps/${app.id}/containers`,
+    { ...query, limit: pageSize + 1 },
+    1000,
+  );
+  if (!found.data) return <Pending of={found} />;
+  if (app.containers === 0)
+    return <Empty title={app.finishedAt === null ? "No container has been placed yet" : "It never had a container"} />;
+  const containers = found.data.containers.slice(0, pageSize);
+  const next = found.data.containers.length > pageSize ? String(containers.at(-1)?.number) : null;
+  return (
+    <>
+      <div class="toolbar">
+        <Choices label="Containers" name="show" options={{ All: "", "Not ended": "live" }} />
+        <ul class="legend">
+          {Object.entries(phases).map(([phase, words]) => (
+            <li key={phase}>
+              <Swatch colour={`var(--${phase})`} /> {words}
+            </li>
+          ))}
+        </ul>
+      </div>
+      {containers.length > 0 ? (
+        <Rows app={app} containers={containers} />
+      ) : (
+        <Empty title="No container to show">
+          <a href={changed({ show: "", page: "", cursor: "" })}>Show all</a>
+        </Empty>
+      )}
+      {onlyLive ? <CursorPager next={next} /> : <Pager page={page} size={pageSize} total={app.containers} />}
+    </>
+  );
+}
+
+function Rows({ app, containers }: { app: App; containers: readonly Container[] }) {
+  const now = Date.now();
+  const rows = containers.map((container) => ({ container, spans: spansOf(container, app, containers, now) }));
+  const times = rows.flatMap(({ container, spans }) => [
+    Date.parse(container.placedAt),
+    ...spans.flatMap(({ from, to }) => [from, to]),
+  ]);
+  const [start, end] = [Math.min(...times), Math.max(...times)];
+  const axis = (
+    <span class="axis">
+      <span>{clock(start)}</span>
+      <span>+{duration(end - start)}</span>
+    </span>
+  );
+  const columns = [
+    ["#", "w-number wide"],
+    ["Instance", "w-figure wider"],
+    ["Node", "w-queue wide"],
+    ["State", "w-outcome"],
+    [axis],
+    ["Run time", "w-figure end wider"],
+    [
+      <>
+        <span class="wide">Peak memory</span>
+        <span class="narrow">Memory</span>
+      </>,
+      "w-memory",
+    ],
+    [<span class="unseen">Logs</span>, "w-logs"],
+  ] as const;
+  return (
+    <Table label="Containers" columns={columns}>
+      {rows.map(({ container, spans }) => {
+        const [state, words] = outcomeOf(container);
+        const told = spans.map(({ phase, from, to }) => `${phases[phase]} ${duration(to - from)}`).join(", ");
+        const ran = spans.find(({ phase }) => phase === "running");
+        return (
+          <tr key={container.id}>
+            <td class="muted wide" title={container.id}>
+              {container.number}
+            </td>
+            <td class="wider">
+              {number(container.index)} {container.attempt > 1 && <span class="muted">try {container.attempt}</span>}
+            </td>
+            <td class="wide">
+              <a class="quiet" href={links.node(container.node)}>
+                <Cut text={container.node + container.ports.slice(0, 1).map((port) => `:${port}`)} />
+              </a>
+            </td>
+            <td title={printable(container.exit?.message ?? "")}>
+              <State state={state}>{words}</State>
+            </td>
+            <td>
+              <span class="track" role="img" aria-label={told} title={told}>
+                {spans.map(({ phase, from, to }) => (
+                  <i
+                    key={phase}
+                    class={phase}
+                    style={{ left: width(from - start, end - start), width: width(to - from, end - start) }}
+                  />
+                ))}
+              </span>
+            </td>
+            <td class="end wider">{ran && duration(ran.to - ran.from)}</td>
+            <td>
+              <PeakMemory peak={container.exit?.peakMem ?? null} limit={app.resources.mem} />
+            </td>
+            <td>
+              <a
+                class="row"
+                href={links.logs(app.id, { container: container.number })}
+                aria-label={`Logs of container ${container.number}`}
+              >
+                <span class="wide">Logs</span>
+                <span class="narrow">#{container.number}</span>
+              </a>
+            </td>
+          </tr>
+        );
+      })}
+    </Table>
+  );
+}
+
+function PeakMemory({ peak, limit }: { peak: number | null; limit: number }) {
+  return (
+    <span class="peak" title={peak === null ? "The peak is known once the container has ended" : undefined}>
+      <Meter part={peak ?? 0} whole={limit} colour={fraction(peak ?? 0, limit) > 0.9 ? "var(--bad)" : undefined} />
+      <span class="wide">
+        {peak === null ? "–" : memory(peak)} <span class="muted">of {memory(limit)}</span>
+      </span>
+    </span>
+  );
+}

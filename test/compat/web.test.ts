@@ -1,0 +1,387 @@
+import { readFileSync } from "node:fs";
+import { userInfo } from "node:os";
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
+import { startSimulatedAgents } from "../../bench/simulated-agents.js";
+import { launchChromium } from "../support/chromium.js";
+import { Sandbox } from "../support/sandbox.js";
+
+let browser;
+let box;
+let page;
+let simulated;
+/** Console errors, uncaught exceptions, alerts, and requests to anywhere but the server. */
+let complaints;
+
+beforeAll(async () => {
+  browser = await launchChromium();
+});
+afterAll(() => browser?.close());
+beforeEach(async () => {
+  [box, page, complaints] = [new Sandbox(), await (await browser.newContext()).newPage(), []];
+  page.setDefaultTimeout(40_000);
+  page.on("console", (message) => ["error", "warning"].includes(message.type()) && complaints.push(message.text()));
+  page.on("pageerror", (error) => complaints.push(error.stack));
+  page.on("dialog", (dialog) => complaints.push(`an alert: ${dialog.message()}`));
+  page.on("request", (request) => request.url().includes(box.url) || complaints.push(request.url()));
+});
+afterEach(async () => {
+  simulated?.stop();
+  await page.context().close();
+  await box.close();
+  expect(complaints).toEqual([]);
+});
+
+const open = (path: string) => page.goto(box.url + path);
+const sees = (text, within = page) => within.getByText(text).first().waitFor();
+const link = (name, within = page) => within.getByRole("link", { name, exact: true });
+const button = (name, within = page) => within.getByRole("button", { name, exact: true });
+const region = (name) => page.getByRole("region", { name, exact: true });
+const field = (name) => page.getByLabel(name, { exact: true });
+const hasState = (state) => page.locator(".title .state", { hasText: state }).waitFor();
+
+async function confirm(verb: string) {
+  await button(verb).click();
+  await button(verb, page.getByRole("dialog")).click();
+}
+
+/** The browser itself logs each request that fails. */
+function excuse(pattern: RegExp) {
+  expect(complaints).toContainEqual(expect.stringMatching(pattern));
+  complaints = complaints.filter((text) => !pattern.test(text));
+}
+
+test("[quick] the page submits a job, says why it waits, follows its log, kills it and drains a node", async () => {
+  await box.startServer();
+  await open("/");
+  await sees("No node has joined yet");
+  await box.startAgent();
+  await sees("0 of 4", region("CPUs"));
+  const blocker = await box.submit({ name: "blocker", command: box.gate().wait, resources: { cpus: 4 } });
+  await sees("100%", region("CPUs"));
+
+  const gate = box.gate();
+  await link("Submit").click();
+  await page
+    .getByRole("textbox", { name: "Command" })
+    .fill(`echo first; ${gate.wait}; echo second; ${box.gate().wait}`);
+  await field("Name").fill("follower");
+  await field("Submit as").fill("ana");
+  expect(await button("Submit").count()).toBe(0);
+  await button("Show the plan").click();
+  await sees("0 of 1 instance would start now");
+  await button("Submit").click();
+  await sees("Too little free now", region("Why it waits"));
+  expect(await box.app("2")).toMatchObject({ name: "follower", user: "ana", state: "waiting" });
+
+  await link("Logs").click();
+  await box.kill(blocker);
+  await sees("first", region("Log"));
+  gate.open();
+  await sees("second", region("Log"));
+  await confirm("Kill");
+  await hasState("killed");
+  expect(await box.app("2")).toMatchObject({ diagnostics: "killed by user ana" });
+
+  await link("Nodes").click();
+  await link("ash").click();
+  await confirm("Drain");
+  await hasState("drained");
+  expect(await box.node()).toMatchObject({ state: "drained" });
+  for (const [section, text] of Object.entries({ Queues: "0 in use", Cache: "is empty", Applications: "blocker" })) {
+    await link(section).click();
+    await sees(text);
+  }
+});
+
+test("what users wrote stays text in every view, and fits a phone", async () => {
+  const markup = `<img src=x onerror=alert(1)>"'&amp</td>`;
+  const hostile = `${markup}\u202e${"w".repeat(150)}`;
+  await box.startServer();
+  await box.startAgent("ash");
+  const attributes = { rackid: hostile, [markup]: hostile, ["__proto__"]: "x" };
+  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: `${hostile}/?#%`, attributes }] });
+  const submit = async (job) => {
+    const { id } = await box.api("POST", "/app-ids");
+    const body = JSON.stringify({ name: hostile, tags: [hostile], command: "work", ...job });
+    const headers = { "creel-user": encodeURIComponent(markup) };
+    expect(await box.request("PUT", `/creel/v1/apps/${id}`, { body, headers })).toMatchObject({ status: 200 });
+    return id;
+  };
+  const running = await submit({ resources: { cpus: 10 } });
+  const waiting = await submit({ placement: { require: { disk: hostile } } });
+  const logging = await submit({
+    command: `printf '\\e[31m%s\\e[0m\\0\\xff\\n' "$TEXT" | tee "$LOG_DIRS/<b>#?%.log"`,
+    env: { TEXT: `${hostile}<script>alert(2)</script>` },
+    placement: { require: { node: "ash" } },
+  });
+  const failed = await submit({
+    files: [{ source: `file:///absent/${markup}`, as: "x" }],
+    placement: { require: { node: "ash" } },
+  });
+  await Promise.all([box.finished(logging), box.finished(failed)]);
+  const key = (await box.upload("bytes")).slice(7);
+  await box.request("POST", `/creel/v1/cache/${key}/use`, { body: JSON.stringify({ app: running }) });
+  const empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+  await box.api("PUT", `/cache/${empty}?name=${encodeURIComponent(markup.replace("/", ""))}`, Buffer.alloc(0));
+
+  await page.setViewportSize({ width: 360, height: 700 });
+  const main = page.getByRole("main");
+  for (const [path, where] of [
+    ["/", "table"],
+    [`/ui/apps?${new URLSearchParams({ user: markup, tag: hostile, search: markup })}`, "table"],
+    [`/ui/apps/${running}`, ".chips"],
+    [`/ui/apps/${waiting}`, ".refusals"],
+    [`/ui/apps/${failed}`, ".diagnostics"],
+    [`/ui/apps/${logging}/logs?${new URLSearchParams({ file: "<b>#?%.log", search: "<img src=x" })}`, ".matches"],
+    [`/ui/nodes?${new URLSearchParams({ attribute: `${markup}:${hostile}` })}`, ".node"],
+    [`/ui/nodes/${encodeURIComponent(`${hostile}/?#%`)}`, ".facts"],
+    [`/ui/nodes/${encodeURIComponent(markup)}`, ".empty"],
+    ["/ui/cache", "table"],
+  ]) {
+    await open(path);
+    await sees(/<img src=x|%3Cimg/, page.locator(where));
+    expect(await main.locator("img, script").count(), path).toBe(0);
+    expect(await main.innerText(), path).not.toMatch(/\u202e/);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth), path).toBe(360);
+  }
+  await open(`/ui/apps/${logging}/logs`);
+  await sees(`${markup}\\u{202e}${"w".repeat(150)}<script>alert(2)</script>\\u{0}\ufffd`, region("Log"));
+});
+
+test("the page says when the server is away, and picks a log up again by itself", async () => {
+  const server = await box.startServer();
+  await box.startAgent();
+  const gate = box.gate();
+  const id = await box.submit({ command: `echo before; ${gate.wait}; echo meanwhile; ${box.gate().wait}` });
+  await open(`/ui/apps/${id}/logs`);
+  await sees("before", region("Log"));
+  await server.kill();
+  await sees("The server is away");
+  await sees("before", region("Log"));
+  gate.open();
+  const restarted = await box.startServer();
+  await sees("meanwhile", region("Log"));
+  await expect.poll(() => page.getByRole("alert").count()).toBe(0);
+  expect(await page.locator(".lines > div").allInnerTexts()).toEqual(["before", "meanwhile"]);
+
+  // One that hangs refuses no connection.
+  restarted.child.kill("SIGSTOP");
+  await link("Queues").click();
+  await sees("The server is away");
+  restarted.child.kill("SIGCONT");
+  await sees("1 in use");
+  await expect.poll(() => page.getByRole("alert").count()).toBe(0);
+  excuse(/net::ERR_|status of 503/);
+});
+
+test("with tokens on, the page asks for one, keeps it out of cookies, and never raises the browser's login box", async () => {
+  await box.startServer(["--auth", "token"]);
+  box.token = readFileSync(box.path("data/admin.token"), "utf8").trim();
+  const create = (user, role) => box.api("POST", "/tokens", { user, role });
+  const [ana, agent] = [await create("ana", "user"), await create("agent", "agent")];
+  await box.startAgent("ash", ["--run-as", userInfo().username], { env: { CREEL_TOKEN: agent.token } });
+  const id = await box.submit({ name: "private", command: `echo hush; ${box.gate().wait}` });
+
+  const devTools = await page.context().newCDPSession(page);
+  let loginBoxes = 0;
+  devTools.on("Fetch.requestPaused", ({ requestId }) =>
+    devTools.send("Fetch.continueRequest", { requestId }).catch(() => {}),
+  );
+  devTools.on("Fetch.authRequired", ({ requestId }) => {
+    loginBoxes++;
+    return devTools.send("Fetch.continueWithAuth", { requestId, authChallengeResponse: { response: "CancelAuth" } });
+  });
+  await devTools.send("Fetch.enable", { handleAuthRequests: true });
+  const logIn = async (token) => {
+    await field("Token").fill(token);
+    await page.keyboard.press("Enter");
+  };
+
+  await open(`/cluster/app/${id}`);
+  await field("Token").waitFor();
+  expect(complaints).toEqual([]);
+  for (const [token, refusal] of [
+    ["wrong", "the token is wrong"],
+    ["größe", "not a token"],
+    [agent.token, "needs a user's token"],
+  ]) {
+    await logIn(token);
+    await sees(refusal);
+  }
+  await logIn(` ${ana.token} `);
+  await hasState("running");
+  await page.reload();
+  await confirm("Kill");
+  await sees("user ana may not change", page.getByRole("dialog"));
+  await page.keyboard.press("Escape");
+  await link("Logs").click();
+  await sees("user ana may not read the logs");
+  await open("/ui/nodes/ash");
+  await Promise.all([hasState("active"), sees("ana", page.getByRole("banner"))]);
+  expect(await button("Drain").count()).toBe(0);
+  expect(await page.context().storageState()).toEqual({ cookies: [], origins: [] });
+
+  await box.api("DELETE", `/tokens/${ana.id}`);
+  await sees("has been revoked");
+  await page.getByLabel("Stay logged in").check();
+  await logIn(box.token);
+  await button("Drain").waitFor();
+  const tab = await page.context().newPage();
+  await tab.goto(`${box.url}/ui/apps/${id}/logs`);
+  await sees("hush", tab);
+  const [download] = await Promise.all([tab.waitForEvent("download"), button("Download", tab).click()]);
+  expect(readFileSync(await download.path(), "utf8")).toBe("hush\n");
+  await tab.close();
+  await button("Log out").click();
+  await field("Token").waitFor();
+  expect(await page.context().storageState()).toEqual({ cookies: [], origins: [] });
+
+  expect(loginBoxes).toBe(0);
+  // An ordinary request does raise one, so the count above means something.
+  await page.evaluate(() => fetch("/creel/v1/apps").then(({ status }) => status));
+  expect(loginBoxes).toBe(1);
+  excuse(/status of 40[13]/);
+});
+
+test("the keyboard alone finds a service, scales it and switches the theme", async () => {
+  await box.startServer();
+  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: "sim" }] });
+  for (const name of ["front door", "back door", "other"]) await box.submit({ name, type: "service", command: "work" });
+  const { keyboard } = page;
+  const tabTo = async (text) => {
+    for (let n = 0; n < 30 && (await page.evaluate(() => document.activeElement.textContent)) !== text; n++)
+      await keyboard.press("Tab");
+  };
+  await open("/");
+  await sees("other");
+  await keyboard.type("ga");
+  await page.getByRole("searchbox").waitFor();
+  await keyboard.type("/door");
+  await page.waitForURL(/\/ui\/apps\?search=door$/);
+  await expect.poll(() => page.locator("a.row").count()).toBe(2);
+  await keyboard.press("Escape");
+  await keyboard.type("jjkj\n");
+  await page.getByRole("heading", { name: "front door" }).waitFor();
+  await tabTo("Scale");
+  await keyboard.press("Enter");
+  await page.getByRole("dialog").waitFor();
+  await keyboard.type("3\n");
+  await sees("3 running");
+  expect(await page.evaluate(() => document.activeElement.textContent)).toBe("Scale");
+
+  await keyboard.type("?");
+  await sees("Next row", page.getByRole("dialog"));
+  await keyboard.press("Escape");
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+  await keyboard.type("t");
+  await page.goBack();
+  await page.reload();
+  await sees("back door");
+  expect(await page.getByRole("searchbox").inputValue()).toBe("door");
+  expect(await page.locator("html").getAttribute("data-theme")).toBe("dark");
+});
+
+test("a job.yaml is checked, planned and submitted once, with its file", async () => {
+  await box.startServer();
+  await box.startAgent();
+  await open("/ui/submit?as=yaml");
+  const yaml = page.getByRole("textbox", { name: "YAML" });
+  await yaml.fill("command: cat note.txt\nretrys: 1");
+  await button("Show the plan").click();
+  await sees("job.yaml line 2: retrys: unknown key");
+  await field("Or open a file").setInputFiles(box.write("job.yaml", "command: cat note.txt\nfiles: [in/note.txt]\n"));
+  await expect.poll(() => yaml.inputValue()).toContain("files");
+  await button("Show the plan").click();
+  await sees("1 of 1 instance would start now");
+  await yaml.pressSequentially("# changed");
+  await sees("The plan comes first");
+  await yaml.press("Control+Enter");
+  await field("in/note.txt").setInputFiles(box.write("picked.txt", "from the browser\n"));
+
+  // The first answer is lost on its way back.
+  await page.route("**/creel/v1/apps/*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await button("Submit").click();
+  await sees("the server does not answer");
+  await box.finished("1");
+  await button("Submit").click();
+  await hasState("succeeded");
+  await link("Logs").click();
+  await sees("from the browser", region("Log"));
+  expect((await box.api("GET", "/apps")).apps).toHaveLength(1);
+  excuse(/status of 400|net::ERR_FAILED/);
+});
+
+test("a long log is searched and read a little at a time", async () => {
+  await box.startServer();
+  await box.startAgent();
+  const { id } = await box.run({ command: "seq -f 'line %.0f.' 4000000 >&2" });
+  await open(`/ui/apps/${id}/logs`);
+  const log = region("Log");
+  await sees("line 4000000.", log);
+  await page.getByRole("searchbox").fill("LINE 3456789.");
+  await page.keyboard.press("Enter");
+  await link("line 3456789.", region("Matches")).click();
+  await page.reload();
+  await sees("line 3456789.", log.locator(".target"));
+  await button("Show earlier lines").click();
+  await sees("line 3456100.", log);
+  await button("Show later lines").click();
+  await sees("line 3457500.", log);
+  const numbers = (await page.locator(".lines > div").allInnerTexts()).map((text) => Number(text.slice(5)));
+  expect(numbers).toEqual(numbers.map((_, n) => numbers[0] + n));
+  await button("Start").click();
+  await sees("line 1.", log);
+  await button("End").click();
+  await sees("line 4000000.", log);
+
+  await page.getByRole("searchbox").fill("000.");
+  await page.keyboard.press("Enter");
+  await sees("100 lines, up to", region("Matches"));
+  await button("Search on").click();
+  await sees("line 101000.", region("Matches"));
+});
+
+test("many nodes, applications and containers are filtered and paged, each page at its own address", async () => {
+  await box.startServer([
+    "--config",
+    box.write("creel.yaml", "queues: { default: {}, lab.a: { guaranteed: 25%, max: 50% } }"),
+  ]);
+  const nodes = Array.from({ length: 60 }, (_, n) => ({
+    name: `sim-${n}`,
+    attributes: { rackid: `r${n % 3}`, disk: n < 6 ? "ssd" : "hdd" },
+  }));
+  simulated = await startSimulatedAgents({ url: box.url, nodes });
+  const env = { PRETEND_FILES_MS: "200", PRETEND_RUN_MS: "200" };
+  const wide = await box.submit({ name: "wide", command: "work", instances: 120, env });
+  await box.finished(wide);
+  for (let n = 0; n < 55; n++) await box.submit({ name: `job ${n}`, queue: "lab.a", command: "work" });
+  const rows = page.locator("a.row");
+
+  await open("/ui/apps");
+  await link("Next").click();
+  await page.reload();
+  await link("wide").click();
+  await link("Last").click();
+  await sees("101–120 of 120");
+  await link("Logs of container 120").waitFor();
+  await page
+    .getByRole("img", { name: /Fetching files .*, Running / })
+    .first()
+    .waitFor();
+  await sees("256 MiB of 512 MiB");
+
+  await link("Queues").click();
+  await sees("55 in use240 guaranteedat most 480", page.locator(".queue").last());
+  await link("Nodes").click();
+  await sees("1–40 of 60");
+  await page.getByRole("navigation", { name: "Racks" }).getByText("r1").click();
+  await expect.poll(() => rows.count()).toBe(20);
+  await field("disk").selectOption("ssd");
+  await page.reload();
+  await expect.poll(() => rows.allInnerTexts()).toEqual(["sim-1", "sim-4"]);
+  await link("sim-4").click();
+  await button("Freeze").click();
+  await hasState("frozen");
+  await button("Activate").click();
+  await hasState("active");
+});
