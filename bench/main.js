@@ -4,6 +4,7 @@ import { availableParallelism, cpus } from "node:os";
 const benchmarks = {
   launch: async () => (await import("./launch.js")).benchLaunch(),
   files: async () => (await import("./files.js")).benchFiles(),
+  web: async () => (await import("./web.js")).benchWeb(),
   scheduler: async () => (await import("./scheduler.js")).benchScheduler(),
 };
 
