@@ -8,7 +8,7 @@ import { leaderNamedIn } from "../link/leader.ts";
 import { largestFrameBytes, linkPath, missedPingsAllowed, type ServerMessage } from "../link/protocol.ts";
 import { codeOf } from "../system/errors.ts";
 import type { Identity } from "./identity.ts";
-import { connectionOptions, type ServerAccess, ServerRefusal } from "./server-access.ts";
+import { connectionOptions, leaveOtherServers, type ServerAccess, ServerRefusal } from "./server-access.ts";
 
 const leadersKept = 4;
 const firstRetryMs = 50;
@@ -42,8 +42,13 @@ export class Connection {
   #welcomed = false;
   #hasDialled = false;
 
-  constructor(urls: readonly string[], access: Omit<ServerAccess, "url">, identity: Identity, log: Logger) {
-    this.server = { ...access, url: urls[0] ?? "" };
+  constructor(
+    urls: readonly string[],
+    access: Omit<ServerAccess, "url" | "requests">,
+    identity: Identity,
+    log: Logger,
+  ) {
+    this.server = { ...access, url: urls[0] ?? "", requests: new Map() };
     this.#urls = [...new Set(urls)];
     this.#given = this.#urls.length;
     this.#identity = identity;
@@ -140,6 +145,7 @@ export class Connection {
         if (message.kind === "refused") throw message.retry ? new Error(message.message) : refuse(message.message);
         if (message.kind === "welcome") {
           this.#acceptLeader(message);
+          leaveOtherServers(this.server);
           clearTimeout(silence);
           silence = setTimeout(
             end,

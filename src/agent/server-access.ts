@@ -12,6 +12,8 @@ export interface ServerAccess {
   token: string | undefined;
   /** For the agent of `creel up`, whose server is its own parent, under a name that no certificate need have. */
   trustAnyCertificate: boolean;
+  /** The requests that are under way, each with the address that it went to. */
+  requests: Map<http.ClientRequest, string>;
 }
 
 const silenceMs = 60_000;
@@ -37,8 +39,16 @@ export class ServerRefusal extends Error {
 /** The server cannot be reached, or the connection broke. Unlike the same from another source, that will pass. */
 class ServerAway extends Error {}
 
+/** A redirect is a standby's, which the agent is asking on its way to the leader. */
 export function isRetryable(error: unknown): boolean {
-  return error instanceof ServerAway || (error instanceof ServerRefusal && error.status > 500);
+  return (
+    error instanceof ServerAway || (error instanceof ServerRefusal && (error.status > 500 || error.status === 307))
+  );
+}
+
+/** A leader that froze or vanished would keep them waiting for a minute. */
+export function leaveOtherServers({ url, requests }: ServerAccess): void {
+  for (const [request, asked] of requests) if (asked !== url) request.destroy(new Error(`${url} has taken over`));
 }
 
 function away(error: unknown): never {
@@ -89,6 +99,8 @@ function exchange(
       reject(await ServerRefusal.from(response));
       request.destroy();
     });
+    server.requests.set(request, server.url);
+    request.on("close", () => server.requests.delete(request));
     if (body) pipeline(body, request).catch(reject);
     else request.end();
   });

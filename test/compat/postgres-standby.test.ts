@@ -85,6 +85,7 @@ describe("a standby server [quick]", () => {
     await expect.poll(async () => (await ask(second, "/ws/v1/cluster/info", revoked)).status).toBe(200);
     const gate = box.gate();
     const source = await box.upload("shared bytes");
+    await box.request("PUT", "/webhdfs/v1/tmp/more?op=CREATE&data=true", { body: ", and more" });
     const id = await box.submit({ command: `echo $$; ${gate.wait}; echo done` });
     const [pid] = await printedPids(box, id);
     writeFileSync(config, "queues: { default: {}, later: {} }");
@@ -99,8 +100,9 @@ describe("a standby server [quick]", () => {
     gate.open();
     expect(await box.finished(id)).toMatchObject({ state: "succeeded", containers: 1 });
     await expect.poll(() => box.log(id)).toBe(`${pid}\ndone\n`);
-    const job = { queue: "later", command: "cat note", files: [{ source, as: "note" }] };
-    expect((await box.run(job)).stdout).toBe("shared bytes");
+    const named = `${first.url.replace("http", "webhdfs")}/tmp/more`;
+    const job = { queue: "later", command: "cat note more", files: [{ source, as: "note" }, named] };
+    expect((await box.run(job)).stdout).toBe("shared bytes, and more");
   });
 
   test("replaces a frozen leader, whose callers move over, and which serves nothing when it thaws", async () => {

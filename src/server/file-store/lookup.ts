@@ -11,13 +11,14 @@ import type { Services } from "../services.ts";
 /** Finds a job's file for an agent. A job has the rights of its user's name, and never an admin's. */
 export async function lookUpJobFile(
   request: FastifyRequest,
-  { files, info }: Services,
+  { files, info, servers }: Services,
   advertised: string | undefined,
 ): Promise<StoreLookup> {
   const { user, path: text, authority } = request.query as Record<string, unknown>;
   if (typeof user !== "string" || typeof text !== "string")
     throw new Rejection("invalid", "a lookup needs one user and one path");
-  if (typeof authority === "string" && !(await isThisServer(authority, request, advertised))) return { foreign: true };
+  const isOwn = async (name: string) => (await isThisServer(name, request, advertised)) || isListed(name, servers);
+  if (typeof authority === "string" && !(await isOwn(authority))) return { foreign: true };
   const path = parsePath(text);
   const role = info.auth === "none" && path[0] !== cacheFolder ? "anyone" : "user";
   const file = await files.readable({ user: checkedUserName(user), role }, path);
@@ -33,6 +34,13 @@ async function isThisServer(authority: string, request: FastifyRequest, advertis
   const own = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses.map(({ address }) => address));
   const found = await lookup(host, { all: true }).catch(() => []);
   return found.some(({ address }) => isLoopback(address) || own.includes(address));
+}
+
+/** A job may name the server that led when it was submitted. */
+async function isListed(authority: string, servers: Services["servers"]): Promise<boolean> {
+  return (await servers.list()).some(({ addresses }) =>
+    addresses.http.toLowerCase().endsWith(`//${authority.toLowerCase()}`),
+  );
 }
 
 function split(authority: string, usualPort: number): { host: string; port: number } {

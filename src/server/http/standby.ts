@@ -34,7 +34,7 @@ export class StandbyDoor {
     }
     reply.header(leaderHeader, leaderUrl ?? "none");
     if (leaderUrl === undefined)
-      throw new Rejection("standby", "this server is a standby, and knows of no leader just now; try again");
+      throw new Rejection("standby", "this server is a standby, and knows of no leader just now");
     if (onStandby === "refuseJava" && request.headers["user-agent"]?.startsWith("Java/"))
       throw new Rejection("standby", `this server is a standby; the leader is ${leaderUrl}`);
     // YARN's clients look for the first sentence.

@@ -137,7 +137,7 @@ export class Election implements Leadership {
       }
       return this.#term ? undefined : await this.#standBy();
     } catch (error) {
-      const cause = error instanceof Error && error.cause ? error.cause : error;
+      const cause = error instanceof Rejection && "original" in error ? error.original : error;
       this.#report("warn", `cannot ${this.#term ? "renew" : "read"} the lease: ${messageOf(cause)}; trying again`);
       return undefined;
     }

@@ -8,11 +8,14 @@ const diskFullState = "53100";
 
 /** The database is away, or cannot take this now. */
 export class DatabaseOutage extends Rejection {
+  /** Not `cause`, which the log would print after a message that has it already. */
+  readonly original: unknown;
+
   constructor(cause: unknown) {
     const isFull = codeOf(cause) === diskFullState;
     const problem = isFull ? "the database's disk is full" : `the database is not available (${reasonOf(cause)})`;
     super(isFull ? "diskFull" : "unavailable", `${problem}; nothing that was acknowledged is lost. Try again`);
-    this.cause = cause;
+    this.original = cause;
   }
 }
 
@@ -41,7 +44,7 @@ const fixes: [RegExp, string][] = [
 
 /** For the operator, at the start. `name` is the database's address without its password. */
 export function startFailure(error: unknown, name: string): unknown {
-  const cause = error instanceof DatabaseOutage ? error.cause : error;
+  const cause = error instanceof DatabaseOutage ? error.original : error;
   if (cause === error && !(error instanceof pg.DatabaseError)) return error;
   const fix = fixes.find(([pattern]) => pattern.test(`${codeOf(cause) ?? ""} ${reasonOf(cause)}`))?.[1];
   const reason = /password must be/.test(reasonOf(cause)) ? "it wants a password" : reasonOf(cause);
