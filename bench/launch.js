@@ -11,9 +11,10 @@ import { commandFor, latency, stampIn, wallClockMs } from "./first-instruction.j
 
 // The floor runs the same command with a bare `bash -c`.
 
-const [latencyJobs, burstJobs, submitters, burstRounds] = [30, 300, 16, 3];
+export const burstJobs = 300;
+const [latencyJobs, submitters, burstRounds] = [30, 16, 3];
 
-function yarnSubmitter(url) {
+export function yarnSubmitter(url) {
   const agent = new Agent({ keepAlive: true });
   const call = async (method, path, body) => {
     const sent = request(`${url}/ws/v1/cluster${path}`, {
@@ -46,7 +47,7 @@ const floor = {
   untilIdle() {},
 };
 
-async function burst(system, folder) {
+export async function burst(system, folder) {
   mkdirSync(folder);
   const files = Array.from({ length: burstJobs }, (_, n) => `${folder}/${n}`);
   const left = [...files];
