@@ -65,6 +65,12 @@ export class Runner extends EventEmitter<{ committed: [Journal]; reset: []; depo
     return this.#current instanceof Cluster;
   }
 
+  /** Why it is not serving. */
+  get refusal(): Rejection | undefined {
+    const current = this.#current;
+    return current instanceof Rejection ? current : undefined;
+  }
+
   /** For whatever is kept outside the core: it is read again at each takeover, and after each failed commit. */
   beforeServing(prepare: () => unknown): void {
     this.#preparations.push(prepare);

@@ -36,9 +36,13 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     for (const record of earlier.values()) if (!this.#byHash.has(record.secretHash)) this.#forget(record);
   }
 
+  /** A server that is not serving may have old tokens, so it throws: a wrong "no" would stop an agent for good. */
   identify(token: string): Caller | undefined {
     const hash = hashOf(token);
     const record = this.#byHash.get(hash);
+    const { refusal } = this.#runner;
+    // The little that a standby serves can go by its last look.
+    if (refusal && !(record && refusal.code === "standby")) throw refusal;
     return record ? { user: record.user, role: record.role, tokenId: record.id } : this.#unlisted.get(hash);
   }
 

@@ -47,7 +47,8 @@ describe("a standby server [quick]", () => {
     const haStateOf = async (server) => (await (await ask(server, "/ws/v1/cluster/info")).json()).clusterInfo?.haState;
     expect(await haStateOf(first)).toBe("ACTIVE");
     await expect.poll(() => haStateOf(second)).toBe("STANDBY");
-    expect((await ask(second, "/ws/v1/cluster/info", { token: "wrong" })).status).toBe(401);
+    expect((await ask(second, "/ws/v1/cluster/info", { token: "unknown" })).status).toBe(503);
+    expect((await fetch(`${second.url}/ws/v1/cluster/info`)).status).toBe(401);
     expect((await ask(second, "/healthz")).status).toBe(200);
     const unready = await ask(second, "/readyz");
     expect([unready.status, (await unready.json()).error.code]).toEqual([503, "standby"]);
@@ -91,9 +92,16 @@ describe("a standby server [quick]", () => {
     writeFileSync(config, "queues: { default: {}, later: {} }");
     await box.api("DELETE", `/tokens/${revoked.id}`);
 
+    // The lock holds the new leader in the middle of its load, where no token may yet be judged.
+    const hold = await postgres.connect(database);
+    await hold.query("begin; lock launches");
     expect((await first.kill("SIGTERM")).code).toBe(0);
     const holders = await postgres.query("select url from lease join servers on id = holder", database);
     expect(holders).not.toContainEqual({ url: first.url });
+    await second.printed(/leading the cluster/);
+    for (const holder of [kept, revoked])
+      expect((await ask(second, "/webhdfs/v1/?op=LISTSTATUS", holder)).status).toBe(503);
+    await hold.end();
     await untilLeads(second);
     expect((await ask(second, "/creel/v1/apps", kept)).status).toBe(200);
     expect((await ask(second, "/creel/v1/apps", revoked)).status).toBe(401);
