@@ -8,6 +8,9 @@ export interface Caller {
   /** `anyone` is a caller without tokens: the name is only a claim, and every door is open. */
   role: Role | "anyone";
   tokenId?: string;
+  /** For the audit line: the protocol's name, such as `webhdfs`, and the address that the request came from. */
+  via?: string;
+  address?: string;
 }
 
 /** Who may use a route. A route that does not say is for users. */

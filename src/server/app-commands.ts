@@ -5,6 +5,7 @@ import type { AppView, Plan } from "../core/model/views.ts";
 import { Turns } from "../system/turns.ts";
 import { type Caller, requireAccess } from "./access.ts";
 import type { AppQueries } from "./app-queries.ts";
+import type { Audit, Details } from "./audit.ts";
 import type { Runner } from "./runner.ts";
 
 export interface Admission {
@@ -23,12 +24,14 @@ export interface SubmitOptions {
 /** Everything that changes an application. Each call resolves once its change is on disk. */
 export class AppCommands {
   readonly #runner: Runner;
+  readonly #audit: Audit;
   readonly #queries: AppQueries;
   /** Submissions of one id take turns, so that each sees what the one before it did. */
   readonly #submitting = new Turns();
 
-  constructor(runner: Runner, queries: AppQueries) {
+  constructor(runner: Runner, queries: AppQueries, audit: Audit) {
     this.#runner = runner;
+    this.#audit = audit;
     this.#queries = queries;
   }
 
@@ -37,8 +40,10 @@ export class AppCommands {
     return this.#runner.run((cluster) => cluster.issueId(role === "anyone" ? null : user));
   }
 
-  submit(submission: Submission, options: SubmitOptions = {}): Promise<Admission> {
-    return this.#submitting.take(submission.id, () => this.#admit(submission, options));
+  submit(caller: Caller, submission: Submission, options: SubmitOptions = {}): Promise<Admission> {
+    const { id, queue, name } = submission;
+    const admission = this.#submitting.take(id, () => this.#admit(submission, options));
+    return this.#audit.record(caller, "app.submit", { app: id, queue, name }, admission, ({ created }) => created);
   }
 
   plan(submission: Submission): Promise<Plan> {
@@ -48,23 +53,30 @@ export class AppCommands {
   /** `wasLive` is false when it had ended before, which is no error. */
   async kill(caller: Caller, id: string, note?: string): Promise<{ app: AppView; wasLive: boolean }> {
     const message = `killed by user ${caller.user}${note ? `: ${note}` : ""}`;
-    return this.#change(caller, id, (cluster) => cluster.kill(id, message));
+    const killed = this.#change(caller, id, (cluster) => cluster.kill(id, message));
+    return this.#audit.record(
+      caller,
+      "app.kill",
+      { app: id },
+      killed,
+      ({ app, wasLive }) => wasLive && { owner: app.user },
+    );
   }
 
   scale(caller: Caller, id: string, instances: number): Promise<AppView> {
-    return this.#changeLive(caller, id, (cluster) => cluster.scale(id, instances));
+    return this.#changeLive(caller, id, "app.scale", { instances }, (cluster) => cluster.scale(id, instances));
   }
 
   move(caller: Caller, id: string, queue: string): Promise<AppView> {
-    return this.#changeLive(caller, id, (cluster) => cluster.move(id, queue));
+    return this.#changeLive(caller, id, "app.move", { queue }, (cluster) => cluster.move(id, queue));
   }
 
   setPriority(caller: Caller, id: string, priority: number): Promise<AppView> {
-    return this.#changeLive(caller, id, (cluster) => cluster.setPriority(id, priority));
+    return this.#changeLive(caller, id, "app.priority", { priority }, (cluster) => cluster.setPriority(id, priority));
   }
 
   setDeadline(caller: Caller, id: string, deadline: number): Promise<AppView> {
-    return this.#changeLive(caller, id, (cluster) => cluster.setDeadline(id, deadline));
+    return this.#changeLive(caller, id, "app.deadline", { deadline }, (cluster) => cluster.setDeadline(id, deadline));
   }
 
   async #admit(submission: Submission, { failOnWrongQueue, failWith }: SubmitOptions): Promise<Admission> {
@@ -106,9 +118,17 @@ export class AppCommands {
   }
 
   /** An application that has ended, or is stopping, is a `conflict`. */
-  async #changeLive(caller: Caller, id: string, change: (cluster: Cluster) => void): Promise<AppView> {
-    const { app, wasLive } = await this.#change(caller, id, change);
-    if (!wasLive) throw new Rejection("conflict", `${id} has ended (${app.state}), and can no longer be changed`);
-    return app;
+  #changeLive(
+    caller: Caller,
+    id: string,
+    action: string,
+    details: Details,
+    change: (cluster: Cluster) => void,
+  ): Promise<AppView> {
+    const changed = this.#change(caller, id, change).then(({ app, wasLive }) => {
+      if (!wasLive) throw new Rejection("conflict", `${id} has ended (${app.state}), and can no longer be changed`);
+      return app;
+    });
+    return this.#audit.record(caller, action, { app: id, ...details }, changed, (app) => ({ owner: app.user }));
   }
 }

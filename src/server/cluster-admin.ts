@@ -3,18 +3,22 @@ import type { NodeMode } from "../core/model/node.ts";
 import type { Resources } from "../core/model/resources.ts";
 import type { Settings } from "../core/model/settings.ts";
 import type { NodeView, QueueView } from "../core/model/views.ts";
+import type { Caller } from "./access.ts";
 import { Activity } from "./activity.ts";
+import type { Audit } from "./audit.ts";
 import type { Runner } from "./runner.ts";
 
 /** Nodes, queues and the configuration. */
 export class ClusterAdmin {
   readonly activity: Activity;
   readonly #runner: Runner;
+  readonly #audit: Audit;
   readonly #readSettings: (() => Settings) | undefined;
 
-  constructor(runner: Runner, readSettings: (() => Settings) | undefined) {
+  constructor(runner: Runner, readSettings: (() => Settings) | undefined, audit: Audit) {
     this.activity = new Activity(runner);
     this.#runner = runner;
+    this.#audit = audit;
     this.#readSettings = readSettings;
   }
 
@@ -42,12 +46,17 @@ export class ClusterAdmin {
     return this.#runner.tell((cluster) => cluster.ledger.largestNode);
   }
 
-  setNodeMode(name: string, mode: NodeMode): Promise<NodeView> {
-    return this.#runner.run((cluster) => cluster.setNodeMode(name, mode));
+  setNodeMode(caller: Caller, name: string, mode: NodeMode): Promise<NodeView> {
+    const changed = this.#runner.run((cluster) => cluster.setNodeMode(name, mode));
+    return this.#audit.record(caller, "node.mode", { node: name, mode }, changed);
   }
 
   /** A refusal leaves the configuration in force as it is. */
-  async reload(): Promise<void> {
+  reload(caller: Caller): Promise<void> {
+    return this.#audit.record(caller, "config.reload", {}, this.#reload());
+  }
+
+  async #reload(): Promise<void> {
     if (!this.#readSettings)
       throw new Rejection("invalid", "the server was started without --config, so there is no file to reload");
     await this.#runner.reconfigure(this.#readSettings());

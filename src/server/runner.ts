@@ -15,6 +15,7 @@ const longestSleepMs = 60_000;
 /** Changes that will be committed together, and the callers who wait for that. */
 class Batch {
   readonly writes: Write[] = [];
+  readonly openedAt = performance.now();
   resolve: () => void = () => {};
   reject: (error: Rejection) => void = () => {};
   readonly done = new Promise<void>((resolve, reject) => {
@@ -35,8 +36,14 @@ export interface Term {
 
 const standingBy = (): Rejection => new Rejection("standby", "this server is a standby; try the cluster's leader");
 
+/** By `performance.now()`: when a commit's first change came, and when its storing began, if it had anything to store. */
+export interface CommitTimes {
+  openedAt: number;
+  storingAt: number | undefined;
+}
+
 /** Runs the core: store, then act. Whatever arrives during one turn of the event loop shares one commit. */
-export class Runner extends EventEmitter<{ committed: [Journal]; reset: []; deposed: [] }> {
+export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; reset: []; deposed: [] }> {
   readonly #store: Store;
   readonly #log: Logger;
   #settings: Settings;
@@ -175,8 +182,9 @@ export class Runner extends EventEmitter<{ committed: [Journal]; reset: []; depo
     try {
       cluster.advanceTo(Date.now());
       const journal = cluster.takeJournal();
-      await this.#store.commit(journal, batch.writes);
-      if (cluster === this.#current) this.emit("committed", journal);
+      const now = performance.now();
+      const storingAt = (await this.#store.commit(journal, batch.writes)) ? now : undefined;
+      if (cluster === this.#current) this.emit("committed", journal, { openedAt: batch.openedAt, storingAt });
       batch.resolve();
       this.#sleep(0);
     } catch (error) {

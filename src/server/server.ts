@@ -14,6 +14,7 @@ import { hostAndPort, isLoopback } from "../system/hosts.ts";
 import { Agents } from "./agents.ts";
 import { AppCommands } from "./app-commands.ts";
 import { AppQueries } from "./app-queries.ts";
+import { Audit } from "./audit.ts";
 import { Blobs } from "./blobs.ts";
 import { ClusterAdmin } from "./cluster-admin.ts";
 import { ClusterMap } from "./cluster-map.ts";
@@ -26,6 +27,7 @@ import { Election } from "./leadership/election.ts";
 import type { Leadership } from "./leadership/servers.ts";
 import { SoleServer } from "./leadership/sole-server.ts";
 import { Logs } from "./logs.ts";
+import { addMetrics } from "./metrics/route.ts";
 import { Runner } from "./runner.ts";
 import type { Protocol, Services } from "./services.ts";
 import { SharedCache } from "./shared-cache.ts";
@@ -100,7 +102,8 @@ async function assemble(
   const besideState = options.blobs === undefined && options.database === undefined;
   await inTurn(db, (turn) => new BlobOwnership(turn, blobStore, besideState).claim(store.leadership.clusterId));
   const runner = new Runner(store, settings, log);
-  const tokens = new Tokens(runner, db);
+  const audit = new Audit(log);
+  const tokens = new Tokens(runner, db, audit);
   const { postgres } = state;
   const servers: Leadership = !postgres
     ? new SoleServer(store, runner)
@@ -124,7 +127,7 @@ async function assemble(
   onStop(() => agents.stop());
   tokens.on("revoked", (id) => agents.tokenRevoked(id));
   const apps = new AppQueries(runner, db);
-  const cache = new SharedCache(runner, blobs);
+  const cache = new SharedCache(runner, blobs, audit);
   const janitor = new Janitor(runner, cache, blobs, log);
   onStop(() => janitor.stop());
   onStop(() => blobStore.close());
@@ -134,10 +137,10 @@ async function assemble(
   const services: Services = {
     info: { clusterId, clusterTimestamp, startedAt: Date.now(), auth },
     apps,
-    commands: new AppCommands(runner, apps),
-    cluster: new ClusterAdmin(runner, options.readSettings),
+    commands: new AppCommands(runner, apps, audit),
+    cluster: new ClusterAdmin(runner, options.readSettings, audit),
     cache,
-    files: new FileStore(runner, db, blobs, cache),
+    files: new FileStore(runner, db, blobs, cache, audit),
     logs: new Logs(runner, db, blobs, agents, tokens),
     tokens,
     servers,
@@ -150,6 +153,8 @@ async function assemble(
   const { http, routes } = createHttp(gate, log.child({}, { level: "warn" }), tls, runner, servers);
   // The port is not closed until the agents' sockets are.
   onStop(() => Promise.all([http.close(), agents.stop()]));
+  onStop(() => http.drain.finish());
+  addMetrics(http, runner);
   http.register(async (scope) => addAgentDoors(scope, gate, agents, blobs, services, options.advertise));
   for (const protocol of options.protocols) http.register(async (scope) => protocol(scope, services));
   // Given "localhost", Fastify would add a second listener that the agents' upgrade handler does not cover.

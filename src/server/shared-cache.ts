@@ -5,6 +5,7 @@ import { limits } from "../core/model/limits.ts";
 import { formatBytes } from "../core/model/resources.ts";
 import type { Caller } from "./access.ts";
 import { Arrivals } from "./arrivals.ts";
+import type { Audit } from "./audit.ts";
 import type { Blobs } from "./blobs.ts";
 import type { Runner } from "./runner.ts";
 
@@ -22,11 +23,13 @@ export interface UploadOptions {
 /** The shared cache, with its bytes. */
 export class SharedCache {
   readonly #runner: Runner;
+  readonly #audit: Audit;
   readonly #blobs: Blobs;
   readonly #arrivals = new Arrivals();
 
-  constructor(runner: Runner, blobs: Blobs) {
+  constructor(runner: Runner, blobs: Blobs, audit: Audit) {
     this.#runner = runner;
+    this.#audit = audit;
     this.#blobs = blobs;
     blobs.on("lost", (key) => void runner.run(({ cache }) => cache.discard(key)).catch(() => {}));
     runner.on("committed", ({ cacheEntries }) => {
@@ -46,13 +49,21 @@ export class SharedCache {
   }
 
   /** An admin's drops every user's, since anybody can make one under an application that never ends. */
-  release({ user, role }: Caller, appId: string, key: string): Promise<void> {
-    return this.#runner.run(({ cache }) =>
+  release(caller: Caller, appId: string, key: string): Promise<void> {
+    const { user, role } = caller;
+    const released = this.#runner.run(({ cache }) =>
       role === "admin" ? cache.releaseForEveryUser(appId, key) : cache.release({ key, appId, user }),
     );
+    return this.#audit.record(caller, "cache.release", { key, app: appId }, released);
   }
 
-  async upload({ user }: Caller, bytes: AsyncIterable<Buffer>, options: UploadOptions): Promise<CacheEntryView> {
+  upload(caller: Caller, bytes: AsyncIterable<Buffer>, options: UploadOptions): Promise<CacheEntryView> {
+    const details = { name: options.name, public: options.public };
+    const uploaded = this.#upload(caller, bytes, options);
+    return this.#audit.record(caller, "cache.upload", details, uploaded, ({ key, size }) => ({ key, bytes: size }));
+  }
+
+  async #upload({ user }: Caller, bytes: AsyncIterable<Buffer>, options: UploadOptions): Promise<CacheEntryView> {
     const { name, key, size, appId } = options;
     try {
       if (!/^[^/\p{Cc}\p{Cs}]+$/u.test(name) || name === "." || name === ".." || Buffer.byteLength(name) > 255) {
@@ -116,8 +127,12 @@ export class SharedCache {
     });
   }
 
-  /** Resolves once the space is free. */
-  async clean(all = false): Promise<{ entries: number; bytes: number }> {
+  /** Resolves once the space is free. The server's own cleaning has no caller. */
+  clean(all = false, caller?: Caller): Promise<{ entries: number; bytes: number }> {
+    return this.#audit.record(caller, "cache.clean", { all }, this.#clean(all), (removed) => removed);
+  }
+
+  async #clean(all: boolean): Promise<{ entries: number; bytes: number }> {
     const removed = await this.#runner.run(({ cache }) => cache.clean(all));
     await this.#blobs.collect(removed.map((entry) => entry.key));
     return { entries: removed.length, bytes: removed.reduce((sum, entry) => sum + entry.size, 0) };

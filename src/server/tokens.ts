@@ -7,6 +7,7 @@ import { loadTokens, type Role, recordToken, removeToken, type TokenRecord } fro
 import { writeDurably } from "../system/data-folder.ts";
 import { unlessMissing } from "../system/errors.ts";
 import { type Caller, checkedUserName } from "./access.ts";
+import type { Audit } from "./audit.ts";
 import type { Runner } from "./runner.ts";
 
 export type TokenInfo = Omit<TokenRecord, "secretHash">;
@@ -16,14 +17,16 @@ const hashOf = (token: string): string => createHash("sha256").update(token).dig
 /** A token is 256 random bits, so a plain hash of it is safe to store and to look up by. */
 export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
   readonly #runner: Runner;
+  readonly #audit: Audit;
   readonly #db: Database;
   #byHash = new Map<string, TokenRecord>();
   readonly #revoked = new Set<string>();
   readonly #unlisted = new Map<string, Caller>();
 
-  constructor(runner: Runner, db: Database) {
+  constructor(runner: Runner, db: Database, audit: Audit) {
     super();
     this.#runner = runner;
+    this.#audit = audit;
     this.#db = db;
     runner.beforeServing(() => this.reload());
   }
@@ -55,7 +58,13 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     return [...this.#byHash.values()].map(({ secretHash: _, ...info }) => info);
   }
 
-  async create(user: string, role: Role): Promise<TokenInfo & { token: string }> {
+  create(user: string, role: Role, by?: Caller): Promise<TokenInfo & { token: string }> {
+    return this.#audit.record(by, "token.create", { owner: user, role }, this.#create(user, role), ({ id }) => ({
+      id,
+    }));
+  }
+
+  async #create(user: string, role: Role): Promise<TokenInfo & { token: string }> {
     const id = randomBytes(6).toString("hex");
     const token = `creel_${id}_${randomBytes(32).toString("base64url")}`;
     const info = { id, user: checkedUserName(user), role, createdAt: Date.now() };
@@ -72,7 +81,12 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     return token;
   }
 
-  async revoke(id: string): Promise<void> {
+  /** Only an id that was found is logged: a mistaken one may be a whole token. */
+  revoke(id: string, by?: Caller): Promise<void> {
+    return this.#audit.record(by, "token.revoke", {}, this.#revoke(id), () => ({ id }));
+  }
+
+  async #revoke(id: string): Promise<void> {
     const record = [...this.#byHash.values()].find((each) => each.id === id);
     if (!record) throw new Rejection("notFound", "there is no token with that id; `creel token ls` lists them");
     await this.#runner.write(removeToken(id));

@@ -40,6 +40,7 @@ const doors = {
     "POST /creel/v1/apps/:id/kill",
   ],
   user: [
+    "GET /metrics",
     "GET /creel/v1/openapi.json",
     "POST /creel/v1/app-ids",
     "POST /creel/v1/plans",

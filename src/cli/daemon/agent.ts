@@ -15,7 +15,7 @@ export async function join(flags: AgentFlags & ServerFlags): Promise<never> {
   );
   const agent = await startAgent(
     { ...node, servers, token: tokenOf(flags), tokenFile: flags.tokenFile },
-    createLog("agent"),
+    createLog("agent", "info", flags.logFormat),
   );
   await Promise.race([agent.done, signalled]);
   await agent.stop();

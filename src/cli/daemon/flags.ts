@@ -1,10 +1,12 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { LogFormat } from "../../system/log.ts";
 
 export interface CommonFlags {
   data?: string;
   advertise?: string;
+  logFormat?: LogFormat;
 }
 
 export interface ServerFlags extends CommonFlags {
@@ -54,7 +56,8 @@ function nodeName(text: string): string {
 export function addCommonFlags(command: Command): Command {
   return command
     .option("--data <dir>", "where state is kept (default: $XDG_STATE_HOME/creel)")
-    .option("--advertise <host>", "the name by which other machines reach this one", host);
+    .option("--advertise <host>", "the name by which other machines reach this one", host)
+    .addOption(new Option("--log-format <format>", "of the log on stderr").choices(["text", "json"]).default("text"));
 }
 
 export function addServerFlags(command: Command): Command {

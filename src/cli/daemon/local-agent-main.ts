@@ -1,5 +1,5 @@
 import { type AgentOptions, type RunningAgent, startAgent } from "../../agent/agent.ts";
-import { createLog } from "../../system/log.ts";
+import { createLog, type LogFormat } from "../../system/log.ts";
 import { removeTree } from "../../system/remove-tree.ts";
 import { describeFailure } from "../failure.ts";
 
@@ -9,6 +9,7 @@ export interface LocalAgentTask {
   options: AgentOptions;
   /** The cluster is thrown away afterwards, so its containers and its data folder go too. */
   temporary: boolean;
+  logFormat?: LogFormat;
 }
 
 export type LocalAgentNews = { joined: true } | { failed: string };
@@ -18,10 +19,12 @@ const tell = (news: LocalAgentNews, then = (): void => {}): unknown => process.s
 
 process.once("message", async (task: LocalAgentTask) => {
   try {
-    started = startAgent(task.options, createLog("agent", task.temporary ? "error" : "info")).then((agent) => ({
-      agent,
-      task,
-    }));
+    started = startAgent(task.options, createLog("agent", task.temporary ? "error" : "info", task.logFormat)).then(
+      (agent) => ({
+        agent,
+        task,
+      }),
+    );
     const { agent } = await started;
     void agent.joined.then(() => tell({ joined: true }));
     await agent.done;

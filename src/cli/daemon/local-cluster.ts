@@ -44,12 +44,16 @@ export async function startLocalCluster(flags: ServerFlags & AgentFlags, tempora
       import("./server.ts"),
       import("../../system/log.ts"),
     ]);
-    server = await startServerFrom(flags, createLog("server", temporary ? "error" : "info"), true);
+    server = await startServerFrom(flags, createLog("server", temporary ? "error" : "info", flags.logFormat), true);
     const { protocol, port } = new URL(server.url);
     const host = { "0.0.0.0": "127.0.0.1", localhost: "127.0.0.1", "::": "::1" }[flags.host] ?? flags.host;
     const servers = [`${protocol}//${hostAndPort(host, Number(port || (protocol === "https:" ? 443 : 80)))}`];
     const token = flags.auth === "token" ? server.services.tokens.createForLocalAgent() : undefined;
-    agent.send({ options: { ...node, servers, token, parentUrl: server.url }, temporary } satisfies LocalAgentTask);
+    agent.send({
+      options: { ...node, servers, token, parentUrl: server.url },
+      temporary,
+      logFormat: flags.logFormat,
+    } satisfies LocalAgentTask);
     await Promise.race([
       failed,
       new Promise<void>((resolve) => agent.on("message", (news: LocalAgentNews) => "joined" in news && resolve())),

@@ -19,7 +19,7 @@ const protocols = [webProtocol, nativeProtocol, yarnRestProtocol, webHdfsProtoco
 
 export async function serve(flags: ServerFlags): Promise<never> {
   const signalled = untilSignalled();
-  const server = await startServerFrom(flags, createLog("server"));
+  const server = await startServerFrom(flags, createLog("server", "info", flags.logFormat));
   process.stdout.write(`Creel is listening on ${server.url}\n`);
   await signalled;
   await server.stop();

@@ -49,7 +49,7 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
     },
     async ({ caller, params, body }) => {
       const id = appId(params.id);
-      const { owner } = await commands.submit(toSubmission(body, id, caller.user));
+      const { owner } = await commands.submit(caller, toSubmission(body, id, caller.user));
       if (owner !== caller.user) throw new Rejection("conflict", `${id} is taken by another user; ask for a new id`);
       return showApp(await apps.get(id));
     },

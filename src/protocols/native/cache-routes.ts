@@ -88,7 +88,7 @@ export function addCacheRoutes(router: Router, { cache, info }: Services): void 
       query: z.strictObject({ all: flagParameter().describe("Remove every unreferenced entry, however fresh.") }),
       reply: z.object({ entries: z.int(), bytes: z.int() }).describe("What was removed."),
     },
-    ({ query }) => cache.clean(query.all === "true"),
+    ({ caller, query }) => cache.clean(query.all === "true", caller),
   );
 }
 

@@ -34,7 +34,7 @@ export function addClusterRoutes(router: Router, { cluster }: Services): void {
         door: "admin",
         reply: schemas.node,
       },
-      async ({ params }) => showNode(await cluster.setNodeMode(params.name, mode)),
+      async ({ caller, params }) => showNode(await cluster.setNodeMode(caller, params.name, mode)),
     );
   }
 
@@ -53,7 +53,7 @@ export function addClusterRoutes(router: Router, { cluster }: Services): void {
       door: "admin",
       reply: queues,
     },
-    () => cluster.reload().then(listQueues),
+    ({ caller }) => cluster.reload(caller).then(listQueues),
   );
 }
 
@@ -95,9 +95,9 @@ export function addTokenRoutes(router: Router, { tokens, info }: Services): void
       ),
       reply: schemas.newToken,
     },
-    async ({ body }) => {
+    async ({ caller, body }) => {
       requireTokensOn();
-      const made = await tokens.create(body.user, body.role ?? "user");
+      const made = await tokens.create(body.user, body.role ?? "user", caller);
       return { ...showToken(made), token: made.token };
     },
   );
@@ -111,9 +111,9 @@ export function addTokenRoutes(router: Router, { tokens, info }: Services): void
       door: "admin",
       reply: z.object({ id: z.string() }),
     },
-    async ({ params }) => {
+    async ({ caller, params }) => {
       requireTokensOn();
-      await tokens.revoke(params.id);
+      await tokens.revoke(params.id, caller);
       return { id: params.id };
     },
   );

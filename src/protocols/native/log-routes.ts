@@ -38,6 +38,7 @@ export function addLogRoutes(router: Router, { logs }: Services): void {
     },
     async ({ caller, params, query, reply }) => {
       const read = { offset: query.offset ?? 0, follow: query.follow === "true", signal: untilClosed(reply) };
+      if (read.follow) reply.server.drain.doNotWaitFor(reply);
       const bytes = await logs.open(caller, containerId(params.id), params.file, read);
       reply.type("text/plain; charset=utf-8");
       return Readable.from(

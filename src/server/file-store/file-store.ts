@@ -9,6 +9,7 @@ import type { Attributes, FileRow, ListedRow, Totals } from "../../storage/files
 import { type FileView, type Listing, requireFile, Tree } from "../../storage/files/tree.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import type { Caller } from "../access.ts";
+import type { Audit, Details } from "../audit.ts";
 import type { Blobs } from "../blobs.ts";
 import type { Runner } from "../runner.ts";
 import type { SharedCache } from "../shared-cache.ts";
@@ -16,19 +17,23 @@ import { CacheView } from "./cache-view.ts";
 import { Uploads } from "./uploads.ts";
 
 type StoredFile = FileRow & { sha256: string };
+/** What the audit line says of a change. */
+type Deed = { action: string; path: Path; [detail: string]: Details[string] | Path };
 type Bytes = AsyncIterable<Buffer>;
 
 /** Named files, with HDFS's rules. docs/file-store.md describes them. */
 export class FileStore {
   readonly #runner: Runner;
+  readonly #audit: Audit;
   readonly #db: Database;
   readonly #blobs: Blobs;
   readonly #cache: SharedCache;
   readonly #uploads = new Uploads();
   #lastWrittenAt = 0;
 
-  constructor(runner: Runner, db: Database, blobs: Blobs, cache: SharedCache) {
+  constructor(runner: Runner, db: Database, blobs: Blobs, cache: SharedCache, audit: Audit) {
     this.#runner = runner;
+    this.#audit = audit;
     this.#db = db;
     this.#blobs = blobs;
     this.#cache = cache;
@@ -83,7 +88,7 @@ export class FileStore {
       await this.#check(caller, (changes) => changes.checkCreate(path, options));
       requireSize(path, declaredSize);
       await this.#blobs.store(bytes, { maxBytes: limits.uploadBytes }, (blob) =>
-        this.#change(caller, this.#writeTime(), (changes) => {
+        this.#change(caller, { action: "file.create", path, bytes: blob.size }, this.#writeTime(), (changes) => {
           this.#uploads.end(upload);
           if (!upload.isCancelled) return changes.create(path, options, blob, upload.attributes);
           throw new Rejection("notFound", `${showPath(path)} was removed or renamed while it was being written`);
@@ -103,16 +108,20 @@ export class FileStore {
     const earlier = await this.#blobs.open(sha256);
     if (!earlier) throw lost(path);
     await this.#blobs.store(joined(earlier, bytes), { maxBytes: limits.uploadBytes }, (blob) =>
-      this.#change(caller, this.#writeTime(), (changes) => changes.append(path, sha256, blob)),
+      this.#change(caller, { action: "file.append", path }, this.#writeTime(), (changes) =>
+        changes.append(path, sha256, blob),
+      ),
     );
   }
 
   makeFolders(caller: Caller, path: Path, mode: number): Promise<void> {
-    return this.#change(caller, Date.now(), (changes) => changes.makeFolders(path, mode));
+    return this.#change(caller, { action: "file.mkdir", path }, Date.now(), (changes) =>
+      changes.makeFolders(path, mode),
+    );
   }
 
   remove(caller: Caller, path: Path, recursive: boolean): Promise<boolean> {
-    return this.#change(caller, Date.now(), async (changes) => {
+    return this.#change(caller, { action: "file.delete", path, recursive }, Date.now(), async (changes) => {
       // An open file has no row yet, and nor may its folders. With no row to check rights on, only one's own can go.
       if (!(await changes.remove(path, recursive)))
         return path.length > 0 && this.#uploads.cancelWithin(path, caller.user);
@@ -122,15 +131,16 @@ export class FileStore {
   }
 
   move(caller: Caller, from: Path, to: Path): Promise<boolean> {
-    return this.#vacate(caller, from, (changes) => changes.move(from, to));
+    return this.#vacate(caller, from, to, (changes) => changes.move(from, to));
   }
 
   async rename(caller: Caller, from: Path, to: Path, overwrite: boolean): Promise<void> {
-    await this.#vacate(caller, from, (changes) => changes.rename(from, to, overwrite).then(() => true));
+    await this.#vacate(caller, from, to, (changes) => changes.rename(from, to, overwrite).then(() => true));
   }
 
   setAttributes(caller: Caller, path: Path, attributes: Attributes): Promise<void> {
-    return this.#change(caller, Date.now(), async (changes) => {
+    const given = { action: "file.attributes", path, attributes: Object.keys(attributes).join() };
+    return this.#change(caller, given, Date.now(), async (changes) => {
       const upload = this.#uploads.find(caller.user, path);
       if (upload) requireAttributeRights(actorOf(caller), { owner: caller.user, mode: 0o600 }, path, attributes);
       await changes.setAttributes(path, attributes).catch((error) => {
@@ -153,18 +163,32 @@ export class FileStore {
     return this.#inTree(caller, (tree) => check(new Changes(tree, Date.now())));
   }
 
-  async #change<T>(caller: Caller, now: number, change: (changes: Changes) => Promise<T>): Promise<T> {
-    const { result, dropped } = await this.#runner.write(async (transaction) => {
+  async #change<T>(
+    caller: Caller,
+    { action, path, ...more }: Deed,
+    now: number,
+    change: (changes: Changes) => Promise<T>,
+  ): Promise<T> {
+    const written = this.#runner.write(async (transaction) => {
       const changes = new Changes(new Tree(transaction, actorOf(caller)), now);
       return { result: await change(changes), dropped: changes.dropped };
     });
+    const details = { path: showPath(path), ...(more as Details) };
+    // To Hadoop's clients, false means that there was nothing to delete or rename.
+    const { result, dropped } = await this.#audit.record(
+      caller,
+      action,
+      details,
+      written,
+      ({ result }) => result !== false,
+    );
     // Not awaited: the caller may hold the turn of one of these blobs.
     void this.#blobs.collect(dropped);
     return result;
   }
 
-  #vacate(caller: Caller, path: Path, change: (changes: Changes) => Promise<boolean>): Promise<boolean> {
-    return this.#change(caller, Date.now(), async (changes) => {
+  #vacate(caller: Caller, path: Path, to: Path, change: (changes: Changes) => Promise<boolean>): Promise<boolean> {
+    return this.#change(caller, { action: "file.rename", path, to: showPath(to) }, Date.now(), async (changes) => {
       const isDone = await change(changes);
       if (isDone) this.#uploads.cancelWithin(path);
       return isDone;

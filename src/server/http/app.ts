@@ -5,6 +5,7 @@ import { version } from "../../system/version.ts";
 import type { Caller, Door } from "../access.ts";
 import type { Servers } from "../leadership/servers.ts";
 import type { Runner } from "../runner.ts";
+import { Drain } from "./drain.ts";
 import { sendError } from "./errors.ts";
 import type { Gate } from "./gate.ts";
 import { type OnStandby, StandbyDoor } from "./standby.ts";
@@ -29,6 +30,9 @@ export interface Route {
   url: string;
   door: Door;
 }
+
+/** For audit lines, by the first name in a route's path. */
+const protocolNames = new Map(Object.entries({ creel: "native", ws: "yarn-rest", webhdfs: "webhdfs", api: "mesos" }));
 
 /** A writer may idle for hours, so only TCP's probes can tell that its machine has gone and its draft can go. */
 const probing = { keepAlive: true, keepAliveInitialDelay: 60_000 };
@@ -68,9 +72,12 @@ export function createHttp(gate: Gate, log: FastifyBaseLogger, tls: Tls | undefi
       .header("content-security-policy", "default-src 'none'; frame-ancestors 'none'");
     request.caller = gate.admit(request.raw, "open");
     if (standby.turnsAway(request, reply)) return reply;
-    request.caller = gate.admit(request.raw, request.routeOptions.config.door ?? "user");
+    const { config, url = "" } = request.routeOptions;
+    const via = protocolNames.get(url.split("/")[1] ?? "") ?? "http";
+    request.caller = { ...gate.admit(request.raw, config.door ?? "user"), via, address: request.ip };
     return undefined;
   });
+  http.decorate("drain", new Drain(http));
   http.setErrorHandler(sendError);
   http.setNotFoundHandler(({ method, url }) => {
     throw new Rejection("notFound", `there is nothing at ${method} ${url.split("?")[0]}`);

@@ -57,10 +57,11 @@ export async function* bytesOf({ raw }: FastifyRequest): AsyncIterable<Buffer> {
   }
 }
 
-/** Fires when the client has gone, or after `timeoutMs`. */
+/** Fires when the client has gone, or after `timeoutMs`, which a stopping server cuts short. */
 export function untilClosed(reply: FastifyReply, timeoutMs?: number): AbortSignal {
   const controller = new AbortController();
   const timer = timeoutMs === undefined ? undefined : setTimeout(() => controller.abort(), timeoutMs);
+  if (timer) reply.server.drain.hurry(reply, () => controller.abort());
   reply.raw.once("close", () => {
     clearTimeout(timer);
     controller.abort();

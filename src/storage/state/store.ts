@@ -93,9 +93,10 @@ export class Store {
   }
 
   /** All or nothing. The journal is serialised before this returns, so the core may move on at once. */
-  async commit(journal: Journal, more: readonly Write[]): Promise<void> {
+  async commit(journal: Journal, more: readonly Write[]): Promise<boolean> {
     const writes = [...journalWrites(journal), ...more];
     if (writes.length > 0) await this.#fenced(writes);
+    return writes.length > 0;
   }
 
   /** The lock on the cluster's row keeps a takeover out until the commit has ended. */

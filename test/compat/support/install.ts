@@ -75,3 +75,12 @@ export async function installFromCondaForge(name: string, packages: string[]) {
   });
   return join(folder, "env", "bin");
 }
+
+/** Unpacks one Debian package without installing it, which could start its service. Returns the folder with its programs. */
+export async function unpackFromDebian(name: string) {
+  const folder = await installOnce(`${name}-deb`, [name], async (draft) => {
+    await runProgram("apt-get", ["download", name], draft);
+    await runProgram("dpkg-deb", ["--extract", ...(await readdir(draft)), "."], draft);
+  });
+  return join(folder, "usr", "bin");
+}

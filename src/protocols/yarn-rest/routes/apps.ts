@@ -43,7 +43,10 @@ export function addAppRoutes(router: Router, services: Services): void {
         maximum: maximumCapability(cluster.largestNode()),
       });
       const { id } = submission;
-      const { created, owner } = await commands.submit(submission, { failOnWrongQueue: true, failWith: failure });
+      const { created, owner } = await commands.submit(caller, submission, {
+        failOnWrongQueue: true,
+        failWith: failure,
+      });
       if (owner !== caller.user && info.auth === "token")
         throw new Rejection("forbidden", `${id} is taken by another user; ask for a new id`);
       if (!created) warnings.unshift(`${id} was submitted before, so nothing new was started`);
