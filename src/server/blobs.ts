@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
+import { getOrAdd } from "../core/collections/maps.ts";
 import { Rejection } from "../core/model/errors.ts";
 import type { Blob, BlobStore, Expected, Range } from "../storage/blobs/blob-store.ts";
 import { findOrphans } from "../storage/state/blob-names.ts";
@@ -22,6 +23,7 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
   readonly #leadingEpoch: () => number | undefined;
   readonly #log: Logger;
   readonly #turns = new Turns();
+  readonly #checks = new Map<string, Promise<boolean>>();
 
   constructor(store: BlobStore, db: Database, leadingEpoch: () => number | undefined, log: Logger) {
     super();
@@ -48,7 +50,12 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
   }
 
   /** False when it is missing or damaged. A damaged one is removed, and `lost` is emitted for either. */
-  isIntact(sha256: string, thorough = false): Promise<boolean> {
+  isIntact(sha256: string): Promise<boolean> {
+    // All nodes want a job's file at the same moment, and would otherwise queue for one request to S3 each.
+    return getOrAdd(this.#checks, sha256, () => this.#check(sha256, false).finally(() => this.#checks.delete(sha256)));
+  }
+
+  #check(sha256: string, thorough: boolean): Promise<boolean> {
     return this.#turns.take(sha256, async () => {
       const found = await this.#store.check(sha256, thorough);
       if (found === "damaged") {
@@ -115,7 +122,7 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
       held = chunk;
     }
     if (seen.sha256 !== sha256) {
-      await this.isIntact(sha256, true);
+      await this.#check(sha256, true);
       throw new Rejection("notFound", "the server's copy was damaged, and has been dropped; upload it again");
     }
     if (held) yield held;

@@ -3,7 +3,7 @@ import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 const connectMs = 5000;
 
 /** A client with the SDK's usual settings. A request is given up after `silenceMs` without a byte either way. */
-export async function connectToS3(silenceMs = 15_000): Promise<S3Client> {
+export async function connectToS3(silenceMs = 10_000): Promise<S3Client> {
   // The SDK would print a notice about its own later releases.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const usual = new S3Client().config;
