@@ -10,7 +10,8 @@ import { type S3Server, startS3 } from "./support/s3.ts";
 let s3: S3Server;
 beforeAll(async () => {
   s3 = await startS3();
-  Object.assign(process.env, s3.env);
+  // Given an IP address, the SDK would put the bucket in the path without being told.
+  Object.assign(process.env, s3.env, { AWS_ENDPOINT_URL: s3.env.AWS_ENDPOINT_URL.replace("127.0.0.1", "localhost") });
 });
 afterAll(() => s3?.close());
 

@@ -92,7 +92,7 @@ test("a silent S3 gets a write a retryable error, and does not hold up the serve
   expect(await cut).toBe("cut");
 });
 
-test("[quick] a wrong address, key or bucket is named at the start, with no secret", async () => {
+test("a wrong address, key or bucket is named at the start, with no secret", async () => {
   const box = newSandbox();
   await box.startServer();
   const secret = s3.env.AWS_SECRET_ACCESS_KEY;

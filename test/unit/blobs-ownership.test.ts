@@ -4,6 +4,7 @@ import { Blobs } from "../../src/server/blobs.ts";
 import { DiskBlobs } from "../../src/storage/blobs/disk.ts";
 import { openBucket } from "../../src/storage/blobs/open.ts";
 import { BlobOwnership } from "../../src/storage/blobs/ownership.ts";
+import { namedBlobs } from "../../src/storage/state/blob-names.ts";
 import { migrate, migrations } from "../../src/storage/state/migrations.ts";
 import { openSqlite } from "../../src/storage/state/sqlite.ts";
 import { Store } from "../../src/storage/state/store.ts";
@@ -55,6 +56,23 @@ test("a server that has been replaced removes no blob, since its successor may b
   expect(await folder.check(key, false)).toBe("intact");
   await leader.collect([key]);
   expect(await folder.check(key, false)).toBe("missing");
+});
+
+test("each blob that any table names is listed once, past a page", async () => {
+  const db = newDatabase();
+  await migrate(db);
+  const names = Array.from({ length: 1200 }, (_, index) => String(index).padStart(64, "0"));
+  await db
+    .insertInto("cache_entries")
+    .values(names.slice(0, 600).map((sha256) => ({ sha256, record: "" })))
+    .execute();
+  await db
+    .insertInto("log_blobs")
+    .values(names.slice(50).map((sha256) => ({ sha256, shipped_at: 0 })))
+    .execute();
+  const listed: string[] = [];
+  for await (const name of namedBlobs(db)) listed.push(name);
+  expect(listed).toEqual(names);
 });
 
 test.each([

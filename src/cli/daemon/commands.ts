@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { defaultServer } from "../credentials.ts";
 import { addAgentFlags, addCommonFlags, addServerFlags } from "./flags.ts";
 
@@ -26,4 +26,18 @@ export function addDaemonCommands(program: Command): void {
       "\nExample:\n  creel agent --server https://creel.example:8088 --token-file agent.token --run-as creel",
     )
     .action(async (flags) => (await import("./agent.ts")).join(flags));
+
+  program
+    .command("copy-cluster")
+    .description("copy a stopped cluster's state to PostgreSQL, and its files and logs to S3")
+    .option("--data <dir>", "the stopped server's data folder (default: $XDG_STATE_HOME/creel)")
+    .addOption(
+      new Option("--database <url>", "an empty postgres:// database").env("CREEL_DATABASE").makeOptionMandatory(),
+    )
+    .requiredOption("--blobs <url>", "an empty s3://bucket/prefix, or the one that the cluster has already")
+    .addHelpText(
+      "after",
+      "\nExample:\n  creel copy-cluster --data /var/lib/creel --database postgres://creel@db/creel --blobs s3://bucket/creel",
+    )
+    .action(async (flags) => (await import("./copy-cluster.ts")).copy(flags));
 }

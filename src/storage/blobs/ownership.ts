@@ -7,8 +7,8 @@ export interface Label {
   cluster: string;
   /** At first the cluster's id. A copy of the cluster gets a new one, and so cannot share blobs with its source. */
   store: string;
-  /** Until `creel copy-cluster` has finished. */
-  copying?: true;
+  /** While `creel copy-cluster` is under way: what `store` will be once it has finished. */
+  copying?: string;
 }
 
 export const isBucket = (location: string): boolean => location.startsWith("s3:");
@@ -73,11 +73,13 @@ export class BlobOwnership {
     if (!row) return;
     const { location } = this.#blobs;
     const label = await readLabel(this.#blobs);
-    if (isBucket(row.location) !== isBucket(location) || (label ? label.store !== row.id : this.#needsLabel)) {
+    // Blobs may follow their label into a bucket. A folder that is left behind is out of date, whatever it says.
+    const hasMoved = isBucket(row.location) !== isBucket(location);
+    const mayMove = isBucket(location) && !label?.copying;
+    if ((hasMoved && !mayMove) || (label ? label.store !== row.id : this.#needsLabel)) {
       const { id } = await this.#db.selectFrom("cluster").select("id").executeTakeFirstOrThrow();
       throw new Rejection("invalid", mismatch({ cluster: id, store: row.id }, row.location, location, label));
     }
-    if (label?.copying) throw new Rejection("invalid", "creel copy-cluster has not finished; run it again");
     this.#isVerified = true;
   }
 
@@ -105,17 +107,21 @@ export class BlobOwnership {
 }
 
 function mismatch(own: Label, kept: string, given: string, found: Label | undefined): string {
+  const label = `put ${JSON.stringify({ format: 1, ...own })} in ${given}/${labelName}`;
+  if (found?.copying && found.cluster === own.cluster) return "creel copy-cluster has not finished; run it again";
   if (!isBucket(kept) && !isBucket(given)) {
     if (found) return `${given} holds the blobs of another cluster, ${found.cluster}; check --data and --database`;
     return `this cluster's files and logs are in the folder ${kept} of its first server, and this server does not have them; several servers need shared blobs (--blobs s3://…)`;
   }
-  if (!isBucket(kept))
-    return `this cluster's files and logs are in its data folder, not in ${given}; leave --blobs out, or move them with creel copy-cluster`;
+  if (!isBucket(kept)) {
+    const fix = found ? "" : `, or use creel copy-cluster, or copy server/blobs there yourself and then ${label}`;
+    return `this cluster's files and logs are in its data folder, not in ${given}; leave --blobs out${fix}`;
+  }
   if (kept !== given) return `this cluster's files and logs are in ${kept}, not in ${given}; add --blobs ${kept}`;
   if (found?.cluster === own.cluster)
     return `${given} has been handed to a copy of this cluster; start that one, with its --database`;
   if (found) return `${given} holds the blobs of another cluster, ${found.cluster}; check AWS_ENDPOINT_URL`;
-  return `${given} does not hold this cluster's files and logs; check AWS_ENDPOINT_URL. If they are lost for good, put ${JSON.stringify({ format: 1, ...own })} in ${given}/${labelName}`;
+  return `${given} does not hold this cluster's files and logs; check AWS_ENDPOINT_URL. If they are lost for good, ${label}`;
 }
 
 /** A migration. Until it, every cluster had its blobs in its data folder. */

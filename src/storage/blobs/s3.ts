@@ -68,6 +68,8 @@ export class S3Blobs implements BlobStore {
       await client.send(new ListMultipartUploadsCommand({ Bucket: name, MaxUploads: 1 }));
       step = "write to";
       await store.#put(key, Buffer.alloc(0), "draft");
+      step = "read from";
+      await store.#fetchLabel();
       step = "delete from";
       await store.#delete(key);
       return store;

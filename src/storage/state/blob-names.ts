@@ -5,10 +5,14 @@ import type { Database } from "./tables.ts";
 const namingTables = ["cache_entries", "log_blobs", "files"] as const;
 
 /** Those of the blobs that no committed row names. */
-export async function findOrphans(db: Database, checksums: readonly string[]): Promise<string[]> {
+export async function findOrphans(
+  db: Database,
+  checksums: readonly string[],
+  tables: readonly (typeof namingTables)[number][] = namingTables,
+): Promise<string[]> {
   const orphans = new Set(checksums);
   for (let from = 0; from < checksums.length; from += 500) {
-    for (const table of namingTables) {
+    for (const table of tables) {
       const named = db
         .selectFrom(table)
         .select("sha256")
@@ -28,4 +32,16 @@ export function recordLogBlob(sha256: string, now: number): Write {
       .values({ sha256, shipped_at: now })
       .onConflict((conflict) => conflict.column("sha256").doUpdateSet({ shipped_at: now }))
       .execute();
+}
+
+/** Every blob that a row names, once. */
+export async function* namedBlobs(db: Database): AsyncIterable<string> {
+  for (const [index, table] of namingTables.entries()) {
+    for (let after: string | undefined = ""; after !== undefined; ) {
+      const named = db.selectFrom(table).select("sha256").distinct().where("sha256", ">", after);
+      const page: string[] = (await named.orderBy("sha256").limit(500).execute()).flatMap((row) => row.sha256 ?? []);
+      yield* await findOrphans(db, page, namingTables.slice(0, index));
+      after = page.at(-1);
+    }
+  }
 }
