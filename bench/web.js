@@ -12,7 +12,7 @@ import { forkSimulatedAgents } from "./simulated-agents.js";
 
 // Two clusters stand side by side, and one Chromium opens each view of the one and of the other in turn.
 
-const rounds = 9;
+const rounds = 7;
 const sizes = {
   small: { apps: 100, nodes: 3, logBytes: 1e6 },
   large: { apps: 100_000, nodes: 2001, logBytes: 1e9 },
@@ -132,6 +132,7 @@ export async function benchWeb() {
       const box = new Sandbox();
       onEnd(() => box.close());
       clusters.push({ ids: await build(box, size, onEnd), url: box.url });
+      console.error(`built a cluster of ${size.nodes} nodes and ${size.apps} finished applications`);
     }
     const page = await browser.newPage();
     await page.addInitScript(`if (location.hash) (${watchFor})(decodeURIComponent(location.hash.slice(1)))`);
