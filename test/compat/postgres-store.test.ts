@@ -1,12 +1,16 @@
 import { once } from "node:events";
+import { chownSync, statSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { join } from "node:path";
 import { sql } from "kysely";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { deleteSubtree, holdingsOf, totalsOf } from "../../src/storage/files/rows.ts";
 import { claimLease, readLease, renewLease, withdraw } from "../../src/storage/state/lease.ts";
 import { migrate, migrations } from "../../src/storage/state/migrations.ts";
 import { Postgres } from "../../src/storage/state/postgres/postgres.ts";
 import { Store } from "../../src/storage/state/store.ts";
 import { loadTokens, recordToken } from "../../src/storage/state/tokens.ts";
+import { selfSigned } from "../support/self-signed.ts";
 import { issuing, stateStoreContract } from "../support/state-store-contract.ts";
 import { TestPostgres } from "./support/postgres.js";
 
@@ -59,6 +63,25 @@ describe("PostgreSQL [quick]", () => {
     expect((await sql`show synchronous_commit`.execute(await open(url))).rows).toEqual([{ synchronous_commit: "on" }]);
   });
 
+  test("it is reached over a socket, or over TLS with a private authority", async () => {
+    const url = await server.newDatabase();
+    const isEncrypted = async (query: string) =>
+      (await sql`select ssl from pg_stat_ssl where pid = pg_backend_pid()`.execute(await open(url + query))).rows[0]
+        .ssl;
+    expect(await isEncrypted(`?host=${server.dir}`)).toBe(false);
+
+    const { cert, key } = selfSigned("127.0.0.1");
+    const { uid, gid } = statSync(server.dir);
+    for (const [name, text] of Object.entries({ "server.crt": cert, "server.key": key })) {
+      writeFileSync(join(server.dir, "data", name), text, { mode: 0o600 });
+      chownSync(join(server.dir, "data", name), uid, gid);
+    }
+    await server.query("alter system set ssl = on");
+    await server.query("select pg_reload_conf()");
+    await expect.poll(() => isEncrypted("?sslmode=verify-full").catch(String)).toMatch(/self-signed.*sslrootcert=FILE/);
+    expect(await isEncrypted(`?sslmode=verify-full&sslrootcert=${server.dir}/data/server.crt`)).toBe(true);
+  });
+
   test("a commit takes two round trips, however many changes it has", async () => {
     const relay = await startRelay(await server.newDatabase());
     const store = await Store.open(await open(relay.url), 1000);
@@ -66,6 +89,19 @@ describe("PostgreSQL [quick]", () => {
     await store.commit(issuing(1), [..."abcdefghijklmnopqrst"].map(token));
     expect(relay.turns).toBe(2);
     expect(await loadTokens(store.db)).toHaveLength(20);
+  });
+
+  test("a small folder of a large store is read without the rest", async () => {
+    const { db } = await Store.open(await open(await server.newDatabase()), 1000);
+    await sql`insert into files select n, case when n < 210 then 3 else 10 + n % 200 end, n::text, null, 1, 'ana', 'g', 493, 1, 1, 1, 1
+      from generate_series(10, 20000) n`.execute(db);
+    await db.transaction().execute(async (transaction) => {
+      expect(await totalsOf(transaction, { id: 50 })).toMatchObject({ folders: 100 });
+      await holdingsOf(transaction, { id: 50 });
+      await deleteSubtree(transaction, { id: 50 });
+      const read = sql`select seq_tup_read + idx_tup_fetch as rows from pg_stat_xact_user_tables where relname = 'files'`;
+      expect((await read.execute(transaction)).rows[0].rows).toBeLessThan(2000);
+    });
   });
 
   test("a transaction that reads sees one state, and nothing of a commit that is under way", async () => {

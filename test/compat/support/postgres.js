@@ -1,7 +1,16 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chownSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
@@ -44,8 +53,11 @@ export class TestPostgres {
     const initdb = [join(bin, "initdb"), "-D", "data", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync"];
     execFileSync("setpriv", [...server.account, ...initdb], { cwd: server.dir, stdio: "pipe" });
     writeFileSync(join(server.dir, "data/pg_hba.conf"), "local all all trust\nhost all all all scram-sha-256\n");
+    server.version = Number(readFileSync(join(server.dir, "data/PG_VERSION"), "utf8"));
     await server.resume();
-    await server.query(`create role creel login password '${server.password}'`);
+    await server.query(
+      `set password_encryption = 'scram-sha-256'; create role creel login password '${server.password}'`,
+    );
     return server;
   }
 
@@ -72,7 +84,7 @@ export class TestPostgres {
   }
 
   /** The URL of an empty database. By default its locale sorts text as people do, and not by bytes. */
-  async newDatabase(options = "locale_provider icu icu_locale 'en-US'") {
+  async newDatabase(options = this.version >= 15 ? "locale_provider icu icu_locale 'en-US'" : "") {
     const name = `creel_${++this.#databases}`;
     await this.query(`create database ${name} owner creel template template0 ${options}`);
     return `postgres://creel:${this.password}@${this.host}:${this.port}/${name}`;

@@ -35,11 +35,14 @@ class BytewiseCompiler extends PostgresQueryCompiler {
   }
 }
 
-/** A durable commit, and plans that are quick to make, whatever the server's defaults. */
+/**
+ * A durable commit whatever the server's defaults, and plans like SQLite's: every query has its index, but PostgreSQL
+ * overrates the size of a subtree, and would read all files to remove a small folder.
+ */
 const sessionSetup = `
   select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
   set default_transaction_isolation = 'read committed';
-  set jit = off`;
+  set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off; set jit = off`;
 
 function driverOf(pool: pg.Pool): Driver {
   const known = new WeakSet<pg.PoolClient>();

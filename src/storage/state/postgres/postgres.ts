@@ -49,6 +49,8 @@ export class Postgres {
       connectionString: this.#url,
       fallback_application_name: "creel",
       max: connections,
+      // A login takes longer than a job's start, so a pool for serving never closes its last connection.
+      min: timeoutMs === undefined ? 0 : 1,
       connectionTimeoutMillis: Math.min(timeoutMs ?? longestConnectMs, longestConnectMs),
       // PostgreSQL ends a slow statement or an abandoned transaction. Only this side can notice a cut network.
       statement_timeout: timeoutMs,
@@ -93,13 +95,15 @@ export class Postgres {
 
   async #check(): Promise<void> {
     const setting = (name: string) => sql<string>`current_setting(${name})`;
-    const { encoding, version, readOnly } = await this.open({ connections: 1, timeoutMs: longestConnectMs })
+    const db = this.open({ connections: 1, timeoutMs: longestConnectMs });
+    const { encoding, version, readOnly } = await db
       .selectNoFrom([
         setting("server_encoding").as("encoding"),
         setting("server_version").as("version"),
         setting("transaction_read_only").as("readOnly"),
       ])
       .executeTakeFirstOrThrow();
+    await db.destroy();
     const refuse = (problem: string) => new Rejection("invalid", `cannot use the database ${this.name}: ${problem}`);
     if (Number.parseInt(version, 10) < oldestVersion)
       throw refuse(`it runs PostgreSQL ${version}, and Creel needs ${oldestVersion} or later`);
