@@ -1,4 +1,5 @@
 import { CreelError, codeOfStatus, isOutage } from "../client/errors.ts";
+import { noteServerTime } from "./clock.ts";
 import { claimedUser, logOut, session } from "./session.ts";
 import { Store } from "./store.ts";
 
@@ -7,7 +8,8 @@ const patienceMs = 10_000;
 export type Query = Record<string, string | number | readonly string[] | null | undefined>;
 
 export interface Call {
-  method?: "GET" | "POST" | "PUT";
+  /** Without one, it is a read. */
+  method?: "POST" | "PUT";
   query?: Query;
   body?: object;
   signal?: AbortSignal;
@@ -48,7 +50,7 @@ async function exchange<T>(route: string, options: Call, read: (response: Respon
   const { method, query, body, signal, token = session.value.token } = options;
   const headers = new Headers();
   if (token !== undefined) headers.set("authorization", `Bearer ${token}`);
-  else if (claimedUser.value) headers.set("creel-user", encodeURIComponent(claimedUser.value));
+  else if (method !== undefined && claimedUser.value) headers.set("creel-user", encodeURIComponent(claimedUser.value));
   try {
     const response = await fetch(withQuery(`/creel/v1/${route}`, query), {
       method,
@@ -62,6 +64,7 @@ async function exchange<T>(route: string, options: Call, read: (response: Respon
     });
     isStandby.set(response.type === "opaqueredirect");
     if (isStandby.value) throw new CreelError("unreachable", "another server leads now; reload the page to go there");
+    noteServerTime(response.headers.get("date"));
     if (!response.ok) throw await refusalIn(response);
     const result = await read(response);
     awaySince.set(undefined);

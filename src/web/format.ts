@@ -1,4 +1,5 @@
 import { formatBytes } from "../core/model/resources.ts";
+import { serverNow } from "./clock.ts";
 import type { App, Queue, Resource } from "./types.ts";
 
 export { printable } from "../config/wording.ts";
@@ -63,7 +64,7 @@ export function duration(ms: number, parts: 1 | 2 = 2): string {
 
 /** Up to now, while there is no end. */
 export function between(start: string | null, end: string | null): string {
-  return start === null ? "" : duration((end === null ? Date.now() : Date.parse(end)) - Date.parse(start));
+  return start === null ? "" : duration((end === null ? serverNow() : Date.parse(end)) - Date.parse(start));
 }
 
 export const two = (value: number): string => String(value).padStart(2, "0");

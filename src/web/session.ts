@@ -32,3 +32,8 @@ export function logOut(notice?: string): void {
   caller.set(undefined);
   session.set({ needsToken: true, notice });
 }
+
+// Logging out in one tab does so in all that share the token.
+addEventListener("storage", ({ oldValue, newValue }) => {
+  if (newValue === null && oldValue === session.value.token) logOut();
+});

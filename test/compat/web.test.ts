@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
 import { userInfo } from "node:os";
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { startSimulatedAgents } from "../../bench/simulated-agents.js";
 import { launchChromium } from "../support/chromium.js";
 import { Sandbox } from "../support/sandbox.js";
+import { TestPostgres } from "./support/postgres.js";
+import { startS3 } from "./support/s3.ts";
 
 let browser;
 let box;
@@ -174,6 +176,29 @@ test("the page says when the server is away, and picks a log up again by itself"
   excuse(/net::ERR_|status of 503/);
 });
 
+test("on PostgreSQL the page searches the history, and follows a change of leader", async () => {
+  const [postgres, s3] = await Promise.all([TestPostgres.start(), startS3()]);
+  onTestFinished(() => Promise.all([postgres.close(), s3.close()]));
+  const env = { ...s3.env, CREEL_DATABASE: await postgres.newDatabase() };
+  const shared = ["--blobs", "s3://creel/web"];
+  const first = await box.startServer(shared, { env });
+  const second = box.start(["server", "--port", "0", "--data", box.path("second"), ...shared], { env });
+  const [, secondUrl] = await second.printed(/listening on (\S+)\n/);
+  for (const job of [{ name: "Half, or 50%" }, { name: "500" }, { name: "tagged", tags: ["or 50%!"] }])
+    await box.kill(await box.submit({ command: "true", ...job }));
+  const found = () => page.locator("a.row").allInnerTexts();
+  await open("/ui/apps?search=OR+50%25");
+  await expect.poll(found).toEqual(["tagged", "Half, or 50%"]);
+
+  await first.kill("SIGTERM");
+  await expect.poll(async () => (await fetch(`${secondUrl}/readyz`)).status).toBe(200);
+  await box.startServer(shared, { env });
+  await link("Go to the leader").click();
+  await page.waitForURL(`${secondUrl}/ui/apps?search=OR+50%25`);
+  await expect.poll(found).toEqual(["tagged", "Half, or 50%"]);
+  complaints = complaints.filter((text) => !text.startsWith(secondUrl) && !/net::ERR_|status of 503/.test(text));
+});
+
 test("with tokens on, the page asks for one, keeps it out of cookies, and never raises the browser's login box", async () => {
   await box.startServer(["--auth", "token"]);
   box.token = readFileSync(box.path("data/admin.token"), "utf8").trim();
@@ -231,9 +256,9 @@ test("with tokens on, the page asks for one, keeps it out of cookies, and never 
   await sees("hush", tab);
   const [download] = await Promise.all([tab.waitForEvent("download"), button("Download", tab).click()]);
   expect(readFileSync(await download.path(), "utf8")).toBe("hush\n");
-  await tab.close();
-  await button("Log out").click();
+  await button("Log out", tab).click();
   await field("Token").waitFor();
+  await tab.close();
   expect(await page.context().storageState()).toEqual({ cookies: [], origins: [] });
 
   expect(loginBoxes).toBe(0);

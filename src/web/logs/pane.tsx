@@ -4,7 +4,6 @@ import { changed, go } from "../address.ts";
 import { awaySince, callForBytes } from "../api.ts";
 import { bytes } from "../format.ts";
 import { Problem } from "../parts/notices.tsx";
-import { useStore } from "../store.ts";
 import { around, earlier, follow, type Line, later, type ReadBytes } from "./excerpt.ts";
 import { Marked } from "./marked.tsx";
 
@@ -36,7 +35,7 @@ export function LogPane({ route, size, isLive, search, at }: PaneProps) {
   const [problem, setProblem] = useState<string>();
   const [isPaused, setPaused] = useState(false);
   const [pane, reading] = [useRef<HTMLDivElement>(null), useRef<AbortController>()];
-  const isAway = useStore(awaySince) !== undefined;
+  const [retries, setRetries] = useState(0);
   const lines = shown?.lines ?? [];
   const [start, end] = [lines[0]?.offset ?? 0, lines.at(-1)?.end ?? 0];
   const isFollowing = at === undefined && !isPaused;
@@ -56,6 +55,7 @@ export function LogPane({ route, size, isLive, search, at }: PaneProps) {
     } catch (error) {
       if (signal.aborted) return;
       if (!awaySince.value) setProblem(messageOf(error));
+      setTimeout(() => setRetries((count) => count + 1), 2000);
     }
     reading.current = undefined;
   };
@@ -69,14 +69,13 @@ export function LogPane({ route, size, isLive, search, at }: PaneProps) {
     };
   }, [at]);
   useLayoutEffect(() => {
-    if (at !== undefined && !isAway && !shown && !reading.current)
-      void load((read) => around(read, at, size), toTarget);
-  }, [isAway]);
+    if (at !== undefined && !shown && !reading.current) void load((read) => around(read, at, size), toTarget);
+  }, [retries]);
   // A read that is under way is left to finish, or a log that grows quickly might never be shown on a slow link.
   useLayoutEffect(() => {
     const isBehind = !shown || (end !== size && (shown.size !== size || shown.scroll !== toEnd));
-    if (isFollowing && isBehind && !isAway && !reading.current) void load((read) => follow(read, lines, size), toEnd);
-  }, [isFollowing, size, isAway, shown]);
+    if (isFollowing && isBehind && !reading.current) void load((read) => follow(read, lines, size), toEnd);
+  }, [isFollowing, size, retries, shown]);
   useLayoutEffect(() => {
     if (pane.current) shown?.scroll(pane.current);
   }, [shown]);

@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { serverNow } from "../clock.ts";
 import { dateAndTime, duration, printable, width } from "../format.ts";
 
 const tones: Record<string, string> = {
@@ -26,7 +27,7 @@ export function State({ state, children = state }: { state: string; children?: s
 export function Ago({ at }: { at: string }) {
   return (
     <time dateTime={at} title={dateAndTime(at)}>
-      {duration(Date.now() - Date.parse(at), 1)} ago
+      {duration(serverNow() - Date.parse(at), 1)} ago
     </time>
   );
 }

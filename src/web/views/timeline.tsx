@@ -1,5 +1,6 @@
 import { changed, links, numberParameter, parameter } from "../address.ts";
 import { path } from "../api.ts";
+import { serverNow } from "../clock.ts";
 import { clock, duration, fraction, memory, number, printable, width } from "../format.ts";
 import { useRoute } from "../live.ts";
 import { Choices, CursorPager, cursor, Pager } from "../parts/controls.tsx";
@@ -90,7 +91,7 @@ export function Timeline({ app }: { app: App }) {
 }
 
 function Rows({ app, containers }: { app: App; containers: readonly Container[] }) {
-  const now = Date.now();
+  const now = serverNow();
   const rows = containers.map((container) => ({ container, spans: spansOf(container, app, containers, now) }));
   const times = rows.flatMap(({ container, spans }) => [
     Date.parse(container.placedAt),
