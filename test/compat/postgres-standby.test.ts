@@ -50,6 +50,7 @@ describe("a standby server [quick]", () => {
     expect((await ask(second, "/ws/v1/cluster/info", { token: "unknown" })).status).toBe(503);
     expect((await fetch(`${second.url}/ws/v1/cluster/info`)).status).toBe(401);
     expect((await ask(second, "/healthz")).status).toBe(200);
+    expect(await (await ask(second, "/metrics")).text()).toMatch(/^creel_serving 0$/m);
     const unready = await ask(second, "/readyz");
     expect([unready.status, (await unready.json()).error.code]).toEqual([503, "standby"]);
     for (const path of ["/creel/v1/apps?limit=1", "/ws/v1/cluster/apps", "/webhdfs/v1/a%20b?op=OPEN", "/nothing"]) {

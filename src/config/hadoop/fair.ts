@@ -74,6 +74,8 @@ export function readFairScheduler(
     throw invalid(`${top.place}: the root element must be "allocations", not ${quote(top.name)}`);
   const file = new Allocations(top, remarks);
   const { root } = file;
+  // This scheduler checks who may submit whether that is on or off.
+  conf.take("yarn.acl.enable");
   const rules = top?.children.findLast(({ name }) => name === "queuePlacementPolicy")?.children;
   const usesDefault = ({ attributes }: Element): boolean =>
     attributes.get("name") === "default" && /^(root\.)?default$/.test(attributes.get("queue") ?? "default");

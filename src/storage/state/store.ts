@@ -92,7 +92,7 @@ export class Store {
     };
   }
 
-  /** All or nothing. The journal is serialised before this returns, so the core may move on at once. */
+  /** All or nothing; false if there was nothing. The journal is serialised before this returns, so the core may move on. */
   async commit(journal: Journal, more: readonly Write[]): Promise<boolean> {
     const writes = [...journalWrites(journal), ...more];
     if (writes.length > 0) await this.#fenced(writes);
