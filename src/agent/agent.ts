@@ -9,8 +9,10 @@ import { linkVersion } from "../link/protocol.ts";
 import { claimFolder } from "../system/data-folder.ts";
 import { version } from "../system/version.ts";
 import { findAccount, findProgram, requireHiddenFrom } from "./account.ts";
+import { AppFolders } from "./app-folders.ts";
 import { Connection, type Order } from "./connection.ts";
 import { Containers } from "./containers.ts";
+import { HadoopSetup } from "./hadoop-setup.ts";
 import { Identity } from "./identity.ts";
 import type { CgroupFolders } from "./isolation/cgroup.ts";
 import { findCgroupParent } from "./isolation/detect.ts";
@@ -67,6 +69,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const port = await openNodePort(
     options.advertise,
     identity.stored.port,
+    connection.server,
     () => options.parentUrl ?? connection.server.url,
   );
   identity.update({ port });
@@ -84,6 +87,8 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const localiser = new Localiser(cache, connection.server, account);
   const site = {
     localiser,
+    appFolders: new AppFolders(folder, account, log),
+    hadoop: new HadoopSetup(folder),
     node: address,
     bootId: node.bootId,
     bash,
@@ -110,9 +115,10 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     connection.send({ kind: "pulse", health });
   };
   const receive = (order: Order): void => {
-    if (order.kind === "launch") containers.launch(order.order);
+    if (order.kind === "launch") containers.launch(order.order, order.hadoop);
     else if (order.kind === "stop") containers.stop(order.containerId);
     else if (order.kind === "forget") containers.forget(order.containerId);
+    else if (order.kind === "forgetApp") void containers.forgetApp(order.appId);
     else if (order.kind === "ping") pulse();
     else if (order.kind === "readLog") {
       const reply = connection.replier();
@@ -135,6 +141,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
       node,
       health: meter.read(containers.pids),
       containers: containers.reports,
+      apps: site.appFolders.appIds,
     },
     ...containers.shipped,
   ];

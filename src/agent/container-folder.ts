@@ -78,6 +78,17 @@ export class ContainerFolder {
     if (this.#account) for (const folder of [this.work, this.logs, this.local]) this.#handOverFolders(folder);
   }
 
+  /** Returns the file's path. YARN has it in the working folder, unless a job file has taken the name. */
+  writeCredentials(base64: string, inWork: boolean): string {
+    const name = "container_tokens";
+    const path = join(
+      inWork && !lstatSync(join(this.work, name), { throwIfNoEntry: false }) ? this.work : this.path,
+      name,
+    );
+    this.#writeForJob(path, Buffer.from(base64, "base64"));
+    return path;
+  }
+
   writeScript(text: string): void {
     this.#writeForJob(this.script, text);
   }
@@ -143,8 +154,8 @@ export class ContainerFolder {
     }
   }
 
-  #writeForJob(path: string, text: string): void {
-    writeFileSync(path, text, { mode: 0o600 });
+  #writeForJob(path: string, content: string | Buffer): void {
+    writeFileSync(path, content, { mode: 0o600 });
     this.#handOver(path);
   }
 

@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerReport, LaunchOrder } from "../core/model/container.ts";
 import { messageOf } from "../core/model/errors.ts";
+import type { HadoopProvisions } from "../link/protocol.ts";
 import { isDiskFull } from "../system/errors.ts";
 import type { ContainerFolder, StartRecord, Verdict } from "./container-folder.ts";
 import { CgroupEnclosure, cgroupBelow, createCgroup } from "./isolation/cgroup.ts";
@@ -57,14 +58,17 @@ export class Container {
   }
 
   /** Resolves when it has ended, however that came about. */
-  async launch(order: LaunchOrder, onStarted: () => void): Promise<void> {
+  async launch(order: LaunchOrder, { credentials, servers }: HadoopProvisions, onStarted: () => void): Promise<void> {
     let supervisor: Supervision;
     try {
       this.folder.create();
       const files = order.launch.files.length > 0 ? await this.#localise(order) : { cacheEntries: [], filesMs: 0 };
       this.#stopping.signal.throwIfAborted();
+      const isYarn = order.launch.command.kind === "yarn";
+      if (isYarn) this.#site.hadoop.pointTo(servers);
+      const tokenFile = credentials && this.folder.writeCredentials(credentials, isYarn);
       this.folder.openToJob();
-      supervisor = this.#startCommand(order, files);
+      supervisor = this.#startCommand(order, files, tokenFile);
     } catch (error) {
       const message = isDiskFull(error) ? "the node's disk is full" : messageOf(error);
       this.#start = undefined;
@@ -130,10 +134,20 @@ export class Container {
     return { cacheEntries, filesMs: Math.round(performance.now() - began) };
   }
 
-  #startCommand(order: LaunchOrder, files: Localised): Supervision {
-    const { node, bash, account, bootId, cgroupParent } = this.#site;
-    const { work, logs, local } = this.folder;
-    const text = launchScript(order, { node, bash, home: account?.home ?? homedir(), work, logs, local });
+  #startCommand(order: LaunchOrder, files: Localised, tokenFile: string | undefined): Supervision {
+    const { node, bash, account, bootId, cgroupParent, appFolders, hadoop } = this.#site;
+    const { work, logs } = this.folder;
+    const local = order.launch.command.kind === "yarn" ? appFolders.open(order.appId) : this.folder.local;
+    const text = launchScript(order, {
+      node,
+      bash,
+      home: account?.home ?? homedir(),
+      work,
+      logs,
+      local,
+      tokenFile,
+      forYarn: hadoop.variables,
+    });
     this.folder.writeScript(text);
     const cgroup = cgroupParent && cgroupBelow(cgroupParent, this.#key);
     const start = {

@@ -6,7 +6,7 @@ import type { ContainerReport, LaunchOrder } from "../core/model/container.ts";
 import { messageOf } from "../core/model/errors.ts";
 import { parseContainerId } from "../core/model/ids.ts";
 import type { AgentMessage, LogAnswer, ShippedLog } from "../link/agent-messages.ts";
-import type { LogQuery } from "../link/protocol.ts";
+import type { HadoopProvisions, LogQuery } from "../link/protocol.ts";
 import type { Connection } from "./connection.ts";
 import { Container } from "./container.ts";
 import { ContainerFolder } from "./container-folder.ts";
@@ -71,13 +71,14 @@ export class Containers {
     }
   }
 
-  launch(order: LaunchOrder): void {
+  launch(order: LaunchOrder, hadoop: HadoopProvisions): void {
     if (this.#byId.has(order.id)) return;
-    if (parseContainerId(order.id)?.id !== order.id) throw new Error("the server sent a malformed container id");
+    if (parseContainerId(order.id)?.id !== order.id || parseContainerId(order.id)?.appId !== order.appId)
+      throw new Error("the server sent a malformed container id");
     const container = this.#newContainer(order.id);
     this.#track(
       container,
-      container.launch(order, () => this.#connection.send({ kind: "container", report: container.report })),
+      container.launch(order, hadoop, () => this.#connection.send({ kind: "container", report: container.report })),
     );
   }
 
@@ -95,6 +96,13 @@ export class Containers {
     if (!entry?.logs) return;
     this.#byId.delete(id);
     void this.#remove(entry.container);
+  }
+
+  /** A container that the server has given up may still be stopping. */
+  async forgetApp(appId: string): Promise<void> {
+    const prefix = `${appId.replace("application", "container")}_`;
+    await Promise.all([...this.#byId].flatMap(([id, { ended }]) => (id.startsWith(prefix) ? ended : [])));
+    await this.#site.appFolders.remove(appId);
   }
 
   enforceLimits(): void {

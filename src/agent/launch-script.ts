@@ -9,6 +9,9 @@ export interface Surroundings {
   work: string;
   logs: string;
   local: string;
+  tokenFile: string | undefined;
+  /** Variables that only YARN's commands get. */
+  forYarn: Record<string, string | undefined>;
 }
 
 /** Nothing else of the agent's environment reaches a container: its token may be there. */
@@ -72,8 +75,8 @@ export function launchScript(order: LaunchOrder, place: Surroundings): string {
 
 function ownVariables(
   order: LaunchOrder,
-  { node, home, work, logs, local }: Surroundings,
-): Record<string, string | number> {
+  { node, home, work, logs, local, tokenFile, forYarn }: Surroundings,
+): Record<string, string | number | undefined> {
   return {
     CREEL_APP_ID: order.appId,
     CREEL_INDEX: order.index,
@@ -94,10 +97,11 @@ function ownVariables(
     LOGNAME: order.user,
     HOME: home,
     PWD: work,
-    ...(order.launch.command.kind === "yarn" && {
+    HADOOP_TOKEN_FILE_LOCATION: tokenFile,
+    ...(order.launch.command.kind === "yarn" && { ...forYarn, HADOOP_USER_NAME: order.user, MALLOC_ARENA_MAX: 4 }),
+    ...(order.isMaster && {
       APPLICATION_WEB_PROXY_BASE: `/proxy/${order.appId}`,
       APP_SUBMIT_TIME_ENV: order.submittedAt,
-      MALLOC_ARENA_MAX: 4,
     }),
   };
 }

@@ -1,10 +1,10 @@
 import http, { type IncomingMessage, type RequestOptions } from "node:http";
 import https from "node:https";
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import { json, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "../core/model/errors.ts";
-import { blobsPath, lookupPath, type StoreLookup } from "../link/protocol.ts";
+import { blobsPath, lookupPath, relayPath, type StoreLookup } from "../link/protocol.ts";
 
 /** How to reach the server. */
 export interface ServerAccess {
@@ -84,6 +84,25 @@ export async function storeBlob(server: ServerAccess, bytes: Readable): Promise<
   return (await json(await exchange(server, blobsPath, { method: "POST" }, bytes))) as { sha256: string; size: number };
 }
 
+export function openRelay(server: ServerAccess): Promise<Duplex> {
+  return new Promise((resolve, reject) => {
+    const { headers, ...options } = connectionOptions(server);
+    const upgrade = { ...headers, connection: "upgrade", upgrade: "hadoop-rpc" };
+    const request = clientFor(server).get(server.url + relayPath, {
+      ...options,
+      headers: upgrade,
+      agent: false,
+      timeout: silenceMs,
+    });
+    request.on("upgrade", (_response, socket) => resolve(socket.setTimeout(0).setNoDelay()));
+    request.on("error", reject);
+    for (const failure of ["timeout", "response"]) request.on(failure, () => request.destroy(new Error("no relay")));
+    request.on("close", () => reject(new Error("no relay")));
+  });
+}
+
+const clientFor = ({ url }: ServerAccess) => (url.startsWith("https:") ? https : http);
+
 function exchange(
   server: ServerAccess,
   path: string,
@@ -91,8 +110,11 @@ function exchange(
   body?: Readable,
 ): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
-    const client = server.url.startsWith("https:") ? https : http;
-    const request = client.request(server.url + path, { ...options, ...connectionOptions(server), timeout: silenceMs });
+    const request = clientFor(server).request(server.url + path, {
+      ...options,
+      ...connectionOptions(server),
+      timeout: silenceMs,
+    });
     request.on("timeout", () => request.destroy(new Error("the server is silent")));
     request.on("error", reject).on("response", async (response) => {
       if (response.statusCode === 200) return resolve(response);

@@ -1,5 +1,7 @@
 import type { NodeAddress } from "../core/model/node.ts";
 import type { Account } from "./account.ts";
+import type { AppFolders } from "./app-folders.ts";
+import type { HadoopSetup } from "./hadoop-setup.ts";
 import type { CgroupFolders } from "./isolation/cgroup.ts";
 import type { Localiser } from "./localise/localiser.ts";
 import type { ServerAccess } from "./server-access.ts";
@@ -14,4 +16,6 @@ export interface Site {
   cgroupParent: CgroupFolders | null;
   server: ServerAccess;
   localiser: Localiser;
+  appFolders: AppFolders;
+  hadoop: HadoopSetup;
 }

@@ -6,6 +6,15 @@ export function invalid(message: string): Rejection {
   return new Rejection("invalid", message);
 }
 
+/** For a parser whose refusals go on from the name of what it reads. */
+export function named<T>(name: string, parse: () => T): T {
+  try {
+    return parse();
+  } catch (error) {
+    throw error instanceof Rejection ? invalid(`${name} ${error.message}`) : error;
+  }
+}
+
 /** Shows a user's text in a message: on one line, short, and with nothing that a terminal would obey or hide. */
 export function quote(text: string): string {
   return printable(JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text));

@@ -16,7 +16,8 @@ export function newRecord(submission: Submission, serial: number, now: number): 
     timeoutMs,
     instances,
   } = submission;
-  const startsEmpty = instances === "per-node" || (workload.kind === "yarn" && workload.unmanaged);
+  const startsEmpty =
+    instances === "per-node" || workload.kind === "mesos" || (workload.kind === "yarn" && workload.unmanaged);
   return {
     // Spelt out, because a spread would give every record a shape of its own, and slow all code that reads them.
     id,
@@ -52,7 +53,7 @@ export function newRecord(submission: Submission, serial: number, now: number): 
     submittedAt: now,
     startedAt: null,
     finishedAt: null,
-    deadline: null,
+    deadline: submission.lifetimeMs === undefined ? null : now + submission.lifetimeMs,
     usage: { milliCpuMs: 0, memoryMiBMs: 0 },
     preempted: { milliCpuMs: 0, memoryMiBMs: 0, containers: 0 },
   };

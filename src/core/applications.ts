@@ -1,19 +1,38 @@
 import { getOrAdd } from "./collections/maps.ts";
-import { createContainer, endContainer, markStarted, stopContainer } from "./containers.ts";
+import { createInstance, endContainer, markStarted, stopContainer } from "./containers.ts";
 import type { Context } from "./context.ts";
-import { type Outcome, type Slot, timedOutCode } from "./model/application.ts";
-import { type ContainerRecord, type ContainerReport, isLeaving, type StopCause } from "./model/container.ts";
+import { type AppRecord, type Outcome, type Slot, timedOutCode, type Workload } from "./model/application.ts";
+import {
+  type ContainerRecord,
+  type ContainerReport,
+  containerLifecycle,
+  type Exit,
+  isLeaving,
+  type StopCause,
+} from "./model/container.ts";
 import type { App } from "./scheduling/app.ts";
 import type { Node } from "./scheduling/node.ts";
-import type { Decisions } from "./scheduling/scheduler.ts";
 import type { Timer } from "./timers.ts";
 import { afterBatchExit, batchOutcome } from "./workloads/batch.ts";
 import { countInstance, followNodes } from "./workloads/per-node.ts";
 import { misplacedInstance } from "./workloads/rebalance.ts";
 import { afterServiceExit, replacementFor, resize, settledAfterMs } from "./workloads/service.ts";
 
+/** Keeps the applications that decide for themselves which containers they have: YARN's masters, or Mesos' frameworks. */
+export interface Keeper {
+  adopt(app: App): void;
+  started?(app: App, container: ContainerRecord): void;
+  /** It is called once the application has an outcome, too. */
+  ended(app: App, container: ContainerRecord, exit: Exit): void;
+  /** The application has an outcome. It may be called more than once. */
+  concluded(app: App): void;
+  /** The application's last container has gone. */
+  finished(app: App): void;
+}
+
 /** Carries live applications from admission to their outcome. Every change ends in `changed`. */
-export class Applications implements Decisions {
+export class Applications {
+  readonly keepers: Partial<Record<Workload["kind"], Keeper>> = {};
   readonly #context: Context;
   readonly #alarms = new Map<App, Timer>();
   readonly #perNode = new Set<App>();
@@ -30,43 +49,59 @@ export class Applications implements Decisions {
     if (app.record.perNode) this.#perNode.add(app);
     this.#context.scheduler.demandChanged(app);
     this.#setAlarm(app);
+    this.#keeperOf(app)?.adopt(app);
   }
 
   place(app: App, slot: Slot, node: Node): void {
+    app.takeSlot(slot);
+    const container = createInstance(this.#context, app, slot, node);
+    if (slot.index === 0 || !app.record.lead)
+      app.record.lead = { containerId: container.id, attempt: slot.attempt, node: container.node };
+    this.markRunning(app);
+  }
+
+  /** It has been given a container, or has begun to ask for them. */
+  markRunning(app: App): void {
     const { record } = app;
     const { now } = this.#context.timers;
-    app.takeSlot(slot);
-    const container = createContainer(this.#context, app, slot, node);
-    if (slot.index === 0 || !record.lead)
-      record.lead = { containerId: container.id, attempt: slot.attempt, node: container.node };
     record.state = "running";
     if (record.startedAt === null) {
       record.startedAt = now;
       if (record.timeoutMs !== null) record.deadline ??= now + record.timeoutMs;
       this.#setAlarm(app);
     }
-    this.#record(app);
+    this.record(app);
   }
 
-  preempt(container: ContainerRecord): void {
-    stopContainer(this.#context, container, "preempted");
-    this.changed(this.#context.ledger.appOf(container));
+  /** The caller goes on to `changed`. */
+  stop(container: ContainerRecord, cause: StopCause): void {
+    if (container.exit) return;
+    if (containerLifecycle[container.state].stop === "ended") this.#withdrawGrant(container, cause);
+    else stopContainer(this.#context, container, cause);
+  }
+
+  #withdrawGrant(container: ContainerRecord, cause: StopCause): void {
+    const { ledger, timers } = this.#context;
+    ledger.amendContainer(container, { stopCause: cause });
+    const end = { cause: "stopped", code: null, message: "", peakMemoryMiB: null, at: timers.now } as const;
+    this.#ended(ledger.appOf(container), container, end);
   }
 
   applyReport(container: ContainerRecord, report: ContainerReport): void {
     const { end } = report;
     const app = this.#context.ledger.appOf(container);
     const started = markStarted(this.#context, container, report);
+    if (started) this.#keeperOf(app)?.started?.(app, container);
     if (end) this.#ended(app, container, end);
     if (end || (started && app.isService)) this.changed(app);
-    else if (started) this.#record(app);
+    else if (started) this.record(app);
   }
 
   /** The first outcome stands. The application stays `stopping` until its last container is gone. */
   conclude(app: App, outcome: Outcome, cause: StopCause): void {
-    if (app.record.outcome) return;
-    app.record.outcome = outcome;
-    for (const container of app.containers) stopContainer(this.#context, container, cause);
+    app.record.outcome ??= outcome;
+    for (const container of app.containers)
+      if (container.stopCause === null || container.stopCause === "preempted") this.stop(container, cause);
     this.changed(app);
   }
 
@@ -100,14 +135,15 @@ export class Applications implements Decisions {
   /** Draws every consequence of a change to the application's record or containers. */
   changed(app: App): void {
     const { record } = app;
-    const { ledger, scheduler, timers } = this.#context;
+    const { ledger, scheduler, timers, journal } = this.#context;
     if (app.isService) this.#advanceReplacements(app);
-    else if (!record.outcome) record.outcome = batchOutcome(record) ?? null;
-    this.#record(app);
+    else if (record.workload.kind === "batch") record.outcome ??= batchOutcome(record) ?? null;
+    if (record.outcome) this.#keeperOf(app)?.concluded(app);
+    this.record(app);
     scheduler.demandChanged(app);
     this.#setAlarm(app);
     if (app.containers.size > 0) record.state = record.outcome ? "stopping" : "running";
-    else record.state = record.outcome?.state ?? "waiting";
+    else record.state = record.outcome?.state ?? (runsElsewhere(record) ? "running" : "waiting");
     if (!record.outcome || app.containers.size > 0) return;
 
     record.finishedAt = timers.now;
@@ -117,13 +153,30 @@ export class Applications implements Decisions {
     this.#context.cache.releaseAll(record.id);
     this.#perNode.delete(app);
     this.#superseded.delete(app);
+    this.#keeperOf(app)?.finished(app);
+    for (const nodeId of app.folderNodes) {
+      ledger.nodes.get(nodeId)?.appFolders.delete(record.id);
+      journal.effects.push({ kind: "forgetApp", nodeId, appId: record.id });
+    }
+  }
+
+  /** For a change that has no other consequence than that it must be stored. */
+  record({ record }: App): void {
+    record.revision++;
+    this.#context.journal.apps.add(record);
+  }
+
+  #keeperOf(app: App): Keeper | undefined {
+    return this.keepers[app.record.workload.kind];
   }
 
   #ended(app: App, container: ContainerRecord, end: NonNullable<ContainerReport["end"]>): void {
     const { record } = app;
     const exit = endContainer(this.#context, container, end);
     this.#superseded.get(app)?.delete(container);
-    if (record.outcome) return;
+    const keeper = this.#keeperOf(app);
+    keeper?.ended(app, container, exit);
+    if (record.outcome || keeper) return;
     const { ledger } = this.#context;
     const { progress, placement } = record;
     const done = progress.succeeded + progress.failed;
@@ -135,11 +188,6 @@ export class Applications implements Decisions {
       app.footprint.minimums(placement.minimums, ledger.pools.version).recordDone(ledger.nodeOf(container), progress);
     }
     if (record.perNode) followNodes(ledger, app, [ledger.nodeOf(container)]);
-  }
-
-  #record({ record }: App): void {
-    record.revision++;
-    this.#context.journal.apps.add(record);
   }
 
   #supersededOf(app: App): Set<ContainerRecord> {
@@ -225,4 +273,9 @@ export class Applications implements Decisions {
         "timeout",
       );
   }
+}
+
+/** A framework, or an unmanaged master that has registered, runs without any container. */
+function runsElsewhere({ workload, master }: AppRecord): boolean {
+  return workload.kind === "mesos" || (workload.kind === "yarn" && workload.unmanaged && master !== undefined);
 }

@@ -2,9 +2,11 @@ import { newRecord } from "./admission.ts";
 import { Applications } from "./applications.ts";
 import type { Cache } from "./cache/cache.ts";
 import { Context } from "./context.ts";
+import { Frameworks } from "./frameworks.ts";
 import { Inspector } from "./inspector.ts";
 import { IssuedIds } from "./issued-ids.ts";
 import { type Counters, Journal, type Snapshot } from "./journal.ts";
+import { Masters } from "./masters.ts";
 import { Membership } from "./membership.ts";
 import type { AppRecord, Submission } from "./model/application.ts";
 import type { IssuedId } from "./model/cache.ts";
@@ -12,10 +14,9 @@ import type { ContainerReport } from "./model/container.ts";
 import { present, Rejection } from "./model/errors.ts";
 import { formatAppId, parseAppId } from "./model/ids.ts";
 import type { NodeDescription, NodeHealth, NodeMode } from "./model/node.ts";
-import { scaled } from "./model/resources.ts";
 import type { Settings } from "./model/settings.ts";
 import type { NodeView } from "./model/views.ts";
-import { App } from "./scheduling/app.ts";
+import { App, Ask } from "./scheduling/app.ts";
 import type { Ledger } from "./scheduling/ledger.ts";
 import type { Node } from "./scheduling/node.ts";
 import { QueueTree } from "./scheduling/queues.ts";
@@ -29,14 +30,25 @@ const furthestIdAhead = 10_000;
  * hands over the records to store and the orders to send. It never waits, and a Rejection leaves it unchanged.
  */
 export class Cluster {
+  readonly masters: Masters;
+  readonly frameworks: Frameworks;
   readonly #context: Context;
   readonly #counters: Counters;
   readonly #applications: Applications;
   readonly #membership: Membership;
   readonly #issuedIds: IssuedIds;
   readonly #decisions: Decisions = {
-    place: (app, slot, node) => this.#applications.place(app, slot, node),
-    preempt: (container) => this.#applications.preempt(container),
+    place: (demand, slot, node) => {
+      if (demand instanceof Ask) this.masters.grant(demand, node);
+      else this.#applications.place(this.#app(demand.record.id), slot, node);
+    },
+    preempt: (container) => {
+      if (container.exit) return;
+      const app = this.ledger.appOf(container);
+      if (container.grant?.launched) this.masters.giveNotice(container);
+      else this.#applications.stop(container, "preempted");
+      this.#applications.changed(app);
+    },
   };
 
   constructor(settings: Settings, snapshot: Snapshot, now: number) {
@@ -50,6 +62,9 @@ export class Cluster {
     this.#counters = { ...snapshot.counters };
     this.#applications = new Applications(this.#context);
     this.#membership = new Membership(this.#context, this.#applications);
+    this.masters = new Masters(this.#context, this.#applications);
+    this.frameworks = new Frameworks(this.#context, this.#applications, snapshot.taskUpdates);
+    Object.assign(this.#applications.keepers, { yarn: this.masters, mesos: this.frameworks });
 
     for (const record of snapshot.nodes) this.#membership.restore(record);
     for (const { record, launch } of snapshot.apps) {
@@ -143,8 +158,11 @@ export class Cluster {
 
   setPriority(id: string, priority: number): void {
     const app = this.#changeable(id);
+    // Several demands of one application can be in one heap, which has to be in order whenever one of them moves.
+    for (const ask of app.asks.values()) this.#context.scheduler.withdraw(ask);
     app.record.priority = priority;
     this.#applications.changed(app);
+    for (const ask of app.asks.values()) this.#context.scheduler.demandChanged(ask);
   }
 
   setDeadline(id: string, deadline: number): void {
@@ -159,14 +177,15 @@ export class Cluster {
     const app = this.#changeable(id);
     const [from, to] = [app.queue, ledger.queues.admit(queueName, app.record.user)];
     if (from === to) return;
-    const holding = scaled(app.ask, app.containers.size);
-    const full = to.lineage.find((queue) => !from.lineage.includes(queue) && queue.overMax(queue.used, holding));
+    const full = to.lineage.find((queue) => !from.lineage.includes(queue) && queue.overMax(queue.used, app.used));
     if (full && app.containers.size > 0) {
       throw new Rejection("invalid", `its running containers would take queue ${full.path} above its maximum`);
     }
-    scheduler.withdraw(app);
+    if (app.record.workload.kind === "mesos") this.#context.offers.rescindAll();
+    for (const demand of app.demands) scheduler.withdraw(demand);
     ledger.moveApp(app, to);
     scheduler.queueRelieved(from);
+    for (const ask of app.asks.values()) scheduler.demandChanged(ask);
     this.#applications.changed(app);
   }
 
@@ -175,8 +194,9 @@ export class Cluster {
     reports: readonly ContainerReport[],
     health: NodeHealth,
     session: number,
+    appFolders: readonly string[] = [],
   ): void {
-    this.#membership.connect(description, reports, health, session);
+    this.#membership.connect(description, reports, health, session, appFolders);
   }
 
   disconnectNode(nodeId: string, silentMs: number): void {
@@ -209,10 +229,12 @@ export class Cluster {
       apps.map((app) => app.record),
       settings,
     );
-    for (const app of apps) this.#context.scheduler.withdraw(app);
+    const demands = apps.flatMap((app) => app.demands);
+    this.#context.offers.rescindAll();
+    for (const demand of demands) this.#context.scheduler.withdraw(demand);
     ledger.reconfigure(settings);
-    this.#context.scheduler = new Scheduler(ledger, timers, this.#decisions);
-    for (const app of apps) this.#context.scheduler.demandChanged(app);
+    this.#context.scheduler = new Scheduler(ledger, timers, this.#context.offers, this.#decisions);
+    for (const demand of demands) this.#context.scheduler.demandChanged(demand);
     this.#applications.nodesChanged([...ledger.nodes.values()]);
     this.#membership.resetClocks();
   }

@@ -1,14 +1,19 @@
 import type { Context } from "./context.ts";
 import type { Slot } from "./model/application.ts";
+import { currentAttempt } from "./model/attempts.ts";
 import {
   type ContainerRecord,
   type ContainerReport,
   containerLifecycle,
   type Exit,
+  isWorker,
   type StopCause,
 } from "./model/container.ts";
+import type { Task } from "./model/framework.ts";
 import { formatContainerId } from "./model/ids.ts";
-import type { App } from "./scheduling/app.ts";
+import type { Launch } from "./model/launch.ts";
+import { addTo, noResources, type Resources, scaled, sumOf } from "./model/resources.ts";
+import type { App, Ask } from "./scheduling/app.ts";
 import type { Node } from "./scheduling/node.ts";
 
 /** The steps in one container's life. What they mean for its application is decided in applications.ts. */
@@ -16,29 +21,70 @@ import type { Node } from "./scheduling/node.ts";
 const stopMessages: Record<StopCause, string> = {
   killed: "its application was killed",
   timeout: "its application ran out of time",
-  preempted: "another queue took back its guarantee",
+  preempted: "it had to make room for a guarantee, or for an earlier master",
   scaledDown: "its service was scaled down",
   replaced: "it was moved off its node",
   gangFailed: "another instance of its gang failed",
+  released: "its master released it",
+  expired: "its master did not start it within 10 minutes",
+  stoppedByMaster: "its master stopped it",
+  masterEnded: "its master had ended",
+  masterSilent: "it was silent for 10 minutes",
+  taskKilled: "its framework killed it",
 };
 
-export function createContainer(context: Context, app: App, slot: Slot, node: Node): ContainerRecord {
+export function createInstance(
+  context: Context,
+  app: App,
+  { index, attempt, failures }: Slot,
+  node: Node,
+): ContainerRecord {
+  const container = create(context, app, node, app.ask, { index, attempt, failures });
+  orderLaunch(context, container);
+  return container;
+}
+
+/** It holds its room, but runs nothing until `launchWorker`. */
+export function createGrant(context: Context, { app, ask, wish }: Ask, node: Node): ContainerRecord {
   const { record } = app;
+  const grant = { priority: wish.priority, requestId: wish.requestId, launched: false };
+  const place = { index: record.progress.containersMade + 1, attempt: currentAttempt(record), failures: 0 };
+  return create(context, app, node, ask, place, { grant });
+}
+
+export function createTask(context: Context, app: App, node: Node, task: Task): ContainerRecord {
+  const { id, name, ports, launch } = task;
+  const resources = addTo(scaled(task.resources), { milliCpu: 0, memoryMiB: 0, counts: { ports: ports.length } });
+  const place = { index: app.record.progress.containersMade, attempt: 1, failures: 0 };
+  const container = create(context, app, node, resources, place, { task: { id, name } }, ports);
+  launchWorker(context, container, launch);
+  return container;
+}
+
+function create(
+  context: Context,
+  { record, isMaster }: App,
+  node: Node,
+  resources: Resources,
+  { index, attempt, failures }: Pick<Slot, "index" | "attempt" | "failures">,
+  origin: Pick<ContainerRecord, "grant" | "task"> = {},
+  ports?: number[],
+): ContainerRecord {
   const number = ++record.progress.containersMade;
   const { id, name, host, port } = node.record;
   const container: ContainerRecord = {
     // To YARN's tools a new master is a new attempt, and a Creel job is one attempt with many containers.
-    id: app.isMaster ? formatContainerId(record.id, slot.attempt, 1) : formatContainerId(record.id, 1, number),
+    id: formatContainerId(record.id, isMaster ? attempt : 1, isMaster && !origin.grant ? 1 : number),
     appId: record.id,
     number,
-    index: slot.index,
-    attempt: slot.attempt,
-    failures: slot.failures,
+    index,
+    attempt,
+    failures,
     node: { id, name, host, port },
     rack: node.rack,
-    resources: app.ask,
-    ...node.pickDevices(app.ask),
-    state: "starting",
+    resources,
+    ...node.pickDevices(resources, ports),
+    state: origin.grant ? "granted" : "starting",
     superseded: false,
     stopCause: null,
     placedAt: context.timers.now,
@@ -46,19 +92,28 @@ export function createContainer(context: Context, app: App, slot: Slot, node: No
     filesMs: null,
     finishedAt: null,
     exit: null,
+    ...origin,
   };
   context.ledger.addContainer(container);
   context.journal.containers.add(container);
-  orderLaunch(context, container);
   return container;
 }
 
-export function orderLaunch({ ledger, journal }: Context, container: ContainerRecord): void {
+export function launchWorker(context: Context, container: ContainerRecord, launch: Launch): void {
+  container.state = "starting";
+  if (container.grant) container.grant.launched = true;
+  context.ledger.appOf(container).workerLaunches.set(container, launch);
+  context.journal.containers.add(container);
+  orderLaunch(context, container);
+}
+
+/** Returns false for a worker whose command only an earlier server knew. */
+export function orderLaunch({ ledger, journal }: Context, container: ContainerRecord): boolean {
   const { id, appId, index, attempt, rack, resources, ports, gpus } = container;
-  const { record, launch } = ledger.appOf(container);
-  const { user, submittedAt, progress } = record;
-  const { maxLogBytes } = ledger.settings;
-  const { instances } = progress;
+  const app = ledger.appOf(container);
+  const launch = isWorker(container) ? app.workerLaunches.get(container) : app.launch;
+  if (!launch) return false;
+  const { user, submittedAt, progress } = app.record;
   const order = {
     id,
     appId,
@@ -69,12 +124,21 @@ export function orderLaunch({ ledger, journal }: Context, container: ContainerRe
     ports,
     gpus,
     user,
-    instances,
+    instances: progress.instances,
     submittedAt,
-    maxLogBytes,
+    maxLogBytes: ledger.settings.maxLogBytes,
     launch,
+    isMaster: app.isMaster && !container.grant,
   };
+  if (launch.command.kind === "yarn") noteFolder(app, ledger.nodeOf(container));
   journal.effects.push({ kind: "launch", nodeId: container.node.id, order });
+  return true;
+}
+
+/** A YARN application's containers on one node share a folder, which stays until the application ends. */
+export function noteFolder(app: App, node: Node): void {
+  app.folderNodes.add(node.record.id);
+  node.appFolders.add(app.record.id);
 }
 
 /** Returns whether this is news. */
@@ -88,10 +152,12 @@ export function markStarted(
   if (next !== "ignore") container.state = next;
   container.startedAt = onOurClock(startedAt, container.placedAt, context);
   container.filesMs = filesMs ?? 0;
+  context.ledger.appOf(container).workerLaunches.delete(container);
   context.journal.containers.add(container);
   return true;
 }
 
+/** Not for a container that is only granted, which has to be ended at once. */
 export function stopContainer({ ledger, journal }: Context, container: ContainerRecord, cause: StopCause): void {
   const next = containerLifecycle[container.state].stop;
   // A preempted instance would start again, so any other cause has to take that one's place.
@@ -120,6 +186,7 @@ export function endContainer(
   container.exit = exit;
   container.finishedAt = onOurClock(at, container.startedAt ?? container.placedAt, context);
   ledger.removeContainer(container);
+  app.workerLaunches.delete(container);
   journal.containers.add(container);
 
   const heldMs = container.finishedAt - container.placedAt;
@@ -128,6 +195,10 @@ export function endContainer(
     usage.memoryMiBMs += container.resources.memoryMiB * heldMs;
   }
   if (exit.cause === "preempted") app.record.preempted.containers++;
+  if (exit.cause === "preempted" && isWorker(container)) {
+    const { containers = 0, resources = noResources() } = app.record.preemptedWorkers ?? {};
+    app.record.preemptedWorkers = { containers: containers + 1, resources: sumOf([resources, container.resources]) };
+  }
   scheduler.roomChanged(node);
   scheduler.queueRelieved(app.queue);
   return exit;

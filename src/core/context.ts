@@ -2,6 +2,7 @@ import { Cache } from "./cache/cache.ts";
 import { Journal, type Snapshot } from "./journal.ts";
 import type { Settings } from "./model/settings.ts";
 import { Ledger } from "./scheduling/ledger.ts";
+import { OfferBook } from "./scheduling/offer-book.ts";
 import { type Decisions, Scheduler } from "./scheduling/scheduler.ts";
 import { Timers } from "./timers.ts";
 
@@ -10,6 +11,7 @@ export class Context {
   readonly ledger: Ledger;
   readonly timers: Timers;
   readonly cache: Cache;
+  readonly offers: OfferBook;
   scheduler: Scheduler;
   journal = new Journal();
 
@@ -17,6 +19,13 @@ export class Context {
     this.ledger = new Ledger(settings);
     this.timers = new Timers(now);
     this.cache = new Cache(this, snapshot);
-    this.scheduler = new Scheduler(this.ledger, this.timers, decisions);
+    this.offers = new OfferBook(this.ledger, this.timers, {
+      notify: (notice) => this.journal.notices.push(notice),
+      roomReturned: (node, queue) => {
+        this.scheduler.roomChanged(node);
+        this.scheduler.queueRelieved(queue);
+      },
+    });
+    this.scheduler = new Scheduler(this.ledger, this.timers, this.offers, decisions);
   }
 }

@@ -1,16 +1,20 @@
 import { newRecord } from "./admission.ts";
+import { compareRanks } from "./collections/first-fit-tree.ts";
 import { getOrAdd } from "./collections/maps.ts";
 import type { Context } from "./context.ts";
+import { diagnose } from "./diagnostics.ts";
 import type { AppRecord, Submission } from "./model/application.ts";
-import { addTo, dominantShare, noResources, plural, type Resources, scaled } from "./model/resources.ts";
+import { awaitsUnmanagedMaster } from "./model/attempts.ts";
+import { idleMaster } from "./model/master.ts";
+import { addTo, atLeastZero, dominantShare, noResources, type Resources, scaled } from "./model/resources.ts";
 import type { AppView, Explanation, NodeView, Plan, QueueView } from "./model/views.ts";
-import { App } from "./scheduling/app.ts";
+import { App, Ask } from "./scheduling/app.ts";
+import type { Demand } from "./scheduling/demand.ts";
 import { explain } from "./scheduling/explain.ts";
 import { demandKey } from "./scheduling/lines.ts";
 import type { Node } from "./scheduling/node.ts";
 import { tryOut } from "./scheduling/placement.ts";
 import type { Queue } from "./scheduling/queues.ts";
-import { describeFailure } from "./workloads/batch.ts";
 import { followNodes } from "./workloads/per-node.ts";
 
 export function finishedView(record: AppRecord): AppView {
@@ -22,6 +26,10 @@ export function finishedView(record: AppRecord): AppView {
     allocated: noResources(),
     liveContainers: 0,
     waitingInstances: 0,
+    wanted: noResources(),
+    asks: [],
+    masterAllocated: noResources(),
+    done: 1,
     held: noResources(),
     share: { cluster: 0, queue: 0 },
   };
@@ -44,40 +52,48 @@ export class Inspector {
   app(id: string): AppView | undefined {
     const app = this.#context.ledger.apps.get(id);
     if (!app) return undefined;
-    const { record, containers, ask } = app;
-    let heldMs = 0;
-    for (const container of containers) heldMs += this.#context.timers.now - container.placedAt;
+    const { record, containers } = app;
+    const usage = { ...record.usage };
+    for (const { resources, placedAt } of containers) {
+      usage.milliCpuMs += resources.milliCpu * (this.#context.timers.now - placedAt);
+      usage.memoryMiBMs += resources.memoryMiB * (this.#context.timers.now - placedAt);
+    }
     const explanation = this.why(id);
-    const allocated = scaled(ask, containers.size);
-    const shareOf = (whole: Resources): number => dominantShare({ ...allocated, counts: {} }, whole);
+    const { used, masterUsed, held, wanted, waitingInstances } = this.#tally([app]);
+    const shareOf = (whole: Resources): number => dominantShare({ ...used, counts: {} }, whole);
+    const { succeeded, failed, instances } = record.progress;
     return {
       ...record,
       progress: { ...record.progress, slots: [...record.progress.slots] },
       preempted: { ...record.preempted },
-      usage: {
-        milliCpuMs: record.usage.milliCpuMs + ask.milliCpu * heldMs,
-        memoryMiBMs: record.usage.memoryMiBMs + ask.memoryMiB * heldMs,
-      },
-      diagnostics: diagnose(app, explanation),
+      master: record.master && { ...record.master, ...idleMaster() },
+      usage,
+      diagnostics: diagnose(app, explanation, waitingInstances, this.#context.offers.isBidding(app)),
       waitReason: explanation?.reason ?? null,
-      allocated,
+      allocated: used,
       liveContainers: containers.size,
-      waitingInstances: app.waitingInstances,
-      held: scaled(ask, this.#context.scheduler.holds.of(app)?.instances ?? 0),
+      waitingInstances,
+      wanted,
+      asks: app.demands.filter((demand) => demand.waitingInstances > 0).map(showDemand),
+      masterAllocated: masterUsed,
+      done: record.master ? app.reportedProgress : (succeeded + failed) / (instances || 1),
+      held,
       share: { cluster: shareOf(this.#context.ledger.total), queue: shareOf(app.queue.max) },
     };
   }
 
-  /** Nothing, when no instance of the application waits. */
+  /** Nothing, when no instance of the application waits. Of a master's asks, it is about the most urgent. */
   why(id: string): Explanation | undefined {
     const { ledger, scheduler, timers } = this.#context;
     const app = ledger.apps.get(id);
-    if (!app || !isWaiting(app)) return undefined;
-    const holds = scheduler.holds.openTo(app);
-    const key = holds.length === 0 && app.wantsRoom(timers.now) ? demandKey(app) : id;
+    const demand = app && firstWaiting(app);
+    if (!demand) return undefined;
+    const holds = scheduler.holds.openTo(demand);
+    const isShared = holds.length === 0 && demand.wantsRoom(timers.now);
+    const key = isShared ? app.record.workload.kind + demandKey(demand) : id;
     return getOrAdd(this.#explanations, key, () => {
-      const explanation = scheduler.holds.without(holds, () => explain(ledger, app, timers.now));
-      const own = scheduler.holds.of(app);
+      const explanation = scheduler.holds.without(holds, () => explain(ledger, demand, timers.now));
+      const own = scheduler.holds.of(demand);
       if (!own) return explanation;
       const note =
         own.purpose === "preempting" ? "room is being taken back for it" : "room is being kept for it as it comes free";
@@ -158,15 +174,18 @@ export class Inspector {
     const [used, masterUsed, held, wanted] = [noResources(), noResources(), noResources(), noResources()];
     const counts = { containers: 0, heldContainers: 0, waitingInstances: 0, waitingApps: 0, runningApps: 0 };
     for (const app of apps) {
-      const heldContainers = this.#context.scheduler.holds.of(app)?.instances ?? 0;
-      addTo(used, app.ask, app.containers.size);
-      addTo(held, app.ask, heldContainers);
-      addTo(wanted, app.ask, app.waitingInstances);
-      if (app.isMaster) addTo(masterUsed, app.ask, app.containers.size);
+      for (const demand of app.demands) {
+        const heldContainers = this.#context.scheduler.holds.of(demand)?.instances ?? 0;
+        addTo(held, demand.ask, heldContainers);
+        addTo(wanted, demand.ask, demand.waitingInstances);
+        counts.heldContainers += heldContainers;
+        counts.waitingInstances += demand.waitingInstances;
+      }
+      addTo(used, app.used);
+      if (app.isMaster && this.#context.ledger.containers.has(app.record.lead?.containerId ?? ""))
+        addTo(masterUsed, app.ask);
       counts.containers += app.containers.size;
-      counts.heldContainers += heldContainers;
-      counts.waitingInstances += app.waitingInstances;
-      counts[app.containers.size > 0 ? "runningApps" : "waitingApps"]++;
+      counts[app.record.state === "waiting" ? "waitingApps" : "runningApps"]++;
     }
     return { used, masterUsed, held, wanted, ...counts };
   }
@@ -192,28 +211,21 @@ export class Inspector {
   }
 }
 
-function isWaiting(app: App): boolean {
+function firstWaiting(app: App): Demand | undefined {
   const { outcome, progress, perNode } = app.record;
-  return app.waitingInstances > 0 || (!outcome && progress.instances === 0 && (perNode || app.isMaster));
+  const hasNoInstance = !outcome && ((perNode && progress.instances === 0) || awaitsUnmanagedMaster(app.record));
+  if (app.waitingInstances > 0 || hasNoInstance) return app;
+  return [...app.asks.values()].filter((ask) => ask.waitingInstances > 0).sort(compareRanks)[0];
 }
 
-function diagnose(app: App, explanation: Explanation | undefined): string {
-  const { outcome, progress, lead, failure } = app.record;
-  if (outcome) return `${outcome.message}; ${plural(app.containers.size, "container")} still stopping`;
-  if (explanation) {
-    const one = app.containers.size > 0 ? "its replacement is waiting" : "waiting";
-    const some = progress.instances > 1 ? `${app.waitingInstances} of ${progress.instances} instances waiting` : one;
-    const last = explanation.reason === "backOff" && failure ? ` (last, ${describeFailure(app.record)})` : "";
-    return `${some}: ${explanation.message}${last}`;
-  }
-  if (app.isMaster)
-    return `the command is running on node ${lead?.node.name}; it has not registered as a master, and need not`;
-  if (progress.instances === 1 && app.containers.size === 1)
-    return `running on node ${[...app.containers][0]?.node.name}`;
-  return `${app.containers.size} of ${plural(progress.instances, "instance")} running`;
-}
-
-function atLeastZero({ milliCpu, memoryMiB, counts }: Resources): Resources {
-  const some = Object.entries(counts).filter(([, count]) => count > 0);
-  return { milliCpu: Math.max(0, milliCpu), memoryMiB: Math.max(0, memoryMiB), counts: Object.fromEntries(some) };
+function showDemand(demand: Demand): AppView["asks"][number] {
+  const { priority = 0, requestId = "-1", strict = false } = demand instanceof Ask ? demand.wish : {};
+  return {
+    priority,
+    requestId,
+    strict,
+    resources: demand.ask,
+    require: demand.placement.require,
+    count: demand.waitingInstances,
+  };
 }

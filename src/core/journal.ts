@@ -1,6 +1,7 @@
 import type { AppRecord } from "./model/application.ts";
 import type { CacheCounters, CacheEntry, CacheReference, IssuedId } from "./model/cache.ts";
 import type { ContainerRecord, LaunchOrder } from "./model/container.ts";
+import type { Notice, TaskUpdate } from "./model/framework.ts";
 import type { Launch } from "./model/launch.ts";
 import type { NodeRecord } from "./model/node.ts";
 
@@ -18,6 +19,7 @@ export interface Snapshot {
   apps: { record: AppRecord; launch: Launch }[];
   containers: ContainerRecord[];
   issuedIds: IssuedId[];
+  taskUpdates: TaskUpdate[];
   cache: { entries: CacheEntry[]; references: CacheReference[]; counters: CacheCounters };
 }
 
@@ -27,6 +29,7 @@ export type Effect = { nodeId: string } & (
   | { kind: "launch"; order: LaunchOrder }
   | { kind: "stop"; containerId: string }
   | { kind: "forget"; containerId: string }
+  | { kind: "forgetApp"; appId: string }
 );
 
 /**
@@ -44,6 +47,9 @@ export class Journal {
   readonly issuedIds = new Map<string, IssuedId | null>();
   readonly cacheEntries = new Map<string, CacheEntry | null>();
   readonly cacheReferences = new Map<string, { reference: CacheReference; held: boolean }>();
+  readonly taskUpdates = new Map<string, TaskUpdate | null>();
   cacheCounters: CacheCounters | undefined;
   readonly effects: Effect[] = [];
+  /** For frameworks, to be sent in this order. */
+  readonly notices: Notice[] = [];
 }

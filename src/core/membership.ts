@@ -1,5 +1,5 @@
 import type { Applications } from "./applications.ts";
-import { orderLaunch } from "./containers.ts";
+import { noteFolder, orderLaunch } from "./containers.ts";
 import type { Context } from "./context.ts";
 import type { ContainerRecord, ContainerReport } from "./model/container.ts";
 import { Rejection } from "./model/errors.ts";
@@ -42,6 +42,7 @@ export class Membership {
     reports: readonly ContainerReport[],
     health: NodeHealth,
     session: number,
+    appFolders: readonly string[],
   ): void {
     const { ledger, journal, timers } = this.#context;
     const namesake = this.#byName.get(description.name);
@@ -63,11 +64,17 @@ export class Membership {
 
     const reported = new Set(reports.map((report) => report.id));
     for (const container of [...node.containers]) {
+      if (container.state === "granted" || container.exit) continue;
       if (!reported.has(container.id)) this.#missing(container, rebooted);
-      else if (container.stopCause)
+      else if (container.state === "stopping")
         journal.effects.push({ kind: "stop", nodeId: description.id, containerId: container.id });
     }
     for (const report of reports) this.report(node, report);
+    for (const appId of appFolders) {
+      const app = ledger.apps.get(appId);
+      if (app) noteFolder(app, node);
+      else journal.effects.push({ kind: "forgetApp", nodeId: description.id, appId });
+    }
     this.#readinessChanged(node);
     this.#reviewPause();
   }
@@ -116,6 +123,7 @@ export class Membership {
     const { ledger, scheduler, journal } = this.#context;
     const modeChanged = change.mode !== undefined;
     if (ledger.nodes.has(node.record.id)) {
+      this.#context.offers.rescindOn(node);
       scheduler.membershipChanged(node);
       ledger.removeNode(node);
       this.#byName.delete(node.record.name);
@@ -150,11 +158,13 @@ export class Membership {
   /** The agent has no trace of a container that the ledger has there. */
   #missing(container: ContainerRecord, rebooted: boolean): void {
     // An agent writes a container down before it starts it, but a crash of the machine can undo that write.
-    if (container.state === "starting" && !rebooted) orderLaunch(this.#context, container);
-    else this.#giveUp(container, rebooted ? "the machine restarted" : "the agent no longer has it");
+    if (container.state === "starting" && !rebooted && orderLaunch(this.#context, container)) return;
+    this.#giveUp(container, rebooted ? "the machine restarted" : "the agent no longer has it");
   }
 
   #giveUp(container: ContainerRecord, message: string): void {
+    // A master's end takes its unused grants with it.
+    if (container.exit) return;
     const end = { cause: "lost", code: null, message, peakMemoryMiB: null, at: this.#context.timers.now } as const;
     this.#applications.applyReport(container, { id: container.id, startedAt: null, end });
   }
@@ -202,5 +212,6 @@ export class Membership {
     this.#amend(node, { lost: true });
     const seconds = Math.round((this.#context.timers.now - node.lastHeardAt) / 1000);
     for (const container of [...node.containers]) this.#giveUp(container, `the node was silent for ${seconds} s`);
+    this.#context.offers.announceLoss(node);
   }
 }

@@ -61,6 +61,8 @@ export const agentMessage = z.discriminatedUnion("kind", [
     node,
     health,
     containers: z.array(report),
+    /** The applications that have a folder on the node. */
+    apps: z.array(name).default([]),
   }),
   z.object({ kind: z.literal("pulse"), health }),
   /** An ended container is reported again, with `logs`, once those are uploaded. */

@@ -1,9 +1,12 @@
 import type { LaunchOrder } from "../core/model/container.ts";
+import type { Endpoints } from "../hadoop/site-files.ts";
 
 /** Raised whenever a message changes in a way that the other side would misread. */
-export const linkVersion = 1;
+export const linkVersion = 2;
 
 export const linkPath = "/agent/link";
+/** Upgrades to a byte stream, over which an agent relays one master's connection to its node. */
+export const relayPath = "/agent/relay";
 export const blobsPath = "/agent/blobs";
 /** GET, with `user`, `path` and perhaps `authority` in the query. It answers a StoreLookup. */
 export const lookupPath = "/agent/lookup";
@@ -22,14 +25,23 @@ export type ServerMessage =
   /** Followed by a close. Unless `retry` is set the agent stops, and leaves its containers as they are. */
   | { kind: "refused"; message: string; retry: boolean }
   | { kind: "ping" }
-  | { kind: "launch"; order: LaunchOrder }
+  | { kind: "launch"; order: LaunchOrder; hadoop: HadoopProvisions }
   | { kind: "stop"; containerId: string }
   /** The container's end and its logs are stored, so its folder can go. */
   | { kind: "forget"; containerId: string }
+  /** The application has ended, so the folder that its containers share can go. */
+  | { kind: "forgetApp"; appId: string }
   | ({ kind: "readLog"; request: number } & LogQuery);
 
 export interface LogQuery {
   containerId: string;
   /** Without a file, only the list of files is wanted. With `waitMs`, the agent waits that long for more bytes. */
   file?: { name: string; offset: number; waitMs: number };
+}
+
+/** What a container needs in order to call the cluster with Hadoop's clients. */
+export interface HadoopProvisions {
+  /** Its credentials file, in base64. */
+  credentials?: string;
+  servers: [Endpoints, ...Endpoints[]];
 }

@@ -34,13 +34,17 @@ export function requireDoor({ role }: Caller, door: Exclude<Door, "open">): void
   throw new Rejection("forbidden", `this needs ${needed} (\`creel token create\`), and yours has the role ${role}`);
 }
 
-/** `view` opens its logs; `modify` lets it be killed, scaled or moved, and includes `view`. */
-export function requireAccess({ role, user }: Caller, app: AppRecord, access: "view" | "modify"): void {
-  if (role === "anyone" || role === "admin" || user === app.user) return;
+/** `view` opens its logs and its own page; `modify` lets it be killed, scaled or moved, and includes `view`. */
+export function mayAccess({ role, user }: Caller, app: AppRecord, access: "view" | "modify"): boolean {
+  if (role === "anyone" || role === "admin" || user === app.user) return true;
   const allowed = access === "view" ? [...app.acls.view, ...app.acls.modify] : app.acls.modify;
-  if (allowed.includes(user) || allowed.includes("*")) return;
+  return allowed.includes(user) || allowed.includes("*");
+}
+
+export function requireAccess(caller: Caller, app: AppRecord, access: "view" | "modify"): void {
+  if (mayAccess(caller, app, access)) return;
   throw new Rejection(
     "forbidden",
-    `user ${user} may not ${access === "view" ? "read the logs of" : "change"} ${app.id}, which belongs to ${app.user}`,
+    `user ${caller.user} may not ${access === "view" ? "read the logs or pages of" : "change"} ${app.id}, which belongs to ${app.user}`,
   );
 }

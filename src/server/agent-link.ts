@@ -8,6 +8,8 @@ import type { Caller } from "./access.ts";
 export class AgentLink {
   readonly session: number;
   readonly caller: Caller;
+  /** The host by which the agent reached this server. */
+  readonly dialled: string;
   /** Set once the core has accepted the node. */
   identity: { nodeId: string; name: string; incarnation: Hello["incarnation"] } | undefined;
   /** Orders that were decided before the agent's report was seen must not reach it, so none is sent until then. */
@@ -19,10 +21,11 @@ export class AgentLink {
   readonly #questions = new Map<number, { resolve: (answer: LogAnswer) => void; reject: (error: Rejection) => void }>();
   #asked = 0;
 
-  constructor(socket: WebSocket, caller: Caller, session: number) {
+  constructor(socket: WebSocket, caller: Caller, session: number, dialled: string) {
     this.#socket = socket;
     this.caller = caller;
     this.session = session;
+    this.dialled = dialled;
   }
 
   send(message: ServerMessage): void {

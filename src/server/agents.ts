@@ -1,13 +1,16 @@
 import type { Logger } from "pino";
 import type { WebSocket } from "ws";
 import type { Effect } from "../core/journal.ts";
+import type { LaunchOrder } from "../core/model/container.ts";
 import { messageOf, Rejection } from "../core/model/errors.ts";
 import { type AgentMessage, agentMessage, type Hello } from "../link/agent-messages.ts";
-import { linkVersion, missedPingsAllowed } from "../link/protocol.ts";
+import { type HadoopProvisions, linkVersion, missedPingsAllowed } from "../link/protocol.ts";
 import { recordLogs } from "../storage/state/history.ts";
 import type { Leadership } from "../storage/state/store.ts";
 import type { Caller } from "./access.ts";
+import type { Addresses } from "./addresses.ts";
 import { AgentLink } from "./agent-link.ts";
+import type { HadoopTokens } from "./hadoop-tokens.ts";
 import type { Runner } from "./runner.ts";
 
 const longestPingMs = 3000;
@@ -16,6 +19,8 @@ const longestPingMs = 3000;
 export class Agents {
   readonly #runner: Runner;
   readonly #leadership: Leadership;
+  readonly #addresses: Addresses;
+  readonly #hadoopTokens: HadoopTokens;
   readonly #log: Logger;
   readonly #links = new Set<AgentLink>();
   readonly #byNode = new Map<string, AgentLink>();
@@ -24,9 +29,11 @@ export class Agents {
   readonly #pinger: NodeJS.Timeout;
   #sessions = 0;
 
-  constructor(runner: Runner, leadership: Leadership, log: Logger) {
+  constructor(runner: Runner, leadership: Leadership, addresses: Addresses, hadoopTokens: HadoopTokens, log: Logger) {
     this.#runner = runner;
     this.#leadership = leadership;
+    this.#addresses = addresses;
+    this.#hadoopTokens = hadoopTokens;
     this.#log = log;
     this.#pingMs = Math.min(longestPingMs, Math.ceil(runner.settings.nodeTimeoutMs / (missedPingsAllowed + 2)));
     this.#pinger = setInterval(() => this.#ping(), this.#pingMs);
@@ -41,8 +48,8 @@ export class Agents {
     return link?.welcomed ? link : undefined;
   }
 
-  accept(socket: WebSocket, caller: Caller): void {
-    const link = new AgentLink(socket, caller, ++this.#sessions);
+  accept(socket: WebSocket, caller: Caller, dialled: string): void {
+    const link = new AgentLink(socket, caller, ++this.#sessions, dialled);
     this.#links.add(link);
     // An error is always followed by a close.
     socket.on("error", () => {});
@@ -94,7 +101,7 @@ export class Agents {
     }
   }
 
-  #greet(link: AgentLink, { clusterId, epoch, incarnation, node, containers, health }: Hello): void {
+  #greet(link: AgentLink, { clusterId, epoch, incarnation, node, containers, apps, health }: Hello): void {
     if (clusterId !== null && clusterId !== this.#leadership.clusterId) {
       const problem = `this agent's data folder belongs to cluster ${clusterId}, but the server runs cluster ${this.#leadership.clusterId}`;
       throw new Rejection("conflict", `${problem}; check --server, or join with a new --data folder`);
@@ -109,7 +116,7 @@ export class Agents {
     const earlier = this.#byNode.get(node.id);
     if (earlier && earlier.identity?.incarnation !== incarnation) throw refuseRival(earlier, incarnation);
     if (earlier) this.#drop(earlier);
-    this.#runner.tell((cluster) => cluster.connectNode(node, containers, health, link.session));
+    this.#runner.tell((cluster) => cluster.connectNode(node, containers, health, link.session, apps));
     link.identity = { nodeId: node.id, name: node.name, incarnation };
     this.#byNode.set(node.id, link);
     this.#log.info({ node: node.name }, `node ${node.name} connected`);
@@ -129,8 +136,13 @@ export class Agents {
     } else if (link?.welcomed) {
       // An order that finds no link is not lost: the core repeats it when the agent next says hello.
       const { nodeId: _, ...message } = effect;
-      link.send(message);
+      link.send(message.kind === "launch" ? { ...message, hadoop: this.#provisionsFor(message.order, link) } : message);
     }
+  }
+
+  #provisionsFor(order: LaunchOrder, link: AgentLink): HadoopProvisions {
+    const servers = this.#addresses.serversFor(link.dialled);
+    return { servers, credentials: this.#hadoopTokens.fileFor(order, servers) };
   }
 
   /** Silence is counted in pings, not by the clock, so that a pause of this process is not blamed on the agents. */

@@ -1,9 +1,10 @@
 import { EventEmitter, once } from "node:events";
 import { finishedView } from "../core/inspector.ts";
-import { type AppRecord, type FinalState, isFinal } from "../core/model/application.ts";
+import { type AppRecord, type Ending, isFinal } from "../core/model/application.ts";
 import type { ContainerRecord } from "../core/model/container.ts";
 import { Rejection } from "../core/model/errors.ts";
 import type { AppFilter, AppView, Explanation } from "../core/model/views.ts";
+import { type Attempt, attemptsOf } from "../hadoop/attempts.ts";
 import {
   type ContainerPage,
   countFinishedApps,
@@ -11,6 +12,7 @@ import {
   findContainer,
   findContainers,
   findFinishedApps,
+  findMasters,
 } from "../storage/state/history.ts";
 import type { Database } from "../storage/state/tables.ts";
 import { matchesLive } from "./app-filter.ts";
@@ -82,11 +84,11 @@ export class AppQueries {
     return [...byId.values()].sort(newestFirst).slice(0, filter.limit);
   }
 
-  /** How many there are of each: finished ones by state, and live ones by whatever `classify` calls them. */
+  /** How many there are of each: finished ones by ending, and live ones by whatever `classify` calls them. */
   async count<Class extends string>(
     classify: (app: Readonly<AppRecord>) => Class,
     lowerCaseType?: string,
-  ): Promise<{ live: Partial<Record<Class, number>>; finished: Record<FinalState, number> }> {
+  ): Promise<{ live: Partial<Record<Class, number>>; finished: Record<Ending, number> }> {
     const live = await this.#runner.run((cluster) => {
       const counts: Partial<Record<Class, number>> = {};
       for (const app of cluster.inspect().liveRecords) {
@@ -111,6 +113,10 @@ export class AppQueries {
   async containers(appId: string, page: ContainerPage): Promise<ContainerRecord[]> {
     await this.get(appId);
     return findContainers(this.#db, appId, page);
+  }
+
+  async attempts(app: AppView): Promise<Attempt[]> {
+    return attemptsOf(app, await findMasters(this.#db, app));
   }
 
   async container(id: string): Promise<ContainerRecord | undefined> {

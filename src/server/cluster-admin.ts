@@ -41,7 +41,7 @@ export class ClusterAdmin {
     return this.#runner.run((cluster) => cluster.inspect().queuePaths(name));
   }
 
-  /** The most CPU, and the most memory, of any node that is not lost. It waits for no commit. */
+  /** The most of each resource on any node that is not lost. It waits for no commit. */
   largestNode(): Resources | undefined {
     return this.#runner.tell((cluster) => cluster.ledger.largestNode);
   }

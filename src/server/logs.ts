@@ -121,6 +121,7 @@ export class Logs {
       );
     }
     if (logs) return { at: "store", files: logs };
+    if (container.exit && container.grant?.launched === false) return { at: "store", files: [] };
     const answer = await this.#agents
       .linkTo(container.node.id)
       ?.askForLog(query)

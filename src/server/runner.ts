@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import { Cluster } from "../core/cluster.ts";
 import type { Journal } from "../core/journal.ts";
-import { messageOf, Rejection } from "../core/model/errors.ts";
+import { InternalError, messageOf, Rejection } from "../core/model/errors.ts";
 import type { Settings } from "../core/model/settings.ts";
 import type { Write } from "../storage/state/batches.ts";
 import type { Store } from "../storage/state/store.ts";
@@ -119,10 +119,9 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
       return step(cluster, this.#openBatch().writes);
     } catch (error) {
       if (error instanceof Rejection) throw error;
-      throw this.#discardMemory(
-        error,
-        new Rejection("unavailable", "the server met an internal error, and is reloading its state"),
-      );
+      // Only this caller's request is at fault. The others that fail with it may simply try again.
+      this.#discardMemory(error, new Rejection("unavailable", new InternalError().message));
+      throw new InternalError();
     }
   }
 

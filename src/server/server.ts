@@ -1,16 +1,18 @@
 import type { AddressInfo } from "node:net";
-import { hostname } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { messageOf, Rejection } from "../core/model/errors.ts";
 import { defaultSettings, type Settings } from "../core/model/settings.ts";
+import { originOf } from "../hadoop/site-files.ts";
 import { DiskBlobs } from "../storage/blobs/disk.ts";
 import { openBucket } from "../storage/blobs/open.ts";
 import { BlobOwnership } from "../storage/blobs/ownership.ts";
 import { inTurn } from "../storage/state/migrations.ts";
+import { loadSigningKey } from "../storage/state/secrets.ts";
 import { claimFolder, holderOf } from "../system/data-folder.ts";
 import { listenFailure } from "../system/errors.ts";
-import { hostAndPort, isLoopback } from "../system/hosts.ts";
+import { isLoopback } from "../system/hosts.ts";
+import { Addresses } from "./addresses.ts";
 import { Agents } from "./agents.ts";
 import { AppCommands } from "./app-commands.ts";
 import { AppQueries } from "./app-queries.ts";
@@ -19,6 +21,7 @@ import { Blobs } from "./blobs.ts";
 import { ClusterAdmin } from "./cluster-admin.ts";
 import { ClusterMap } from "./cluster-map.ts";
 import { FileStore } from "./file-store/file-store.ts";
+import { HadoopTokens } from "./hadoop-tokens.ts";
 import { addAgentDoors } from "./http/agent-doors.ts";
 import { createHttp, type Route, type Tls } from "./http/app.ts";
 import { Gate } from "./http/gate.ts";
@@ -28,9 +31,11 @@ import type { Leadership } from "./leadership/servers.ts";
 import { SoleServer } from "./leadership/sole-server.ts";
 import { Logs } from "./logs.ts";
 import { addMetrics } from "./metrics/route.ts";
+import { MasterCalls } from "./master-calls.ts";
 import { Runner } from "./runner.ts";
-import type { Protocol, Services } from "./services.ts";
+import type { Protocol, ProxyProtocol, RpcProtocol, Services } from "./services.ts";
 import { SharedCache } from "./shared-cache.ts";
+import { SidePorts } from "./side-ports.ts";
 import { State } from "./state.ts";
 import { Tokens } from "./tokens.ts";
 import { UsageHistory } from "./usage-history.ts";
@@ -39,6 +44,8 @@ export interface ServerOptions {
   host: string;
   advertise?: string;
   port: number;
+  proxyPort?: number;
+  rpcPorts?: number[];
   data: string;
   /** An s3:// URL. Without it, blobs are kept under `data`. */
   blobs?: string;
@@ -51,6 +58,8 @@ export interface ServerOptions {
   /** Called at the start and at each reload. */
   readSettings?: () => Settings;
   protocols: readonly Protocol[];
+  rpc: RpcProtocol;
+  proxy: ProxyProtocol;
   log: Logger;
 }
 
@@ -123,7 +132,11 @@ async function assemble(
   const blobs = new Blobs(blobStore, db, leadingEpoch, log);
   await servers.prepare();
 
-  const agents = new Agents(runner, store.leadership, log);
+  const requiredTokens = auth === "token" ? tokens : undefined;
+  const addresses = new Addresses(host, options.advertise, tls !== undefined, servers);
+  onStop(() => addresses.stop());
+  const hadoopTokens = new HadoopTokens(await loadSigningKey(db), runner, requiredTokens, addresses);
+  const agents = new Agents(runner, store.leadership, addresses, hadoopTokens, log);
   onStop(() => agents.stop());
   tokens.on("revoked", (id) => agents.tokenRevoked(id));
   const apps = new AppQueries(runner, db);
@@ -136,9 +149,11 @@ async function assemble(
   const { clusterId, clusterTimestamp } = store.leadership;
   const services: Services = {
     info: { clusterId, clusterTimestamp, startedAt: Date.now(), auth },
+    addresses,
     apps,
     commands: new AppCommands(runner, apps, audit),
     cluster: new ClusterAdmin(runner, options.readSettings, audit),
+    masters: new MasterCalls(runner),
     cache,
     files: new FileStore(runner, db, blobs, cache, audit),
     logs: new Logs(runner, db, blobs, agents, tokens),
@@ -146,26 +161,33 @@ async function assemble(
     servers,
     usage,
     map: new ClusterMap(runner),
+    hadoopTokens,
   };
 
-  const gate = new Gate(auth === "token" ? tokens : undefined, options.advertise);
+  const gate = new Gate(requiredTokens, hadoopTokens, options.advertise);
+  const rpc = options.rpc(services, log);
+  const sidePorts = new SidePorts(folder, options);
+  onStop(() => sidePorts.close());
   // Below this level Fastify logs every request, and a query string can hold a secret.
   const { http, routes } = createHttp(gate, log.child({}, { level: "warn" }), tls, runner, servers);
   // The port is not closed until the agents' sockets are.
   onStop(() => Promise.all([http.close(), agents.stop()]));
   onStop(() => http.drain.finish());
   addMetrics(http, runner);
-  http.register(async (scope) => addAgentDoors(scope, gate, agents, blobs, services, options.advertise));
+  http.register(async (scope) => addAgentDoors(scope, gate, agents, blobs, services, options.advertise, rpc.relayed));
   for (const protocol of options.protocols) http.register(async (scope) => protocol(scope, services));
   // Given "localhost", Fastify would add a second listener that the agents' upgrade handler does not cover.
   await http.listen({ host: host === "localhost" ? "127.0.0.1" : host, port }).catch((error) => {
     throw listenFailure(error, host, port, "choose another with --host or --port");
   });
-
-  const name = options.advertise ?? (host === "0.0.0.0" || host === "::" ? hostname() : host);
-  const url = `${tls ? "https" : "http"}://${hostAndPort(name, (http.server.address() as AddressInfo).port)}`;
-  servers.advertise({ http: url });
+  // An address needs no look-up, so all ports are known before the first request is read.
+  const bound = http.server.address() as AddressInfo;
+  const others = await sidePorts.open(bound.address, options.proxy(services, { gate, tls, log }), rpc.direct);
+  Object.assign(addresses.ports, { httpPort: bound.port, ...others });
+  const url = originOf(addresses.own(), bound.port);
+  servers.advertise({ http: url, hadoop: addresses.own() });
   await servers.start();
+  await addresses.refresh();
   if (auth === "token" && runner.isServing) await tokens.ensureAdmin(join(options.data, "admin.token"));
   return { url, database: postgres?.name, services, routes };
 }

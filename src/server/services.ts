@@ -1,11 +1,19 @@
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import type { FastifyInstance } from "fastify";
+import type { Logger } from "pino";
+import type { Addresses } from "./addresses.ts";
 import type { AppCommands } from "./app-commands.ts";
 import type { AppQueries } from "./app-queries.ts";
 import type { ClusterAdmin } from "./cluster-admin.ts";
 import type { ClusterMap } from "./cluster-map.ts";
 import type { FileStore } from "./file-store/file-store.ts";
+import type { HadoopTokens } from "./hadoop-tokens.ts";
+import type { Tls } from "./http/app.ts";
+import type { Gate } from "./http/gate.ts";
 import type { Servers } from "./leadership/servers.ts";
 import type { Logs } from "./logs.ts";
+import type { MasterCalls } from "./master-calls.ts";
 import type { SharedCache } from "./shared-cache.ts";
 import type { Tokens } from "./tokens.ts";
 import type { UsageHistory } from "./usage-history.ts";
@@ -19,8 +27,10 @@ export interface Services {
     startedAt: number;
     auth: "none" | "token";
   };
+  addresses: Addresses;
   apps: AppQueries;
   commands: AppCommands;
+  masters: MasterCalls;
   cluster: ClusterAdmin;
   cache: SharedCache;
   files: FileStore;
@@ -29,7 +39,20 @@ export interface Services {
   servers: Servers;
   usage: UsageHistory;
   map: ClusterMap;
+  hadoopTokens: HadoopTokens;
 }
 
 /** Adds routes in a scope of its own. `request.caller` is set, and the route's `config.door` enforced, before they run. */
 export type Protocol = (http: FastifyInstance, services: Services) => void | Promise<void>;
+
+/** Serves the RPC ports, and the connections that masters make to a node's port. */
+export type RpcProtocol = (
+  services: Services,
+  log: Logger,
+) => { direct(socket: Socket): void; relayed(stream: Duplex): void };
+
+/** Serves the proxy's port. It has to pass each request through the gate itself. */
+export type ProxyProtocol = (
+  services: Services,
+  door: { gate: Gate; tls?: Tls; log: Logger },
+) => (socket: Socket) => void;

@@ -49,6 +49,12 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     return record ? { user: record.user, role: record.role, tokenId: record.id } : this.#unlisted.get(hash);
   }
 
+  /** For a credential that was derived from the token with this id. */
+  callerWith(tokenId: string): Caller | undefined {
+    const record = [...this.#byHash.values()].find(({ id }) => id === tokenId);
+    return record && { user: record.user, role: record.role, tokenId };
+  }
+
   /** For a request that lasts, and so may outlive its token. */
   isRevoked({ tokenId }: Caller): boolean {
     return tokenId !== undefined && this.#revoked.has(tokenId);

@@ -1,5 +1,4 @@
 import { type Command, Option } from "commander";
-import { Rejection } from "../../core/model/errors.ts";
 import { addJobFlags, addServerFlags, repeated, wholeNumber } from "./flags.ts";
 
 // Each command loads its code only when it runs, so that none pays for another's libraries.
@@ -22,23 +21,14 @@ function define(parent: Command, name: string, description: string, ...examples:
 const remote: typeof define = (...definition) => addServerFlags(define(...definition));
 const reading: typeof define = (...definition) => remote(...definition).option("--json", "print JSON");
 
-function refuse(parent: Command, name: string, what: string): void {
-  parent
-    .command(name, { hidden: true })
-    .helpOption(false)
-    .allowUnknownOption()
-    .allowExcessArguments()
-    .action(() => {
-      throw new Rejection("invalid", `${what} is not supported yet`);
-    });
-}
-
 export function addClientCommands(program: Command): void {
   addJobCommands(program);
   addClusterCommands(program);
   addCacheCommands(program);
   addTokenCommands(program);
-  refuse(program, "env", "`creel env`: writing a Hadoop client configuration");
+  reading(program, "env", "write a Hadoop client configuration, and print its `export` lines for eval", "env")
+    .option("--dir <dir>", "where to write it (default: a folder under $XDG_STATE_HOME/creel-env)")
+    .action(async (flags) => (await import("./env.ts")).env(flags));
 }
 
 function addJobCommands(program: Command): void {

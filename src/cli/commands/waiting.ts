@@ -13,6 +13,8 @@ const filterMeanings: Record<Explanation["filters"][number]["filter"], string> =
   reserved: "reserved for other work",
   tooSmall: "too small even when empty",
   perNode: "not one that lacks an instance",
+  blacklist: "its master has blacklisted it",
+  locality: "not where its master insists",
   unavailable: "takes no new work",
   minimums: "would break a minimum",
   maxPerNode: "has its most instances",

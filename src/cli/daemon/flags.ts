@@ -70,10 +70,8 @@ export function addServerFlags(command: Command): Command {
     )
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate")
     .option("--tls-key <file>", "the certificate's PEM key")
-    .option("--proxy-port <port>", "reserved for applications' own pages; nothing listens there yet", port)
-    .option("--rpc-ports <ports>", "reserved for Hadoop's RPC; nothing listens there yet", (text) =>
-      text.split(",").map(port),
-    )
+    .option("--proxy-port <port>", "for applications' own pages, such as Spark's (default: 8089)", port)
+    .option("--rpc-ports <ports>", "for Hadoop's RPC (default: 8032,8030,8045)", (text) => text.split(",").map(port))
     .addOption(
       new Option("--database <url>", "keep the state in PostgreSQL: postgres://USER:PASSWORD@HOST/DATABASE").env(
         "CREEL_DATABASE",

@@ -4,8 +4,10 @@ import { createSecureContext } from "node:tls";
 import type { Logger } from "pino";
 import { readSettingsFile } from "../../config/settings-file.ts";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
+import { hadoopRpcProtocol } from "../../protocols/hadoop-rpc/index.ts";
 import { nativeProtocol } from "../../protocols/native/index.ts";
 import { webProtocol } from "../../protocols/web/index.ts";
+import { trackingProxy } from "../../protocols/proxy/index.ts";
 import { webHdfsProtocol } from "../../protocols/webhdfs/index.ts";
 import { yarnRestProtocol } from "../../protocols/yarn-rest/index.ts";
 import type { Tls } from "../../server/http/app.ts";
@@ -27,7 +29,7 @@ export async function serve(flags: ServerFlags): Promise<never> {
 }
 
 export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalAgent = false): Promise<RunningServer> {
-  const { host, port, advertise, auth, config, blobs } = flags;
+  const { host, port, advertise, auth, config, blobs, proxyPort, rpcPorts } = flags;
   const data = dataFolder(flags);
   const tls = readTls(flags);
   const readSettings = config === undefined ? undefined : () => readSettingsFile(config);
@@ -43,7 +45,11 @@ export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalA
     hasLocalAgent,
     tls,
     readSettings,
+    proxyPort,
+    rpcPorts,
     protocols,
+    rpc: hadoopRpcProtocol,
+    proxy: trackingProxy,
     log,
   });
   log.info(`state is kept in ${server.database ?? data}`);
@@ -51,8 +57,8 @@ export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalA
   if (auth === "token" && server.services.servers.isLeader)
     log.info(`every request needs a token; an admin's is in ${join(data, "admin.token")}`);
   if (!tls && !isLoopback(host)) log.warn("tokens cross the network unencrypted; add --tls-cert and --tls-key");
-  if (flags.proxyPort !== undefined || flags.rpcPorts)
-    log.warn("nothing listens on --proxy-port or --rpc-ports: this release has neither the proxy nor Hadoop's RPC");
+  const { ports } = server.services.addresses;
+  log.info(`Hadoop's RPC is on port ${ports.rpcPorts.join(", ")}, and applications' pages on ${ports.proxyPort}`);
   return server;
 }
 

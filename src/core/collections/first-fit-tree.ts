@@ -6,10 +6,14 @@ export interface Need {
   totalMemoryMiB: number;
 }
 
-/** The higher priority comes first, and then the lower serial. Serials are distinct. */
+/** No two are equal. */
 export interface Rank {
+  /** The higher comes first. Of each other figure, the lower does. */
   priority: number;
   serial: number;
+  /** These two order the asks of one application. */
+  askPriority: number;
+  askSerial: number;
 }
 
 export interface Branch<T> extends Rank {
@@ -23,7 +27,10 @@ export interface Branch<T> extends Rank {
 }
 
 const figures = ["milliCpu", "memoryMiB", "totalMilliCpu", "totalMemoryMiB"] as const;
-const compare = (a: Rank, b: Rank): number => b.priority - a.priority || a.serial - b.serial;
+
+export function compareRanks(a: Rank, b: Rank): number {
+  return b.priority - a.priority || a.serial - b.serial || a.askPriority - b.askPriority || a.askSerial - b.askSerial;
+}
 
 /** Items in order of rank, in a treap that finds the first whose need can be met without a look at those before it. */
 export class FirstFitTree<T> {
@@ -33,11 +40,23 @@ export class FirstFitTree<T> {
     return this.#root === undefined;
   }
 
-  add(item: T, { priority, serial }: Rank, need: Need): Branch<T> {
+  add(item: T, { priority, serial, askPriority, askSerial }: Rank, need: Need): Branch<T> {
     // A hash balances the tree as well as a random number would, and keeps the core repeatable.
-    const mixed = Math.imul(serial ^ (serial >>> 15), 0x2c1b3c6d);
+    const seed = serial + Math.imul(askSerial, 0x9e3779b1);
+    const mixed = Math.imul(seed ^ (seed >>> 15), 0x2c1b3c6d);
     const weight = Math.imul(mixed ^ (mixed >>> 13), 0x297a2d39);
-    const branch = { item, priority, serial, need, least: { ...need }, weight, left: undefined, right: undefined };
+    const branch = {
+      item,
+      priority,
+      serial,
+      askPriority,
+      askSerial,
+      need,
+      least: { ...need },
+      weight,
+      left: undefined,
+      right: undefined,
+    };
     const [before, after] = split(this.#root, branch);
     this.#root = merge(merge(before, branch), after);
     return branch;
@@ -51,7 +70,7 @@ export class FirstFitTree<T> {
   first(canMeet: (need: Need) => boolean, after?: Rank): Branch<T> | undefined {
     const search = (branch: Branch<T> | undefined): Branch<T> | undefined => {
       if (!branch || !canMeet(branch.least)) return undefined;
-      if (after && compare(branch, after) <= 0) return search(branch.right);
+      if (after && compareRanks(branch, after) <= 0) return search(branch.right);
       return search(branch.left) ?? (canMeet(branch.need) ? branch : search(branch.right));
     };
     return search(this.#root);
@@ -70,7 +89,7 @@ function joined<T>(branch: Branch<T>, left: Branch<T> | undefined, right: Branch
 
 function split<T>(branch: Branch<T> | undefined, at: Rank): [Branch<T> | undefined, Branch<T> | undefined] {
   if (!branch) return [undefined, undefined];
-  const isBefore = compare(branch, at) < 0;
+  const isBefore = compareRanks(branch, at) < 0;
   const [before, after] = split(isBefore ? branch.right : branch.left, at);
   return isBefore ? [joined(branch, branch.left, before), after] : [before, joined(branch, after, branch.right)];
 }
@@ -83,6 +102,6 @@ function merge<T>(a: Branch<T> | undefined, b: Branch<T> | undefined): Branch<T>
 function without<T>(branch: Branch<T> | undefined, gone: Branch<T>): Branch<T> | undefined {
   if (!branch) return undefined;
   if (branch === gone) return merge(branch.left, branch.right);
-  if (compare(gone, branch) < 0) return joined(branch, without(branch.left, gone), branch.right);
+  if (compareRanks(gone, branch) < 0) return joined(branch, without(branch.left, gone), branch.right);
   return joined(branch, branch.left, without(branch.right, gone));
 }

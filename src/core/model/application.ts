@@ -1,6 +1,7 @@
 import type { AttributeChoices } from "./attributes.ts";
 import type { Exit } from "./container.ts";
 import type { Launch } from "./launch.ts";
+import type { MasterRecord } from "./master.ts";
 import type { NodeAddress } from "./node.ts";
 import type { Resources } from "./resources.ts";
 
@@ -13,11 +14,39 @@ export function isFinal(state: AppState): state is FinalState {
   return (finalStates as readonly AppState[]).includes(state);
 }
 
+/** YARN calls an application finished when its master has unregistered, whatever that said of the work. */
+export const endings = [...finalStates, "reportedFailed", "reportedKilled"] as const;
+export type Ending = (typeof endings)[number];
+
+export const finalStateOf: Readonly<Record<Ending, FinalState>> = {
+  succeeded: "succeeded",
+  failed: "failed",
+  killed: "killed",
+  reportedFailed: "failed",
+  reportedKilled: "killed",
+};
+
+export function endingOf({ state, outcome }: Readonly<AppRecord>): Ending | undefined {
+  if (!isFinal(state)) return undefined;
+  if (outcome?.reason !== "reportedByMaster") return state;
+  return state === "killed" ? "reportedKilled" : "reportedFailed";
+}
+
 export type Workload =
   | { kind: "batch"; retries: number }
   | { kind: "service" }
-  /** `maxAttempts` is null when the submission did not ask for a number. */
-  | { kind: "yarn"; maxAttempts: number | null; unmanaged: boolean; keepContainers: boolean };
+  | {
+      kind: "yarn";
+      /** Null when the submission did not ask for a number. */
+      maxAttempts: number | null;
+      unmanaged: boolean;
+      keepContainers: boolean;
+      /** A failed attempt is forgotten after this long. */
+      failureWindowMs?: number;
+      /** Required of the nodes for each ask that has no label expression of its own. */
+      labels?: AttributeChoices;
+    }
+  | { kind: "mesos"; failoverTimeoutMs: number; webUrl: string | null };
 
 export interface Placement {
   require: AttributeChoices;
@@ -63,6 +92,8 @@ export interface Submission extends AppDescription {
   id: string;
   instances: number | "per-node";
   launch: Launch;
+  /** Unlike `timeoutMs`, it is counted from now. */
+  lifetimeMs?: number;
 }
 
 export interface Failure {
@@ -100,6 +131,8 @@ export interface Progress {
   nodesJoined: number;
   /** A scale-down may have left the spread or the minimums uneven. */
   rebalance: boolean;
+  /** When the attempts of a YARN submission failed, of those that still count. */
+  failedAt?: number[];
 }
 
 /** The exit code of `timeout(1)`. */
@@ -107,7 +140,7 @@ export const timedOutCode = 124;
 
 export interface Outcome {
   state: FinalState;
-  reason: "completed" | "instanceFailed" | "timeout" | "killed" | "rejected";
+  reason: "completed" | "instanceFailed" | "timeout" | "killed" | "rejected" | "reportedByMaster" | "abandoned";
   message: string;
   /** The first failed instance's, when it has one. */
   exitCode: number | null;
@@ -142,4 +175,8 @@ export interface AppRecord extends AppDescription {
   /** Of the containers that have ended. */
   usage: Usage;
   preempted: Usage & { containers: number };
+  /** The part of `preempted.containers` that a master or a framework had started, and their size. */
+  preemptedWorkers?: { containers: number; resources: Resources };
+  /** Of the latest attempt that has registered. */
+  master?: MasterRecord;
 }

@@ -2,10 +2,13 @@ import type { Launch } from "./launch.ts";
 import type { NodeAddress } from "./node.ts";
 import type { Resources } from "./resources.ts";
 
-export type ContainerState = "starting" | "running" | "stopping" | "ended";
+/** A `granted` one holds its room, and waits for its master to say what to run in it. */
+export type ContainerState = "granted" | "starting" | "running" | "stopping" | "ended";
 type Trigger = "started" | "stop" | "ended";
 
 export const containerLifecycle: Readonly<Record<ContainerState, Record<Trigger, ContainerState | "ignore">>> = {
+  // No agent has heard of it, so there is nothing to wait for.
+  granted: { started: "ignore", stop: "ended", ended: "ended" },
   // A short command's end can be the first thing that is heard of it.
   starting: { started: "running", stop: "stopping", ended: "ended" },
   running: { started: "ignore", stop: "stopping", ended: "ended" },
@@ -16,7 +19,19 @@ export const containerLifecycle: Readonly<Record<ContainerState, Record<Trigger,
 };
 
 /** Why the server ordered a stop. */
-export type StopCause = "killed" | "timeout" | "preempted" | "scaledDown" | "replaced" | "gangFailed";
+export type StopCause =
+  | "killed"
+  | "timeout"
+  | "preempted"
+  | "scaledDown"
+  | "replaced"
+  | "gangFailed"
+  | "released"
+  | "expired"
+  | "stoppedByMaster"
+  | "masterEnded"
+  | "masterSilent"
+  | "taskKilled";
 
 /** How a container ended, as the agent saw it. `lost` is also what the server concludes from silence. */
 export type AgentCause = "exited" | "stopped" | "outOfMemory" | "logLimit" | "launchFailed" | "lost";
@@ -65,6 +80,15 @@ export interface ContainerRecord {
   filesMs: number | null;
   finishedAt: number | null;
   exit: Exit | null;
+  /** Set when a YARN master asked for it. Its `index` is then its `number`, and its `attempt` the master's. */
+  grant?: { priority: number; requestId: string; launched: boolean };
+  /** Set when a Mesos framework launched it. Its `index` is then its `number` less one. */
+  task?: { id: string; name: string };
+}
+
+/** Its size and its command come from a master or a framework, not from the submission. */
+export function isWorker({ grant, task }: Pick<ContainerRecord, "grant" | "task">): boolean {
+  return grant !== undefined || task !== undefined;
 }
 
 /** A container on its way out no longer counts toward its application's spread and minimums. */
@@ -84,4 +108,6 @@ export interface LaunchOrder
   submittedAt: number;
   maxLogBytes: number;
   launch: Launch;
+  /** The first container of a YARN submission. */
+  isMaster: boolean;
 }

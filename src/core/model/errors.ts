@@ -22,6 +22,22 @@ export class Rejection extends Error {
   }
 }
 
+/** A bug. The server reloads its state and serves again, but the same request would most likely meet it again. */
+export class InternalError extends Rejection {
+  constructor() {
+    super("unavailable", "the server met an internal error, and is reloading its state");
+  }
+}
+
+/** Whether the same request may well succeed in a moment. */
+export function isPassing(error: unknown): boolean {
+  return (
+    error instanceof Rejection &&
+    (error.code === "unavailable" || error.code === "standby") &&
+    !(error instanceof InternalError)
+  );
+}
+
 /** Unwraps a value that only a bug could have left out. */
 export function present<T>(value: T | undefined | null, what: string): T {
   if (value === undefined || value === null) throw new Error(`${what} is missing`);

@@ -6,7 +6,9 @@ export interface Launch {
   /** For a `yarn` command the values are shell text with YARN's placeholders; otherwise they are literal. */
   env: Record<string, string>;
   files: LaunchFile[];
-  /** Hadoop tokens and secrets, as submitted. */
+  /** A Hadoop credentials file in base64, as submitted over RPC. */
+  credentialsFile?: string;
+  /** Hadoop tokens and secrets, as submitted over REST. */
   credentials?: { tokens: Record<string, string>; secrets: Record<string, string> };
 }
 
@@ -23,6 +25,8 @@ export interface LaunchFile {
   unpack: Unpacking;
   /** If it is given, the launch fails unless the source's bytes have this SHA-256. */
   sha256: string | null;
+  /** The node puts it in the shared cache, for its user alone or for all. */
+  share?: "private" | "public";
 }
 
 /** With `modifiedAt`, the launch fails unless the source's modification time is exactly that. */

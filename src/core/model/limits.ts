@@ -1,6 +1,8 @@
 /** Bounds on what callers may send. docs/limits.md states each of them. */
 export const limits = {
   bodyBytes: 4 * 1024 * 1024,
+  rpcFrameBytes: 16 * 1024 * 1024,
+  diagnosticsBytes: 64 * 1024,
   nesting: 32,
   yamlAliases: 100,
   hadoopIncludes: 100,
@@ -28,4 +30,10 @@ export const limits = {
   pathBytes: 4096,
   pathDepth: 256,
   listedFiles: 100_000,
+  /** Of one master: its asks, the hosts and racks that they name together, and its blacklist. */
+  asks: 10_000,
+  askedPlaces: 50_000,
+  blacklist: 10_000,
+  /** Of one framework: tasks that are live, or whose end it has not acknowledged. */
+  tasks: 100_000,
 } as const;

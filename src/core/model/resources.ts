@@ -42,6 +42,15 @@ export function scaled(resources: Resources, times = 1): Resources {
   return addTo(noResources(), resources, times);
 }
 
+export function sumOf(parts: readonly Resources[]): Resources {
+  return parts.reduce((sum, part) => addTo(sum, part), noResources());
+}
+
+export function atLeastZero({ milliCpu, memoryMiB, counts }: Resources): Resources {
+  const some = Object.entries(counts).filter(([, count]) => count > 0);
+  return { milliCpu: Math.max(0, milliCpu), memoryMiB: Math.max(0, memoryMiB), counts: Object.fromEntries(some) };
+}
+
 export function fits(ask: Resources, room: Resources): boolean {
   if (ask.milliCpu > room.milliCpu || ask.memoryMiB > room.memoryMiB) return false;
   for (const name in ask.counts) if (amountOf(ask, name) > amountOf(room, name)) return false;

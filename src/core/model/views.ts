@@ -1,5 +1,6 @@
-import type { AppRecord, AppState } from "./application.ts";
+import type { AppRecord, AppState, Ending } from "./application.ts";
 import type { Attributes } from "./attributes.ts";
+import type { AskRecord } from "./master.ts";
 import type { NodeHealth, NodeRecord, NodeState } from "./node.ts";
 import type { Resources } from "./resources.ts";
 import type { QueueSettings } from "./settings.ts";
@@ -14,7 +15,15 @@ export interface AppView extends AppRecord {
   /** Held by its live containers. In a view, `usage` includes their share up to now. */
   allocated: Resources;
   liveContainers: number;
+  /** With the containers that its master has asked for. */
   waitingInstances: number;
+  wanted: Resources;
+  /** The same by size. Its own instances are one ask. */
+  asks: Omit<AskRecord, "serial" | "places">[];
+  /** The part of `allocated` that is a YARN submission's first container. */
+  masterAllocated: Resources;
+  /** From 0 to 1: what its master last reported, or else the part of its instances that have ended. */
+  done: number;
   /** Set aside for it while it waits for a large enough gap. */
   held: Resources;
   /** The larger of its fractions of the CPU and the memory, of the cluster and of its queue's maximum. */
@@ -36,6 +45,7 @@ export const waitReasons = [
   "masterShare",
   "backOff",
   "unmanagedMaster",
+  "locality",
 ] as const;
 export type WaitReason = (typeof waitReasons)[number];
 
@@ -44,6 +54,8 @@ export const filterNames = [
   "reserved",
   "tooSmall",
   "perNode",
+  "blacklist",
+  "locality",
   "unavailable",
   "minimums",
   "maxPerNode",
@@ -120,6 +132,9 @@ export interface QueueView {
 /** All given members must hold. Lists mean any of. Times include both ends. */
 export interface AppFilter {
   states?: readonly AppState[];
+  /** Narrows the finished ones. */
+  endings?: readonly Ending[];
+  users?: readonly string[];
   user?: string;
   /** Exact paths, without `root.`. */
   queues?: readonly string[];

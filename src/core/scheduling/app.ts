@@ -1,52 +1,45 @@
-import type { AppRecord, Slot } from "../model/application.ts";
+import { type AppRecord, anywhere, type Slot } from "../model/application.ts";
 import type { ContainerRecord } from "../model/container.ts";
 import type { Launch } from "../model/launch.ts";
-import type { Resources } from "../model/resources.ts";
-import { Footprint } from "./footprint.ts";
-import type { Account, Queue } from "./queues.ts";
-import { type Selector, selectorFor } from "./selector.ts";
+import type { AskRecord } from "../model/master.ts";
+import { noResources } from "../model/resources.ts";
+import { Demand } from "./demand.ts";
+import { Locality } from "./locality.ts";
+import type { Account } from "./queues.ts";
 
-/** A live application, as the scheduler sees it. */
-export class App {
-  readonly record: AppRecord;
+/** Any other type may be a plain command, which has to be free to fill its queue. */
+const typesWithWorkers = /spark|flink|mapreduce|tez/i;
+
+/** A live application, as the scheduler sees it. It is itself the demand for its own instances. */
+export class App extends Demand {
   readonly launch: Launch;
-  readonly selector: Selector;
-  readonly hasMinimums: boolean;
   readonly containers = new Set<ContainerRecord>();
-  readonly footprint = new Footprint();
+  /** By all its containers. */
+  readonly used = noResources();
+  /** By the keys that they have in its master's record. */
+  readonly asks = new Map<string, Ask>();
+  /** What each worker is to run, until it has started. It is not stored, so a new server gives such a worker up. */
+  readonly workerLaunches = new Map<ContainerRecord, Launch>();
+  /** The ids of the nodes on which it has a folder. */
+  readonly folderNodes = new Set<string>();
+  override readonly isService: boolean;
+  override readonly isMaster: boolean;
+  override readonly expectsWorkers: boolean;
   account: Account;
-  /** Since when it has had instances waiting, and since when it has also been given none. */
-  wantingSince = 0;
-  unservedSince = 0;
+  /** What its master last reported, from 0 to 1. */
+  reportedProgress = 0;
 
   constructor(record: AppRecord, launch: Launch, account: Account) {
-    this.record = record;
+    super(record, record.resources, record.placement);
     this.launch = launch;
     this.account = account;
-    this.selector = selectorFor(record);
-    this.hasMinimums = Object.keys(record.placement.minimums).length > 0;
+    this.isService = record.workload.kind === "service";
+    this.isMaster = record.workload.kind === "yarn";
+    this.expectsWorkers = this.isMaster && typesWithWorkers.test(record.applicationType);
   }
 
-  get queue(): Queue {
-    return this.account.queue;
-  }
-
-  get ask(): Resources {
-    return this.record.resources;
-  }
-
-  get isService(): boolean {
-    return this.record.workload.kind === "service";
-  }
-
-  get isMaster(): boolean {
-    return this.record.workload.kind === "yarn";
-  }
-
-  /** True when its own containers decide where the next may go, so that its like can be placed while it cannot. */
-  get hasOwnRules(): boolean {
-    const { placement, perNode } = this.record;
-    return perNode || this.hasMinimums || placement.gang || placement.spread !== null || placement.maxPerNode !== null;
+  get demands(): Demand[] {
+    return [this, ...this.asks.values()];
   }
 
   get waitingInstances(): number {
@@ -54,18 +47,7 @@ export class App {
     return outcome ? 0 : progress.slots.length + progress.instances - progress.nextIndex;
   }
 
-  /** How many instances have to be placed in one go. */
-  get stride(): number {
-    return this.record.placement.gang ? this.waitingInstances : 1;
-  }
-
-  /** A gang starts again only when all of its last attempt is gone. */
-  wantsRoom(now: number): boolean {
-    const { outcome, placement } = this.record;
-    return !outcome && !(placement.gang && this.containers.size > 0) && this.nextSlot(now) !== undefined;
-  }
-
-  /** The instance to place next. Those that have run before go first. */
+  /** Those that have run before go first. */
   nextSlot(now: number, accept: (slot: Slot) => boolean = () => true): Slot | undefined {
     const { progress } = this.record;
     const again = progress.slots.findLast((slot) => slot.notBefore <= now && accept(slot));
@@ -82,6 +64,41 @@ export class App {
   }
 }
 
-export function byPriorityThenAge(a: App, b: App): number {
-  return b.record.priority - a.record.priority || a.record.serial - b.record.serial;
+/** An ask's containers are all alike, and have no past. */
+const anySlot: Slot = Object.freeze({ index: 0, attempt: 1, failures: 0, notBefore: 0 });
+
+/** What a YARN master wants of one size and priority. */
+export class Ask extends Demand {
+  readonly app: App;
+  readonly key: string;
+  readonly wish: AskRecord;
+  override readonly locality: Locality;
+  override readonly askPriority: number;
+  override readonly askSerial: number;
+
+  constructor(app: App, key: string, wish: AskRecord, blacklist: ReadonlySet<string>) {
+    super(app.record, wish.resources, { ...anywhere, require: wish.require });
+    this.app = app;
+    this.key = key;
+    this.wish = wish;
+    this.locality = new Locality(wish, blacklist);
+    this.askPriority = wish.priority;
+    this.askSerial = wish.serial;
+  }
+
+  get account(): Account {
+    return this.app.account;
+  }
+
+  get containers(): ReadonlySet<ContainerRecord> {
+    return this.app.containers;
+  }
+
+  get waitingInstances(): number {
+    return this.record.outcome ? 0 : this.wish.count;
+  }
+
+  nextSlot(): Slot | undefined {
+    return this.wish.count > 0 ? anySlot : undefined;
+  }
 }

@@ -1,7 +1,7 @@
 import { type Branch, FirstFitTree } from "../collections/first-fit-tree.ts";
 import { getOrAdd } from "../collections/maps.ts";
 import type { Timers } from "../timers.ts";
-import type { App } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import type { Ledger } from "./ledger.ts";
 import { demandKey, Line, ReadyLines } from "./lines.ts";
 import type { Node } from "./node.ts";
@@ -35,10 +35,10 @@ interface Usher {
 export class Backlog {
   readonly #ledger: Ledger;
   readonly #timers: Timers;
-  readonly #mayUseHeldRoom: (app: App) => boolean;
+  readonly #mayUseHeldRoom: (demand: Demand) => boolean;
   readonly #ready: ReadyLines;
   readonly #lines = new Map<string, Line>();
-  readonly #lineOf = new Map<App, Line>();
+  readonly #lineOf = new Map<Demand, Line>();
   readonly #parked = new Map<Line, { obstacle: Obstacle; leave: () => void }>();
   readonly #lots = {
     room: new Map<Pool | Queue, Lot>(),
@@ -52,7 +52,7 @@ export class Backlog {
   #lastTried: Line | undefined;
   readonly #tries = new WeakMap<Line, { since: number; count: number; containersMade: number }>();
 
-  constructor(ledger: Ledger, timers: Timers, mayUseHeldRoom: (app: App) => boolean) {
+  constructor(ledger: Ledger, timers: Timers, mayUseHeldRoom: (demand: Demand) => boolean) {
     this.#ledger = ledger;
     this.#timers = timers;
     this.#mayUseHeldRoom = mayUseHeldRoom;
@@ -92,31 +92,31 @@ export class Backlog {
     return this.#lots.room.has(pool) || this.#lots.node.has(pool);
   }
 
-  /** Adds the application, or takes note that its priority or its own containers changed. */
-  put(app: App): void {
-    let line = this.#lineOf.get(app);
+  /** Adds the demand, or takes note that its priority or its own rules changed. */
+  put(demand: Demand): void {
+    let line = this.#lineOf.get(demand);
     if (!line) {
-      const key = JSON.stringify(app.record.user) + demandKey(app);
-      line = getOrAdd(this.#lines, key, () => new Line(key, app.account));
-      this.#lineOf.set(app, line);
-      app.wantingSince = app.unservedSince = this.#timers.now;
+      const key = JSON.stringify(demand.record.user) + demandKey(demand);
+      line = getOrAdd(this.#lines, key, () => new Line(key, demand.account));
+      this.#lineOf.set(demand, line);
+      demand.wantingSince = demand.unservedSince = this.#timers.now;
     }
-    const head = line.apps.peek();
-    line.apps.put(app);
+    const head = line.demands.peek();
+    line.demands.put(demand);
     // A line is parked under the rank of its head.
-    if (head === app || line.head === app || !this.#parked.has(line)) this.#wake(line);
+    if (head === demand || line.head === demand || !this.#parked.has(line)) this.#wake(line);
   }
 
-  remove(app: App): void {
-    const line = this.#lineOf.get(app);
+  remove(demand: Demand): void {
+    const line = this.#lineOf.get(demand);
     if (!line) return;
-    this.#lineOf.delete(app);
-    if (line.head !== app) return void line.apps.remove(app);
+    this.#lineOf.delete(demand);
+    if (line.head !== demand) return void line.demands.remove(demand);
     this.#unpark(line);
     // Out of the ready heap first: it compares lines by their heads.
     this.#ready.remove(line);
-    line.apps.remove(app);
-    if (line.apps.size === 0) this.#lines.delete(line.key);
+    line.demands.remove(demand);
+    if (line.demands.size === 0) this.#lines.delete(line.key);
     else this.#ready.put(line);
   }
 
@@ -125,8 +125,8 @@ export class Backlog {
     this.#parked.set(line, { obstacle, leave: this.#rest(line) ?? this.#enlist(line, obstacle) });
   }
 
-  wakeApp(app: App): void {
-    const line = this.#lineOf.get(app);
+  wakeDemand(demand: Demand): void {
+    const line = this.#lineOf.get(demand);
     if (line) this.#wake(line);
   }
 
@@ -193,7 +193,7 @@ export class Backlog {
     const lots = this.#lots[obstacle.kind];
     const { rows } = getOrAdd(lots, obstacle.at, () => ({ obstacle, rows: new Map() }));
     const row = getOrAdd(rows, line.account, () => new FirstFitTree<Line>());
-    const branch = row.add(line, line.head.record, needOf(line.head));
+    const branch = row.add(line, line.head, needOf(line.head));
     return () => {
       row.remove(branch);
       if (row.isEmpty) rows.delete(line.account);

@@ -1,3 +1,4 @@
+import { awaitsUnmanagedMaster } from "../model/attempts.ts";
 import { formatChoices } from "../model/attributes.ts";
 import {
   amountOf,
@@ -10,7 +11,7 @@ import {
   timesFitting,
 } from "../model/resources.ts";
 import { type Explanation, filterNames } from "../model/views.ts";
-import type { App } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import { planHold } from "./hold-plan.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Node } from "./node.ts";
@@ -24,67 +25,81 @@ type Verdict = Pick<Explanation, "reason" | "message" | "waitingHelps">;
  * Why the application's next instance is not placed. No message names another application: workflow tools kill every
  * id that they find in a log.
  */
-export function explain(ledger: Ledger, app: App, now: number): Explanation {
-  const survey = new Survey(ledger, app);
+export function explain(ledger: Ledger, demand: Demand, now: number): Explanation {
+  const survey = new Survey(ledger, demand);
   const verdict =
-    notAskingYet(app, now) ??
-    noSuchNode(app, survey) ??
-    overQueueLimit(app) ??
-    (app.stride > 1 ? gangDoesNotFit(ledger, app, survey, now) : undefined) ??
-    noNodeNow(app, survey);
+    notAskingYet(demand, now) ??
+    noSuchNode(demand, survey) ??
+    overQueueLimit(demand) ??
+    (demand.stride > 1 ? gangDoesNotFit(ledger, demand, survey, now) : undefined) ??
+    noNodeNow(demand, survey);
   const filters = survey.refused
     .map(({ filter, detail, nodes }) => ({ filter, detail, nodes: nodes.length }))
     .sort((a, b) => filterNames.indexOf(a.filter) - filterNames.indexOf(b.filter));
   return { ...verdict, nodes: survey.nodes.length, filters };
 }
 
-function notAskingYet(app: App, now: number): Verdict | undefined {
-  const { workload, progress } = app.record;
-  if (workload.kind === "yarn" && workload.unmanaged) {
-    const message =
-      "its unmanaged master has not registered, and cannot, because this server does not serve YARN's RPC; kill it";
+function notAskingYet(demand: Demand, now: number): Verdict | undefined {
+  const { progress } = demand.record;
+  if (awaitsUnmanagedMaster(demand.record)) {
+    const message = "its unmanaged master has not registered; start that, or kill the application";
     return { reason: "unmanagedMaster", message, waitingHelps: false };
   }
-  if (app.waitingInstances === 0 || app.wantsRoom(now)) return undefined;
+  if (demand.waitingInstances === 0 || demand.wantsRoom(now)) return undefined;
   const resumesAt = progress.slots.reduce((first, slot) => Math.min(first, slot.notBefore), Number.POSITIVE_INFINITY);
-  const message = app.record.placement.gang
+  const message = demand.placement.gang
     ? "the gang starts again once all of its last attempt has stopped"
     : `its command keeps ending, so the next start is in ${Math.ceil((resumesAt - now) / 1000)} s; look at its logs`;
   return { reason: "backOff", message, waitingHelps: true };
 }
 
-function noSuchNode(app: App, survey: Survey): Verdict | undefined {
+function noSuchNode(demand: Demand, survey: Survey): Verdict | undefined {
   const never = (reason: Verdict["reason"], message: string): Verdict => ({ reason, message, waitingHelps: false });
   const total = survey.nodes.length;
   if (total === 0) return never("noNodes", "no node is registered; start one with `creel agent`");
   if (survey.refusedBy("require", "reserved", "tooSmall").length < total) return undefined;
+  const isYarn = demand.record.workload.kind === "yarn";
   const [reserved] = survey.groups("reserved");
   const small = survey.groups("tooSmall");
   if (small.length > 0) {
-    const problem = shortage(app, small, (node) => node.record.capacity, "the most on", reserved ? "unreserved " : "");
+    const problem = shortage(
+      demand,
+      small,
+      (node) => node.record.capacity,
+      "the most on",
+      reserved ? "unreserved " : "",
+    );
     return never("tooLarge", `${problem}; ask for less, or add a larger node`);
   }
   if (reserved) {
-    const fix = "name that under placement.allow, or add a node";
-    return never("noMatchingNode", `every node${having(app)} is reserved, as for ${reserved.detail}; ${fix}`);
+    const fix = `name that ${isYarn ? "in its node label expression" : "under placement.allow"}, or add a node`;
+    return never("noMatchingNode", `every node${having(demand)} is reserved, as for ${reserved.detail}; ${fix}`);
   }
   return never(
     "noMatchingNode",
-    `no node has ${formatChoices(app.record.placement.require)}; change placement.require, or add such a node`,
+    `no node has ${formatChoices(demand.placement.require)}; change ${isYarn ? "its node label expression" : "placement.require"}, or add such a node`,
   );
 }
 
-function overQueueLimit(app: App): Verdict | undefined {
-  const whole = scaled(app.ask, app.stride);
-  for (const queue of app.queue.lineage) {
+function overQueueLimit(demand: Demand): Verdict | undefined {
+  const whole = scaled(demand.ask, demand.stride);
+  for (const queue of demand.queue.lineage) {
     const name = queue.overMax(whole);
     if (!name) continue;
     const problem = `needs ${figure(whole, name)}, but queue ${queue.path} may use at most ${figure(queue.max, name)}`;
     return { reason: "queueMaximum", message: `${problem}; ask for less, or raise its max`, waitingHelps: false };
   }
-  const refusal = queueRefusal(app, app.stride);
+  const refusal = queueRefusal(demand, demand.stride);
   if (!refusal) return undefined;
   const { queue } = refusal;
+  if (refusal.reason === "masterShare" && queue.settings.masterSharePercent === null) {
+    const problem = `YARN masters in queue ${queue.path} hold ${formatResources(queue.askersUsed)}, and must leave half of it for the containers that they ask for`;
+    return {
+      reason: "masterShare",
+      message: `${problem}; wait for one to end, or set masterShare`,
+      waitingHelps: true,
+    };
+  }
   if (refusal.reason === "masterShare") {
     const problem = `YARN masters in queue ${queue.path} hold ${formatResources(queue.masterUsed)} of the ${formatResources(queue.masterLimit)} that they may`;
     return {
@@ -97,26 +112,27 @@ function overQueueLimit(app: App): Verdict | undefined {
   const held =
     amountOf(queue.held, name) > 0 ? ` and keeps ${figure(queue.held, name)} for work that has waited longer,` : "";
   const problem = `needs ${figure(whole, name)}, but queue ${queue.path} uses ${figure(queue.used, name)}${held} of its maximum of ${figure(queue.max, name)}`;
-  const waitingHelps = entitlement(app) > 0 || !app.queue.lineage.some((each) => each.overMax(each.lasting, whole));
+  const waitingHelps =
+    entitlement(demand) > 0 || !demand.queue.lineage.some((each) => each.overMax(each.lasting, whole));
   const fix = waitingHelps ? "wait for its work to end" : "scale down its services";
   return { reason: "queueMaximum", message: `${problem}; ${fix}, or raise its max`, waitingHelps };
 }
 
-function gangDoesNotFit(ledger: Ledger, app: App, survey: Survey, now: number): Verdict | undefined {
-  const size = app.stride;
-  const pool = ledger.pools.get(app.selector);
+function gangDoesNotFit(ledger: Ledger, demand: Demand, survey: Survey, now: number): Verdict | undefined {
+  const size = demand.stride;
+  const pool = ledger.pools.get(demand.selector);
   if (pool.seats.size === 0) return undefined;
-  const mayPreempt = entitlement(app) > 0;
+  const mayPreempt = entitlement(demand) > 0;
   const roomOf = (node: Node): Resources => (mayPreempt ? node.record.capacity : node.roomBesideServices);
-  const hasRoom = (node: Node): boolean => app.footprint.on(node) < timesFitting(app.ask, roomOf(node));
-  const ever = planHold(ledger, app, size, (node) => (hasRoom(node) ? { cost: 0 } : undefined)).length;
-  const needs = `needs room for all ${size} instances at once, each with ${formatResources(app.ask)}`;
+  const hasRoom = (node: Node): boolean => demand.footprint.on(node) < timesFitting(demand.ask, roomOf(node));
+  const ever = planHold(ledger, demand, size, (node) => (hasRoom(node) ? { cost: 0 } : undefined)).length;
+  const needs = `needs room for all ${size} instances at once, each with ${formatResources(demand.ask)}`;
   if (ever < size) {
-    const problem = `${needs}, but its placement allows only ${ever} on ${theNodes(app, pool.seats.size)}, even with no batch work there`;
+    const problem = `${needs}, but its placement allows only ${ever} on ${theNodes(demand, pool.seats.size)}, even with no batch work there`;
     return { reason: "gang", message: `${problem}; ask for less, or add nodes`, waitingHelps: false };
   }
   if (survey.accepting.length === 0 && survey.refusedBy("busy", "held").length === 0) return undefined;
-  const fitting = tryOut(ledger, app, size, now, (nodes) => nodes.length);
+  const fitting = tryOut(ledger, demand, size, now, (nodes) => nodes.length);
   if (fitting === size) return undefined;
   return {
     reason: "gang",
@@ -125,8 +141,8 @@ function gangDoesNotFit(ledger: Ledger, app: App, survey: Survey, now: number): 
   };
 }
 
-function noNodeNow(app: App, survey: Survey): Verdict {
-  const { placement } = app.record;
+function noNodeNow(demand: Demand, survey: Survey): Verdict {
+  const { placement } = demand.record;
   if (survey.accepting.length > 0) {
     return { reason: "nodesFull", message: "room has just come free; it starts within a second", waitingHelps: true };
   }
@@ -139,9 +155,10 @@ function noNodeNow(app: App, survey: Survey): Verdict {
   const busy = survey.groups("busy");
   if (busy.length > 0) {
     const rule = survey.groups("spread", "minimums", "maxPerNode")[0];
-    const which = rule ? ` that placement.${rule.filter} allows` : "";
+    const byMaster = survey.groups("locality", "blacklist").length > 0 ? " that its master allows" : "";
+    const which = rule ? ` that placement.${rule.filter} allows` : byMaster;
     const problem = shortage(
-      app,
+      demand,
       busy,
       (node) => node.free,
       "the most free on",
@@ -149,10 +166,10 @@ function noNodeNow(app: App, survey: Survey): Verdict {
       which,
     );
     const waitingHelps =
-      entitlement(app) > 0 ||
+      entitlement(demand) > 0 ||
       survey.refusedBy("unavailable").some((node) => node.inService) ||
-      survey.refusedBy("busy").some((node) => fits(app.ask, node.roomBesideServices)) ||
-      (rule !== undefined && !app.isService && app.containers.size > 0);
+      survey.refusedBy("busy").some((node) => fits(demand.ask, node.roomBesideServices)) ||
+      (rule !== undefined && !demand.isService && demand.containers.size > 0);
     const fix = waitingHelps
       ? "wait for work to end, or add a node"
       : "services hold the rest, so scale one down or add a node";
@@ -160,7 +177,7 @@ function noNodeNow(app: App, survey: Survey): Verdict {
     return { reason, message: `${problem}; ${fix}`, waitingHelps };
   }
   const mayReturn = unavailable.some((group) => group.nodes.some((node) => node.inService));
-  const waitingHelps = mayReturn || (!app.isService && app.containers.size > 0);
+  const waitingHelps = mayReturn || (!demand.isService && demand.containers.size > 0);
   const absent = unavailable.map(({ detail, nodes }) => `${detail}: ${nodes.length}`).join(", ");
   const aside = absent ? ` (others take no work, ${absent})` : "";
   if (survey.groups("spread").length > 0) {
@@ -169,13 +186,19 @@ function noNodeNow(app: App, survey: Survey): Verdict {
   }
   const capped = survey.refusedBy("maxPerNode").length;
   if (capped > 0) {
-    const problem = `maxPerNode is ${placement.maxPerNode}, and it has that many on ${theNodes(app, capped)} that it can use${aside}`;
+    const problem = `maxPerNode is ${placement.maxPerNode}, and it has that many on ${theNodes(demand, capped)} that it can use${aside}`;
     return { reason: "maxPerNode", message: `${problem}; add a node, or raise maxPerNode`, waitingHelps };
   }
   const [owed] = survey.groups("minimums");
   if (owed) {
     const problem = `its other instances are owed to ${owed.detail}, and no such node can take one${aside}`;
     return { reason: "minimums", message: `${problem}; add one, or lower placement.minimums`, waitingHelps };
+  }
+  if (survey.groups("locality", "blacklist").length > 0 && unavailable.length === 0) {
+    const problem = demand.locality?.isStrict
+      ? `its master insists on ${demand.locality.describe()}, where there is no node that it can use`
+      : "its master has blacklisted every node that it could use";
+    return { reason: "locality", message: `${problem}; add a node, or change the ask`, waitingHelps: false };
   }
   const fix = mayReturn ? "see `creel nodes`" : "use `creel nodes activate`, or add a node";
   return {
@@ -187,7 +210,7 @@ function noNodeNow(app: App, survey: Survey): Verdict {
 
 /** Names one resource when that alone rules out every node, and the whole ask otherwise. */
 function shortage(
-  app: App,
+  demand: Demand,
   groups: RefusedNodes[],
   roomOf: (node: Node) => Resources,
   lead: string,
@@ -195,21 +218,21 @@ function shortage(
   which = "",
 ): string {
   const nodes = groups.flatMap((group) => group.nodes);
-  const where = `${nodes.length === 1 ? "" : "any of "}${theNodes(app, nodes.length, kind)}${which}`;
-  const short = ["mem", "cpus", ...Object.keys(app.ask.counts)]
+  const where = `${nodes.length === 1 ? "" : "any of "}${theNodes(demand, nodes.length, kind)}${which}`;
+  const short = ["mem", "cpus", ...Object.keys(demand.ask.counts)]
     .map((name) => ({ name, most: nodes.reduce((most, node) => Math.max(most, amountOf(roomOf(node), name)), 0) }))
-    .filter(({ name, most }) => most < amountOf(app.ask, name));
-  if (short.length === 0) return `needs ${formatResources(app.ask)} together, which cannot be had on ${where}`;
-  const needs = short.map(({ name }) => figure(app.ask, name)).join(" and ");
+    .filter(({ name, most }) => most < amountOf(demand.ask, name));
+  if (short.length === 0) return `needs ${formatResources(demand.ask)} together, which cannot be had on ${where}`;
+  const needs = short.map(({ name }) => figure(demand.ask, name)).join(" and ");
   return `needs ${needs}; ${lead} ${where} is ${short.map(({ name, most }) => formatAmount(name, most)).join(" and ")}`;
 }
 
-function theNodes(app: App, count: number, kind = ""): string {
-  return `the ${count === 1 ? `one ${kind}node` : `${count} ${kind}nodes`}${having(app)}`;
+function theNodes(demand: Demand, count: number, kind = ""): string {
+  return `the ${count === 1 ? `one ${kind}node` : `${count} ${kind}nodes`}${having(demand)}`;
 }
 
-function having(app: App): string {
-  const required = formatChoices(app.record.placement.require);
+function having(demand: Demand): string {
+  const required = formatChoices(demand.placement.require);
   return required && ` with ${required}`;
 }
 

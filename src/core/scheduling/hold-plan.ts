@@ -1,5 +1,5 @@
 import { Heap } from "../collections/heap.ts";
-import type { App } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Node } from "./node.ts";
 import { NextInstance } from "./placement.ts";
@@ -11,16 +11,21 @@ export interface Quote {
 }
 
 /** The cheapest nodes for up to `count` instances that keep the application's placement rules. It holds nothing. */
-export function planHold(ledger: Ledger, app: App, count: number, quote: (node: Node) => Quote | undefined): Node[] {
+export function planHold(
+  ledger: Ledger,
+  demand: Demand,
+  count: number,
+  quote: (node: Node) => Quote | undefined,
+): Node[] {
   const bids = new Heap<{ node: Node; cost: number }>((a, b) => a.cost - b.cost);
   const bid = (node: Node): void => {
     const cost = quote(node)?.cost;
     if (cost !== undefined) bids.put({ node, cost });
   };
-  const { perNode, progress } = app.record;
+  const { perNode, progress } = demand.record;
   let candidates = perNode
     ? progress.slots.flatMap((slot) => ledger.nodes.get(slot.nodeId ?? "") ?? [])
-    : [...ledger.pools.get(app.selector).seats.keys()];
+    : [...ledger.pools.get(demand.selector).seats.keys()];
   const chosen: Node[] = [];
   // A node that a rule refuses now may be allowed once others are chosen, so those get another round.
   for (let before = -1; before < chosen.length && chosen.length < count; ) {
@@ -32,21 +37,21 @@ export function planHold(ledger: Ledger, app: App, count: number, quote: (node: 
       const current = quote(node);
       if (!current) continue;
       if (current.cost > cost) bids.put({ node, cost: current.cost });
-      else if (new NextInstance(ledger, app).ruleRefusal(node)) candidates.push(node);
+      else if (new NextInstance(ledger, demand).ruleRefusal(node)) candidates.push(node);
       else {
         current.accept?.();
         chosen.push(node);
-        ledger.holdOnNode(app, node, 1);
-        ledger.holdInQueue(app, 1);
-        app.footprint.count(node, 1);
+        ledger.holdOnNode(demand, node, 1);
+        ledger.holdInQueue(demand, 1);
+        demand.footprint.count(node, 1);
         if (!perNode) bid(node);
       }
     }
   }
   for (const node of chosen) {
-    ledger.holdOnNode(app, node, -1);
-    ledger.holdInQueue(app, -1);
-    app.footprint.count(node, -1);
+    ledger.holdOnNode(demand, node, -1);
+    ledger.holdInQueue(demand, -1);
+    demand.footprint.count(node, -1);
   }
   return chosen;
 }

@@ -1,9 +1,10 @@
-import { bump } from "../collections/maps.ts";
-import { type ContainerRecord, isLeaving } from "../model/container.ts";
+import { bump, getOrAdd } from "../collections/maps.ts";
+import { type ContainerRecord, isLeaving, isWorker } from "../model/container.ts";
 import { present } from "../model/errors.ts";
-import { addTo, noResources, type Resources } from "../model/resources.ts";
+import { addTo, noResources, type Resources, scaled } from "../model/resources.ts";
 import type { Settings } from "../model/settings.ts";
 import type { App } from "./app.ts";
+import type { Charge } from "./demand.ts";
 import type { Node } from "./node.ts";
 import { Pools } from "./pools.ts";
 import { type Queue, QueueTree } from "./queues.ts";
@@ -17,6 +18,7 @@ export class Ledger {
   readonly total = noResources();
   readonly #cpuSizes = new Map<number, number>();
   readonly #memorySizes = new Map<number, number>();
+  readonly #countSizes = new Map<string, Map<number, number>>();
   settings: Settings;
   queues: QueueTree;
   pools: Pools;
@@ -27,14 +29,25 @@ export class Ledger {
     this.pools = new Pools(settings.reservedAttributes);
   }
 
-  /** The most CPU, and the most memory, of any node that is not lost. */
+  /** The most of each resource on any node that is not lost. */
   get largestNode(): Resources | undefined {
     if (this.#cpuSizes.size === 0) return undefined;
     return {
       milliCpu: Math.max(...this.#cpuSizes.keys()),
       memoryMiB: Math.max(...this.#memorySizes.keys()),
-      counts: {},
+      counts: Object.fromEntries(
+        [...this.#countSizes].flatMap(([name, sizes]) => (sizes.size > 0 ? [[name, Math.max(...sizes.keys())]] : [])),
+      ),
     };
+  }
+
+  get nodesNotLost(): number {
+    return [...this.#cpuSizes.values()].reduce((sum, count) => sum + count, 0);
+  }
+
+  /** Room on nodes that are not lost, which no container has. */
+  get free(): Resources {
+    return this.queues.root.children.reduce((free, queue) => addTo(free, queue.used, -1), scaled(this.total));
   }
 
   nodeOf(container: ContainerRecord): Node {
@@ -60,39 +73,43 @@ export class Ledger {
   }
 
   /** Takes the room of one instance, or with -1 gives it back. A trial placement is a charge without a container. */
-  charge(app: App, node: Node, change: 1 | -1): void {
-    addTo(node.used, app.ask, change);
-    addTo(node.available, app.ask, -change);
-    if (app.isService) addTo(node.lasting, app.ask, change);
-    app.footprint.count(node, change);
-    this.#chargeQueue(app, change);
+  charge(charge: Charge, node: Node, change: 1 | -1): void {
+    addTo(node.used, charge.ask, change);
+    addTo(node.available, charge.ask, -change);
+    if (charge.isService) addTo(node.lasting, charge.ask, change);
+    charge.footprint?.count(node, change);
+    this.#chargeQueue(charge, change);
     this.pools.refresh(node);
   }
 
   /** Sets the room of so many instances aside, whether or not it is free yet. */
-  holdOnNode(app: App, node: Node, instances: number): void {
-    addTo(node.held, app.ask, instances);
-    addTo(node.available, app.ask, -instances);
+  holdOnNode({ ask }: Charge, node: Node, instances: number): void {
+    addTo(node.held, ask, instances);
+    addTo(node.available, ask, -instances);
     this.pools.refresh(node);
   }
 
-  holdInQueue(app: App, instances: number): void {
-    for (const queue of app.queue.lineage) addTo(queue.held, app.ask, instances);
+  holdInQueue({ ask, account }: Charge, instances: number): void {
+    for (const queue of account.queue.lineage) addTo(queue.held, ask, instances);
   }
 
   addContainer(container: ContainerRecord): void {
     const [app, node] = [this.appOf(container), this.nodeOf(container)];
+    const charge = chargeOf(app, container);
     this.containers.set(container.id, container);
     app.containers.add(container);
     node.containers.add(container);
-    this.charge(app, node, 1);
-    if (isLeaving(container)) app.footprint.countStaying(node, -1);
+    addTo(app.used, container.resources);
+    this.charge(charge, node, 1);
+    if (isLeaving(container)) charge.footprint?.countStaying(node, -1);
   }
 
   removeContainer(container: ContainerRecord): void {
     const [app, node] = [this.appOf(container), this.nodeOf(container)];
-    if (isLeaving(container)) app.footprint.countStaying(node, 1);
-    this.charge(app, node, -1);
+    const charge = chargeOf(app, container);
+    if (isLeaving(container)) charge.footprint?.countStaying(node, 1);
+    this.charge(charge, node, -1);
+    addTo(app.used, container.resources, -1);
     this.containers.delete(container.id);
     app.containers.delete(container);
     node.containers.delete(container);
@@ -102,15 +119,16 @@ export class Ledger {
     const wasLeaving = isLeaving(container);
     Object.assign(container, change);
     const staying = Number(wasLeaving) - Number(isLeaving(container));
-    if (staying !== 0) this.appOf(container).footprint.countStaying(this.nodeOf(container), staying);
+    if (staying !== 0 && !isWorker(container))
+      this.appOf(container).footprint.countStaying(this.nodeOf(container), staying);
   }
 
   moveApp(app: App, queue: Queue): void {
-    this.#chargeQueue(app, -app.containers.size);
+    for (const container of app.containers) this.#chargeQueue(chargeOf(app, container), -1);
     app.queue.closeAccount(app.account);
     app.account = queue.openAccount(app.record.user);
     app.record.queue = queue.path;
-    this.#chargeQueue(app, app.containers.size);
+    for (const container of app.containers) this.#chargeQueue(chargeOf(app, container), 1);
   }
 
   /** Nothing may be held, and every live application's queue must be a leaf of the new tree. */
@@ -128,12 +146,13 @@ export class Ledger {
     for (const app of this.apps.values()) this.moveApp(app, present(this.queues.atPath(app.record.queue), "a queue"));
   }
 
-  #chargeQueue(app: App, times: number): void {
-    addTo(app.account.used, app.ask, times);
-    for (const queue of app.queue.lineage) {
-      addTo(queue.used, app.ask, times);
-      if (app.isService) addTo(queue.lasting, app.ask, times);
-      if (app.isMaster) addTo(queue.masterUsed, app.ask, times);
+  #chargeQueue({ ask, account, isService, isMaster, expectsWorkers }: Charge, change: 1 | -1): void {
+    addTo(account.used, ask, change);
+    for (const queue of account.queue.lineage) {
+      addTo(queue.used, ask, change);
+      if (isService) addTo(queue.lasting, ask, change);
+      if (isMaster) addTo(queue.masterUsed, ask, change);
+      if (expectsWorkers) addTo(queue.askersUsed, ask, change);
     }
   }
 
@@ -141,7 +160,17 @@ export class Ledger {
     if (node.record.lost) return;
     bump(this.#cpuSizes, node.record.capacity.milliCpu, change);
     bump(this.#memorySizes, node.record.capacity.memoryMiB, change);
+    for (const [name, count] of Object.entries(node.record.capacity.counts))
+      bump(
+        getOrAdd(this.#countSizes, name, () => new Map()),
+        count,
+        change,
+      );
     addTo(this.total, node.record.capacity, change);
     this.queues.resize(this.total);
   }
+}
+
+function chargeOf(app: App, container: ContainerRecord): Charge {
+  return isWorker(container) ? { ask: container.resources, account: app.account } : app;
 }

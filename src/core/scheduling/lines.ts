@@ -1,14 +1,15 @@
+import { compareRanks } from "../collections/first-fit-tree.ts";
 import { Heap } from "../collections/heap.ts";
 import { getOrAdd } from "../collections/maps.ts";
 import { dominantShare, type Resources } from "../model/resources.ts";
-import { type App, byPriorityThenAge } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import type { Account, Queue } from "./queues.ts";
 
-/** Waiting applications of one user and queue that want the same thing: when the first can't be placed, none can. */
+/** Waiting demands of one user and queue that want the same thing: when the first can't be placed, none can. */
 export class Line {
   readonly key: string;
   readonly account: Account;
-  readonly apps = new Heap<App>(byPriorityThenAge);
+  readonly demands = new Heap<Demand>(compareRanks);
 
   constructor(key: string, account: Account) {
     this.key = key;
@@ -16,15 +17,15 @@ export class Line {
   }
 
   /** A line is dropped when it empties. */
-  get head(): App {
-    return this.apps.peek() as App;
+  get head(): Demand {
+    return this.demands.peek() as Demand;
   }
 }
 
-/** Equal for applications that fit, and fail to fit, in the same places. */
-export function demandKey(app: App): string {
-  if (app.hasOwnRules) return app.record.id;
-  return JSON.stringify([app.queue.path, app.isMaster, app.ask]) + app.selector.key;
+/** Equal for demands that fit, and fail to fit, in the same places. */
+export function demandKey(demand: Demand): string {
+  if (demand.hasOwnRules) return `${demand.record.id} ${demand.askSerial}`;
+  return JSON.stringify([demand.queue.path, demand.isMaster, demand.expectsWorkers, demand.ask]) + demand.selector.key;
 }
 
 /** The lines that are worth a try, served by weighted Dominant Resource Fairness down the queue tree. */
@@ -38,9 +39,7 @@ export class ReadyLines {
 
   /** Adds the line, or moves it after its head changed. */
   put(line: Line): void {
-    getOrAdd(this.#byAccount, line.account, () => new Heap<Line>((a, b) => byPriorityThenAge(a.head, b.head))).put(
-      line,
-    );
+    getOrAdd(this.#byAccount, line.account, () => new Heap<Line>((a, b) => compareRanks(a.head, b.head))).put(line);
   }
 
   remove(line: Line): void {
@@ -59,13 +58,9 @@ export class ReadyLines {
   }
 }
 
-export function fairOrder(a: App, b: App, total: Resources): number {
+export function fairOrder(a: Demand, b: Demand, total: Resources): number {
   if (a.queue !== b.queue) return shareOrder(a.account, b.account, total) || (a.queue.path < b.queue.path ? -1 : 1);
-  return (
-    b.record.priority - a.record.priority ||
-    shareOrder(a.account, b.account, total) ||
-    a.record.serial - b.record.serial
-  );
+  return b.priority - a.priority || shareOrder(a.account, b.account, total) || compareRanks(a, b);
 }
 
 /** Negative when `a` is further from its due: by guarantee and weighted share between queues, by share within one. */

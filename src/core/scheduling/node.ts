@@ -1,7 +1,7 @@
 import { ownValue } from "../model/attributes.ts";
 import type { ContainerRecord } from "../model/container.ts";
 import type { NodeHealth, NodeRecord, NodeState } from "../model/node.ts";
-import { addTo, amountOf, fits, noResources, type Resources, scaled } from "../model/resources.ts";
+import { addTo, amountOf, fits, noResources, type Range, type Resources, scaled } from "../model/resources.ts";
 import type { Settings } from "../model/settings.ts";
 
 /** One machine's page of the ledger. */
@@ -10,6 +10,8 @@ export class Node {
   readonly containers = new Set<ContainerRecord>();
   /** Containers that were given up but still run there, and so still take room. */
   readonly strays = new Set<string>();
+  /** The live applications that have a folder here, which outlasts their containers. */
+  readonly appFolders = new Set<string>();
   readonly used = noResources();
   /** The part of `used` that belongs to services, and so will not come free by itself. */
   readonly lasting = noResources();
@@ -53,6 +55,12 @@ export class Node {
     return [...new Set(["node", "rack", this.#rackAttribute, ...Object.keys(this.record.attributes)])];
   }
 
+  /** In lower case: all that a YARN master may call it. */
+  get hostNames(): string[] {
+    const { host, port, name } = this.record;
+    return [host, `${host}:${port}`, name].map((text) => text.toLowerCase());
+  }
+
   attribute(name: string): string | undefined {
     if (name === "rack" || name === this.#rackAttribute) return this.rack;
     return name === "node" ? this.record.name : ownValue(this.record.attributes, name);
@@ -75,9 +83,13 @@ export class Node {
     return mode === "active" && this.health?.problem ? "unhealthy" : mode;
   }
 
-  /** The caller has checked that the ask fits, so there are enough of each. */
-  pickDevices(ask: Resources): { ports: number[]; gpus: number[] } {
-    return { ports: this.#pickPorts(amountOf(ask, "ports")), gpus: this.#pickGpus(amountOf(ask, "gpus")) };
+  get portsInUse(): Range[] {
+    return [...this.#taken("ports")].map((port) => [port, port]);
+  }
+
+  /** The caller has checked that the ask fits, so there are enough of each. A framework chooses its own ports. */
+  pickDevices(ask: Resources, ports?: number[]): { ports: number[]; gpus: number[] } {
+    return { ports: ports ?? this.#pickPorts(amountOf(ask, "ports")), gpus: this.#pickGpus(amountOf(ask, "gpus")) };
   }
 
   #pickGpus(count: number): number[] {

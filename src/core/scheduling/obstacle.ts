@@ -1,5 +1,5 @@
 import type { Need } from "../collections/first-fit-tree.ts";
-import type { App } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import type { Node } from "./node.ts";
 import type { Pool } from "./pool.ts";
 import type { Queue } from "./queues.ts";
@@ -7,7 +7,7 @@ import type { Queue } from "./queues.ts";
 /** What a line waits for: room in a pool, a larger node in it, or room under one of a queue's limits. */
 export type Obstacle = { kind: "room" | "node"; at: Pool } | { kind: "queueMaximum" | "masterShare"; at: Queue };
 
-export function needOf({ ask: { milliCpu, memoryMiB }, stride }: App): Need {
+export function needOf({ ask: { milliCpu, memoryMiB }, stride }: Demand): Need {
   return { milliCpu, memoryMiB, totalMilliCpu: milliCpu * stride, totalMemoryMiB: memoryMiB * stride };
 }
 
@@ -31,6 +31,6 @@ export function mightPass(obstacle: Obstacle, need: Need, heldNodes: readonly No
     case "queueMaximum":
       return !obstacle.at.overMax(obstacle.at.used, all, ...(heldNodes ? [] : [obstacle.at.held]));
     case "masterShare":
-      return obstacle.at.admitsMaster(one);
+      return obstacle.at.admitsMaster(one, true);
   }
 }

@@ -1,6 +1,6 @@
 import type { Slot } from "../model/application.ts";
 import { firstShortage, fits, scaled } from "../model/resources.ts";
-import type { App } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import type { Owed, SpreadTally } from "./footprint.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Node } from "./node.ts";
@@ -15,18 +15,18 @@ const nothingOwed: Owed = { all: [], oneOf: [] };
 export type QueueRefusal =
   { reason: "queueMaximum"; queue: Queue; resource: Bounded } | { reason: "masterShare"; queue: Queue };
 
-export function queueRefusal(app: App, instances: number): QueueRefusal | undefined {
-  const ask = instances === 1 ? app.ask : scaled(app.ask, instances);
-  for (const queue of app.queue.lineage) {
+export function queueRefusal(demand: Demand, instances: number): QueueRefusal | undefined {
+  const ask = instances === 1 ? demand.ask : scaled(demand.ask, instances);
+  for (const queue of demand.queue.lineage) {
     const resource = queue.overMax(queue.used, queue.held, ask);
     if (resource) return { reason: "queueMaximum", queue, resource };
   }
-  return app.isMaster && !app.queue.admitsMaster(ask) ? { reason: "masterShare", queue: app.queue } : undefined;
+  return demand.isOverMasterShare ? { reason: "masterShare", queue: demand.queue } : undefined;
 }
 
-export function roomRefusal(app: App, node: Node): Refusal | undefined {
-  if (fits(app.ask, node.available)) return undefined;
-  const short = firstShortage(app.ask, node.free);
+export function roomRefusal(demand: Demand, node: Node): Refusal | undefined {
+  if (fits(demand.ask, node.available)) return undefined;
+  const short = firstShortage(demand.ask, node.free);
   return short === undefined ? { filter: "held", detail: "" } : { filter: "busy", detail: short };
 }
 
@@ -35,17 +35,22 @@ export class NextInstance {
   readonly pool: Pool;
   readonly #owed: Owed;
   readonly spread: SpreadTally | undefined;
-  readonly #app: App;
+  readonly #ledger: Ledger;
+  readonly #demand: Demand;
 
-  constructor(ledger: Ledger, app: App) {
-    const { placement, progress } = app.record;
+  constructor(ledger: Ledger, demand: Demand) {
+    const { placement } = demand;
+    const { progress } = demand.record;
     const { pools } = ledger;
-    this.#app = app;
-    this.#owed = app.hasMinimums
-      ? app.footprint.minimums(placement.minimums, pools.version).owed(progress, !placement.gang)
+    this.#ledger = ledger;
+    this.#demand = demand;
+    this.#owed = demand.hasMinimums
+      ? demand.footprint.minimums(placement.minimums, pools.version).owed(progress, !placement.gang)
       : nothingOwed;
-    this.pool = pools.get(this.#owed.all.length > 0 ? selectorFor(app.record, this.#owed.all) : app.selector);
-    this.spread = placement.spread ? app.footprint.spread(this.pool, pools.version) : undefined;
+    this.pool = pools.get(
+      this.#owed.all.length > 0 ? selectorFor(placement, demand.ask, this.#owed.all) : demand.selector,
+    );
+    this.spread = placement.spread ? demand.footprint.spread(this.pool, pools.version) : undefined;
   }
 
   unmetMinimum(node: Node): string | undefined {
@@ -58,14 +63,23 @@ export class NextInstance {
   ruleRefusal(node: Node): Refusal | undefined {
     const unmet = this.#owed !== nothingOwed && this.unmetMinimum(node);
     if (unmet) return { filter: "minimums", detail: unmet };
-    const { maxPerNode, spread } = this.#app.record.placement;
-    if (maxPerNode !== null && this.#app.footprint.on(node) >= maxPerNode) return { filter: "maxPerNode", detail: "" };
+    const { maxPerNode, spread } = this.#demand.placement;
+    if (maxPerNode !== null && this.#demand.footprint.on(node) >= maxPerNode)
+      return { filter: "maxPerNode", detail: "" };
     if (spread?.strict && this.spread && this.spread.beside(node) > this.spread.lowest)
       return { filter: "spread", detail: spread.by };
-    return undefined;
+    return this.#demand.locality?.refusal(node, this.#ledger.settings.defaultRack);
   }
 
   choose(avoidNodeId?: string): Node | undefined {
+    const { locality } = this.#demand;
+    const wished = locality?.choose(
+      this.#ledger.pools,
+      this.#ledger.settings.defaultRack,
+      this.#demand.selector,
+      this.#demand.ask,
+    );
+    if (wished || locality?.isStrict) return wished;
     if (avoidNodeId === undefined) return this.#search();
     const [elsewhere, best] = [this.#search((node) => node.record.id !== avoidNodeId), this.#search()];
     // An even spread matters more than a change of scene.
@@ -77,14 +91,14 @@ export class NextInstance {
   }
 
   #search(wanted?: (node: Node) => boolean): Node | undefined {
-    const { ask } = this.#app;
+    const { ask } = this.#demand;
     const allowed = (node: Node): boolean => (wanted?.(node) ?? true) && !this.ruleRefusal(node);
     if (this.pool.selector.groupBy === null) return this.pool.offers.find(ask, allowed);
 
     const lowest = this.spread?.lowestWithRoom ?? 0;
     let best: Node | undefined;
     // With a strict spread only the emptiest domains are worth a look.
-    let bestCrowding = this.#app.record.placement.spread?.strict
+    let bestCrowding = this.#demand.placement.spread?.strict
       ? (this.spread?.lowest ?? 0) + 1
       : Number.POSITIVE_INFINITY;
     const consider = (node: Node | undefined): boolean => {
@@ -99,7 +113,7 @@ export class NextInstance {
         ({ value, offers }) => (this.spread?.in(value) ?? 0) < bestCrowding && consider(offers.find(ask, allowed)),
       );
     }
-    if (best && this.spread && !wanted && !this.#app.hasMinimums) this.spread.lowestWithRoom = bestCrowding;
+    if (best && this.spread && !wanted && !this.#demand.hasMinimums) this.spread.lowestWithRoom = bestCrowding;
     return best;
   }
 }
@@ -110,42 +124,50 @@ export interface Choice {
 }
 
 /** The next instance that has somewhere to go now, queue limits aside. */
-export function chooseNext(ledger: Ledger, app: App, now: number, skip?: ReadonlySet<Slot>): Choice | undefined {
+export function chooseNext(ledger: Ledger, demand: Demand, now: number, skip?: ReadonlySet<Slot>): Choice | undefined {
   let node: Node | undefined;
-  const slot = app.nextSlot(now, (candidate) => {
+  const slot = demand.nextSlot(now, (candidate) => {
     if (candidate.nodeId === undefined) return true;
     node = ledger.nodes.get(candidate.nodeId);
-    return !skip?.has(candidate) && node !== undefined && node.takesWork && !roomRefusal(app, node);
+    return !skip?.has(candidate) && node !== undefined && node.takesWork && !roomRefusal(demand, node);
   });
-  if (slot && slot.nodeId === undefined) node = new NextInstance(ledger, app).choose(slot.failedOn);
+  if (slot && slot.nodeId === undefined) node = new NextInstance(ledger, demand).choose(slot.failedOn);
   return slot && node && { slot, node };
 }
 
 /** Places up to `limit` instances on paper, lets `inspect` see the ledger in that state, and takes them back. */
-export function tryOut<T>(ledger: Ledger, app: App, limit: number, now: number, inspect: (nodes: Node[]) => T): T {
+export function tryOut<T>(
+  ledger: Ledger,
+  demand: Demand,
+  limit: number,
+  now: number,
+  inspect: (nodes: Node[]) => T,
+): T {
   const nodes: Node[] = [];
   const slots = new Set<Slot>();
   try {
-    while (nodes.length < limit && !queueRefusal(app, 1)) {
-      const choice = chooseNext(ledger, app, now, slots);
+    while (nodes.length < limit && !queueRefusal(demand, 1)) {
+      const choice = chooseNext(ledger, demand, now, slots);
       if (!choice) break;
-      ledger.charge(app, choice.node, 1);
+      ledger.charge(demand, choice.node, 1);
       nodes.push(choice.node);
       slots.add(choice.slot);
     }
     return inspect(nodes);
   } finally {
-    for (const node of nodes.toReversed()) ledger.charge(app, node, -1);
+    for (const node of nodes.toReversed()) ledger.charge(demand, node, -1);
   }
 }
 
 /** A node for every instance of the gang, or nothing. */
-export function placeGang(ledger: Ledger, app: App, now: number): Node[] | undefined {
-  const size = app.stride;
-  const { offered, seats } = ledger.pools.get(app.selector);
+export function placeGang(ledger: Ledger, demand: Demand, now: number): Node[] | undefined {
+  const size = demand.stride;
+  const { offered, seats } = ledger.pools.get(demand.selector);
   const tooLittle =
-    offered.milliCpu < app.ask.milliCpu * size ||
-    offered.memoryMiB < app.ask.memoryMiB * size ||
-    seats.size * (app.record.placement.maxPerNode ?? size) < size;
-  return tooLittle ? undefined : tryOut(ledger, app, size, now, (nodes) => (nodes.length === size ? nodes : undefined));
+    offered.milliCpu < demand.ask.milliCpu * size ||
+    offered.memoryMiB < demand.ask.memoryMiB * size ||
+    seats.size * (demand.placement.maxPerNode ?? size) < size;
+  return tooLittle
+    ? undefined
+    : tryOut(ledger, demand, size, now, (nodes) => (nodes.length === size ? nodes : undefined));
 }

@@ -11,6 +11,8 @@ const idlePoolsKept = 32;
 export class Pools {
   /** Rises whenever a node may have joined or left a pool, or changed its domain. */
   version = 0;
+  /** Nodes whose room or readiness may have changed since the offers to frameworks were last brought up to date. */
+  readonly touched = new Set<Node>();
   readonly #reserved: AttributeChoices;
   readonly #byKey = new Map<string, Pool>();
   readonly #lastUse = new Map<Pool, number>();
@@ -34,12 +36,19 @@ export class Pools {
     return this.#nodes.get(node)?.seats ?? [];
   }
 
+  /** Several nodes can share a host, and a node's name counts as one of its host's. */
+  nodesAt(host: string): Iterable<Node> {
+    return this.#byLabel.get(hostLabel(host)) ?? [];
+  }
+
   /** Call after the node's room, or its readiness for work, changed. */
   refresh(node: Node): void {
+    this.touched.add(node);
     for (const seat of this.seatsOf(node)) seat.pool.refresh(seat);
   }
 
   add(node: Node): void {
+    this.touched.add(node);
     const labels = labelsOf(node);
     for (const label of labels) getOrAdd(this.#byLabel, label, () => new Set()).add(node);
     const matching = [...this.#byKey.values()].filter((pool) => selects(pool.selector, node, this.#reserved));
@@ -92,9 +101,13 @@ export class Pools {
 /** Stands for every range value, which has to be matched by looking. */
 const anyRange = "[";
 
+/** No attribute's name is empty. */
+const hostLabel = (host: string): string => `=${host}`;
+
 function labelsOf(node: Node): string[] {
-  return node.attributeNames.flatMap((name) => {
+  const attributes = node.attributeNames.flatMap((name) => {
     const value = node.attribute(name) ?? "";
     return (value.startsWith("[") ? [anyRange] : spellingsOf(value)).map((text) => `${name}=${text}`);
   });
+  return [...attributes, ...node.hostNames.map(hostLabel)];
 }

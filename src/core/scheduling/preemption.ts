@@ -1,7 +1,7 @@
 import { getOrAdd } from "../collections/maps.ts";
-import type { ContainerRecord } from "../model/container.ts";
+import { type ContainerRecord, isWorker } from "../model/container.ts";
 import { addTo, dominantShare, fits, noResources, type Resources, scaled } from "../model/resources.ts";
-import type { App } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import { planHold, type Quote } from "./hold-plan.ts";
 import type { Ledger } from "./ledger.ts";
 import { rivalQueues } from "./lines.ts";
@@ -15,40 +15,40 @@ export interface Preemption {
 }
 
 /** How many more instances the application's queue is guaranteed. */
-export function entitlement(app: App): number {
-  const { promised, mayPreempt } = app.queue;
-  if (!mayPreempt || !promised || (app.isMaster && !app.queue.admitsMaster(app.ask))) return 0;
-  let count = app.waitingInstances;
+export function entitlement(demand: Demand): number {
+  const { promised, mayPreempt } = demand.queue;
+  if (!mayPreempt || !promised || demand.isOverMasterShare) return 0;
+  let count = demand.waitingInstances;
   for (const key of ["milliCpu", "memoryMiB"] as const) {
     const bound = (limit: number, queue: Queue): void => {
-      count = Math.min(count, Math.floor((limit - queue.used[key] - queue.held[key]) / app.ask[key]));
+      count = Math.min(count, Math.floor((limit - queue.used[key] - queue.held[key]) / demand.ask[key]));
     };
     if (promised.guaranteed[key] > 0) bound(promised.guaranteed[key], promised);
-    if (app.queue.settings.max[key === "milliCpu" ? "cpus" : "mem"]) bound(app.queue.max[key], app.queue);
+    if (demand.queue.settings.max[key === "milliCpu" ? "cpus" : "mem"]) bound(demand.queue.max[key], demand.queue);
   }
-  return promised.hasGuarantee && count >= app.stride ? count : 0;
+  return promised.hasGuarantee && count >= demand.stride ? count : 0;
 }
 
 /** Finds the least work whose end would let `count` instances in. It changes nothing. */
-export function planPreemption(ledger: Ledger, app: App, count: number): Preemption | undefined {
-  const first = new Search(ledger, app, []).run(count);
+export function planPreemption(ledger: Ledger, demand: Demand, count: number): Preemption | undefined {
+  const first = new Search(ledger, demand, []).run(count);
   if (!first) return undefined;
   // Instances are priced one at a time, so a large victim that came last may have room for those that came before it.
-  const roomy = first.victims.filter((victim) => !fits(victim.resources, app.ask));
+  const roomy = first.victims.filter((victim) => !fits(victim.resources, demand.ask));
   const second =
-    roomy.length > 0 && roomy.length < first.victims.length ? new Search(ledger, app, roomy).run(count) : undefined;
+    roomy.length > 0 && roomy.length < first.victims.length ? new Search(ledger, demand, roomy).run(count) : undefined;
   return second && second.nodes.length >= first.nodes.length && second.loss < first.loss ? second : first;
 }
 
 class Search {
   readonly #ledger: Ledger;
-  readonly #claimant: App;
+  readonly #claimant: Demand;
   readonly #victims = new Set<ContainerRecord>();
   /** The victims, the rest of their gangs, and whatever was stopping already. */
   readonly #going = new Set<ContainerRecord>();
   readonly #goingFrom = new Map<Queue, Resources>();
 
-  constructor(ledger: Ledger, claimant: App, chosen: readonly ContainerRecord[]) {
+  constructor(ledger: Ledger, claimant: Demand, chosen: readonly ContainerRecord[]) {
     this.#ledger = ledger;
     this.#claimant = claimant;
     for (const container of ledger.containers.values()) if (container.stopCause) this.#markGoing(container);
@@ -56,11 +56,11 @@ class Search {
   }
 
   run(count: number): Preemption | undefined {
-    const app = this.#claimant;
-    const nodes = planHold(this.#ledger, app, count, (node) => this.#quote(node));
-    if (nodes.length < app.stride) return undefined;
-    const claim = scaled(app.ask, nodes.length);
-    if (!app.queue.lineage.toReversed().every((queue) => this.#makeRoomUnder(queue, claim))) return undefined;
+    const demand = this.#claimant;
+    const nodes = planHold(this.#ledger, demand, count, (node) => this.#quote(node));
+    if (nodes.length < demand.stride) return undefined;
+    const claim = scaled(demand.ask, nodes.length);
+    if (!demand.queue.lineage.toReversed().every((queue) => this.#makeRoomUnder(queue, claim))) return undefined;
     const victims = [...this.#victims];
     return {
       nodes,
@@ -154,7 +154,11 @@ class Search {
     const app = this.#ledger.appOf(container);
     const size = dominantShare(container.resources, this.#ledger.total) * this.#fallsWith(container).length;
     // A master takes its whole application down. Between equal sizes, the lower priority goes.
-    return size * (app.isMaster ? 2 : 1) * (1 + Math.atan(app.record.priority) * 1e-3);
+    return (
+      size *
+      (app.isMaster && !isWorker(container) ? 1 + app.containers.size : 1) *
+      (1 + Math.atan(app.record.priority) * 1e-3)
+    );
   }
 
   #cheapestFirst(a: ContainerRecord, b: ContainerRecord): number {

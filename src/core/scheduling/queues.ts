@@ -30,6 +30,8 @@ export class Queue {
   readonly lasting = noResources();
   readonly held = noResources();
   readonly masterUsed = noResources();
+  /** The part of `masterUsed` that belongs to masters which are sure to ask for more containers. */
+  readonly askersUsed = noResources();
   guaranteed = noResources();
   max = noResources();
   masterLimit = noResources();
@@ -68,10 +70,25 @@ export class Queue {
     return undefined;
   }
 
-  /** One master is always admitted, or a small share would shut the queue. */
-  admitsMaster(ask: Resources): boolean {
-    if (this.settings.masterSharePercent === null || this.masterUsed.memoryMiB === 0) return true;
-    return bounded.every(([, key]) => this.masterUsed[key] + ask[key] <= this.masterLimit[key]);
+  /**
+   * One master is always admitted, or a small share would shut the queue. With no share stated, those that will ask for
+   * containers leave half of it for them.
+   */
+  admitsMaster(ask: Resources, expectsWorkers: boolean): boolean {
+    const isStated = this.settings.masterSharePercent !== null;
+    const used = isStated ? this.masterUsed : this.askersUsed;
+    if ((!isStated && !expectsWorkers) || used.memoryMiB === 0) return true;
+    return bounded.every(([, key]) => used[key] + ask[key] <= (isStated ? this.masterLimit[key] : this.max[key] / 2));
+  }
+
+  /** What it may still take, whether or not any node has that free. */
+  get headroom(): Resources {
+    const room = { milliCpu: Number.POSITIVE_INFINITY, memoryMiB: Number.POSITIVE_INFINITY, counts: {} };
+    for (const { settings, max, used, held } of this.lineage) {
+      for (const [name, key] of bounded)
+        if (settings.max[name]) room[key] = Math.max(0, Math.min(room[key], max[key] - used[key] - held[key]));
+    }
+    return room;
   }
 
   openAccount(user: string): Account {

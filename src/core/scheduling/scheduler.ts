@@ -2,22 +2,24 @@ import type { Slot } from "../model/application.ts";
 import type { ContainerRecord } from "../model/container.ts";
 import { present } from "../model/errors.ts";
 import type { Timer, Timers } from "../timers.ts";
-import type { App } from "./app.ts";
 import { Backlog } from "./backlog.ts";
+import type { Demand } from "./demand.ts";
 import { GuaranteeKeeper } from "./guarantees.ts";
 import { Holds } from "./holds.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Node } from "./node.ts";
 import type { Obstacle } from "./obstacle.ts";
+import type { OfferBook } from "./offer-book.ts";
 import { chooseNext, NextInstance, placeGang, queueRefusal } from "./placement.ts";
 import type { Queue } from "./queues.ts";
+import { breakStandstill } from "./standstill.ts";
 import { StarvationGuard } from "./starvation.ts";
 
 const reviewEveryMs = 1000;
 
 /** What the scheduler's decisions lead to. */
 export interface Decisions {
-  place(app: App, slot: Slot, node: Node): void;
+  place(demand: Demand, slot: Slot, node: Node): void;
   preempt(container: ContainerRecord): void;
 }
 
@@ -29,41 +31,45 @@ export class Scheduler {
   readonly #ledger: Ledger;
   readonly #timers: Timers;
   readonly #decisions: Decisions;
+  readonly #offers: OfferBook;
   readonly #backlog: Backlog;
   readonly #starvation: StarvationGuard;
   readonly #guarantees: GuaranteeKeeper;
   #review: Timer | undefined;
   #reviewDue = false;
 
-  constructor(ledger: Ledger, timers: Timers, decisions: Decisions) {
+  constructor(ledger: Ledger, timers: Timers, offers: OfferBook, decisions: Decisions) {
     this.#ledger = ledger;
     this.#timers = timers;
+    this.#offers = offers;
     this.#decisions = decisions;
-    this.#backlog = new Backlog(ledger, timers, (app) => this.holds.openTo(app).some((hold) => hold.app !== app));
+    this.#backlog = new Backlog(ledger, timers, (demand) =>
+      this.holds.openTo(demand).some((hold) => hold.demand !== demand),
+    );
     this.holds = new Holds(ledger, this.#backlog);
     this.#starvation = new StarvationGuard(ledger, this.#backlog, this.holds);
     this.#guarantees = new GuaranteeKeeper(ledger, this.#backlog, this.holds, decisions.preempt);
   }
 
-  demandChanged(app: App): void {
-    if (app.wantsRoom(this.#timers.now)) {
-      this.holds.release(app, app.waitingInstances);
-      this.#backlog.put(app);
+  demandChanged(demand: Demand): void {
+    if (demand.wantsRoom(this.#timers.now)) {
+      this.holds.release(demand, demand.waitingInstances);
+      this.#backlog.put(demand);
     } else {
-      this.withdraw(app);
+      this.withdraw(demand);
     }
   }
 
-  /** Call before an application changes queue. */
-  withdraw(app: App): void {
-    this.#backlog.remove(app);
-    this.holds.release(app);
+  /** Call before a demand changes its queue or its kind of rules. */
+  withdraw(demand: Demand): void {
+    this.#backlog.remove(demand);
+    this.holds.release(demand);
   }
 
   /** Call when a queue's use has fallen. */
   queueRelieved(queue: Queue): void {
     this.#backlog.queuesEased(queue.lineage);
-    this.holds.stir(({ app }) => app.queue.lineage[0] === queue.lineage[0]);
+    this.holds.stir(({ demand }) => demand.queue.lineage[0] === queue.lineage[0]);
   }
 
   /** Call when a container has gone, or a node has become able or unable to take work. */
@@ -80,7 +86,7 @@ export class Scheduler {
     this.#backlog.queuesEased();
   }
 
-  /** Places all that can be placed. */
+  /** Places all that can be placed, and offers the rest of the room to frameworks. */
   run(): void {
     this.#serve();
     if (this.#reviewDue) {
@@ -89,6 +95,7 @@ export class Scheduler {
       this.#reviewWaiting();
       this.#serve();
     }
+    this.#offers.review();
     this.#ledger.pools.trim((pool) => this.#backlog.isAwaited(pool));
     if (this.#backlog.lines === 0 || this.#review) return;
     this.#review = this.#timers.at(this.#timers.now + reviewEveryMs, () => {
@@ -100,7 +107,7 @@ export class Scheduler {
   #serve(): void {
     for (const hold of this.holds.all.filter(({ stirred }) => stirred)) {
       hold.stirred = false;
-      while (this.holds.of(hold.app) && this.holds.isRipe(hold) && !this.#attempt(hold.app));
+      while (this.holds.of(hold.demand) && this.holds.isRipe(hold) && !this.#attempt(hold.demand));
     }
     for (let line = this.#backlog.nextToTry(); line; line = this.#backlog.nextToTry()) {
       const obstacle = this.#attempt(line.head);
@@ -109,61 +116,65 @@ export class Scheduler {
   }
 
   /** Places one instance, or a whole gang; or says what is in the way. */
-  #attempt(app: App): Obstacle | undefined {
+  #attempt(demand: Demand): Obstacle | undefined {
     const { now } = this.#timers;
-    const found = this.#findWithHeldRoom(app);
+    let found = this.#findWithHeldRoom(demand);
+    while (!("kind" in found) && found.some(({ node }) => this.#offers.goesFirstOn(node, demand.account)))
+      found = this.#findWithHeldRoom(demand);
     if ("kind" in found) return found;
-    this.holds.release(app, Math.max(0, (this.holds.of(app)?.instances ?? 0) - found.length), found[0]?.node);
+    this.holds.release(demand, Math.max(0, (this.holds.of(demand)?.instances ?? 0) - found.length), found[0]?.node);
     for (const { node, slot } of found) {
-      this.#decisions.place(app, slot ?? present(app.nextSlot(now), "a gang's instance"), node);
-      this.#starvation.notePlacement(app, node, now);
+      this.#decisions.place(demand, slot ?? present(demand.nextSlot(now), "a gang's instance"), node);
+      this.#starvation.notePlacement(demand, node, now);
     }
-    app.unservedSince = now;
-    this.demandChanged(app);
+    demand.unservedSince = now;
+    this.demandChanged(demand);
     return undefined;
   }
 
   /** Room that nobody holds comes first. A large hold is opened one node at a time, since opening it has a cost. */
-  #findWithHeldRoom(app: App): Found {
-    const open = this.holds.openTo(app);
-    if (open.length === 0) return this.#find(app);
-    const findOn = (nodes?: Node[]): Found => this.holds.without(open, () => this.#find(app), nodes);
+  #findWithHeldRoom(demand: Demand): Found {
+    const open = this.holds.openTo(demand);
+    if (open.length === 0) return this.#find(demand);
+    const findOn = (nodes?: Node[]): Found => this.holds.without(open, () => this.#find(demand), nodes);
     const elsewhere = findOn([]);
     if (!("kind" in elsewhere) || elsewhere.kind !== "room") return elsewhere;
-    if (app.stride > 1) return findOn();
-    for (const node of this.holds.usableNodes(open, app)) {
+    if (demand.stride > 1) return findOn();
+    for (const node of this.holds.usableNodes(open, demand)) {
       const found = findOn([node]);
       if (!("kind" in found)) return found;
     }
     return elsewhere;
   }
 
-  #find(app: App): Found {
+  #find(demand: Demand): Found {
     const { now } = this.#timers;
-    const full = queueRefusal(app, app.stride);
+    const full = queueRefusal(demand, demand.stride);
     if (full) return { kind: full.reason, at: full.queue };
-    if (app.record.placement.gang) {
-      const nodes = placeGang(this.#ledger, app, now);
+    if (demand.placement.gang) {
+      const nodes = placeGang(this.#ledger, demand, now);
       if (nodes) return nodes.map((node) => ({ node }));
     } else {
-      const choice = chooseNext(this.#ledger, app, now);
+      const choice = chooseNext(this.#ledger, demand, now);
       if (choice) return [choice];
     }
     // Any of a gang's nodes can be the one that was missing, not only those that its first instance may use.
-    const pool = app.stride > 1 ? this.#ledger.pools.get(app.selector) : new NextInstance(this.#ledger, app).pool;
-    return { kind: pool.couldEverFit(app.ask) ? "room" : "node", at: pool };
+    const pool =
+      demand.stride > 1 ? this.#ledger.pools.get(demand.selector) : new NextInstance(this.#ledger, demand).pool;
+    return { kind: pool.couldEverFit(demand.ask) ? "room" : "node", at: pool };
   }
 
   #reviewWaiting(): void {
     const { now } = this.#timers;
-    for (const { app, expiresAt } of this.holds.all) if (expiresAt <= now) this.holds.release(app);
+    for (const { demand, expiresAt } of this.holds.all) if (expiresAt <= now) this.holds.release(demand);
     this.#guarantees.review(now);
+    breakStandstill(this.#ledger, this.#backlog, this.holds, now, this.#decisions.preempt);
     this.#starvation.review(now);
     // A holder may fit partly on its own room, and a queue that has fallen below its guarantee may use others'.
-    for (const { app, nodes } of this.holds.all) {
+    for (const { demand, nodes } of this.holds.all) {
       for (const node of nodes.keys()) this.#backlog.roomFreed(node);
-      this.#backlog.queuesEased(app.queue.lineage);
-      this.#backlog.wakeApp(app);
+      this.#backlog.queuesEased(demand.queue.lineage);
+      this.#backlog.wakeDemand(demand);
     }
   }
 }

@@ -1,4 +1,4 @@
-import type { AppDescription } from "../model/application.ts";
+import type { Placement } from "../model/application.ts";
 import { type AttributeChoices, formatChoices, matchesAny } from "../model/attributes.ts";
 import { amountOf, firstShortage, type Resources } from "../model/resources.ts";
 import type { FilterName } from "../model/views.ts";
@@ -26,7 +26,7 @@ export interface Selector {
   minCapacity: Resources | null;
 }
 
-export function selectorFor({ placement, resources }: AppDescription, alsoRequire: Requirement[] = []): Selector {
+export function selectorFor(placement: Placement, resources: Resources, alsoRequire: Requirement[] = []): Selector {
   const sorted = (choices: AttributeChoices): Requirement[] =>
     Object.entries(choices).sort(([a], [b]) => (a < b ? -1 : 1));
   const parts = {
@@ -68,4 +68,9 @@ export function selects(selector: Selector, node: Node, reserved: AttributeChoic
     selector.needs.every((name) => amountOf(node.record.capacity, name) > 0) &&
     !(selector.minCapacity && sizeRefusal(selector.minCapacity, node))
   );
+}
+
+/** The same nodes, grouped by their rack. */
+export function byRack(selector: Selector): Selector {
+  return { ...selector, groupBy: "rack", key: `${selector.key} by rack` };
 }

@@ -1,7 +1,7 @@
 import { getOrAdd } from "../collections/maps.ts";
 import { addTo, dominantShare, fits, lesserOf, type Resources, scaled } from "../model/resources.ts";
-import type { App } from "./app.ts";
 import type { Backlog } from "./backlog.ts";
+import type { Demand } from "./demand.ts";
 import { planHold } from "./hold-plan.ts";
 import type { Holds } from "./holds.ts";
 import type { Ledger } from "./ledger.ts";
@@ -40,7 +40,7 @@ export class StarvationGuard {
   readonly #backlog: Backlog;
   readonly #holds: Holds;
   readonly #traffic = new Map<Pool | Queue, Traffic>();
-  readonly #history = new WeakMap<App, History>();
+  readonly #history = new WeakMap<Demand, History>();
 
   constructor(ledger: Ledger, backlog: Backlog, holds: Holds) {
     this.#ledger = ledger;
@@ -48,22 +48,22 @@ export class StarvationGuard {
     this.#holds = holds;
   }
 
-  notePlacement(app: App, node: Node, now: number): void {
+  notePlacement(demand: Demand, node: Node, now: number): void {
     // The application's own line is one of them.
     if (this.#backlog.lines < 2) return;
     const note = (place: Pool | Queue): void => {
-      const traffic = getOrAdd(this.#traffic, place, () => ({ least: app.ask, hungry: new Set<Account>() }));
-      if (!fits(traffic.least, app.ask)) traffic.least = lesserOf(traffic.least, app.ask);
-      if (now - app.wantingSince >= queuedAfterMs) traffic.hungry.add(app.account);
+      const traffic = getOrAdd(this.#traffic, place, () => ({ least: demand.ask, hungry: new Set<Account>() }));
+      if (!fits(traffic.least, demand.ask)) traffic.least = lesserOf(traffic.least, demand.ask);
+      if (now - demand.wantingSince >= queuedAfterMs) traffic.hungry.add(demand.account);
     };
     for (const { pool } of this.#ledger.pools.seatsOf(node)) note(pool);
-    for (const queue of app.queue.lineage) note(queue);
+    for (const queue of demand.queue.lineage) note(queue);
   }
 
   review(now: number): void {
     if (this.#traffic.size === 0) return;
-    const served = new Set(this.#holds.all.map((hold) => hold.app.queue));
-    const starving: App[] = [];
+    const served = new Set(this.#holds.all.map((hold) => hold.demand.queue));
+    const starving: Demand[] = [];
     for (const [line, { obstacle }] of this.#backlog.parked) {
       if (obstacle.kind === "node" || served.has(line.account.queue)) continue;
       if (now - line.head.unservedSince >= starvingAfterMs && this.#wasPassedUnfairly(line.head, obstacle))
@@ -71,54 +71,54 @@ export class StarvationGuard {
     }
     this.#traffic.clear();
     // Those whose turn came to nothing go to the back, so that one hopeless request can't use up every turn.
-    const turns = (app: App): number => this.#history.get(app)?.turns ?? 0;
+    const turns = (demand: Demand): number => this.#history.get(demand)?.turns ?? 0;
     starving.sort((a, b) => turns(a) - turns(b) || fairOrder(a, b, this.#ledger.total));
     const plans = new Map<Queue, number>();
-    for (const app of starving) {
-      const made = plans.get(app.queue) ?? 0;
-      if (served.has(app.queue) || made === plansPerQueue) continue;
-      plans.set(app.queue, made + 1);
-      if (this.#holdFor(app, now)) served.add(app.queue);
+    for (const demand of starving) {
+      const made = plans.get(demand.queue) ?? 0;
+      if (served.has(demand.queue) || made === plansPerQueue) continue;
+      plans.set(demand.queue, made + 1);
+      if (this.#holdFor(demand, now)) served.add(demand.queue);
     }
   }
 
   /** It is no starvation when the room went to somebody who wants more and has less than their share. */
-  #wasPassedUnfairly(app: App, obstacle: Obstacle): boolean {
+  #wasPassedUnfairly(demand: Demand, obstacle: Obstacle): boolean {
     const traffic = this.#traffic.get(obstacle.at);
-    if (!traffic || (app.stride === 1 && fits(app.ask, traffic.least))) return false;
-    if (app.isMaster && !app.queue.admitsMaster(app.ask)) return false;
-    for (const rival of traffic.hungry) if (shareOrder(rival, app.account, this.#ledger.total) < 0) return false;
+    if (!traffic || (demand.stride === 1 && fits(demand.ask, traffic.least))) return false;
+    if (demand.isOverMasterShare) return false;
+    for (const rival of traffic.hungry) if (shareOrder(rival, demand.account, this.#ledger.total) < 0) return false;
     return true;
   }
 
-  #holdFor(app: App, now: number): boolean {
-    let history = this.#history.get(app);
-    if (history?.since !== app.unservedSince) {
-      history = { since: app.unservedSince, turns: 0, holds: 0, tried: new Set(), restsUntil: 0, nextTurnAt: 0 };
-      this.#history.set(app, history);
+  #holdFor(demand: Demand, now: number): boolean {
+    let history = this.#history.get(demand);
+    if (history?.since !== demand.unservedSince) {
+      history = { since: demand.unservedSince, turns: 0, holds: 0, tried: new Set(), restsUntil: 0, nextTurnAt: 0 };
+      this.#history.set(demand, history);
     }
     history.turns++;
     if (now < history.nextTurnAt) return false;
     history.nextTurnAt = now + starvingAfterMs;
 
     const { tried } = history;
-    const whole = scaled(app.ask, app.stride);
-    if (app.queue.lineage.some((queue) => queue.overMax(queue.lasting, queue.held, whole))) return false;
+    const whole = scaled(demand.ask, demand.stride);
+    if (demand.queue.lineage.some((queue) => queue.overMax(queue.lasting, queue.held, whole))) return false;
     const isResting = now < history.restsUntil;
-    const nodes = planHold(this.#ledger, app, app.stride, (node) => {
+    const nodes = planHold(this.#ledger, demand, demand.stride, (node) => {
       if (!node.takesWork || (isResting && tried.has(node))) return undefined;
-      if (!fits(app.ask, addTo(node.roomBesideServices, node.held, -1))) return undefined;
-      const missing = Math.max(0, dominantShare(addTo(scaled(app.ask), node.available, -1), node.record.capacity));
+      if (!fits(demand.ask, addTo(node.roomBesideServices, node.held, -1))) return undefined;
+      const missing = Math.max(0, dominantShare(addTo(scaled(demand.ask), node.available, -1), node.record.capacity));
       // The last hold may have been waiting for work that never ends.
       return { cost: missing + (missing > 0 && tried.has(node) ? 2 : 0) };
     });
-    if (nodes.length < app.stride) return false;
+    if (nodes.length < demand.stride) return false;
     if (nodes.every((node) => tried.has(node))) tried.clear();
     for (const node of nodes) tried.add(node);
     // Each hold is twice as patient as the last, so that one outlasts any work that does end.
     const patienceMs = firstPatienceMs * 2 ** Math.min(history.holds++, 10);
     history.restsUntil = now + 2 * patienceMs;
-    this.#holds.add(app, "starving", nodes, now + patienceMs);
+    this.#holds.add(demand, "starving", nodes, now + patienceMs);
     return true;
   }
 }

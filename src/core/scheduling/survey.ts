@@ -1,6 +1,6 @@
 import { getOrAdd } from "../collections/maps.ts";
 import type { FilterName } from "../model/views.ts";
-import type { App } from "./app.ts";
+import type { Demand } from "./demand.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Node } from "./node.ts";
 import { NextInstance, roomRefusal } from "./placement.ts";
@@ -18,20 +18,21 @@ export class Survey {
   readonly refused: RefusedNodes[];
   readonly next: NextInstance;
 
-  constructor(ledger: Ledger, app: App) {
+  constructor(ledger: Ledger, demand: Demand) {
     this.nodes = [...ledger.nodes.values()].filter((node) => !node.record.lost);
-    this.next = new NextInstance(ledger, app);
-    const { perNode, progress } = app.record;
+    this.next = new NextInstance(ledger, demand);
+    const { perNode, progress } = demand.record;
     const owedTo = new Set(progress.slots.map((slot) => slot.nodeId));
     const groups = new Map<string, RefusedNodes>();
     for (const node of this.nodes) {
       const refusal: Refusal | undefined =
-        attributeRefusal(app.selector, node, ledger.settings.reservedAttributes) ??
-        sizeRefusal(app.ask, node) ??
+        attributeRefusal(demand.selector, node, ledger.settings.reservedAttributes) ??
+        sizeRefusal(demand.ask, node) ??
         (perNode && !owedTo.has(node.record.id) ? { filter: "perNode", detail: "" } : undefined) ??
+        demand.locality?.refusal(node, ledger.settings.defaultRack) ??
         (node.takesWork ? undefined : { filter: "unavailable", detail: unavailability(node) }) ??
         this.next.ruleRefusal(node) ??
-        roomRefusal(app, node);
+        roomRefusal(demand, node);
       if (!refusal) this.accepting.push(node);
       else getOrAdd(groups, `${refusal.filter} ${refusal.detail}`, () => ({ ...refusal, nodes: [] })).nodes.push(node);
     }

@@ -3,8 +3,8 @@ import { type ContainerRecord, type Exit, succeeded } from "../model/container.t
 import { plural } from "../model/resources.ts";
 
 /**
- * Batch jobs, and YARN submissions that have not registered as masters: each instance runs until it succeeds or has
- * used its retries. Returns true when the job's other containers have to stop.
+ * Each instance of a batch job runs until it succeeds or has used its retries. Returns true when the job's other
+ * containers have to stop.
  */
 export function afterBatchExit(app: AppRecord, container: ContainerRecord, exit: Exit): boolean {
   const { progress, placement } = app;
@@ -34,9 +34,7 @@ export function afterBatchExit(app: AppRecord, container: ContainerRecord, exit:
   return placement.gang;
 }
 
-/** A submission that did not ask for more attempts never runs twice. */
 function retriesOf({ workload }: AppRecord): number {
-  if (workload.kind === "yarn") return (workload.maxAttempts ?? 1) - 1;
   return workload.kind === "batch" ? workload.retries : 0;
 }
 

@@ -6,6 +6,7 @@ import { Rejection } from "../../core/model/errors.ts";
 import { formatAppId, parseAppId } from "../../core/model/ids.ts";
 import { limits } from "../../core/model/limits.ts";
 import { pageOfApps } from "../../server/app-search.ts";
+import type { AppView } from "../../core/model/views.ts";
 import { untilClosed } from "../../server/http/bodies.ts";
 import type { Services } from "../../server/services.ts";
 import { flagParameter, numberParameter, type Router, searchParameter, textParameter } from "./router.ts";
@@ -24,8 +25,9 @@ export function appIdIn(text: string, { clusterTimestamp }: Services["info"]): s
   );
 }
 
-export function addAppRoutes(router: Router, { apps, commands, cluster, info }: Services): void {
+export function addAppRoutes(router: Router, { addresses, apps, commands, cluster, info }: Services): void {
   const appId = (text: string): string => appIdIn(text, info);
+  const show = (app: AppView) => showApp(app, addresses.own());
 
   router.add(
     {
@@ -51,7 +53,7 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
       const id = appId(params.id);
       const { owner } = await commands.submit(caller, toSubmission(body, id, caller.user));
       if (owner !== caller.user) throw new Rejection("conflict", `${id} is taken by another user; ask for a new id`);
-      return showApp(await apps.get(id));
+      return show(await apps.get(id));
     },
   );
 
@@ -100,7 +102,7 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
         search,
         limit,
       });
-      return { apps: page.apps.map(showApp), next: page.next === undefined ? null : String(page.next) };
+      return { apps: page.apps.map(show), next: page.next === undefined ? null : String(page.next) };
     },
   );
 
@@ -118,7 +120,7 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
     },
     async ({ params, query: { afterRevision, waitSeconds = 10 }, reply }) => {
       const id = appId(params.id);
-      return showApp(
+      return show(
         await (afterRevision === undefined
           ? apps.get(id)
           : apps.getAfter(id, afterRevision, untilClosed(reply, waitSeconds * 1000))),
@@ -130,7 +132,7 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
     { name: "why", method: "GET", path: "/apps/:id/why", summary: "Say why an application waits.", reply: schemas.why },
     async ({ params }) => {
       const { app, waiting } = await apps.why(appId(params.id));
-      return { app: showApp(app), waiting: waiting ?? null };
+      return { app: show(app), waiting: waiting ?? null };
     },
   );
 
@@ -160,7 +162,7 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
       summary: "Kill an application. One that has ended stays as it is.",
       reply: schemas.app,
     },
-    async ({ caller, params }) => showApp((await commands.kill(caller, appId(params.id))).app),
+    async ({ caller, params }) => show((await commands.kill(caller, appId(params.id))).app),
   );
 
   router.add(
@@ -172,7 +174,7 @@ export function addAppRoutes(router: Router, { apps, commands, cluster, info }: 
       body: section({ instances: wholeNumber(0, limits.instances) }, '{ "instances": 3 }'),
       reply: schemas.app,
     },
-    async ({ caller, params, body }) => showApp(await commands.scale(caller, appId(params.id), body.instances)),
+    async ({ caller, params, body }) => show(await commands.scale(caller, appId(params.id), body.instances)),
   );
 }
 

@@ -3,6 +3,7 @@ import type { Protocol } from "../../server/services.ts";
 import { addAppRoutes } from "./app-routes.ts";
 import { addCacheRoutes, addCacheUploadRoute } from "./cache-routes.ts";
 import { addClusterRoutes, addTokenRoutes } from "./cluster-routes.ts";
+import { addHadoopRoutes } from "./hadoop-routes.ts";
 import { addLogRoutes } from "./log-routes.ts";
 import { openApiDocument } from "./openapi.ts";
 import { addOverviewRoutes } from "./overview-routes.ts";
@@ -20,6 +21,7 @@ export const nativeProtocol: Protocol = (http, services) => {
     addClusterRoutes,
     addOverviewRoutes,
     addTokenRoutes,
+    addHadoopRoutes,
   ])
     addRoutes(router, services);
   http.register(async (uploads) => {

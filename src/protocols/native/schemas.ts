@@ -20,10 +20,19 @@ export const app = z.object({
   name: z.string(),
   user: z.string(),
   queue: z.string(),
-  type: z.enum(["batch", "service", "yarn"]),
+  type: z.enum(["batch", "service", "yarn", "mesos"]),
   state: z.enum(appStates).describe("`waiting` while it has no container; `stopping` while its last ones end."),
   reason: z
-    .enum([...waitReasons, "completed", "instanceFailed", "timeout", "killed", "rejected"])
+    .enum([
+      ...waitReasons,
+      "completed",
+      "instanceFailed",
+      "timeout",
+      "killed",
+      "rejected",
+      "reportedByMaster",
+      "abandoned",
+    ])
     .nullable()
     .describe("Why an instance waits, or why the application ends. Null when all that it wants is running."),
   diagnostics: z.string().describe("The same for people. The wording may change."),
@@ -38,6 +47,7 @@ export const app = z.object({
   startedAt: time.nullable(),
   finishedAt: time.nullable(),
   deadline: time.nullable(),
+  url: z.string().nullable().describe("Its own web page, while it has one."),
   revision: count.describe("Rises with every change."),
 });
 
@@ -54,9 +64,12 @@ export const container = z.object({
   node: z.string(),
   host: z.string(),
   rack: z.string(),
+  resources,
   ports: z.array(count),
   gpus: z.array(count),
-  state: z.enum(["starting", "running", "stopping", "ended"]),
+  state: z
+    .enum(["granted", "starting", "running", "stopping", "ended"])
+    .describe("`granted` until its YARN master starts it."),
   placedAt: time,
   startedAt: time.nullable(),
   filesSeconds: z.number().nullable().describe("The time spent on its files before it started."),
@@ -75,6 +88,12 @@ export const container = z.object({
         "scaledDown",
         "replaced",
         "gangFailed",
+        "released",
+        "expired",
+        "stoppedByMaster",
+        "masterEnded",
+        "masterSilent",
+        "taskKilled",
       ]),
       code: z.int().nullable().describe("128 plus the signal when one ended it. Null when it never ran, or was lost."),
       message: z.string(),
@@ -176,3 +195,16 @@ export const token = z.object({
 export const newToken = token.extend({ token: z.string().describe("The secret. It is shown only this once.") });
 
 export const error = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
+
+const hadoopToken = z.object({ identifier: z.base64(), password: z.base64() });
+
+export const hadoopAccess = z.object({
+  user: z.string(),
+  servers: z.array(
+    z.object({ host: z.string(), secure: z.boolean(), httpPort: count, proxyPort: count, rpcPorts: z.array(count) }),
+  ),
+  tokens: z
+    .object({ rpc: hadoopToken, store: hadoopToken })
+    .nullable()
+    .describe("They act as the caller until its token is revoked. Null when the server needs none."),
+});

@@ -3,6 +3,8 @@ import type { CacheEntryView } from "../../core/model/cache.ts";
 import type { ContainerRecord } from "../../core/model/container.ts";
 import type { Resources } from "../../core/model/resources.ts";
 import type { AppView, NodeView, QueueView } from "../../core/model/views.ts";
+import { hasOwnPage, proxyUrl } from "../../hadoop/figures.ts";
+import { type Endpoints, originOf } from "../../hadoop/site-files.ts";
 import type { TokenInfo } from "../../server/tokens.ts";
 import type * as schemas from "./schemas.ts";
 
@@ -18,7 +20,13 @@ function showResources(resources: Resources): z.infer<typeof schemas.resources> 
   return { ...showQuota(resources), gpus, ports, custom };
 }
 
-export function showApp(app: AppView): z.infer<typeof schemas.app> {
+function ownPageOf(app: AppView, server: Endpoints): string | null {
+  if (app.finishedAt !== null) return null;
+  if (app.workload.kind === "mesos") return app.workload.webUrl;
+  return hasOwnPage(app) ? proxyUrl(originOf(server, server.proxyPort), app.id) : null;
+}
+
+export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas.app> {
   const { instances, succeeded, failed, containersMade } = app.progress;
   return {
     id: app.id,
@@ -33,13 +41,23 @@ export function showApp(app: AppView): z.infer<typeof schemas.app> {
     priority: app.priority,
     tags: app.tags,
     resources: showResources(app.resources),
-    instances: { total: instances, waiting: app.waitingInstances, running: app.liveContainers, succeeded, failed },
+    instances: {
+      total:
+        app.master || app.workload.kind === "mesos"
+          ? Math.max(instances, app.waitingInstances + app.liveContainers)
+          : instances,
+      waiting: app.waitingInstances,
+      running: app.liveContainers,
+      succeeded,
+      failed,
+    },
     containers: containersMade,
     usage: { cpuSeconds: Math.round(app.usage.milliCpuMs / 1000) / 1000, memSeconds: app.usage.memoryMiBMs / 1000 },
     submittedAt: time(app.submittedAt),
     startedAt: timeOrNull(app.startedAt),
     finishedAt: timeOrNull(app.finishedAt),
     deadline: timeOrNull(app.deadline),
+    url: ownPageOf(app, server),
     revision: app.revision,
   };
 }
@@ -54,6 +72,7 @@ export function showContainer(container: ContainerRecord): z.infer<typeof schema
     node: node.name,
     host: node.host,
     rack,
+    resources: showResources(container.resources),
     ports,
     gpus,
     state,

@@ -43,7 +43,9 @@ export function sendRemoteException(error: unknown, request: FastifyRequest, rep
 function forHadoop(refusal: Rejection, { url }: FastifyRequest): Rejection {
   const parameters = new Parameters(url);
   if (parameters.unsupportedIdentity) return parameters.unsupportedIdentity;
-  return parameters.text("user.name") === undefined ? refusal : new Rejection("forbidden", refusal.message);
+  return (parameters.text("user.name") ?? parameters.text("delegation")) === undefined
+    ? refusal
+    : new Rejection("forbidden", refusal.message);
 }
 
 function ownClassOf(error: unknown): string | undefined {

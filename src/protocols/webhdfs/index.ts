@@ -27,7 +27,7 @@ export const webHdfsProtocol: Protocol = (http, { files }) => {
       method: ["GET", "PUT", "POST", "DELETE"],
       url,
       exposeHeadRoute: false,
-      config: { onStandby: "refuseJava" },
+      config: { delegable: true, onStandby: "refuseJava" },
       handler,
     });
 };

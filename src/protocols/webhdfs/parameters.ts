@@ -58,12 +58,10 @@ export class Parameters {
     return text;
   }
 
-  /** Ignoring either would act for somebody other than the caller meant. */
+  /** Ignoring it would act for somebody other than the caller meant. */
   get unsupportedIdentity(): Rejection | undefined {
-    const refusal = (message: string) => new Rejection("forbidden", message);
-    if (this.#values.has("doas")) return refusal("doas is not supported: nobody may act for another user");
-    if (!this.#values.has("delegation")) return undefined;
-    return refusal("delegation tokens are not supported yet; send a Creel token as a Bearer token or a Basic password");
+    if (!this.#values.has("doas")) return undefined;
+    return new Rejection("forbidden", "doas is not supported: nobody may act for another user");
   }
 }
 

@@ -2,6 +2,7 @@ import { lookup } from "node:dns/promises";
 import { networkInterfaces } from "node:os";
 import type { FastifyRequest } from "fastify";
 import { Rejection } from "../../core/model/errors.ts";
+import { storeNameService } from "../../hadoop/site-files.ts";
 import type { StoreLookup } from "../../link/protocol.ts";
 import { cacheFolder, parsePath } from "../../storage/files/paths.ts";
 import { isLoopback } from "../../system/hosts.ts";
@@ -26,6 +27,7 @@ export async function lookUpJobFile(
 }
 
 async function isThisServer(authority: string, request: FastifyRequest, advertised?: string): Promise<boolean> {
+  if (authority === storeNameService) return true;
   const secure = request.protocol === "https";
   const { host, port } = split(authority, secure ? 9871 : 9870);
   const dialled = split(request.host, secure ? 443 : 80);

@@ -4,7 +4,8 @@ import { Server as TlsServer } from "node:tls";
 import type { FastifyInstance } from "fastify";
 import { WebSocketServer } from "ws";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
-import { blobsPath, largestFrameBytes, linkPath, lookupPath } from "../../link/protocol.ts";
+import { blobsPath, largestFrameBytes, linkPath, lookupPath, relayPath } from "../../link/protocol.ts";
+import { hostNameIn } from "../../system/hosts.ts";
 import type { Caller } from "../access.ts";
 import type { Agents } from "../agents.ts";
 import type { Blobs } from "../blobs.ts";
@@ -13,7 +14,7 @@ import type { Services } from "../services.ts";
 import { acceptStreams, bytesOf } from "./bodies.ts";
 import type { Gate } from "./gate.ts";
 
-/** What only agents may use: their link, job files to fetch, and a place for logs. */
+/** What only agents may use: their link, a relay for masters' calls, job files to fetch, and a place for logs. */
 export function addAgentDoors(
   http: FastifyInstance,
   gate: Gate,
@@ -21,6 +22,7 @@ export function addAgentDoors(
   blobs: Blobs,
   services: Services,
   advertised: string | undefined,
+  serveRelay: (socket: Duplex) => void,
 ): void {
   const config = { door: "agent" } as const;
   acceptStreams(http);
@@ -35,20 +37,32 @@ export function addAgentDoors(
   });
   http.get(lookupPath, { config }, (request) => lookUpJobFile(request, services, advertised));
   http.post(blobsPath, { config }, (request) => services.logs.receive(bytesOf(request)));
-  http.get(linkPath, { config }, async () => {
-    throw new Rejection("invalid", "this is the agents' WebSocket");
-  });
+  for (const path of [linkPath, relayPath]) {
+    http.get(path, { config }, async () => {
+      throw new Rejection("invalid", "this is for agents, who ask for an upgrade");
+    });
+  }
 
+  const relays = new Set<Duplex>();
   const sockets = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: largestFrameBytes });
   http.server.on("upgrade", (request: IncomingMessage, socket: Duplex, head: Buffer) => {
     let caller: Caller | undefined;
     try {
-      if (request.url === linkPath && services.servers.isLeader) caller = gate.admit(request, "agent");
+      if ((request.url === linkPath || request.url === relayPath) && services.servers.isLeader)
+        caller = gate.admit(request, "agent");
     } catch (error) {
       http.log.warn(`refused an agent: ${messageOf(error)}`);
     }
-    if (caller) sockets.handleUpgrade(request, socket, head, (webSocket) => agents.accept(webSocket, caller));
-    else serveWithoutUpgrade(http, request, socket, head);
+    if (!caller) return serveWithoutUpgrade(http, request, socket, head);
+    const dialled = hostNameIn(request.headers.host ?? "");
+    if (request.url === linkPath)
+      return sockets.handleUpgrade(request, socket, head, (webSocket) => agents.accept(webSocket, caller, dialled));
+    socket.write("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: hadoop-rpc\r\n\r\n");
+    relays.add(socket.on("close", () => relays.delete(socket)));
+    serveRelay(socket);
+  });
+  http.addHook("preClose", async () => {
+    for (const relay of relays) relay.destroy();
   });
 }
 

@@ -17,6 +17,7 @@ declare module "fastify" {
   interface FastifyContextConfig {
     door?: Door;
     onStandby?: OnStandby;
+    delegable?: boolean;
   }
 }
 
@@ -74,7 +75,7 @@ export function createHttp(gate: Gate, log: FastifyBaseLogger, tls: Tls | undefi
     if (standby.turnsAway(request, reply)) return reply;
     const { config, url = "" } = request.routeOptions;
     const via = protocolNames.get(url.split("/")[1] ?? "") ?? "http";
-    request.caller = { ...gate.admit(request.raw, config.door ?? "user"), via, address: request.ip };
+    request.caller = { ...gate.admit(request.raw, config.door ?? "user", config.delegable), via, address: request.ip };
     return undefined;
   });
   http.decorate("drain", new Drain(http));

@@ -34,7 +34,7 @@ export function fail(error: unknown, reply: FastifyReply): Failure {
   return failure;
 }
 
-function classify(error: unknown): Failure {
+export function classify(error: unknown): Failure {
   if (error instanceof Rejection) return { status: statuses[error.code], code: error.code, message: error.message };
   const status = error instanceof Error && "statusCode" in error ? Number(error.statusCode) : 500;
   if (status === 413)

@@ -1,7 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { Rejection } from "../../core/model/errors.ts";
-import { isLoopback } from "../../system/hosts.ts";
+import { hostNameIn, isLoopback } from "../../system/hosts.ts";
 import { anonymousUser, type Caller, checkedUserName, type Door, requireDoor } from "../access.ts";
+import type { HadoopTokens } from "../hadoop-tokens.ts";
 import type { Tokens } from "../tokens.ts";
 
 /** Without tokens, a client names its user in this header, percent-encoded. */
@@ -10,17 +11,22 @@ const userHeader = "creel-user";
 /** Decides who a request is from, and whether that caller may use a door. */
 export class Gate {
   readonly #tokens: Tokens | undefined;
+  readonly #hadoopTokens: HadoopTokens;
   readonly #advertised: string | undefined;
 
   /** Without `tokens`, anyone who can reach the port may do anything. */
-  constructor(tokens: Tokens | undefined, advertised: string | undefined) {
+  constructor(tokens: Tokens | undefined, hadoopTokens: HadoopTokens, advertised: string | undefined) {
     this.#tokens = tokens;
+    this.#hadoopTokens = hadoopTokens;
     this.#advertised = advertised?.toLowerCase();
   }
 
-  admit(request: IncomingMessage, door: Door): Caller {
+  /** `delegable` opens the door to the file store's Hadoop tokens too. */
+  admit(request: IncomingMessage, door: Door, delegable = false): Caller {
     this.#refuseForeignPages(request);
     if (door === "open") return { user: anonymousUser, role: "user" };
+    const delegation = delegable && /[?&]delegation=([^&]+)/i.exec(request.url ?? "")?.[1];
+    if (delegation) return this.#hadoopTokens.storeCaller(delegation.replace(/(%3D)+$/i, ""));
     const { user, secret } = credentialsOf(request);
     if (!this.#tokens)
       return { user: checkedUserName(claimedName(request) ?? (user || anonymousUser)), role: "anyone" };
@@ -39,7 +45,7 @@ export class Gate {
 
   /** Whoever may submit can run commands, and any web page can make a browser send requests to localhost. */
   #refuseForeignPages({ headers: { host = "", origin } }: IncomingMessage): void {
-    const hostName = host.replace(/:\d*$/, "").toLowerCase();
+    const hostName = hostNameIn(host);
     if (!this.#tokens && host !== "" && !isLoopback(hostName) && hostName !== this.#advertised) {
       throw new Rejection(
         "forbidden",

@@ -1,6 +1,7 @@
 import { type ExpressionBuilder, sql } from "kysely";
-import { type AppRecord, type FinalState, finalStates, isFinal } from "../../core/model/application.ts";
+import { type AppRecord, type Ending, endings, finalStateOf } from "../../core/model/application.ts";
 import type { ContainerRecord } from "../../core/model/container.ts";
+import { formatContainerId } from "../../core/model/ids.ts";
 import type { AppFilter } from "../../core/model/views.ts";
 import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { Write } from "./batches.ts";
@@ -16,14 +17,15 @@ export async function findApp(db: Database, id: string): Promise<AppRecord | und
 
 /** The newest first. */
 export async function findFinishedApps(db: Database, filter: AppFilter): Promise<AppRecord[]> {
-  const { user, queues, name, applicationTypes, tags, beforeSerial } = filter;
-  const states = filter.states?.filter(isFinal) ?? finalStates;
-  if ([states, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
+  const { user, users, queues, name, applicationTypes, tags, beforeSerial } = filter;
+  const states = (filter.endings ?? endings).filter((each) => filter.states?.includes(finalStateOf[each]) ?? true);
+  if ([states, users, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
   let query = db.selectFrom("apps").select("record").orderBy("serial", "desc").limit(filter.limit);
   // Asked for every final state, the planner would sort the whole history through the state index.
-  if (finalStates.every((state) => states.includes(state))) query = query.where("finished_at", "is not", null);
+  if (states.length === endings.length) query = query.where("finished_at", "is not", null);
   else query = query.where("state", "in", states);
   if (user !== undefined) query = query.where("owner", "=", user);
+  if (users) query = query.where("owner", "in", users);
   if (name !== undefined) query = query.where("name", "=", indexKey(name));
   if (queues) query = query.where("queue", "in", queues.map(indexKey));
   if (applicationTypes) query = query.where("type", "in", applicationTypes.map(indexKey));
@@ -57,14 +59,14 @@ function mentioning(search: string) {
     ]);
 }
 
-export async function countFinishedApps(db: Database, lowerCaseType?: string): Promise<Record<FinalState, number>> {
+export async function countFinishedApps(db: Database, lowerCaseType?: string): Promise<Record<Ending, number>> {
   let query = db
     .selectFrom("finished_counts")
     .select(["state", (row) => row.fn.sum<number>("count").as("count")])
     .groupBy("state");
   if (lowerCaseType !== undefined) query = query.where("type", "=", indexKey(lowerCaseType));
-  const counts = { succeeded: 0, failed: 0, killed: 0 };
-  for (const { state, count } of await query.execute()) counts[state as FinalState] = Number(count);
+  const counts = { succeeded: 0, failed: 0, killed: 0, reportedFailed: 0, reportedKilled: 0 };
+  for (const { state, count } of await query.execute()) counts[state as Ending] = Number(count);
   return counts;
 }
 
@@ -84,6 +86,16 @@ export async function findContainers(
   let query = db.selectFrom("containers").select("record").where("app_id", "=", appId).where("number", ">", after);
   if (live) query = query.where("finished_at", "is", null);
   return (await query.orderBy("number").limit(limit).execute()).map((row) => JSON.parse(row.record));
+}
+
+/** The first container of each attempt of a YARN submission, of the latest hundreds. */
+export async function findMasters(db: Database, { id, workload, lead }: AppRecord): Promise<ContainerRecord[]> {
+  if (workload.kind !== "yarn" || !lead) return [];
+  const ids = Array.from({ length: Math.min(lead.attempt, 500) }, (_, back) =>
+    formatContainerId(id, lead.attempt - back, 1),
+  );
+  const rows = await db.selectFrom("containers").select("record").where("id", "in", ids).orderBy("number").execute();
+  return rows.map((row) => JSON.parse(row.record));
 }
 
 export interface StoredContainer {

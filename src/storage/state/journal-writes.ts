@@ -1,8 +1,9 @@
 import type { Journal } from "../../core/journal.ts";
-import type { AppRecord } from "../../core/model/application.ts";
+import { type AppRecord, endingOf } from "../../core/model/application.ts";
 import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
 import { indexKey } from "./index-keys.ts";
+import { taskUpdateWrites } from "./task-updates.ts";
 
 /** Copies every record now, so that the writes do not see later changes. */
 export function journalWrites(journal: Journal): Write[] {
@@ -65,6 +66,7 @@ export function journalWrites(journal: Journal): Write[] {
         .execute(),
     ),
     ...cacheWrites(journal),
+    ...taskUpdateWrites(journal),
     // An application leaves the core as it ends, so its final record is journalled exactly once.
     ...apps.filter((row) => row.finished_at !== null).map(countFinished),
   ];
@@ -78,7 +80,7 @@ function appRow(app: AppRecord) {
     queue: indexKey(app.queue),
     name: indexKey(app.name),
     type: indexKey(app.applicationType.toLowerCase()),
-    state: app.state,
+    state: endingOf(app) ?? app.state,
     submitted_at: app.submittedAt,
     finished_at: app.finishedAt,
     record: JSON.stringify(app),

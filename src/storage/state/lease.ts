@@ -1,4 +1,5 @@
 import { sql } from "kysely";
+import type { Endpoints } from "../../hadoop/site-files.ts";
 import type { Database } from "./tables.ts";
 
 /**
@@ -16,9 +17,7 @@ const now = sql<number>`(extract(epoch from clock_timestamp()) * 1000)::bigint`;
 export interface Addresses {
   /** A URL, with no slash at its end. */
   http: string;
-  proxy?: string;
-  /** `HOST:PORT` for each of Hadoop's RPC ports. */
-  rpc?: string[];
+  hadoop?: Endpoints;
 }
 
 export interface Candidate {

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { type CreateTableBuilder, sql } from "kysely";
 import { Rejection } from "../../core/model/errors.ts";
 import { addBlobStore } from "../blobs/ownership.ts";
@@ -10,7 +11,12 @@ import type { Database } from "./tables.ts";
 export type Migration = (db: Database) => Promise<void>;
 
 /** Entry N takes the store from version N to N + 1. A released entry never changes. */
-export const migrations: readonly Migration[] = [createFirstTables, addBlobStore, prepareForPostgres];
+export const migrations: readonly Migration[] = [
+  createFirstTables,
+  addBlobStore,
+  prepareForPostgres,
+  addMastersAndFrameworks,
+];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */
 export async function migrate(db: Database, steps: readonly Migration[] = migrations): Promise<void> {
@@ -153,4 +159,22 @@ async function prepareForPostgres(db: Database): Promise<void> {
     .addColumn("seen_at", "bigint", (column) => column.notNull())
     .execute();
   await shortenIndexKeys(db);
+}
+
+/** Records also gain members, and `apps.state` the endings that a master reports, so an older Creel must not read them. */
+async function addMastersAndFrameworks(db: Database): Promise<void> {
+  for (const [table, key, value] of [
+    ["secrets", "name", "value"],
+    ["task_updates", "id", "record"],
+  ] as const) {
+    await db.schema
+      .createTable(table)
+      .addColumn(key, "text", (column) => column.primaryKey())
+      .addColumn(value, "text", (column) => column.notNull())
+      .execute();
+  }
+  await db
+    .insertInto("secrets")
+    .values({ name: "signing", value: randomBytes(32).toString("base64") })
+    .execute();
 }

@@ -9,6 +9,7 @@ import { journalWrites } from "./journal-writes.ts";
 import { endCommitsUnderWay } from "./lease.ts";
 import { inTurn, migrate } from "./migrations.ts";
 import type { Database } from "./tables.ts";
+import { loadTaskUpdates } from "./task-updates.ts";
 
 export interface Leadership {
   readonly clusterId: string;
@@ -86,6 +87,7 @@ export class Store {
         lastSerial: cluster.last_serial,
       },
       ...(await loadCache(db)),
+      taskUpdates: await loadTaskUpdates(db),
       nodes: nodes.map((row) => JSON.parse(row.record)),
       apps: apps.map((row) => ({ record: JSON.parse(row.record), launch: JSON.parse(row.launch) })),
       containers: containers.map((row) => JSON.parse(row.record)),

@@ -27,6 +27,7 @@ export interface Tables {
     name: string;
     /** In lower case. */
     type: string;
+    /** Its `Ending`, once it has one. */
     state: string;
     submitted_at: number;
     finished_at: number | null;
@@ -68,6 +69,9 @@ export interface Tables {
     accessed_at: number;
   };
   tokens: { id: string; secret_hash: string; owner: string; role: string; created_at: number };
+  secrets: { name: string; value: string };
+  /** Those that a framework has not yet acknowledged. */
+  task_updates: { id: string; record: string };
 }
 
 export type Database = Kysely<Tables>;

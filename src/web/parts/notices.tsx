@@ -48,6 +48,8 @@ const refusals: Record<Explanation["filters"][number]["filter"], string> = {
   reserved: "Reserved for other work",
   tooSmall: "Too small, even when empty",
   perNode: "Not in want of an instance",
+  blacklist: "its master has blacklisted it",
+  locality: "not where its master insists",
   unavailable: "Taking no new work",
   minimums: "Would break a minimum",
   maxPerNode: "At the most instances for one node",

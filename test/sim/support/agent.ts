@@ -57,7 +57,7 @@ export class SimulatedAgent {
 
   /** `start` says what the command does: when it ends, with what code, and how long it takes to stop. */
   receive(effect, now, start) {
-    const container = this.containers.get(effect.containerId ?? effect.order.id);
+    const container = this.containers.get(effect.containerId ?? effect.order?.id);
     if (effect.kind === "launch" && !container) {
       const report = { id: effect.order.id, startedAt: now, end: null };
       this.containers.set(report.id, { order: effect.order, report, cause: "exited", ...start(effect.order) });

@@ -25,6 +25,7 @@ export class Simulation {
     launches: new Map(),
     containers: new Map(),
     issuedIds: new Map(),
+    taskUpdates: new Map(),
     cacheEntries: new Map(),
     cacheReferences: new Map(),
     cacheCounters: noCacheUse,
@@ -48,6 +49,7 @@ export class Simulation {
       counters,
       nodes: parsed(nodes),
       issuedIds: parsed(issuedIds),
+      taskUpdates: parsed(this.store.taskUpdates),
       cache: { entries: parsed(cacheEntries), references: parsed(cacheReferences), counters: cacheCounters },
       apps: parsed(apps).flatMap((record) =>
         record.finishedAt === null ? { record, launch: launches.get(record.id) } : [],
@@ -231,7 +233,8 @@ export class Simulation {
       for (const record of journal[table]) store[table].set(record.id, JSON.stringify(record));
     if (journal.cacheCounters) store.cacheCounters = { ...journal.cacheCounters };
     const put = (table, name, row) => (row ? store[table].set(name, JSON.stringify(row)) : store[table].delete(name));
-    for (const table of ["issuedIds", "cacheEntries"]) for (const [name, row] of journal[table]) put(table, name, row);
+    for (const table of ["issuedIds", "cacheEntries", "taskUpdates"])
+      for (const [name, row] of journal[table]) put(table, name, row);
     for (const [name, { reference, held }] of journal.cacheReferences) put("cacheReferences", name, held && reference);
     for (const effect of journal.effects) {
       const agent = [...this.agents.values()].find(({ id }) => id === effect.nodeId);

@@ -1,9 +1,23 @@
-import { type AppRecord, isFinal, type Usage } from "../../../core/model/application.ts";
-import { noResources, scaled } from "../../../core/model/resources.ts";
+import { type AppRecord, isFinal } from "../../../core/model/application.ts";
+import { registeredMaster } from "../../../core/model/attempts.ts";
+import { addTo, noResources, scaled } from "../../../core/model/resources.ts";
 import type { AppView } from "../../../core/model/views.ts";
+import {
+  cores,
+  hasOwnPage,
+  inSeconds,
+  lifetimeOf,
+  logsUrl,
+  nodeIdOf,
+  percent,
+  proxyUrl,
+  queueOf,
+  trackingUrl,
+} from "../../../hadoop/figures.ts";
+import { finalStatusOf, yarnStateOf } from "../../../hadoop/states.ts";
+import { formatLabels } from "../../../hadoop/submissions.ts";
 import { type Members, Repeated } from "../wire/documents.ts";
-import { cores, logsUrl, nodeIdOf, percent, queueOf, resourceInfo, trackingUrl, usageByPartition } from "./figures.ts";
-import { finalStatusOf, yarnStateOf } from "./states.ts";
+import { resourceInfo, usageByPartition } from "./figures.ts";
 
 export const deselectable = [
   "resourceRequests",
@@ -15,17 +29,21 @@ export const deselectable = [
 
 export interface ReportOptions {
   origin: string;
+  proxyOrigin: string;
   clusterTimestamp: number;
   without: readonly (typeof deselectable)[number][];
 }
 
-export function appReport(app: AppView, { origin, clusterTimestamp, without }: ReportOptions): Members {
+export function appReport(app: AppView, { origin, proxyOrigin, clusterTimestamp, without }: ReportOptions): Members {
   const { lead, workload, preempted } = app;
   const state = yarnStateOf(app);
   const isLive = !isFinal(app.state);
   const isTracked = state !== "ACCEPTED" && app.outcome?.reason !== "rejected";
   const [used, lost] = [inSeconds(app.usage), inSeconds(preempted)];
-  const preemptedResources = scaled(app.resources, preempted.containers);
+  const workers = app.preemptedWorkers ?? { containers: 0, resources: noResources() };
+  const ownPreempted = preempted.containers - workers.containers;
+  const preemptedResources = addTo(scaled(app.resources, ownPreempted), workers.resources);
+  const master = registeredMaster(app);
   const unless = <T>(name: ReportOptions["without"][number], value: () => T) =>
     without.includes(name) ? undefined : value();
   return {
@@ -35,9 +53,13 @@ export function appReport(app: AppView, { origin, clusterTimestamp, without }: R
     queue: queueOf(app),
     state,
     finalStatus: finalStatusOf(app.state),
-    progress: isLive ? percent(app.progress.succeeded + app.progress.failed, app.progress.instances) : 100,
+    progress: isLive ? percent(app.done) : 100,
     trackingUI: !isTracked ? "UNASSIGNED" : isLive ? "ApplicationMaster" : "History",
-    trackingUrl: isTracked ? trackingUrl(origin, app.id) : undefined,
+    trackingUrl: !isTracked
+      ? undefined
+      : isLive && hasOwnPage(app)
+        ? proxyUrl(proxyOrigin, app.id)
+        : trackingUrl(origin, app.id),
     diagnostics: app.diagnostics,
     clusterId: clusterTimestamp,
     applicationType: app.applicationType,
@@ -49,6 +71,7 @@ export function appReport(app: AppView, { origin, clusterTimestamp, without }: R
     elapsedTime: Math.max(0, (app.finishedAt ?? Date.now()) - app.submittedAt),
     amContainerLogs: lead ? logsUrl(origin, lead.containerId, app.user) : undefined,
     amHostHttpAddress: lead ? nodeIdOf(lead.node) : undefined,
+    amRPCAddress: master && `${master.host}:${master.rpcPort}`,
     masterNodeId: lead ? nodeIdOf(lead.node) : "",
     allocatedMB: app.allocated.memoryMiB,
     allocatedVCores: cores(app.allocated),
@@ -62,34 +85,29 @@ export function appReport(app: AppView, { origin, clusterTimestamp, without }: R
     resourceSecondsMap: app.outcome?.reason === "rejected" ? {} : secondsMap(used),
     preemptedResourceMB: preemptedResources.memoryMiB,
     preemptedResourceVCores: cores(preemptedResources),
-    numNonAMContainerPreempted: workload.kind === "yarn" ? 0 : preempted.containers,
-    numAMContainerPreempted: workload.kind === "yarn" ? preempted.containers : 0,
+    numNonAMContainerPreempted: workload.kind === "yarn" ? workers.containers : preempted.containers,
+    numAMContainerPreempted: workload.kind === "yarn" ? ownPreempted : 0,
     preemptedMemorySeconds: lost.memory,
     preemptedVcoreSeconds: lost.vcores,
     preemptedResourceSecondsMap: preempted.containers > 0 ? secondsMap(lost) : {},
-    resourceRequests: unless("resourceRequests", () => (app.waitingInstances > 0 ? [resourceRequest(app)] : undefined)),
+    resourceRequests: unless("resourceRequests", () =>
+      app.asks.length > 0 ? app.asks.map(resourceRequest) : undefined,
+    ),
     // Logs are kept, but not in the files that Hadoop's aggregation writes.
     logAggregationStatus: "DISABLED",
     unmanagedApplication: workload.kind === "yarn" && workload.unmanaged,
-    appNodeLabelExpression: unless("appNodeLabelExpression", () => ""),
-    amNodeLabelExpression: unless("amNodeLabelExpression", () => ""),
+    appNodeLabelExpression: unless("appNodeLabelExpression", () =>
+      formatLabels((workload.kind === "yarn" && workload.labels) || {}),
+    ),
+    amNodeLabelExpression: unless("amNodeLabelExpression", () =>
+      formatLabels(workload.kind === "yarn" ? app.placement.require : {}),
+    ),
     resourceInfo: unless("resourceInfo", () => (isLive ? resourceUsage(app) : undefined)),
     timeouts: unless("timeouts", () => ({ timeout: [lifetime(app)] })),
   };
 }
 
-export function lifetime({ deadline, finishedAt }: AppRecord): Members {
-  if (deadline === null) return { type: "LIFETIME", expiryTime: "UNLIMITED", remainingTimeInSeconds: -1 };
-  return {
-    type: "LIFETIME",
-    expiryTime: new Date(deadline).toISOString().replace("Z", "+0000"),
-    remainingTimeInSeconds: finishedAt === null ? Math.max(0, Math.floor((deadline - Date.now()) / 1000)) : 0,
-  };
-}
-
-function inSeconds({ memoryMiBMs, milliCpuMs }: Usage) {
-  return { memory: Math.floor(memoryMiBMs / 1000), vcores: Math.floor(milliCpuMs / 1e6) };
-}
+export const lifetime = (app: AppRecord): Members => ({ type: "LIFETIME", ...lifetimeOf(app) });
 
 function secondsMap({ memory, vcores }: ReturnType<typeof inSeconds>): Members {
   return {
@@ -100,15 +118,15 @@ function secondsMap({ memory, vcores }: ReturnType<typeof inSeconds>): Members {
   };
 }
 
-function resourceRequest(app: AppView): Members {
+function resourceRequest(ask: AppView["asks"][number]): Members {
   return {
-    priority: 0,
-    allocationRequestId: -1,
+    priority: ask.priority,
+    allocationRequestId: BigInt(ask.requestId),
     resourceName: "*",
-    capability: resourceInfo(app.resources),
-    numContainers: app.waitingInstances,
-    relaxLocality: true,
-    nodeLabelExpression: "",
+    capability: resourceInfo(ask.resources),
+    numContainers: ask.count,
+    relaxLocality: !ask.strict,
+    nodeLabelExpression: formatLabels(ask.require),
     executionTypeRequest: { executionType: "GUARANTEED", enforceExecutionType: false },
   };
 }
@@ -117,8 +135,8 @@ function resourceUsage(app: AppView): Members {
   return usageByPartition({
     used: app.allocated,
     reserved: app.held,
-    pending: scaled(app.resources, app.waitingInstances),
-    amUsed: app.workload.kind === "yarn" ? app.allocated : noResources(),
+    pending: app.wanted,
+    amUsed: app.masterAllocated,
     // These two belong to queues, and Hadoop leaves them at zero here too.
     amLimit: noResources(),
     userAmLimit: noResources(),

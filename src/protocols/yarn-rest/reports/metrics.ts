@@ -1,15 +1,17 @@
-import type { FinalState } from "../../../core/model/application.ts";
+import type { Ending } from "../../../core/model/application.ts";
 import type { NodeHealth } from "../../../core/model/node.ts";
 import { addTo, noResources } from "../../../core/model/resources.ts";
 import type { NodeView, QueueView } from "../../../core/model/views.ts";
+import { cores, percent, roundedDown } from "../../../hadoop/figures.ts";
+import { type YarnNodeState, yarnNodeStateOf } from "../../../hadoop/states.ts";
 import type { Members } from "../wire/documents.ts";
-import { cores, percent, resourceInfo, roundedDown } from "./figures.ts";
-import { availableOn, type YarnNodeState, yarnNodeStateOf } from "./nodes.ts";
+import { resourceInfo } from "./figures.ts";
+import { availableOn } from "./nodes.ts";
 
 export interface ClusterFigures {
   root: QueueView;
   nodes: readonly NodeView[];
-  finished: Record<FinalState, number>;
+  finished: Record<Ending, number>;
   activity: { placedInLastSecond: number; busy: number };
 }
 
@@ -19,9 +21,10 @@ export function metricsReport({ root, nodes, finished, activity }: ClusterFigure
   const reporting = nodes.filter(({ state }) => state !== "lost" && state !== "disconnected");
   const measured = (name: Exclude<keyof NodeHealth, "problem">): number =>
     reporting.reduce((sum, { health }) => sum + (health?.[name] ?? 0), 0);
+  const completed = finished.succeeded + finished.reportedFailed + finished.reportedKilled;
   return {
-    appsSubmitted: root.waitingApps + root.runningApps + finished.succeeded + finished.failed + finished.killed,
-    appsCompleted: finished.succeeded,
+    appsSubmitted: root.waitingApps + root.runningApps + completed + finished.failed + finished.killed,
+    appsCompleted: completed,
     appsPending: root.waitingApps,
     appsRunning: root.runningApps,
     appsFailed: finished.failed,

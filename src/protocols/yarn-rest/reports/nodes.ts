@@ -1,32 +1,9 @@
-import type { NodeState } from "../../../core/model/node.ts";
 import { noResources, type Resources } from "../../../core/model/resources.ts";
 import type { NodeView } from "../../../core/model/views.ts";
+import { cores, nodeIdOf, percent, rackName, roundedDown } from "../../../hadoop/figures.ts";
+import { healthReportOf, yarnNodeStateOf } from "../../../hadoop/states.ts";
 import { type Members, unlessEmpty } from "../wire/documents.ts";
-import { cores, nodeIdOf, percent, resourceInfo, roundedDown } from "./figures.ts";
-
-export const yarnNodeStates = [
-  "NEW",
-  "RUNNING",
-  "UNHEALTHY",
-  "DECOMMISSIONED",
-  "LOST",
-  "REBOOTED",
-  "DECOMMISSIONING",
-  "SHUTDOWN",
-] as const;
-export type YarnNodeState = (typeof yarnNodeStates)[number];
-
-const states: Record<NodeState, { state: YarnNodeState; report: string }> = {
-  active: { state: "RUNNING", report: "" },
-  frozen: { state: "RUNNING", report: "frozen: it takes no new work" },
-  unhealthy: { state: "UNHEALTHY", report: "" },
-  disconnected: { state: "UNHEALTHY", report: "its agent is disconnected" },
-  draining: { state: "DECOMMISSIONING", report: "" },
-  drained: { state: "DECOMMISSIONED", report: "" },
-  lost: { state: "LOST", report: "its agent was silent for longer than nodeTimeout" },
-};
-
-export const yarnNodeStateOf = (node: NodeView): YarnNodeState => states[node.state].state;
+import { resourceInfo } from "./figures.ts";
 
 /** Room that new work could have. */
 export const availableOn = (node: NodeView): Resources => (node.state === "active" ? node.free : noResources());
@@ -41,14 +18,14 @@ export function nodeReport(node: NodeView): Members {
     value,
   }));
   return {
-    rack: `/${node.rack.replace(/^\//, "")}`,
+    rack: rackName(node.rack),
     state: yarnNodeStateOf(node),
     id: nodeIdOf(node),
     nodeHostName: node.host,
     nodeHTTPAddress: nodeIdOf(node),
     lastHealthUpdate: node.lastHeardAt,
     version: node.version,
-    healthReport: states[node.state].report || (health?.problem ?? ""),
+    healthReport: healthReportOf(node),
     numContainers: node.containers,
     usedMemoryMB: used.memoryMiB,
     availMemoryMB: available.memoryMiB,

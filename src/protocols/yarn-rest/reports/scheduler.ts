@@ -1,23 +1,15 @@
-import { dominantShare, noResources, type Resources } from "../../../core/model/resources.ts";
+import { noResources, type Resources } from "../../../core/model/resources.ts";
 import type { Quotas } from "../../../core/model/settings.ts";
 import type { QueueView } from "../../../core/model/views.ts";
+import { childrenOf, type Place, rootPlace } from "../../../hadoop/capacities.ts";
+import { fullQueuePath, percent } from "../../../hadoop/figures.ts";
 import { type Members, subtype, unlessEmpty } from "../wire/documents.ts";
 import { int32 } from "../wire/member.ts";
-import { fullQueuePath, percent, resourceInfo, usageByPartition } from "./figures.ts";
-
-/** A queue and what follows from its place in the tree. Capacities are fractions of the cluster. */
-interface Place {
-  queue: QueueView;
-  parent: Place | undefined;
-  capacity: number;
-  maximum: number;
-  cluster: { total: Resources; largestNode: Resources; preempts: boolean };
-}
+import { resourceInfo, usageByPartition } from "./figures.ts";
 
 /** Creel's queues as a CapacityScheduler's, because monitoring tools read no other kind. */
 export function schedulerReport(root: QueueView, largestNode: Resources | undefined): Members {
-  const cluster = { total: root.max, largestNode: largestNode ?? noResources(), preempts: anyPreempts(root) };
-  const place = { queue: root, parent: undefined, capacity: 1, maximum: 1, cluster };
+  const place = rootPlace(root, largestNode);
   return { schedulerInfo: { [subtype]: "capacityScheduler", ...anyQueue(place) } };
 }
 
@@ -32,31 +24,6 @@ export function schedulerOverview(largestNode: Resources | undefined, busy: numb
     rmDispatcherEventQueueSize: 0,
     schedulerDispatcherEventQueueSize: 0,
   };
-}
-
-/** A queue's capacity is its guarantee. Those without one divide by weight what the guarantees leave. */
-function childrenOf(parent: Place): Place[] {
-  const { queue, cluster } = parent;
-  const fraction = (resources: Resources): number => dominantShare({ ...resources, counts: {} }, cluster.total);
-  const isGuaranteed = (child: QueueView): boolean => Object.keys(child.settings.guaranteed).length > 0;
-  let [left, weights] = [parent.capacity, 0];
-  for (const child of queue.children) {
-    if (isGuaranteed(child)) left -= fraction(child.guaranteed);
-    else weights += child.settings.weight;
-  }
-  return queue.children.map((child) => {
-    const { max, guaranteed, settings } = child;
-    const { milliCpu, memoryMiB } = cluster.total;
-    const maximum = milliCpu > 0 && memoryMiB > 0 ? Math.min(max.milliCpu / milliCpu, max.memoryMiB / memoryMiB) : 1;
-    const byWeight = isGuaranteed(child) ? 0 : (Math.max(0, left) * settings.weight) / weights;
-    return {
-      queue: child,
-      parent,
-      cluster,
-      maximum,
-      capacity: Math.min(maximum, Math.max(byWeight, fraction(guaranteed))),
-    };
-  });
 }
 
 function capacities({ queue, parent, capacity, maximum }: Place) {
@@ -190,8 +157,6 @@ function leafQueue({ queue, cluster, capacity, maximum }: Place): Members {
     defaultApplicationLifetime: -1,
   };
 }
-
-const anyPreempts = (queue: QueueView): boolean => queue.settings.preempt || queue.children.some(anyPreempts);
 
 function statedAmounts({ cpus, mem }: Quotas): Resources {
   const amount = (quota: Quotas["cpus"]): number => (quota && "amount" in quota ? quota.amount : 0);

@@ -1,20 +1,29 @@
 import { invalid, quote } from "../../../config/wording.ts";
-import { appStates, finalStates, isFinal } from "../../../core/model/application.ts";
+import { endings } from "../../../core/model/application.ts";
 import { Rejection } from "../../../core/model/errors.ts";
 import { limits } from "../../../core/model/limits.ts";
 import type { AppView } from "../../../core/model/views.ts";
+import {
+  finalStatuses,
+  stateFilter,
+  type YarnState,
+  yarnEndings,
+  yarnStateOf,
+  yarnStates,
+} from "../../../hadoop/states.ts";
+import { maximumCapability } from "../../../hadoop/submissions.ts";
 import type { Services } from "../../../server/services.ts";
 import { appReport, deselectable, type ReportOptions } from "../reports/app.ts";
-import { endings, finalStatuses, finalStatusOf, type YarnState, yarnStateOf, yarnStates } from "../reports/states.ts";
-import { maximumCapability, readSubmission } from "../submission/submission.ts";
+import { readSubmission } from "../submission/submission.ts";
 import { bare, wrapped } from "../wire/documents.ts";
 import type { Query } from "../wire/query.ts";
-import { type Call, type Router, readAppId } from "../wire/router.ts";
+import { type Call, proxyOriginOf, type Router, readAppId } from "../wire/router.ts";
 
 export function addAppRoutes(router: Router, services: Services): void {
-  const { info, apps, commands, cluster } = services;
+  const { info, addresses, apps, commands, cluster } = services;
   const reportOptions = ({ origin, query }: Call): ReportOptions => ({
     origin,
+    proxyOrigin: proxyOriginOf(origin, addresses),
     clusterTimestamp: info.clusterTimestamp,
     without: query.choices("deSelects", deselectable) ?? [],
   });
@@ -67,7 +76,7 @@ export function addAppRoutes(router: Router, services: Services): void {
       if (others.length > 0) throw invalid("applicationTypes takes one type here; ask for each by itself");
       const { live, finished } = await apps.count(yarnStateOf, type === "*" ? undefined : type);
       const counts: Partial<Record<YarnState, number>> = { ...live };
-      for (const state of finalStates) counts[endings[state].state] = finished[state];
+      for (const ending of endings) counts[yarnEndings[ending]] = (counts[yarnEndings[ending]] ?? 0) + finished[ending];
       return wrapped("appStatInfo", {
         statItem: states.map((state) => ({ state, type: type ?? "*", count: counts[state] ?? 0 })),
       });
@@ -83,16 +92,13 @@ async function findApps({ apps, cluster }: Services, { query, warnings }: Call):
   const statuses = finalStatuses.filter((each) => each === (status ?? each));
   if (statuses.length === 0)
     throw invalid(`finalStatus cannot be ${quote(status ?? "")}; use one of ${finalStatuses.join(", ")}`);
-  const wantsLive = wanted.includes("ACCEPTED") || wanted.includes("RUNNING");
+  const { alsoLive, ...byState } = stateFilter(wanted, statuses);
   const [submittedFrom, submittedTo] = timeRange(query, "startedTime");
   const [finishedFrom, finishedTo] = timeRange(query, "finishedTime");
   const limit = query.integer("limit", 1) ?? Number.POSITIVE_INFINITY;
   const queue = query.text("queue");
   const filter = {
-    states: appStates.filter(
-      (state) =>
-        statuses.includes(finalStatusOf(state)) && (isFinal(state) ? wanted.includes(endings[state].state) : wantsLive),
-    ),
+    ...byState,
     user: query.text("user"),
     name: query.text("name"),
     queues: queue === undefined ? undefined : await cluster.queuePaths(queue),
@@ -104,7 +110,7 @@ async function findApps({ apps, cluster }: Services, { query, warnings }: Call):
     finishedTo,
     limit: Math.min(limit, limits.listedApps + 1),
   };
-  const found = await apps.list(filter, (app) => wanted.includes(yarnStateOf(app)));
+  const found = await apps.list(filter, alsoLive);
   if (found.length > limits.listedApps)
     warnings.push(`only the newest ${limits.listedApps} are listed; use startedTimeEnd for older ones`);
   return found.slice(0, limits.listedApps);

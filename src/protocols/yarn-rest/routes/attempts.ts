@@ -1,28 +1,17 @@
 import { Rejection } from "../../../core/model/errors.ts";
 import { limits } from "../../../core/model/limits.ts";
 import type { AppView } from "../../../core/model/views.ts";
+import type { Attempt } from "../../../hadoop/attempts.ts";
 import type { Services } from "../../../server/services.ts";
-import {
-  type Attempt,
-  attemptReport,
-  attemptSummary,
-  containerReport,
-  masterAttempts,
-  soleAttempt,
-} from "../reports/attempts.ts";
+import { attemptReport, attemptSummary, containerReport } from "../reports/attempts.ts";
 import { unlessEmpty, untyped, wrapped } from "../wire/documents.ts";
 import { type Call, type Router, readAppId, readAttemptId, readContainerId } from "../wire/router.ts";
 
 export function addAttemptRoutes(router: Router, { apps }: Services): void {
-  const attemptsOf = async (app: AppView): Promise<Attempt[]> =>
-    app.workload.kind === "yarn"
-      ? masterAttempts(app, await apps.containers(app.id, { limit: limits.listedApps }))
-      : [soleAttempt(app)];
-
   const find = async ({ params }: Call): Promise<{ app: AppView; attempt: Attempt }> => {
     const [appId, wanted] = [readAppId(params.app), readAttemptId(params.attempt)];
     const app = await apps.get(appId);
-    const attempt = (await attemptsOf(app)).find(({ number }) => number === wanted.attempt);
+    const attempt = (await apps.attempts(app)).find(({ number }) => number === wanted.attempt);
     if (!attempt || wanted.appId !== appId) throw new Rejection("notFound", `${appId} has no attempt ${wanted.id}`);
     return { app, attempt };
   };
@@ -30,7 +19,7 @@ export function addAttemptRoutes(router: Router, { apps }: Services): void {
   router.add("/apps/:app/appattempts", {
     async GET({ params, origin }) {
       const app = await apps.get(readAppId(params.app));
-      const attempts = (await attemptsOf(app)).map((attempt) => attemptSummary(app, attempt, origin));
+      const attempts = (await apps.attempts(app)).map((attempt) => attemptSummary(app, attempt, origin));
       return wrapped("appAttempts", { appAttempt: unlessEmpty(attempts) });
     },
   });

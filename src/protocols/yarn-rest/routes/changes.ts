@@ -1,11 +1,11 @@
-import { z } from "zod";
-import { quote } from "../../../config/wording.ts";
 import { Rejection } from "../../../core/model/errors.ts";
+import { limits } from "../../../core/model/limits.ts";
 import type { AppView } from "../../../core/model/views.ts";
+import { queueOf } from "../../../hadoop/figures.ts";
+import { yarnStateOf } from "../../../hadoop/states.ts";
+import { parseExpiry } from "../../../hadoop/submissions.ts";
 import type { Services } from "../../../server/services.ts";
 import { lifetime } from "../reports/app.ts";
-import { queueOf } from "../reports/figures.ts";
-import { yarnStateOf } from "../reports/states.ts";
 import { bare, wrapped } from "../wire/documents.ts";
 import { int32, type Member } from "../wire/member.ts";
 import { oneOf } from "../wire/query.ts";
@@ -40,7 +40,7 @@ export function addChangeRoutes(router: Router, { apps, commands }: Services): v
         if (state.word() === yarnStateOf(app)) return stateOf(app);
         throw state.wrong('can only be set to "KILLED"');
       }
-      const { app, wasLive } = await commands.kill(call.caller, id, diagnostics.word(mostNoteBytes));
+      const { app, wasLive } = await commands.kill(call.caller, id, diagnostics.word(limits.diagnosticsBytes));
       if (wasLive) call.accepted(`/apps/${id}/state`);
       return stateOf(app);
     },
@@ -89,19 +89,12 @@ export function addChangeRoutes(router: Router, { apps, commands }: Services): v
   });
 }
 
-const mostNoteBytes = 64 * 1024;
-
 function required<T>(member: Member, value: T | undefined): T {
   if (value === undefined) throw member.wrong("is missing");
   return value;
 }
 
-const isoTime = z.iso.datetime({ offset: true });
-
 function readTime(member: Member): number {
   const text = required(member, member.word());
-  // Hadoop writes the zone without ISO 8601's colon.
-  const iso = text.replace(/([+-]\d\d)(\d\d)$/, "$1:$2");
-  if (isoTime.safeParse(iso).success) return Date.parse(iso);
-  throw member.wrong(`cannot be ${quote(text)}; write a time with its zone, such as 2030-01-31T18:00:00.000+0000`);
+  return member.read(() => parseExpiry(text));
 }

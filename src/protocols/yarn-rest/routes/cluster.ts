@@ -1,12 +1,12 @@
 import { invalid, quote } from "../../../config/wording.ts";
 import { Rejection } from "../../../core/model/errors.ts";
+import { nodeIdOf } from "../../../hadoop/figures.ts";
+import { yarnNodeStateOf, yarnNodeStates, yarnStateOf } from "../../../hadoop/states.ts";
 import type { Services } from "../../../server/services.ts";
 import { version } from "../../../system/version.ts";
-import { nodeIdOf } from "../reports/figures.ts";
 import { metricsReport } from "../reports/metrics.ts";
-import { nodeReport, yarnNodeStateOf, yarnNodeStates } from "../reports/nodes.ts";
+import { nodeReport } from "../reports/nodes.ts";
 import { schedulerOverview, schedulerReport } from "../reports/scheduler.ts";
-import { yarnStateOf } from "../reports/states.ts";
 import { bare, unlessEmpty, untyped, wrapped } from "../wire/documents.ts";
 import type { Router } from "../wire/router.ts";
 

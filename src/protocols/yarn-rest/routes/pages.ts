@@ -2,14 +2,14 @@ import { Readable } from "node:stream";
 import type { FastifyInstance } from "fastify";
 import { printable } from "../../../config/wording.ts";
 import { formatResources, plural } from "../../../core/model/resources.ts";
+import { logsUrl, queueOf, trackingUrl } from "../../../hadoop/figures.ts";
+import { finalStatusOf, yarnStateOf } from "../../../hadoop/states.ts";
 import { untilClosed } from "../../../server/http/bodies.ts";
 import type { Services } from "../../../server/services.ts";
 import { firstBytes } from "../../../system/streams.ts";
 import { version } from "../../../system/version.ts";
-import { logsUrl, queueOf, trackingUrl } from "../reports/figures.ts";
-import { finalStatusOf, yarnStateOf } from "../reports/states.ts";
 import { Query } from "../wire/query.ts";
-import { apiPrefix, originOf, readAppId, readContainerId } from "../wire/router.ts";
+import { apiPrefix, originOf, proxyOriginOf, readAppId, readContainerId } from "../wire/router.ts";
 
 const plainText = "text/plain; charset=utf-8";
 const tailBytes = 4096;
@@ -18,7 +18,12 @@ const listedOnPage = 100;
 const page = (lines: readonly string[]): string => `${lines.map(printable).join("\n")}\n`;
 
 /** What YARN's tools open outside the API. All of it is plain text, so nothing that a user wrote can run in a browser. */
-export function addPages(http: FastifyInstance, { apps, cluster, logs }: Services): void {
+export function addPages(http: FastifyInstance, { addresses, apps, cluster, logs }: Services): void {
+  // Tools that know only the ResourceManager's address look for applications' own pages there.
+  http.all("/proxy/*", (request, reply) =>
+    reply.redirect(proxyOriginOf(originOf(request), addresses) + request.url, 307),
+  );
+
   http.get("/cluster", async (request, reply) => {
     const origin = originOf(request);
     const [root, newest] = await Promise.all([cluster.queues(), apps.list({ limit: listedOnPage })]);

@@ -2,6 +2,8 @@ import { quote } from "../../../config/wording.ts";
 import type { AppDescription } from "../../../core/model/application.ts";
 import { envNamePattern, type Launch, problemWithSize } from "../../../core/model/launch.ts";
 import { limits } from "../../../core/model/limits.ts";
+import { parseTokenText } from "../../../hadoop/credentials.ts";
+import { parseAcl, whyNoService } from "../../../hadoop/submissions.ts";
 import type { Member } from "../wire/member.ts";
 import { readLocalResources } from "./local-resources.ts";
 
@@ -20,15 +22,7 @@ export function readContainerSpec(
     "service-data",
   ]);
   const serviceData = members["service-data"];
-  if (!serviceData.isEmpty) {
-    const services = serviceData
-      .entries()
-      .slice(0, 10)
-      .map(([name]) => quote(name));
-    throw serviceData.wrong(
-      `(for ${services.join(", ")}) is not supported: nodes run no auxiliary services, so leave it out`,
-    );
-  }
+  if (!serviceData.isEmpty) throw serviceData.wrong(whyNoService(serviceData.entries().map(([name]) => name)));
   const text = readCommand(members.commands);
   const launch: Launch = {
     command: { kind: "yarn", text },
@@ -64,6 +58,9 @@ function readCredentials(credentials: Member): NonNullable<Launch["credentials"]
   const { tokens, secrets } = credentials.members(["tokens", "secrets"]);
   const read = (map: Member) =>
     Object.fromEntries(map.entries().map(([name, value]) => [name, value.text(limits.bodyBytes) ?? ""]));
+  for (const [, token] of tokens.entries())
+    if (!parseTokenText(token.text(limits.bodyBytes) ?? ""))
+      token.warn("is not a Hadoop token in URL-safe base64, so the master will not get it");
   return { tokens: read(tokens), secrets: read(secrets) };
 }
 
@@ -72,7 +69,6 @@ const aclKeys = new Map<string, keyof Acls>([
   ["MODIFY_APP", "modify"],
 ]);
 
-/** Each is `*`, or users and then groups: "ana,bo admins,ops". */
 function readAcls(member: Member, enforced: boolean): Acls {
   const acls: Acls = { view: [], modify: [] };
   const seen = new Set<string>();
@@ -81,16 +77,8 @@ function readAcls(member: Member, enforced: boolean): Acls {
     seen.add(key);
     const access = aclKeys.get(key);
     if (!access) throw member.wrong(`cannot have the key ${quote(key)}; use VIEW_APP or MODIFY_APP`);
-    const [users = "", ...rest] = (value.text(limits.wordBytes) ?? "").split(" ");
-    const groups = rest.join(" ").trim();
-    if (users === "*" || groups === "*") {
-      acls[access] = ["*"];
-      continue;
-    }
-    acls[access] = users
-      .split(",")
-      .map((user) => user.trim())
-      .filter((user) => user !== "");
+    const { users, groups } = parseAcl(value.text(limits.wordBytes) ?? "");
+    acls[access] = users;
     if (groups === "") continue;
     const problem = `names the groups ${quote(groups)}, and Creel has no groups`;
     if (enforced) throw value.wrong(`${problem}; list their users, with commas and no spaces`);

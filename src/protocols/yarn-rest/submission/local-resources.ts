@@ -1,9 +1,9 @@
-import { RE2JS } from "re2js";
 import { parseSourceUrl, sourceName } from "../../../config/sources.ts";
-import { printable, quote } from "../../../config/wording.ts";
+import { quote } from "../../../config/wording.ts";
 import { messageOf } from "../../../core/model/errors.ts";
-import { type FileSource, type LaunchFile, problemWithPaths, type Unpacking } from "../../../core/model/launch.ts";
+import { type FileSource, type LaunchFile, problemWithPaths } from "../../../core/model/launch.ts";
 import { limits } from "../../../core/model/limits.ts";
+import { unpackingOf } from "../../../hadoop/submissions.ts";
 import type { Member } from "../wire/member.ts";
 
 const longestUrlBytes = 16 * 1024;
@@ -30,7 +30,8 @@ function readLocalResource(path: string, member: Member): LaunchFile {
   // A node keeps one copy of equal bytes whatever their visibility, and YARN does not compare the size either.
   visibility.choice(["PUBLIC", "PRIVATE", "APPLICATION"]);
   size.integer(anyInteger);
-  const unpack = unpackingOf(type.choice(["FILE", "ARCHIVE", "PATTERN"]) ?? "FILE", sourceName(source), pattern);
+  const [kind, expression] = [type.choice(["FILE", "ARCHIVE", "PATTERN"]) ?? "FILE", pattern.text()];
+  const unpack = pattern.read(() => unpackingOf(kind, sourceName(source), expression));
   if (unpack.kind !== "pattern" && !pattern.isEmpty)
     pattern.warn("was ignored: it applies only to a PATTERN that is a .jar");
   return { path, source, unpack, sha256: null };
@@ -49,19 +50,4 @@ function readSource(member: Member, modifiedAt: number | null): FileSource {
   }
   if (!source) throw member.wrong(`cannot be ${quote(url)}; give an absolute URL, ${example}`);
   return source;
-}
-
-/** As in YARN, the source's name decides, and an archive with any other name is only copied. */
-function unpackingOf(type: "FILE" | "ARCHIVE" | "PATTERN", name: string, pattern: Member): Unpacking {
-  if (type === "FILE" || !/\.(jar|zip|tar|tar\.gz|tgz)$/i.test(name)) return { kind: "none" };
-  if (type === "ARCHIVE" || !/\.jar$/i.test(name)) return { kind: "archive" };
-  const expression = pattern.text() || ".*";
-  try {
-    RE2JS.compile(expression);
-  } catch (error) {
-    throw pattern.wrong(
-      `must be a regular expression without look-around or back-references: ${printable(messageOf(error))}`,
-    );
-  }
-  return { kind: "pattern", pattern: expression, jarName: name };
 }

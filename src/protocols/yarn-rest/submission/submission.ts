@@ -1,15 +1,13 @@
 import { quote } from "../../../config/wording.ts";
 import { anywhere, type Submission } from "../../../core/model/application.ts";
+import type { AttributeChoices } from "../../../core/model/attributes.ts";
 import { parseAppId } from "../../../core/model/ids.ts";
 import { limits } from "../../../core/model/limits.ts";
 import type { Resources } from "../../../core/model/resources.ts";
+import { gpuResource } from "../../../hadoop/site-files.ts";
+import { type Capability, defaultSize, mostAttempts, parseLabels, parseTags } from "../../../hadoop/submissions.ts";
 import { int32, type Member } from "../wire/member.ts";
 import { readContainerSpec } from "./container-spec.ts";
-
-export interface Capability {
-  memory: number;
-  vCores: number;
-}
 
 export interface Submitter {
   user: string;
@@ -18,21 +16,10 @@ export interface Submitter {
   maximum: Capability;
 }
 
-const mostAttempts = 100;
-const defaultSize: Capability = { memory: 1024, vCores: 1 };
-
-/** While there is no node, work is let in to wait for one. */
-export function maximumCapability(largestNode: Resources | undefined): Capability {
-  if (!largestNode) return { memory: 16 * 1024 * 1024, vCores: 4096 };
-  return { memory: Math.min(largestNode.memoryMiB, int32.most), vCores: Math.floor(largestNode.milliCpu / 1000) };
-}
-
 /** Members that Hadoop defines and Creel cannot honour, each with what to do about it. */
 const unsupported = {
   "reservation-id": "Creel has no reservations, so leave it out and use a queue with a guarantee",
   "log-aggregation-context": "Creel keeps every log file, so leave it out",
-  "app-node-label-expression": "Creel has no node labels, so leave it out or use a job file's placement",
-  "am-container-node-label-expression": "Creel has no node labels, so leave it out or use a job file's placement",
   "am-black-listing-requests": "a new attempt always prefers another node, so leave it out",
 } as const;
 type Unsupported = keyof typeof unsupported;
@@ -53,15 +40,16 @@ export function readSubmission(body: Member, submitter: Submitter): { submission
     "keep-containers-across-application-attempts",
     "cancel-tokens-when-complete",
     "attempt-failures-validity-interval",
+    "app-node-label-expression",
+    "am-container-node-label-expression",
     ...(Object.keys(unsupported) as Unsupported[]),
   ]);
   const id = readId(members["application-id"]);
   for (const [name, advice] of Object.entries(unsupported) as [Unsupported, string][]) {
     if (!members[name].isEmpty) throw members[name].wrong(`is not supported: ${advice}`);
   }
-  const interval = members["attempt-failures-validity-interval"];
-  if ((interval.integer({ least: -Infinity, most: Infinity }) ?? 0) > 0)
-    throw interval.wrong("is not supported: every failed attempt counts, so leave it out or send -1");
+  const windowMs = members["attempt-failures-validity-interval"].integer({ least: -Infinity, most: Infinity }) ?? 0;
+  const labels = readLabels(members["app-node-label-expression"]);
   // Creel neither renews nor cancels other systems' tokens, and true is what every client sends unasked.
   members["cancel-tokens-when-complete"].boolean();
 
@@ -82,9 +70,11 @@ export function readSubmission(body: Member, submitter: Submitter): { submission
       maxAttempts: attempts > 0 ? attempts : null,
       unmanaged,
       keepContainers: members["keep-containers-across-application-attempts"].boolean() ?? false,
+      ...(windowMs > 0 && { failureWindowMs: windowMs }),
+      labels,
     },
     resources: readResource(members.resource, submitter.maximum),
-    placement: anywhere,
+    placement: { ...anywhere, require: readLabels(members["am-container-node-label-expression"]) ?? labels ?? {} },
     timeoutMs: null,
     instances: 1,
     launch,
@@ -105,11 +95,12 @@ function readId(member: Member): string {
 function readTags(member: Member): string[] {
   const texts = member.items().flatMap((item) => (item.isObject ? item.members(["tag"]).tag.items() : [item]));
   const all = texts.flatMap((item) => item.text(limits.wordBytes)?.split(",") ?? []);
-  const tags = [...new Set(all.map((tag) => tag.trim().toLowerCase()))].filter((tag) => tag !== "");
-  if (tags.length > limits.tags) throw member.wrong(`has more than ${limits.tags} tags; remove some`);
-  if (tags.some((tag) => tag.length > limits.tagLength))
-    throw member.wrong(`has a tag of more than ${limits.tagLength} characters; shorten it`);
-  return tags;
+  return member.read(() => parseTags(all));
+}
+
+function readLabels(member: Member): AttributeChoices | undefined {
+  const expression = member.word();
+  return expression === undefined ? undefined : member.read(() => parseLabels(expression));
 }
 
 function readResource(member: Member, maximum: Capability): Resources {
@@ -117,6 +108,7 @@ function readResource(member: Member, maximum: Capability): Resources {
   const amounts = { least: 0, most: int32.most };
   const asked = { memory: members.memory.integer(amounts), vCores: members.vCores.integer(amounts) };
 
+  const counts: Resources["counts"] = {};
   // Hadoop's own Java classes repeat both figures here, beside any custom resources.
   for (const item of members.resourceInformations.members(["resourceInformation"]).resourceInformation.items()) {
     const { name, value } = item.members([
@@ -130,9 +122,10 @@ function readResource(member: Member, maximum: Capability): Resources {
     ]);
     const repeated = name.word() === "memory-mb" ? asked.memory : name.word() === "vcores" ? asked.vCores : 0;
     const amount = value.integer(amounts);
-    if (amount && amount !== repeated)
+    if (amount && name.word() === gpuResource) counts.gpus = amount;
+    else if (amount && amount !== repeated)
       throw item.wrong(
-        `(${quote(name.word() ?? "")}) is not supported: ask with memory and vCores, or use a job file for other resources`,
+        `(${quote(name.word() ?? "")}) is not supported: ask with memory, vCores and ${gpuResource}, or use a job file for other resources`,
       );
   }
 
@@ -144,5 +137,5 @@ function readResource(member: Member, maximum: Capability): Resources {
       `is ${stated}, and the largest node has ${maximum[name]}; ask for less, or add a larger node`,
     );
   };
-  return { memoryMiB: sizeOf("memory"), milliCpu: sizeOf("vCores") * 1000, counts: {} };
+  return { memoryMiB: sizeOf("memory"), milliCpu: sizeOf("vCores") * 1000, counts };
 }

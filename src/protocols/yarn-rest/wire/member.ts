@@ -1,4 +1,4 @@
-import { editDistance, invalid, printable, quote } from "../../../config/wording.ts";
+import { editDistance, invalid, named, printable, quote } from "../../../config/wording.ts";
 import type { Rejection } from "../../../core/model/errors.ts";
 import { limits } from "../../../core/model/limits.ts";
 import type { Tree } from "./bodies.ts";
@@ -31,6 +31,11 @@ export class Member {
   /** `problem` continues a sentence that starts with the member's name. */
   wrong(problem: string): Rejection {
     return invalid(`${this.#path || "the request's body"} ${problem}`);
+  }
+
+  /** Puts the member's name before the message of a refusal. */
+  read<T>(parse: () => T): T {
+    return named(this.#path, parse);
   }
 
   warn(problem: string): void {

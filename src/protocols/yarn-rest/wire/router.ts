@@ -2,6 +2,7 @@ import type { FastifyContextConfig, FastifyInstance, FastifyReply, FastifyReques
 import { invalid, quote } from "../../../config/wording.ts";
 import { parseAppId, parseAttemptId, parseContainerId } from "../../../core/model/ids.ts";
 import type { Caller } from "../../../server/access.ts";
+import type { Addresses } from "../../../server/addresses.ts";
 import { hostAndPort } from "../../../system/hosts.ts";
 import { parseBody } from "./bodies.ts";
 import type { Document } from "./documents.ts";
@@ -93,3 +94,7 @@ function idReader<Id>(parse: (text: string) => Id | undefined, what: string, exa
 export const readAppId = idReader((text) => parseAppId(text)?.id, "an application", "application_1700000000000_0001");
 export const readAttemptId = idReader(parseAttemptId, "an attempt", "appattempt_1700000000000_0001_000001");
 export const readContainerId = idReader(parseContainerId, "a container", "container_1700000000000_0001_01_000001");
+
+export function proxyOriginOf(origin: string, { ports }: Addresses): string {
+  return `${origin.replace(/:\d+$/, "")}:${ports.proxyPort}`;
+}

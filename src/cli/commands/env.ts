@@ -1,0 +1,90 @@
+import { createHash, randomUUID } from "node:crypto";
+import { lookup } from "node:dns/promises";
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import type { z } from "zod";
+import { CreelApi } from "../../client/creel-api.ts";
+import { messageOf, Rejection } from "../../core/model/errors.ts";
+import { formatCredentials } from "../../hadoop/credentials.ts";
+import { delegationTokens } from "../../hadoop/delegation.ts";
+import { type Endpoints, siteFiles } from "../../hadoop/site-files.ts";
+import type { hadoopAccess } from "../../protocols/native/schemas.ts";
+import type { ReadFlags } from "../connect.ts";
+import { serversOf, tokenOf } from "../credentials.ts";
+import { note, print } from "../output/streams.ts";
+
+type Access = z.infer<typeof hadoopAccess> & { servers: [Endpoints, ...Endpoints[]] };
+
+const credentialsName = "creel.credentials";
+
+export async function env(flags: ReadFlags & { dir?: string }): Promise<void> {
+  const api = new CreelApi({ url: serversOf(flags), token: tokenOf(flags) });
+  const access = await api.json<Access>({ method: "GET", path: "hadoop-access" }, "servers");
+  const addresses = new Map(
+    await Promise.all(access.servers.map(async ({ host }) => [host, await addressesOf(host)] as const)),
+  );
+  const folder = resolve(flags.dir ?? usualFolder(access));
+  // Spark uploads every file of the configuration folder, so the credentials lie outside it.
+  const [conf, credentials] = [join(folder, "conf"), join(folder, credentialsName)];
+  try {
+    mkdirSync(conf, { recursive: true, mode: 0o700 });
+    for (const [name, text] of Object.entries(siteFiles(access.servers))) replace(join(conf, name), text, 0o644);
+    if (access.tokens) replace(credentials, credentialsFile(access.tokens, access.servers, addresses), 0o600);
+  } catch (error) {
+    throw new Rejection(
+      "invalid",
+      `could not write to ${folder} (${messageOf(error)}); choose another folder with --dir`,
+    );
+  }
+  const variables = {
+    HADOOP_CONF_DIR: conf,
+    // Spark and the `yarn` command read this one too, and an earlier cluster's could still be set.
+    YARN_CONF_DIR: conf,
+    ...(access.tokens && { HADOOP_USER_NAME: access.user, HADOOP_TOKEN_FILE_LOCATION: credentials }),
+  };
+  if (flags.json) return print(JSON.stringify(variables));
+  const lines = Object.entries(variables).map(([name, value]) => `export ${name}='${value.replaceAll("'", "'\\''")}'`);
+  const hasStaleTokens = !access.tokens && process.env.HADOOP_TOKEN_FILE_LOCATION?.endsWith(`/${credentialsName}`);
+  await print([...lines, ...(hasStaleTokens ? ["unset HADOOP_TOKEN_FILE_LOCATION HADOOP_USER_NAME"] : [])].join("\n"));
+}
+
+/** One for each cluster and token, so that a shell which uses one is not disturbed by another. */
+function usualFolder({ servers, tokens }: Access): string {
+  const places = servers.map(({ host, httpPort }) => `${host}:${httpPort}`).sort();
+  const name = createHash("sha256")
+    .update(JSON.stringify([places, tokens?.rpc.identifier]))
+    .digest("hex")
+    .slice(0, 12);
+  return join(process.env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "creel-env", name);
+}
+
+async function addressesOf(host: string): Promise<string[]> {
+  const found = await lookup(host, { all: true }).catch(() => []);
+  if (found.length === 0)
+    note(`the server's name, ${host}, does not resolve here; start the server with an --advertise name that does`);
+  return found.map(({ address }) => address);
+}
+
+function credentialsFile(
+  { rpc, store }: NonNullable<Access["tokens"]>,
+  servers: Access["servers"],
+  addresses: Map<string, string[]>,
+): Buffer {
+  const bytes = ({ identifier, password }: typeof rpc) => ({
+    identifier: Buffer.from(identifier, "base64"),
+    password: Buffer.from(password, "base64"),
+  });
+  const tokens = delegationTokens({ rpc: bytes(rpc), store: bytes(store) }, servers, ({ host }) => [
+    host,
+    ...(addresses.get(host) ?? []),
+  ]);
+  return formatCredentials({ tokens, secrets: new Map() });
+}
+
+/** A client that starts meanwhile reads the old file or the new one. */
+function replace(path: string, content: string | Buffer, mode: number): void {
+  const draft = `${path}.${randomUUID()}`;
+  writeFileSync(draft, content, { mode, flag: "wx" });
+  renameSync(draft, path);
+}

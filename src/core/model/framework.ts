@@ -1,0 +1,76 @@
+import type { Attributes } from "./attributes.ts";
+import type { ContainerState, Exit } from "./container.ts";
+import type { Launch } from "./launch.ts";
+import type { NodeAddress } from "./node.ts";
+import type { Range, Resources } from "./resources.ts";
+
+/** A view of some of a node's free room. It is not stored, and is taken back when that room is used. */
+export interface Offer {
+  id: string;
+  node: NodeAddress;
+  rack: string;
+  /** The rack attribute included. */
+  attributes: Attributes;
+  /** Without a count of ports. */
+  resources: Resources;
+  portRanges: Range[];
+}
+
+/** What holds for one connection of a framework. */
+export interface Subscription {
+  /** Tells it from the framework's other connections. */
+  session: string;
+  wantsGpus: boolean;
+  suppressed: boolean;
+}
+
+export interface Task {
+  id: string;
+  name: string;
+  nodeId: string;
+  /** Without a count of ports. */
+  resources: Resources;
+  ports: number[];
+  launch: Launch;
+}
+
+export interface TaskRefusal {
+  taskId: string;
+  nodeId: string;
+  /** Only `invalid` is the task's own fault. */
+  cause: "staleOffer" | "queueFull" | "invalid";
+  message: string;
+}
+
+/** A task has started or ended. It is stored, and sent again and again, until its framework acknowledges it. */
+export interface TaskUpdate {
+  appId: string;
+  /** Distinct within the framework. */
+  number: number;
+  taskId: string;
+  containerId: string;
+  nodeId: string;
+  at: number;
+  /** Null when it has started. */
+  exit: Exit | null;
+}
+
+export const taskUpdateKey = ({ appId, number }: TaskUpdate): string => `${appId} ${number}`;
+
+export interface TaskView {
+  taskId: string;
+  nodeId: string;
+  state: ContainerState;
+  exit: Exit | null;
+}
+
+/** For one connection of one framework. */
+export type Notice = { session: string } & (
+  | { kind: "subscribed"; appId: string }
+  | { kind: "offers"; offers: Offer[] }
+  | { kind: "rescind"; offerId: string }
+  | { kind: "update"; update: TaskUpdate }
+  | { kind: "nodeLost"; nodeId: string }
+  /** The last: another connection has taken its place, or the application is over. */
+  | { kind: "dismissed"; cause: "replaced" | "ended"; message: string }
+);

@@ -1,0 +1,117 @@
+import type { AttributeChoices } from "./attributes.ts";
+import type { ContainerRecord, Exit } from "./container.ts";
+import { Rejection } from "./errors.ts";
+import type { Resources } from "./resources.ts";
+
+export interface AttemptRef {
+  appId: string;
+  attempt: number;
+}
+
+/** A master acts on the kind, so each has an exception of its own in YARN. */
+export class MasterRefusal extends Rejection {
+  readonly kind: "attemptOver" | "notRegistered" | "staleCall" | "noSuchContainer";
+
+  constructor(kind: MasterRefusal["kind"], message: string) {
+    super("conflict", message);
+    this.kind = kind;
+  }
+}
+
+/** Where a YARN master can be reached. */
+export interface Registration {
+  host: string;
+  rpcPort: number;
+  /** Of its own web page. It may be empty. */
+  trackingUrl: string;
+}
+
+/** All of it is stored, so that a master notices nothing of a new server. */
+export interface MasterRecord extends Registration {
+  attempt: number;
+  asks: Record<string, AskRecord>;
+  asksMade: number;
+  blacklist: Place[];
+  /** What its next call is told. */
+  news: News;
+  /** The last answer that followed a change. A call that repeats its number is told the same again. */
+  answered: News & { call: number };
+}
+
+export type Place = `${"host" | "rack"}:${string}`;
+
+export const hostPlace = (host: string): Place => `host:${host.toLowerCase()}`;
+export const rackPlace = (rack: string): Place => `rack:${rack.replace(/^\//, "")}`;
+
+export interface AskRecord {
+  serial: number;
+  /** The lower comes first. */
+  priority: number;
+  /** A 64-bit number that the master chose. */
+  requestId: string;
+  resources: Resources;
+  require: AttributeChoices;
+  /** How many are still wanted. */
+  count: number;
+  /** How many of them are wanted at each place. */
+  places: Record<Place, number>;
+  /** Nowhere else will do. */
+  strict: boolean;
+}
+
+export interface Grant extends Pick<ContainerRecord, "id" | "node" | "resources" | "placedAt"> {
+  priority: number;
+  requestId: string;
+}
+
+export interface News {
+  /** Each with the places whose count it has lowered. */
+  granted: (Grant & { served: Place[] })[];
+  ended: { id: string; exit: Exit }[];
+}
+
+/** One line of an ask. It replaces the count that the master gave before for that place. */
+export interface AskChange extends Pick<AskRecord, "priority" | "requestId" | "resources"> {
+  /** Null for the total. */
+  place: Place | null;
+  count: number;
+  /** On the total: other places will do too. On a rack: the rack itself is wanted, not only hosts in it. */
+  relaxed: boolean;
+  /** Null leaves it to the application's. */
+  require: AttributeChoices | null;
+}
+
+/** What a master says in one call of `allocate`. */
+export interface Heartbeat {
+  call: number;
+  progress: number;
+  asks: AskChange[];
+  releases: string[];
+  blacklist: { add: Place[]; remove: Place[] };
+  trackingUrl?: string;
+}
+
+export interface Allocation extends News {
+  /** Its containers that are about to be stopped for another queue's guarantee. */
+  preempted: string[];
+  headroom: Resources;
+  nodes: number;
+  priority: number;
+  user: string;
+}
+
+export const grantLastsMs = 600_000;
+
+/** All that a master's record has of a conversation which has not begun, or is over. */
+export function idleMaster(): Pick<MasterRecord, "asks" | "blacklist" | "news" | "answered"> {
+  return { asks: {}, blacklist: [], news: { granted: [], ended: [] }, answered: { granted: [], ended: [], call: -1 } };
+}
+
+export function askKey({
+  priority,
+  requestId,
+  resources,
+}: Pick<AskRecord, "priority" | "requestId" | "resources">): string {
+  const counts = Object.entries(resources.counts).sort(([a], [b]) => (a < b ? -1 : 1));
+  return JSON.stringify([priority, requestId, resources.milliCpu, resources.memoryMiB, counts]);
+}

@@ -1,0 +1,94 @@
+import { compareRanks } from "../collections/first-fit-tree.ts";
+import { getOrAdd } from "../collections/maps.ts";
+import { type ContainerRecord, isWorker } from "../model/container.ts";
+import { addTo, fits, noResources, type Resources } from "../model/resources.ts";
+import { Ask } from "./app.ts";
+import type { Backlog } from "./backlog.ts";
+import type { Holds } from "./holds.ts";
+import type { Ledger } from "./ledger.ts";
+import type { Node } from "./node.ts";
+import type { Queue } from "./queues.ts";
+
+const holdMs = 60_000;
+
+interface Way {
+  node: Node;
+  victims: ContainerRecord[];
+}
+
+/**
+ * Masters that have no container but their own can stand in each other's way, so that no work which ends would let any
+ * of a queue's get one. The latest then make way for the earliest, which costs them no attempt.
+ */
+export function breakStandstill(
+  ledger: Ledger,
+  backlog: Backlog,
+  holds: Holds,
+  now: number,
+  preempt: (container: ContainerRecord) => void,
+): void {
+  const asks = unservedAsks(backlog).sort(compareRanks);
+  const masters = [...new Set(asks.flatMap((ask) => [...ask.containers]))].filter((master) => !master.stopCause);
+  const queues = new Map<Queue, Ask[]>();
+  for (const ask of asks) getOrAdd(queues, ask.queue, () => []).push(ask);
+  for (const rivals of queues.values()) {
+    const due = rivals.filter((ask) => ask.wantingSince + ledger.settings.preemptAfterMs <= now);
+    if (due.length === 0 || rivals.some((ask) => findWay(ledger, ask, masters, []))) continue;
+    for (const ask of due) {
+      const later = masters.filter(
+        (master) => ledger.appOf(master) !== ask.app && compareRanks(ledger.appOf(master), ask) > 0,
+      );
+      const way = findWay(ledger, ask, masters, later.toReversed());
+      if (!way) continue;
+      holds.release(ask);
+      holds.add(ask, "preempting", [way.node], now + holdMs);
+      for (const victim of way.victims) preempt(victim);
+      return;
+    }
+  }
+}
+
+function unservedAsks(backlog: Backlog): Ask[] {
+  const hasWorker = ({ containers }: Ask): boolean => containers.size > 1 || [...containers].some(isWorker);
+  return [...backlog.parked].flatMap(([line, { obstacle }]) =>
+    obstacle.kind === "node"
+      ? []
+      : line.demands.items.filter((each): each is Ask => each instanceof Ask && !hasWorker(each)),
+  );
+}
+
+/** Where the ask would fit once all batch work had ended, with the fewest of `movable` gone too, taken in their order. */
+function findWay(ledger: Ledger, ask: Ask, masters: ContainerRecord[], movable: ContainerRecord[]): Way | undefined {
+  const onNode = new Map<Node, Resources>();
+  const inQueue = new Map<Queue, Resources>();
+  const count = (master: ContainerRecord, sign: 1 | -1): void => {
+    addTo(getOrAdd(onNode, ledger.nodeOf(master), noResources), master.resources, sign);
+    for (const queue of ledger.appOf(master).queue.lineage)
+      addTo(getOrAdd(inQueue, queue, noResources), master.resources, sign);
+  };
+  const fitsOn = (node: Node): boolean =>
+    fits(ask.ask, addTo(node.roomBesideServices, onNode.get(node) ?? noResources(), -1));
+  const fullQueue = (): Queue | undefined =>
+    ask.queue.lineage.find((queue) => queue.overMax(queue.lasting, inQueue.get(queue) ?? noResources(), ask.ask));
+  for (const master of masters) count(master, 1);
+
+  let best: Way | undefined;
+  for (const node of ledger.pools.get(ask.selector).seats.keys()) {
+    if (!node.takesWork || ask.locality.refusal(node, ledger.settings.defaultRack)) continue;
+    const victims: ContainerRecord[] = [];
+    const take = (master: ContainerRecord): void => {
+      victims.push(master);
+      count(master, -1);
+    };
+    for (const master of movable) if (master.node.id === node.record.id && !fitsOn(node)) take(master);
+    for (const master of movable) {
+      const queue = fullQueue();
+      if (queue && !victims.includes(master) && ledger.appOf(master).queue.lineage.includes(queue)) take(master);
+    }
+    if (fitsOn(node) && !fullQueue() && victims.length < (best?.victims.length ?? Number.POSITIVE_INFINITY))
+      best = { node, victims };
+    if (best && best.victims.length <= Math.min(1, movable.length)) return best;
+    for (const victim of victims) count(victim, 1);
+  }
+  return best;
+}

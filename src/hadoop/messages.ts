@@ -1,0 +1,54 @@
+import {
+  create,
+  type DescMessage,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
+import { messageOf, Rejection } from "../core/model/errors.ts";
+
+/** Protobuf, with refusals that begin with `what`. */
+
+export function encode<Schema extends DescMessage>(schema: Schema, message: MessageInitShape<Schema>): Uint8Array {
+  return toBinary(schema, create(schema, message));
+}
+
+export function decode<Schema extends DescMessage>(
+  schema: Schema,
+  bytes: Uint8Array,
+  what: string,
+): MessageShape<Schema> {
+  return orRefusal(what, () => fromBinary(schema, bytes, { readUnknownFields: false }));
+}
+
+export function encodeDelimited<Schema extends DescMessage>(
+  schema: Schema,
+  message: MessageInitShape<Schema>,
+): Uint8Array {
+  return new BinaryWriter().bytes(encode(schema, message)).finish();
+}
+
+/** Reads one message that starts with its length. */
+export function decodeDelimited<Schema extends DescMessage>(
+  schema: Schema,
+  bytes: Uint8Array,
+  what: string,
+): [message: MessageShape<Schema>, rest: Uint8Array] {
+  const [own, rest] = delimitedBytes(bytes, what);
+  return [decode(schema, own, what), rest];
+}
+
+export function delimitedBytes(bytes: Uint8Array, what: string): [own: Uint8Array, rest: Uint8Array] {
+  const reader = new BinaryReader(bytes);
+  return [orRefusal(what, () => reader.bytes()), bytes.subarray(reader.pos)];
+}
+
+function orRefusal<T>(what: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new Rejection("invalid", `${what} is malformed: ${messageOf(error)}`);
+  }
+}

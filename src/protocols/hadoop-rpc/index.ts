@@ -1,0 +1,78 @@
+import { Rejection } from "../../core/model/errors.ts";
+import type { RpcProtocol } from "../../server/services.ts";
+import { Connection } from "./transport/connection.ts";
+import type { Host, Method, Methods, Peer } from "./transport/host.ts";
+import { appChanges, appReads } from "./yarn/app-calls.ts";
+import { cacheCalls, Visitors } from "./yarn/cache-calls.ts";
+import { clientOf, masterOf, nodeCallerOf, type Ticket, ticketKinds } from "./yarn/callers.ts";
+import { clusterReads } from "./yarn/cluster-calls.ts";
+import { explain } from "./yarn/errors.ts";
+import { masterCalls } from "./yarn/master-calls.ts";
+import { nodeCalls } from "./yarn/node-calls.ts";
+import { unsupportedClientCalls, unsupportedNodeCalls } from "./yarn/unsupported.ts";
+
+type Protocol = [name: string, methods: Map<string, Method<Peer<Ticket>>>];
+
+/** `identify` says who the peer is to this protocol, or refuses it. */
+function protocol<Context>(
+  name: string,
+  identify: (peer: Peer<Ticket>) => Context,
+  methods: Methods<Context>,
+): Protocol {
+  const guarded = Object.entries(methods).map(([method, run]): [string, Method<Peer<Ticket>>] => [
+    method,
+    async (request, peer) => run(request, identify(peer)),
+  ]);
+  return [`org.apache.hadoop.yarn.api.${name}`, new Map(guarded)];
+}
+
+const refuseAsStandby = () => Promise.reject(new Rejection("standby", "this server is a standby"));
+
+const plainAddress = (address = ""): string => address.replace(/^::ffff:/, "");
+
+/** YARN's four protocols over Hadoop's RPC. docs/yarn.md describes them. */
+export const hadoopRpcProtocol: RpcProtocol = (services, log) => {
+  const visitors = new Visitors();
+  const forNodes = protocol("ContainerManagementProtocolPB", nodeCallerOf, {
+    ...nodeCalls(services, log),
+    ...unsupportedNodeCalls,
+  });
+  const forClients = {
+    ...appChanges(services, visitors),
+    ...appReads(services),
+    ...clusterReads(services),
+    ...unsupportedClientCalls,
+  };
+  const hostOf = (protocols: Map<Protocol[0], Protocol[1]>): Host<Ticket> => ({
+    passwords: (identifier) =>
+      ticketKinds.map((kind) => ({
+        password: services.hadoopTokens.sign(kind, identifier).password,
+        ticket: { kind, identifier },
+      })),
+    find(name, method) {
+      const found = protocols.get(name)?.get(method);
+      // Before any token is looked at: a standby's list of them may be behind.
+      return found && !services.servers.isLeader ? refuseAsStandby : found;
+    },
+    isTrusted: ({ ticket }) => ticket !== undefined || (services.info.auth === "none" && protocols.size > 1),
+    explain: (error) => explain(error, log),
+  });
+  const everything = hostOf(
+    new Map([
+      protocol("ApplicationClientProtocolPB", (peer) => clientOf(peer, services), forClients),
+      protocol("ApplicationMasterProtocolPB", masterOf, masterCalls(services)),
+      protocol("ClientSCMProtocolPB", (peer) => peer, cacheCalls(services, visitors)),
+      forNodes,
+    ]),
+  );
+  // A node's port can be open to a network when the server's is not, so it leads to nothing that needs no token.
+  const nodesOnly = hostOf(new Map([forNodes]));
+  return {
+    direct: (socket) =>
+      void new Connection(socket, everything, {
+        address: plainAddress(socket.remoteAddress),
+        dialled: plainAddress(socket.localAddress),
+      }),
+    relayed: (stream) => void new Connection(stream, nodesOnly, { address: "", dialled: "" }),
+  };
+};

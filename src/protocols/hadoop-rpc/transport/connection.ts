@@ -1,0 +1,213 @@
+import type { Duplex } from "node:stream";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { BinaryWriter } from "@bufbuild/protobuf/wire";
+import { invalid, quote } from "../../../config/wording.ts";
+import { Rejection } from "../../../core/model/errors.ts";
+import { limits } from "../../../core/model/limits.ts";
+import { decodeDelimited, delimitedBytes, encodeDelimited } from "../../../hadoop/messages.ts";
+import {
+  type CallHeader,
+  CallHeaderSchema,
+  ConnectionContextSchema,
+  MethodHeaderSchema,
+  ReplyHeader_Status,
+  ReplyHeaderSchema,
+  type Sasl,
+  Sasl_Step,
+  SaslSchema,
+} from "../../../hadoop/proto/ipc_pb.ts";
+import { Digest, serverId } from "./digest.ts";
+import { FrameReader, framed } from "./frames.ts";
+import type { Host, Peer, RemoteError } from "./host.ts";
+
+const ipcVersion = 9;
+const protobufEngine = 2;
+const authentication = { none: 0, sasl: 0xdf };
+const callIds = { unknown: -1, context: -3, ping: -4, sasl: -33 };
+const details = { application: 1, noSuchMethod: 2, badFrame: 12, unauthorised: 15 };
+
+const strangersFrameBytes = 256 * 1024;
+const callsAtOnce = 32;
+/** Hadoop's client closes a connection after 10 s without a call, and pings every minute during one. */
+const silenceMs = { greeting: 30_000, calling: 300_000, closing: 5000 };
+
+const notHttp = "HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\nThis port serves Hadoop's RPC, not HTTP.\n";
+
+type Phase = "preamble" | "negotiate" | "initiate" | "context" | "calling" | "closing";
+
+/** One connection of Hadoop's RPC: its greeting, SASL, and then calls, whose replies may overtake each other. */
+export class Connection<Ticket> {
+  readonly #stream: Duplex;
+  readonly #host: Host<Ticket>;
+  readonly #peer: Peer<Ticket>;
+  readonly #reader = new FrameReader();
+  readonly #digest = new Digest();
+  #phase: Phase = "preamble";
+  #calls = 0;
+  #silence: NodeJS.Timeout | undefined;
+
+  constructor(stream: Duplex, host: Host<Ticket>, peer: Peer<Ticket>) {
+    this.#stream = stream;
+    this.#host = host;
+    this.#peer = peer;
+    this.#allowSilence(silenceMs.greeting);
+    // An error is always followed by a close.
+    stream.on("error", () => {}).on("close", () => clearTimeout(this.#silence));
+    stream.on("end", () => stream.end()).on("drain", () => this.#read());
+    stream.on("data", (chunk: Buffer) => {
+      if (this.#phase === "closing") return;
+      if (this.#phase === "calling") this.#silence?.refresh();
+      this.#reader.push(chunk);
+      this.#read();
+    });
+  }
+
+  /** Stops while the caller has many calls open, or is not reading its replies. */
+  #read(): void {
+    let header: CallHeader | undefined;
+    try {
+      if (this.#phase === "preamble") this.#readPreamble();
+      while (this.#phase !== "preamble" && this.#phase !== "closing") {
+        if (this.#isBusy) break;
+        header = undefined;
+        const isTrusted = this.#phase === "calling" && this.#host.isTrusted(this.#peer);
+        const frame = this.#reader.frame(isTrusted ? limits.rpcFrameBytes : strangersFrameBytes);
+        if (!frame) break;
+        const [decoded, body] = decodeDelimited(CallHeaderSchema, frame, "the frame's header");
+        header = decoded;
+        this.#receive(header, body);
+      }
+    } catch (error) {
+      const detail =
+        error instanceof Rejection && error.code === "unauthenticated" ? details.unauthorised : details.badFrame;
+      this.#close(this.#reply(header, { status: ReplyHeader_Status.FATAL, detail, ...this.#host.explain(error) }));
+    }
+    if (this.#isBusy && this.#phase !== "closing") this.#stream.pause();
+    else this.#stream.resume();
+  }
+
+  get #isBusy(): boolean {
+    return this.#calls >= callsAtOnce || this.#stream.writableNeedDrain;
+  }
+
+  #readPreamble(): void {
+    const preamble = this.#reader.take(7);
+    if (!preamble) return;
+    const magic = preamble.toString("latin1", 0, 4);
+    if (magic !== "hrpc" && /^[A-Z]{3}/.test(magic)) {
+      this.#close(Buffer.from(notHttp));
+      return;
+    }
+    if (magic !== "hrpc") throw invalid("the connection does not begin as Hadoop's RPC does");
+    if (preamble[4] !== ipcVersion)
+      throw invalid(`the client speaks RPC version ${preamble[4]}, and the server ${ipcVersion}`);
+    if (preamble[6] !== authentication.none && preamble[6] !== authentication.sasl)
+      throw invalid(`authentication protocol ${preamble[6]} is unknown`);
+    this.#phase = preamble[6] === authentication.sasl ? "negotiate" : "context";
+  }
+
+  #receive(header: CallHeader, body: Uint8Array): void {
+    const { callId } = header;
+    if (callId === callIds.sasl) this.#authenticate(header, decodeDelimited(SaslSchema, body, "the SASL message")[0]);
+    else if (callId === callIds.context && this.#phase === "context") this.#readContext(body);
+    else if (callId >= 0 && this.#phase === "calling") this.#dispatch(header, body);
+    else if (callId !== callIds.ping) throw invalid(`call id ${callId} is out of turn`);
+  }
+
+  #readContext(body: Uint8Array): void {
+    const [{ user }] = decodeDelimited(ConnectionContextSchema, body, "the connection's context");
+    if (this.#peer.ticket === undefined) this.#peer.claimedUser = user?.name || undefined;
+    this.#phase = "calling";
+    this.#allowSilence(silenceMs.calling);
+  }
+
+  #dispatch(header: CallHeader, body: Uint8Array): void {
+    if (header.engine !== protobufEngine || header.operation !== 0)
+      throw invalid("only whole protobuf calls are supported");
+    const [{ protocol, method, version }, rest] = decodeDelimited(MethodHeaderSchema, body, "the call's header");
+    const [request] = delimitedBytes(rest, "the request");
+    const run = version === 1n ? this.#host.find(protocol, method) : undefined;
+    const message = `there is no method ${quote(method)} in version ${version} of ${quote(protocol)}`;
+    if (run) void this.#call(header, () => run(request, this.#peer));
+    else
+      this.#fail(
+        header,
+        { javaClass: "org.apache.hadoop.ipc.RpcNoSuchMethodException", message },
+        details.noSuchMethod,
+      );
+  }
+
+  async #call(header: CallHeader, run: () => Promise<Uint8Array>): Promise<void> {
+    this.#calls++;
+    try {
+      const reply = new BinaryWriter().bytes(await run()).finish();
+      this.#send(this.#reply(header, { status: ReplyHeader_Status.SUCCESS }, reply));
+    } catch (error) {
+      this.#fail(header, this.#host.explain(error), details.application);
+    }
+    if (this.#calls-- === callsAtOnce) this.#read();
+  }
+
+  #authenticate(header: CallHeader, { step, text, ways: [way] }: Sasl): void {
+    const answer = (sasl: MessageInitShape<typeof SaslSchema>): void =>
+      this.#send(this.#reply(header, { status: ReplyHeader_Status.SUCCESS }, encodeDelimited(SaslSchema, sasl)));
+    if (this.#phase === "negotiate" && step === Sasl_Step.NEGOTIATE) {
+      this.#phase = "initiate";
+      // A client with no token for this server retries for 15 minutes unless it may go on without one, and be refused.
+      const byToken = {
+        method: "TOKEN",
+        mechanism: "DIGEST-MD5",
+        protocol: "",
+        serverId,
+        challenge: this.#digest.challenge,
+      };
+      answer({ step: Sasl_Step.NEGOTIATE, ways: [byToken, { method: "SIMPLE", mechanism: "" }] });
+      return;
+    }
+    if (this.#phase !== "initiate" || step !== Sasl_Step.INITIATE) throw invalid("a SASL message is out of turn");
+    this.#phase = "context";
+    // The client reads no answer to this, and would take one for its first call's.
+    if (way?.method === "SIMPLE") return;
+    if (way?.method !== "TOKEN")
+      throw invalid(`authentication by ${quote(way?.method ?? "")} is not supported; use a token`);
+    const { identifier, check } = this.#digest.read(text);
+    const tried = this.#host.passwords(identifier).map(({ password, ticket }) => ({ ticket, proof: check(password) }));
+    const right = tried.find(({ proof }) => proof);
+    if (!right) throw new Rejection("unauthenticated", "the token is wrong, or was not made by this cluster");
+    this.#peer.ticket = right.ticket;
+    answer({ step: Sasl_Step.SUCCESS, text: right.proof });
+  }
+
+  #fail(header: CallHeader, error: RemoteError, detail: number): void {
+    this.#send(this.#reply(header, { status: ReplyHeader_Status.ERROR, detail, ...error }));
+  }
+
+  #reply(
+    call: CallHeader | undefined,
+    outcome: MessageInitShape<typeof ReplyHeaderSchema>,
+    ...body: Uint8Array[]
+  ): Buffer {
+    const echo = {
+      callId: (call?.callId ?? callIds.unknown) >>> 0,
+      clientId: call?.clientId,
+      retryCount: call?.retryCount,
+    };
+    return framed(encodeDelimited(ReplyHeaderSchema, { ...outcome, ...echo, ipcVersion } as typeof outcome), ...body);
+  }
+
+  #send(frame: Buffer): void {
+    if (this.#stream.writable) this.#stream.write(frame);
+  }
+
+  /** What is still arriving is read and dropped: a reset would overtake the reason, and the client would only retry. */
+  #close(lastWords: Buffer): void {
+    this.#phase = "closing";
+    if (this.#stream.writable) this.#stream.end(lastWords);
+    this.#allowSilence(silenceMs.closing);
+  }
+
+  #allowSilence(ms: number): void {
+    clearTimeout(this.#silence);
+    if (!this.#stream.destroyed) this.#silence = setTimeout(() => this.#stream.destroy(), ms);
+  }
+}

@@ -1,0 +1,42 @@
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { decode, encode } from "../../../hadoop/messages.ts";
+
+/** Who is on a connection. `Ticket` is whatever the host makes of a token. */
+export interface Peer<Ticket> {
+  /** The caller's IP address, and the one that it dialled. */
+  address: string;
+  dialled: string;
+  /** Set when it has proved that it holds a token. */
+  ticket?: Ticket;
+  /** Otherwise, the name that it gives. */
+  claimedUser?: string;
+}
+
+/** The client builds this Java class, and decides by it whether to try again. */
+export interface RemoteError {
+  javaClass: string;
+  message: string;
+}
+
+/** All that the transport knows of what it carries. */
+export interface Host<Ticket> {
+  /** Every password that a token with this identifier could have. */
+  passwords(identifier: Buffer): { password: Uint8Array; ticket: Ticket }[];
+  /** Nothing when it has no such method. */
+  find(protocol: string, method: string): Method<Peer<Ticket>> | undefined;
+  /** Whether this caller may send a large request. */
+  isTrusted(peer: Peer<Ticket>): boolean;
+  explain(error: unknown): RemoteError;
+}
+
+export type Method<Context> = (request: Uint8Array, context: Context) => Promise<Uint8Array>;
+export type Methods<Context> = Record<string, Method<Context>>;
+
+export function method<Request extends DescMessage, Reply extends DescMessage, Context>(
+  requestSchema: Request,
+  replySchema: Reply,
+  handle: (request: MessageShape<Request>, context: Context) => Promise<MessageInitShape<Reply>>,
+): Method<Context> {
+  return async (request, context) =>
+    encode(replySchema, await handle(decode(requestSchema, request, "the request"), context));
+}

@@ -1,0 +1,169 @@
+import { isFieldSet } from "@bufbuild/protobuf";
+import { invalid, named } from "../../../config/wording.ts";
+import { Rejection } from "../../../core/model/errors.ts";
+import { formatAttemptId, parseContainerId } from "../../../core/model/ids.ts";
+import { limits } from "../../../core/model/limits.ts";
+import type { AttemptRef } from "../../../core/model/master.ts";
+import type { AppView } from "../../../core/model/views.ts";
+import { lifetimeOf, queueOf } from "../../../hadoop/figures.ts";
+import { appIdOf, attemptOf, containerIdOf, wireAppId } from "../../../hadoop/ids.ts";
+import * as calls from "../../../hadoop/proto/calls_pb.ts";
+import { stateFilter, yarnStates } from "../../../hadoop/states.ts";
+import { parseExpiry } from "../../../hadoop/submissions.ts";
+import { mayAccess } from "../../../server/access.ts";
+import type { Services } from "../../../server/services.ts";
+import { type Methods, method } from "../transport/host.ts";
+import type { Visitors } from "./cache-calls.ts";
+import type { Client } from "./callers.ts";
+import { YarnRefusal } from "./errors.ts";
+import { appReport, attemptReport, containerReport, lifetimeType } from "./reports.ts";
+import { wireMaximum } from "./resources.ts";
+import { checkedText, readSubmission } from "./submission.ts";
+
+const scopes = { viewable: 1, own: 2 };
+
+/** The client protocol's calls that change an application. */
+export function appChanges({ info, apps, commands, cluster }: Services, visitors: Visitors): Methods<Client> {
+  return {
+    getNewApplication: method(calls.NothingSchema, calls.NewAppSchema, async (_, client) => {
+      const id = await commands.issueId(client.caller);
+      visitors.note(id, client.caller);
+      return { id: wireAppId(id), maximum: wireMaximum(cluster.largestNode()) };
+    }),
+
+    submitApplication: method(calls.SubmitSchema, calls.NothingSchema, async (request, client) => {
+      const { user } = client.caller;
+      const enforcesAcls = info.auth === "token";
+      const submission = readSubmission(request.submission, { user, enforcesAcls, largestNode: cluster.largestNode() });
+      const { owner } = await commands.submit(client.caller, submission, { failOnWrongQueue: true });
+      if (owner !== user && enforcesAcls)
+        throw new Rejection("forbidden", `${submission.id} is taken by another user; ask for a new id`);
+      visitors.note(submission.id, client.caller);
+      return {};
+    }),
+
+    forceKillApplication: method(calls.AboutAppSchema, calls.ConfirmedSchema, async ({ id, text }, { caller }) => {
+      const { app } = await commands.kill(
+        caller,
+        appIdOf(id),
+        checkedText("the diagnostics", text, limits.diagnosticsBytes),
+      );
+      return { done: app.finishedAt !== null };
+    }),
+
+    moveApplicationAcrossQueues: method(calls.AboutAppSchema, calls.NothingSchema, async ({ id, text }, { caller }) => {
+      const app = await apps.get(appIdOf(id));
+      if (text !== queueOf(app)) await commands.move(caller, app.id, checkedText("the queue's name", text));
+      return {};
+    }),
+
+    updateApplicationPriority: method(
+      calls.SetPrioritySchema,
+      calls.PrioritySetSchema,
+      async ({ id, priority }, { caller }) => {
+        const app = await commands.setPriority(caller, appIdOf(id), priority?.value ?? 0);
+        return { priority: { value: app.priority } };
+      },
+    ),
+
+    updateApplicationTimeouts: method(
+      calls.SetExpiriesSchema,
+      calls.ExpiriesSetSchema,
+      async ({ id, expiries }, { caller }) => {
+        const deadline = named("the expiry time", () => parseExpiry(expiries[0]?.at ?? ""));
+        const app = await commands.setDeadline(caller, appIdOf(id), deadline);
+        return { expiries: [{ type: lifetimeType, at: lifetimeOf(app).expiryTime }] };
+      },
+    ),
+  };
+}
+
+/** The client protocol's calls that read applications, their attempts and their containers. */
+export function appReads(services: Services): Methods<Client> {
+  const { apps, hadoopTokens } = services;
+  const find = async (ref: AttemptRef) => {
+    const app = await apps.get(ref.appId);
+    const attempt = (await apps.attempts(app)).find(({ number }) => number === ref.attempt);
+    if (attempt) return { app, attempt };
+    throw new YarnRefusal(
+      "ApplicationAttemptNotFoundException",
+      `there is no attempt ${formatAttemptId(ref.appId, ref.attempt)}`,
+    );
+  };
+  return {
+    getApplicationReport: method(calls.AboutAppSchema, calls.AppReportsSchema, async ({ id }, { caller, server }) => {
+      const app = await apps.get(appIdOf(id));
+      const isUnmanaged = app.workload.kind === "yarn" && app.workload.unmanaged && !app.outcome;
+      const isOwner = caller.user === app.user || caller.role === "anyone";
+      const masterToken = isUnmanaged && isOwner ? hadoopTokens.forMaster({ appId: app.id, attempt: 1 }) : undefined;
+      return { reports: [Object.assign(appReport(app, server), { masterToken })] };
+    }),
+
+    getApplications: method(calls.FindAppsSchema, calls.AppReportsSchema, async (request, client) => ({
+      reports: (await findApps(services, request, client)).map((app) => appReport(app, client.server)),
+    })),
+
+    getApplicationAttempts: method(calls.AboutAppSchema, calls.AttemptReportsSchema, async ({ id }, { server }) => {
+      const app = await apps.get(appIdOf(id));
+      return { reports: (await apps.attempts(app)).map((attempt) => attemptReport(app, attempt, server)) };
+    }),
+
+    getApplicationAttemptReport: method(
+      calls.AboutAttemptSchema,
+      calls.AttemptReportsSchema,
+      async ({ id }, { server }) => {
+        const { app, attempt } = await find(attemptOf(id));
+        return { reports: [attemptReport(app, attempt, server)] };
+      },
+    ),
+
+    getContainers: method(calls.AboutAttemptSchema, calls.ContainerReportsSchema, async ({ id }, { server }) => {
+      const { app, attempt } = await find(attemptOf(id));
+      const live = await apps.containers(app.id, { live: true, limit: limits.listedApps });
+      const own = live.filter((container) => parseContainerId(container.id)?.attempt === attempt.number);
+      return { reports: own.map((container) => containerReport(container, app.user, server)) };
+    }),
+
+    getContainerReport: method(calls.AboutContainerSchema, calls.ContainerReportsSchema, async ({ id }, { server }) => {
+      const { app } = await find(attemptOf(id?.attempt));
+      const container = await apps.container(containerIdOf(id));
+      if (!container) throw new YarnRefusal("ContainerNotFoundException", `there is no container ${containerIdOf(id)}`);
+      return { reports: [containerReport(container, app.user, server)] };
+    }),
+  };
+}
+
+async function findApps({ apps, cluster }: Services, request: calls.FindApps, { caller }: Client): Promise<AppView[]> {
+  const given = (name: "limit" | "startedFrom" | "startedTo" | "finishedFrom" | "finishedTo"): number | undefined =>
+    isFieldSet(request, calls.FindAppsSchema.field[name])
+      ? Math.min(Number(request[name]), Number.MAX_SAFE_INTEGER)
+      : undefined;
+  const anyOf = (texts: readonly string[]): string[] | undefined => {
+    if (texts.length > limits.tags) throw invalid(`a filter may list at most ${limits.tags} values`);
+    return texts.length > 0 ? texts.map((text) => checkedText("a filter", text)) : undefined;
+  };
+  const inLowerCase = (texts: readonly string[]) => anyOf(texts.map((text) => text.trim().toLowerCase()));
+  const { alsoLive, endings } = stateFilter(
+    yarnStates.filter((_, index) => request.states.length === 0 || request.states.includes(index + 1)),
+  );
+  // An unknown queue has no applications.
+  const pathsOf = (name: string) =>
+    cluster.queuePaths(name).catch((error) => (error?.code === "unknownQueue" ? [] : Promise.reject(error)));
+  const queues = anyOf(request.queues);
+  const users = anyOf(request.users);
+  const filter = {
+    endings,
+    users: request.scope === scopes.own ? [caller.user].filter((user) => users?.includes(user) ?? true) : users,
+    name: checkedText("the name", request.name) || undefined,
+    queues: queues && (await Promise.all(queues.map(pathsOf))).flat(),
+    applicationTypes: inLowerCase(request.types),
+    tags: inLowerCase(request.tags),
+    submittedFrom: given("startedFrom"),
+    submittedTo: given("startedTo"),
+    finishedFrom: given("finishedFrom") || undefined,
+    finishedTo: given("finishedTo"),
+    limit: Math.max(0, Math.min(given("limit") ?? limits.listedApps, limits.listedApps)),
+  };
+  const found = await apps.list(filter, alsoLive);
+  return request.scope === scopes.viewable ? found.filter((app) => mayAccess(caller, app, "view")) : found;
+}

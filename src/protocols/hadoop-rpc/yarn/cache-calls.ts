@@ -1,0 +1,54 @@
+import { invalid, quote } from "../../../config/wording.ts";
+import { isChecksum } from "../../../core/model/cache.ts";
+import { limits } from "../../../core/model/limits.ts";
+import { appIdOf } from "../../../hadoop/ids.ts";
+import * as calls from "../../../hadoop/proto/calls_pb.ts";
+import type { Caller } from "../../../server/access.ts";
+import type { Services } from "../../../server/services.ts";
+import { type Methods, method, type Peer } from "../transport/host.ts";
+import { clientOf, type Ticket } from "./callers.ts";
+
+/** Who last asked for each application id or submitted it, and from where. It is not stored. */
+export class Visitors {
+  readonly #byApp = new Map<string, Caller>();
+
+  note(appId: string, caller: Caller): void {
+    this.#byApp.set(appId, caller);
+    const [oldest = ""] = this.#byApp.size > limits.issuedIds ? this.#byApp.keys() : [];
+    this.#byApp.delete(oldest);
+  }
+
+  owner(appId: string, address: string): Caller | undefined {
+    const visitor = this.#byApp.get(appId);
+    return visitor?.address === address ? visitor : undefined;
+  }
+}
+
+/**
+ * The shared cache's protocol, whose client cannot send a token. With tokens on, a caller is taken for the owner of an
+ * application only at the address from which the owner called, and can take away nothing: references end with the application.
+ */
+export function cacheCalls(services: Services, visitors: Visitors): Methods<Peer<Ticket>> {
+  const { info, cache, tokens } = services;
+  return {
+    use: method(calls.AboutAppSchema, calls.CachePathSchema, async ({ id, text }, peer) => {
+      const [appId, key] = [appIdOf(id), checkedKey(text)];
+      if (info.auth === "none") return { path: await cache.use(clientOf(peer, services).caller, appId, key) };
+      const owner = visitors.owner(appId, peer.address);
+      if (!owner || tokens.isRevoked(owner)) return {};
+      const miss = (error: { code?: string }) => (error.code === "conflict" ? undefined : Promise.reject(error));
+      return { path: await cache.use(owner, appId, key).catch(miss) };
+    }),
+
+    release: method(calls.AboutAppSchema, calls.NothingSchema, async ({ id, text }, peer) => {
+      const [appId, key] = [appIdOf(id), checkedKey(text)];
+      if (info.auth === "none") await cache.release(clientOf(peer, services).caller, appId, key);
+      return {};
+    }),
+  };
+}
+
+function checkedKey(text: string): string {
+  if (isChecksum(text.toLowerCase())) return text.toLowerCase();
+  throw invalid(`${quote(text)} is not a key of the cache; one is a SHA-256 in hex`);
+}

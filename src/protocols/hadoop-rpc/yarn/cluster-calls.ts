@@ -1,0 +1,87 @@
+import { invalid } from "../../../config/wording.ts";
+import { matchesAny } from "../../../core/model/attributes.ts";
+import { Rejection } from "../../../core/model/errors.ts";
+import { limits } from "../../../core/model/limits.ts";
+import { childrenOf, type Place, rootPlace } from "../../../hadoop/capacities.ts";
+import { fullQueuePath } from "../../../hadoop/figures.ts";
+import * as calls from "../../../hadoop/proto/calls_pb.ts";
+import { gpuResource } from "../../../hadoop/site-files.ts";
+import { type YarnNodeState, yarnNodeStateOf } from "../../../hadoop/states.ts";
+import { labelAttribute } from "../../../hadoop/submissions.ts";
+import type { Services } from "../../../server/services.ts";
+import { type Methods, method } from "../transport/host.ts";
+import type { Client } from "./callers.ts";
+import { labelsOf, nodeReport, nodeStateNumber, queueReport } from "./cluster-reports.ts";
+import { appReport } from "./reports.ts";
+
+const rights = { submit: 1, administer: 2 };
+
+const withAllBelow = (place: Place): Place[] => [place, ...childrenOf(place).flatMap(withAllBelow)];
+
+/** The client protocol's calls that read nodes and queues. */
+export function clusterReads({ apps, cluster }: Services): Methods<Client> {
+  const allQueues = async (): Promise<Place[]> =>
+    withAllBelow(rootPlace(await cluster.queues(), cluster.largestNode()));
+  return {
+    getClusterNodes: method(calls.FindNodesSchema, calls.NodeReportsSchema, async ({ states }) => {
+      const nodes = (await cluster.nodes()).filter(
+        (node) => states.length === 0 || states.includes(nodeStateNumber(node)),
+      );
+      return { reports: nodes.map(nodeReport) };
+    }),
+
+    getClusterMetrics: method(calls.NothingSchema, calls.NodeCountsSchema, async () => {
+      const states = (await cluster.nodes()).map(yarnNodeStateOf);
+      const count = (...wanted: YarnNodeState[]): number => states.filter((state) => wanted.includes(state)).length;
+      const counts = {
+        usable: count("RUNNING", "UNHEALTHY", "DECOMMISSIONING"),
+        decommissioned: count("DECOMMISSIONED"),
+        active: count("RUNNING"),
+        lost: count("LOST"),
+        unhealthy: count("UNHEALTHY"),
+        decommissioning: count("DECOMMISSIONING"),
+      };
+      return { counts };
+    }),
+
+    getQueueInfo: method(calls.FindQueueSchema, calls.QueueReportsSchema, async (request, { server }) => {
+      if (request.name.length > limits.nameLength) throw invalid("the queue's name is too long");
+      const paths = await cluster.queuePaths(request.name).catch((error) => {
+        // YARN answers an unknown queue with no report, and its CLI says so.
+        if (error instanceof Rejection && error.code === "unknownQueue") return [];
+        throw error;
+      });
+      const place = (await allQueues()).find(({ queue }) => queue.settings.path === paths[0]);
+      if (!place) return {};
+      const live = request.withApps ? await apps.list({ queues: paths, endings: [], limit: limits.listedApps }) : [];
+      const report = queueReport(place, !request.withChildren ? 0 : request.recursive ? Number.POSITIVE_INFINITY : 1);
+      return { reports: [Object.assign(report, { apps: live.map((app) => appReport(app, server)) })] };
+    }),
+
+    getQueueUserAcls: method(calls.NothingSchema, calls.QueueRightsSchema, async (_, { caller }) => {
+      const maySubmit = (place: Place | undefined): boolean =>
+        !place ||
+        ((place.queue.settings.submit?.some((user) => user === caller.user || user === "*") ?? true) &&
+          maySubmit(place.parent));
+      const queues = (await allQueues()).map((place) => ({
+        name: fullQueuePath(place.queue.settings.path),
+        rights: [...(maySubmit(place) ? [rights.submit] : []), ...(caller.role === "user" ? [] : [rights.administer])],
+      }));
+      return { queues };
+    }),
+
+    getClusterNodeLabels: method(calls.NothingSchema, calls.LabelsSchema, async () => {
+      const names = new Set((await cluster.nodes()).flatMap(labelsOf));
+      const reserved = cluster.settings.reservedAttributes[labelAttribute];
+      return { labels: [...names].map((name) => ({ name, exclusive: matchesAny(name, reserved) })) };
+    }),
+
+    getResourceTypeInfo: method(calls.NothingSchema, calls.ResourceTypesSchema, async () => ({
+      types: ["memory-mb", "vcores", gpuResource].map((name) => ({
+        name,
+        units: name === "memory-mb" ? "Mi" : "",
+        type: 0,
+      })),
+    })),
+  };
+}

@@ -1,0 +1,82 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { ownValue } from "../../../core/model/attributes.ts";
+import { addTo, atLeastZero, scaled } from "../../../core/model/resources.ts";
+import type { NodeView } from "../../../core/model/views.ts";
+import { childrenOf, type Place } from "../../../hadoop/capacities.ts";
+import { cores, fullQueuePath, nodeIdOf, rackName, roundedDown } from "../../../hadoop/figures.ts";
+import type { NodeReportSchema, QueueReportSchema } from "../../../hadoop/proto/records_pb.ts";
+import { healthReportOf, yarnNodeStateOf, yarnNodeStates } from "../../../hadoop/states.ts";
+import { labelAttribute } from "../../../hadoop/submissions.ts";
+import { wireNodeId } from "./reports.ts";
+import { wireSize } from "./resources.ts";
+
+const runningQueue = 2;
+const textAttribute = 1;
+
+export const nodeStateNumber = (node: NodeView): number => yarnNodeStates.indexOf(yarnNodeStateOf(node)) + 1;
+
+export const labelsOf = (node: NodeView): string[] => [ownValue(node.attributes, labelAttribute) ?? []].flat();
+
+export function nodeReport(node: NodeView): MessageInitShape<typeof NodeReportSchema> {
+  const { health } = node;
+  // Virtual memory is not measured.
+  const use = (memory = 0, milliCpu = 0) => ({ memory, virtualMemory: memory, cores: milliCpu / 1000 });
+  return {
+    id: wireNodeId(node),
+    httpAddress: nodeIdOf(node),
+    rack: rackName(node.rack),
+    used: wireSize(node.used),
+    size: wireSize(roundedDown(node.capacity)),
+    containers: node.containers,
+    state: nodeStateNumber(node),
+    health: healthReportOf(node),
+    heardAt: BigInt(node.lastHeardAt),
+    labels: labelsOf(node),
+    useByContainers: use(health?.containersMemoryMiB, health?.containersMilliCpu),
+    use: use(health?.usedMemoryMiB, health?.usedMilliCpu),
+    attributes: Object.entries(node.attributes).map(([name, value]) => ({
+      key: { prefix: "nm.yarn.io", name },
+      type: textAttribute,
+      value,
+    })),
+  };
+}
+
+/** With children down to that depth. */
+export function queueReport(place: Place, depth: number): MessageInitShape<typeof QueueReportSchema> {
+  const { queue, parent, capacity, maximum, cluster } = place;
+  const { path, weight } = queue.settings;
+  const free = roundedDown(atLeastZero(addTo(scaled(queue.max), queue.used, -1)));
+  const figures = {
+    runningApps: queue.runningApps,
+    waitingApps: queue.waitingApps,
+    users: queue.users.length,
+    freeMemory: free.memoryMiB,
+    usedMemory: queue.used.memoryMiB,
+    wantedMemory: queue.wanted.memoryMiB,
+    heldMemory: queue.held.memoryMiB,
+    freeCores: cores(free),
+    usedCores: cores(queue.used),
+    wantedCores: cores(queue.wanted),
+    heldCores: cores(queue.held),
+    containers: queue.containers,
+    wantedContainers: queue.waitingInstances,
+    heldContainers: queue.heldContainers,
+  };
+  return {
+    name: fullQueuePath(path).split(".").at(-1),
+    path: fullQueuePath(path),
+    capacity: capacity / (parent?.capacity || 1),
+    maximum: maximum / (parent?.maximum || 1),
+    used: queue.share / (capacity || maximum || 1),
+    state: runningQueue,
+    children: depth > 0 ? childrenOf(place).map((child) => queueReport(child, depth - 1)) : [],
+    labels: ["*"],
+    figures: Object.fromEntries(Object.entries(figures).map(([name, figure]) => [name, BigInt(figure)])),
+    neverPreempted: !cluster.preempts,
+    neverPreemptedWithin: true,
+    weight,
+    maxParallelApps: 2 ** 31 - 1,
+    scheduler: "CapacityScheduler",
+  };
+}

@@ -1,0 +1,95 @@
+import { isFieldSet } from "@bufbuild/protobuf";
+import { parseSourceUrl, sourceName } from "../../../config/sources.ts";
+import { invalid, named, quote } from "../../../config/wording.ts";
+import {
+  envNamePattern,
+  type FileSource,
+  type Launch,
+  type LaunchFile,
+  problemWithPaths,
+  problemWithSize,
+} from "../../../core/model/launch.ts";
+import { limits } from "../../../core/model/limits.ts";
+import { parseCredentials } from "../../../hadoop/credentials.ts";
+import { type LaunchContext, type LocalResource, LocalResourceSchema } from "../../../hadoop/proto/records_pb.ts";
+import { unpackingOf, whyNoService } from "../../../hadoop/submissions.ts";
+import { hostAndPort } from "../../../system/hosts.ts";
+import { YarnRefusal } from "./errors.ts";
+
+const resourceTypes = [undefined, "ARCHIVE", "FILE", "PATTERN"] as const;
+const publicVisibility = 1;
+
+/** What to run in a container: a master's, or one that a master starts. */
+export function readLaunchContext(context: LaunchContext | undefined): Launch & { command: { text: string } } {
+  const { files = [], services = [], env = [], words = [], credentials, retry } = context ?? {};
+  if (services.length > 0)
+    throw new YarnRefusal(
+      "InvalidAuxServiceException",
+      `service data ${whyNoService(services.map(({ name }) => name))}`,
+    );
+  if (retry?.policy) throw invalid("a container retry policy is not supported: ask for a new container when one fails");
+  const launch = {
+    command: { kind: "yarn", text: checkedWord("the command", words.join(" ")) } as const,
+    env: Object.fromEntries(
+      env.map(({ name, value }) => [checkedName(name), checkedWord(`the variable ${name}`, value)]),
+    ),
+    files: readFiles(files),
+    credentialsFile: credentials?.length ? Buffer.from(credentials).toString("base64") : undefined,
+  };
+  if (credentials?.length) parseCredentials(credentials);
+  const tooLarge = problemWithSize([launch.command.text], launch.env);
+  if (tooLarge) throw invalid(`the environment ${tooLarge}`);
+  return launch;
+}
+
+function checkedWord(what: string, text: string): string {
+  if (text.includes("\0")) throw invalid(`${what} has a NUL character`);
+  if (Buffer.byteLength(text) > limits.wordBytes)
+    throw invalid(`${what} is longer than the limit of ${limits.wordBytes} bytes`);
+  return text;
+}
+
+function checkedName(name: string): string {
+  if (envNamePattern.test(name)) return name;
+  throw invalid(
+    `the environment cannot set ${quote(name)}; a name has letters, digits and _, and starts with no digit`,
+  );
+}
+
+function readFiles(files: LaunchContext["files"]): LaunchFile[] {
+  if (files.length > limits.files)
+    throw invalid(`there are more than ${limits.files} local resources; put them in an archive`);
+  // Flink's keys can start with "./".
+  const paths = files.map(({ path }) => path.replace(/^(\.\/)+/, ""));
+  const problem = problemWithPaths(paths);
+  if (problem) throw invalid(`a local resource has a wrong key: ${problem}`);
+  return files.map(({ path, resource }, index) =>
+    named(`the local resource ${quote(path)}`, () => readFile(paths[index] as string, resource)),
+  );
+}
+
+function readFile(path: string, resource: LocalResource | undefined): LaunchFile {
+  if (!resource?.url?.path) throw invalid("has no URL");
+  const type = resourceTypes[resource.type];
+  if (!type) throw invalid(`has the unknown type ${resource.type}`);
+  const source = named("is refused:", () => readSource(resource));
+  const file = {
+    path,
+    source,
+    unpack: named("has a pattern that", () => unpackingOf(type, sourceName(source), resource.pattern)),
+    sha256: null,
+  };
+  return resource.share ? { ...file, share: resource.visibility === publicVisibility ? "public" : "private" } : file;
+}
+
+function readSource(resource: LocalResource): FileSource {
+  const { scheme = "", host = "", port = -1, path = "", userInfo = "" } = resource.url ?? {};
+  const bareHost = host.replace(/^\[(.*)\]$/, "$1");
+  const authority = (userInfo && `${userInfo}@`) + (port > 0 ? hostAndPort(bareHost, port) : host);
+  // Hadoop sends the path as it is, not encoded. Without a scheme it means the default file system: Creel's store.
+  const url = `${scheme || "webhdfs"}://${authority}${path.split("/").map(encodeURIComponent).join("/")}`;
+  const modifiedAt = isFieldSet(resource, LocalResourceSchema.field.modifiedAt) ? Number(resource.modifiedAt) : null;
+  const source = path.startsWith("/") ? parseSourceUrl(url, modifiedAt) : undefined;
+  if (!source) throw invalid("its URL must be absolute");
+  return source;
+}

@@ -1,0 +1,80 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Logger } from "pino";
+import { invalid } from "../../../config/wording.ts";
+import type { ContainerRecord } from "../../../core/model/container.ts";
+import { isPassing, Rejection } from "../../../core/model/errors.ts";
+import { nodeIdOf } from "../../../hadoop/figures.ts";
+import { containerIdOf } from "../../../hadoop/ids.ts";
+import { decode } from "../../../hadoop/messages.ts";
+import * as calls from "../../../hadoop/proto/calls_pb.ts";
+import type { ContainerFailureSchema, ContainerId } from "../../../hadoop/proto/records_pb.ts";
+import { ContainerClaimSchema } from "../../../hadoop/proto/tokens_pb.ts";
+import type { Services } from "../../../server/services.ts";
+import { type Methods, method } from "../transport/host.ts";
+import type { NodeCaller } from "./callers.ts";
+import { explain, YarnRefusal } from "./errors.ts";
+import { readLaunchContext } from "./launch-context.ts";
+import { containerStatus } from "./reports.ts";
+
+/** What a master asks of a node. The node relays it, and the server answers from the ledger. */
+export function nodeCalls({ apps, masters, hadoopTokens }: Services, log: Logger): Methods<NodeCaller> {
+  /** One container's refusal goes inside a successful reply. One that will pass fails the call, so that it is repeated. */
+  async function forEach<Item extends { id: ContainerId }, Result>(
+    items: Item[],
+    step: (item: Item) => Promise<Result>,
+  ) {
+    const done: Result[] = [];
+    const failures: MessageInitShape<typeof ContainerFailureSchema>[] = [];
+    for (const [index, outcome] of (await Promise.allSettled(items.map(step))).entries()) {
+      if (outcome.status === "fulfilled") done.push(outcome.value);
+      else if (isPassing(outcome.reason)) throw outcome.reason;
+      else failures.push({ id: items[index]?.id, exception: { ...explain(outcome.reason, log), trace: "" } });
+    }
+    return { done, failures };
+  }
+
+  async function find(id: ContainerId, { appId, nodeId }: NodeCaller): Promise<ContainerRecord> {
+    const container = await apps.container(containerIdOf(id));
+    if (container?.appId === appId && nodeIdOf(container.node) === nodeId) return container;
+    throw new YarnRefusal("YarnException", `this application has no container ${containerIdOf(id)} on ${nodeId}`);
+  }
+
+  return {
+    startContainers: method(calls.StartSchema, calls.StartedSchema, ({ starts }, caller) => {
+      const claims = starts.map(({ launch, token }) => {
+        const claim = token && decode(ContainerClaimSchema, token.identifier, "the container's token");
+        if (!claim?.container || !token) throw invalid("a container cannot be started without its token");
+        return { id: claim.container, node: claim.node, token, launch };
+      });
+      return forEach(claims, async ({ id, node, token, launch: context }) => {
+        if (!hadoopTokens.isSigned("container", token))
+          throw new Rejection("unauthenticated", "the container's token is wrong");
+        if (node !== caller.nodeId) throw invalid(`the container was granted on ${node}, not on ${caller.nodeId}`);
+        const launch = readLaunchContext(context);
+        if (launch.command.text.trim() === "") throw invalid("there is nothing to run: the container has no command");
+        await masters.launch(caller, containerIdOf(id), launch);
+        return id;
+      });
+    }),
+
+    stopContainers: method(calls.AboutContainersSchema, calls.StoppedSchema, ({ ids }, caller) =>
+      forEach(
+        ids.map((id) => ({ id })),
+        async ({ id }) => {
+          const container = await find(id, caller);
+          if (!container.grant) throw invalid("a master cannot stop its own container; it unregisters, and exits");
+          await masters.stopContainer(caller, container.id);
+          return id;
+        },
+      ),
+    ),
+
+    getContainerStatuses: method(calls.AboutContainersSchema, calls.StatusesSchema, async ({ ids }, caller) => {
+      const { done, failures } = await forEach(
+        ids.map((id) => ({ id })),
+        ({ id }) => find(id, caller),
+      );
+      return { statuses: done.map(({ id, exit, resources }) => containerStatus(id, exit, resources)), failures };
+    }),
+  };
+}

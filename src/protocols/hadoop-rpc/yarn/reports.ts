@@ -1,0 +1,171 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Usage } from "../../../core/model/application.ts";
+import { currentAttempt, registeredMaster } from "../../../core/model/attempts.ts";
+import type { ContainerRecord, Exit } from "../../../core/model/container.ts";
+import type { NodeAddress } from "../../../core/model/node.ts";
+import { addTo, noResources, scaled } from "../../../core/model/resources.ts";
+import type { AppView } from "../../../core/model/views.ts";
+import { type Attempt, attemptStates } from "../../../hadoop/attempts.ts";
+import {
+  inSeconds,
+  lifetimeOf,
+  logsUrl,
+  nodeIdOf,
+  percent,
+  proxyUrl,
+  queueOf,
+  trackingUrl,
+} from "../../../hadoop/figures.ts";
+import { wireAppId, wireAttemptId, wireContainerId } from "../../../hadoop/ids.ts";
+import type {
+  AppReportSchema,
+  AttemptReportSchema,
+  ContainerReportSchema,
+  ContainerStatusSchema,
+} from "../../../hadoop/proto/records_pb.ts";
+import { type Endpoints, originOf } from "../../../hadoop/site-files.ts";
+import {
+  describeExit,
+  exitStatusOf,
+  finalStatuses,
+  finalStatusOf,
+  logStatusOf,
+  neverRanStatus,
+  yarnStateOf,
+  yarnStates,
+} from "../../../hadoop/states.ts";
+import { formatLabels } from "../../../hadoop/submissions.ts";
+import { wireSize } from "./resources.ts";
+
+export const lifetimeType = 1;
+const logStatuses = { NOT_START: 2, SUCCEEDED: 4 };
+const containerStates = { running: 2, complete: 3 };
+
+export const wireNodeId = ({ host, port }: NodeAddress) => ({ host, port });
+
+export function appReport(app: AppView, server: Endpoints): MessageInitShape<typeof AppReportSchema> {
+  const { workload } = app;
+  const master = registeredMaster(app);
+  const { expiryTime, remainingTimeInSeconds } = lifetimeOf(app);
+  const isYarn = workload.kind === "yarn";
+  return {
+    id: wireAppId(app.id),
+    user: app.user,
+    queue: queueOf(app),
+    name: app.name,
+    host: master?.host ?? "N/A",
+    rpcPort: master?.rpcPort ?? -1,
+    state: yarnStates.indexOf(yarnStateOf(app)) + 1,
+    trackingUrl: trackingUrlOf(app, server),
+    diagnostics: app.diagnostics,
+    startedAt: BigInt(app.submittedAt),
+    finishedAt: BigInt(app.finishedAt ?? 0),
+    finalStatus: finalStatuses.indexOf(finalStatusOf(app.state)),
+    usage: usageReport(app),
+    ownUrl: master?.trackingUrl || "N/A",
+    attempt: wireAttemptId({ appId: app.id, attempt: isYarn ? currentAttempt(app) : 1 }),
+    progress: app.done,
+    type: app.applicationType,
+    tags: app.tags,
+    logStatus: logStatuses[logStatusOf(app)],
+    unmanaged: isYarn && workload.unmanaged,
+    priority: { value: app.priority },
+    labels: (isYarn && formatLabels(workload.labels ?? {})) || "<Not set>",
+    masterLabels: (isYarn && formatLabels(app.placement.require)) || "<DEFAULT_PARTITION>",
+    timeouts: [
+      {
+        type: lifetimeType,
+        value: { type: lifetimeType, expiresAt: expiryTime, secondsLeft: BigInt(remainingTimeInSeconds) },
+      },
+    ],
+    launchedAt: BigInt(app.startedAt ?? 0),
+    submittedAt: BigInt(app.submittedAt),
+  };
+}
+
+/** Clients print it once, early on, so it is the proxy's from the start. That leads to Creel's own page until there is another. */
+function trackingUrlOf({ id, workload, finishedAt }: AppView, server: Endpoints): string {
+  if (workload.kind === "yarn" && finishedAt === null) return proxyUrl(originOf(server, server.proxyPort), id);
+  return trackingUrl(originOf(server, server.httpPort), id);
+}
+
+function usageReport(app: AppView) {
+  const pairs = (usage: Usage) => {
+    const { memory, vcores } = inSeconds(usage);
+    return [
+      { name: "memory-mb", value: BigInt(memory) },
+      { name: "vcores", value: BigInt(vcores) },
+    ] as const;
+  };
+  const [used, lost] = [pairs(app.usage), pairs(app.preempted)];
+  return {
+    containers: app.liveContainers,
+    reservedContainers: app.held.memoryMiB > 0 ? 1 : 0,
+    used: wireSize(app.allocated),
+    reserved: wireSize(app.held),
+    needed: wireSize(addTo(scaled(app.allocated), app.held)),
+    memorySeconds: used[0].value,
+    coreSeconds: used[1].value,
+    queuePercent: percent(app.share.queue),
+    clusterPercent: percent(app.share.cluster),
+    preemptedMemorySeconds: lost[0].value,
+    preemptedCoreSeconds: lost[1].value,
+    seconds: [...used],
+    preemptedSeconds: [...lost],
+  };
+}
+
+export function attemptReport(
+  app: AppView,
+  attempt: Attempt,
+  server: Endpoints,
+): MessageInitShape<typeof AttemptReportSchema> {
+  const { registration, lead } = attempt;
+  return {
+    id: wireAttemptId({ appId: app.id, attempt: attempt.number }),
+    host: registration?.host ?? "N/A",
+    rpcPort: registration?.rpcPort ?? -1,
+    trackingUrl: trackingUrlOf(app, server),
+    diagnostics: attempt.diagnostics,
+    state: attemptStates.indexOf(attempt.state) + 1,
+    master: lead ? wireContainerId(lead.containerId) : undefined,
+    ownUrl: registration?.trackingUrl || "N/A",
+    startedAt: BigInt(attempt.startedAt),
+    finishedAt: BigInt(attempt.finishedAt ?? 0),
+  };
+}
+
+export function containerReport(
+  container: ContainerRecord,
+  user: string,
+  server: Endpoints,
+): MessageInitShape<typeof ContainerReportSchema> {
+  const { id, node, exit } = container;
+  return {
+    id: wireContainerId(id),
+    size: wireSize(container.resources),
+    node: wireNodeId(node),
+    priority: { value: container.grant?.priority ?? 0 },
+    createdAt: BigInt(container.placedAt),
+    finishedAt: BigInt(container.finishedAt ?? 0),
+    diagnostics: exit ? describeExit(exit) : "",
+    logUrl: logsUrl(originOf(server, server.httpPort), id, user),
+    exitStatus: exit ? exitStatusOf(exit) : 0,
+    state: exit ? containerStates.complete : containerStates.running,
+    httpAddress: `http://${nodeIdOf(node)}`,
+  };
+}
+
+export function containerStatus(
+  id: string,
+  exit: Exit | null,
+  resources = noResources(),
+): MessageInitShape<typeof ContainerStatusSchema> {
+  return {
+    id: wireContainerId(id),
+    state: exit ? containerStates.complete : containerStates.running,
+    diagnostics: exit ? describeExit(exit) : "",
+    exitStatus: exit ? exitStatusOf(exit) : neverRanStatus,
+    size: wireSize(resources),
+  };
+}

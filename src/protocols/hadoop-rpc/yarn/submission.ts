@@ -1,0 +1,101 @@
+import { invalid, named, quote } from "../../../config/wording.ts";
+import { type AppDescription, anywhere, type Submission } from "../../../core/model/application.ts";
+import type { AttributeChoices } from "../../../core/model/attributes.ts";
+import { limits } from "../../../core/model/limits.ts";
+import type { Resources } from "../../../core/model/resources.ts";
+import { appIdOf } from "../../../hadoop/ids.ts";
+import type { Acl, Submission as WireSubmission } from "../../../hadoop/proto/records_pb.ts";
+import { mostAttempts, parseAcl, parseLabels, parseTags } from "../../../hadoop/submissions.ts";
+import { readLaunchContext } from "./launch-context.ts";
+import { badAsk, readSize, requireWithin } from "./resources.ts";
+
+export const aclAccess = { view: 1, modify: 2 } as const;
+
+export interface Submitter {
+  user: string;
+  /** Whether the server knows who its callers are, so that ACLs count. */
+  enforcesAcls: boolean;
+  largestNode: Resources | undefined;
+}
+
+export function readSubmission(
+  wire: WireSubmission | undefined,
+  { user, enforcesAcls, largestNode }: Submitter,
+): Submission {
+  if (!wire) throw invalid("the submission is missing");
+  refuseUnsupported(wire);
+  const [ask] = wire.masterAsks;
+  const resources = readSize(ask?.size ?? wire.size);
+  if (!wire.unmanaged) requireWithin(largestNode, resources);
+  const launch = readLaunchContext(wire.master);
+  if (!wire.unmanaged && launch.command.text.trim() === "")
+    throw invalid("there is nothing to run: the master has no command");
+  if (wire.maxAttempts > mostAttempts) throw invalid(`an application may have at most ${mostAttempts} attempts`);
+  const labels = readLabels(wire.labels);
+  const lifetimeSeconds = Number(wire.timeouts[0]?.seconds ?? 0);
+  return {
+    id: appIdOf(wire.id),
+    user,
+    name: checkedText("the application's name", wire.name),
+    applicationType: checkedText("the application's type", wire.type),
+    queue: checkedText("the queue's name", wire.queue) || "default",
+    priority: wire.priority?.value ?? 0,
+    // A comma parts tags in every report and query.
+    tags: named("the application", () => parseTags(wire.tags.flatMap((tag) => checkedText("a tag", tag).split(",")))),
+    acls: readAcls(wire.master?.acls ?? [], enforcesAcls),
+    workload: {
+      kind: "yarn",
+      maxAttempts: wire.maxAttempts > 0 ? wire.maxAttempts : null,
+      unmanaged: wire.unmanaged,
+      keepContainers: wire.keepContainers,
+      ...(wire.failureWindowMs > 0n && { failureWindowMs: Number(wire.failureWindowMs) }),
+      labels: labels ?? undefined,
+    },
+    resources,
+    placement: { ...anywhere, require: readLabels(ask?.labels ?? "") ?? labels ?? {} },
+    timeoutMs: null,
+    // The latest time that a date can hold is far beyond this.
+    lifetimeMs: lifetimeSeconds > 0 ? Math.min(lifetimeSeconds, 2 ** 36) * 1000 : undefined,
+    instances: 1,
+    launch,
+  };
+}
+
+export function readLabels(expression: string): AttributeChoices | null {
+  return expression.trim() === "" ? null : named("the node label expression", () => parseLabels(expression));
+}
+
+export function checkedText(what: string, text: string, mostBytes: number = limits.nameLength): string {
+  if (text.includes("\0")) throw invalid(`${what} has a NUL character`);
+  if (Buffer.byteLength(text) > mostBytes) throw invalid(`${what} is longer than the limit of ${mostBytes} bytes`);
+  return text;
+}
+
+function refuseUnsupported({
+  reservation,
+  logRules,
+  schedulingProperties: [property],
+  masterAsks,
+}: WireSubmission): void {
+  if (reservation) throw invalid("reservations are not supported; use a queue with a guarantee");
+  // The rules for rolling ask for logs to be readable while the application runs, and here all are.
+  if (logRules?.exclude || (logRules?.include || ".*") !== ".*")
+    throw invalid("patterns for log aggregation are not supported: Creel keeps every log file");
+  if (property) throw invalid(`the scheduling property ${quote(property.name)} is not supported`);
+  if (masterAsks.length > 1 || masterAsks.some(({ place }) => place !== "*"))
+    throw badAsk(
+      "a host or rack for the master's own container is not supported; give it a label such as node=NAME or rack=NAME",
+    );
+}
+
+function readAcls(wire: readonly Acl[], enforced: boolean): AppDescription["acls"] {
+  const usersWith = (access: number): string[] =>
+    wire.flatMap((acl) => {
+      if (acl.access !== access) return [];
+      const { users, groups } = parseAcl(checkedText("an ACL", acl.who, limits.wordBytes));
+      if (groups && enforced)
+        throw invalid(`an ACL names the groups ${quote(groups)}, and Creel has no groups; list their users`);
+      return users;
+    });
+  return { view: usersWith(aclAccess.view), modify: usersWith(aclAccess.modify) };
+}

@@ -1,0 +1,63 @@
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer as createTlsServer } from "node:https";
+import type { Logger } from "pino";
+import { printable } from "../../config/wording.ts";
+import { registeredMaster } from "../../core/model/attempts.ts";
+import { messageOf, Rejection } from "../../core/model/errors.ts";
+import { parseAppId } from "../../core/model/ids.ts";
+import { trackingUrl } from "../../hadoop/figures.ts";
+import { originOf } from "../../hadoop/site-files.ts";
+import { requireAccess } from "../../server/access.ts";
+import { classify } from "../../server/http/errors.ts";
+import type { Gate } from "../../server/http/gate.ts";
+import type { ProxyProtocol, Services } from "../../server/services.ts";
+import { hostNameIn } from "../../system/hosts.ts";
+import { forward } from "./forward.ts";
+import { findRoute } from "./route.ts";
+
+/** Masters' own pages, such as Spark's. They have a port of their own, so that they never share an origin with Creel's. */
+export const trackingProxy: ProxyProtocol = (services, { gate, tls, log }) => {
+  const handle = (request: IncomingMessage, response: ServerResponse): void =>
+    void serve(request, response, services, gate).catch((error) => refuse(error, response, log));
+  const server = tls ? createTlsServer(tls, handle) : createServer(handle);
+  return (socket) => {
+    socket.setTimeout(120_000, () => socket.destroy());
+    server.emit("connection", socket);
+  };
+};
+
+async function serve(
+  request: IncomingMessage,
+  response: ServerResponse,
+  { apps, addresses }: Services,
+  gate: Gate,
+): Promise<void> {
+  const caller = gate.admit(request, "user");
+  // A master sends whoever dials it directly to /proxy/redirect/.
+  const [, redirect, id = "", rest = ""] = /^\/proxy\/(redirect\/)?(\w+)([/?].*)?$/s.exec(request.url ?? "") ?? [];
+  const appId = parseAppId(id)?.id;
+  if (!appId) throw new Rejection("notFound", "this port serves applications' own pages, under /proxy/ID/");
+  const base = `/proxy/${appId}`;
+  const sendTo = (location: string): void => void response.writeHead(302, { location }).end();
+  if (redirect || !rest.startsWith("/")) return sendTo(`${base}/${rest.replace(/^\//, "")}`);
+
+  const app = await apps.get(appId);
+  // Flink's page can cancel a job and run a jar.
+  requireAccess(caller, app, request.method === "GET" || request.method === "HEAD" ? "view" : "modify");
+  const page = registeredMaster(app)?.trackingUrl;
+  if (!page || app.outcome) {
+    const own = { ...addresses.own(), host: hostNameIn(request.headers.host ?? "") };
+    return sendTo(trackingUrl(originOf(own, own.httpPort), appId));
+  }
+  const route = await findRoute(page, app.lead?.node.host, addresses.own().host);
+  await forward(request, response, { ...route, base, path: rest, user: caller.user });
+}
+
+function refuse(error: unknown, response: ServerResponse, log: Logger): void {
+  if (response.headersSent) return void response.destroy();
+  const { status, message } = classify(error);
+  if (status === 500) log.error(`the proxy failed: ${messageOf(error)}`);
+  if (status === 401) response.setHeader("www-authenticate", 'Basic realm="Creel"');
+  response.writeHead(status, { "content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff" });
+  response.end(`${printable(message)}\n`);
+}

@@ -1,0 +1,33 @@
+import type { Outcome } from "../core/model/application.ts";
+import type { Launch } from "../core/model/launch.ts";
+import type { Allocation, AttemptRef, Grant, Heartbeat, Registration } from "../core/model/master.ts";
+import type { Runner } from "./runner.ts";
+
+/** What a YARN master may do. The protocol has made sure that the caller is that attempt. */
+export class MasterCalls {
+  readonly #runner: Runner;
+
+  constructor(runner: Runner) {
+    this.#runner = runner;
+  }
+
+  register(ref: AttemptRef, registration: Registration): Promise<Grant[]> {
+    return this.#runner.run(({ masters }) => masters.register(ref, registration));
+  }
+
+  allocate(ref: AttemptRef, heartbeat: Heartbeat): Promise<Allocation> {
+    return this.#runner.run(({ masters }) => masters.allocate(ref, heartbeat));
+  }
+
+  unregister(ref: AttemptRef, state: Outcome["state"], diagnostics: string, trackingUrl: string): Promise<void> {
+    return this.#runner.run(({ masters }) => masters.unregister(ref, state, diagnostics, trackingUrl));
+  }
+
+  launch(ref: AttemptRef, containerId: string, launch: Launch): Promise<void> {
+    return this.#runner.run(({ masters }) => masters.launch(ref, containerId, launch));
+  }
+
+  stopContainer(ref: AttemptRef, containerId: string): Promise<void> {
+    return this.#runner.run(({ masters }) => masters.stopContainer(ref, containerId));
+  }
+}
