@@ -15,7 +15,7 @@ function measure({ total, queues, apps, nodes, containers }: Ledger) {
   const work = { runningApps: 0, waitingApps: 0, waitingInstances: 0 };
   for (const app of apps.values()) {
     work[app.containers.size > 0 ? "runningApps" : "waitingApps"]++;
-    work.waitingInstances += app.waitingInstances;
+    for (const demand of app.demands) work.waitingInstances += demand.waitingInstances;
   }
   let activeNodes = 0;
   for (const node of nodes.values()) if (node.state === "active") activeNodes++;

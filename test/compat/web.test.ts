@@ -1,7 +1,11 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { userInfo } from "node:os";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { startSimulatedAgents } from "../../bench/simulated-agents.js";
+import { startServerFrom } from "../../src/cli/daemon/server.ts";
+import { createLog } from "../../src/system/log.ts";
 import { launchChromium } from "../support/chromium.js";
 import { Sandbox } from "../support/sandbox.js";
 import { TestPostgres } from "./support/postgres.js";
@@ -409,4 +413,42 @@ test("many nodes, applications and containers are filtered and paged, each page 
   await hasState("frozen");
   await button("Activate").click();
   await hasState("active");
+});
+
+test("a YARN master's containers have their own sizes, and its UI opens on another origin", async () => {
+  const server = await startServerFrom(
+    { host: "127.0.0.1", port: 0, auth: "none", data: box.path("data") },
+    createLog("server", "error"),
+  );
+  const ui = createServer((_, response) => response.end("the master's page")).listen(0, "127.0.0.1");
+  onTestFinished(() => Promise.all([server.stop(), ui.close()]));
+  await once(ui, "listening");
+  box.url = server.url;
+  await box.startAgent();
+  const { id } = await box.api("POST", "/app-ids");
+  const spec = { commands: { command: box.gate().wait } };
+  const body = JSON.stringify({
+    "application-id": id,
+    "am-container-spec": spec,
+    resource: { memory: 512, vCores: 1 },
+  });
+  await box.request("POST", "/ws/v1/cluster/apps", { body, headers: { "content-type": "application/json" } });
+  await open(`/ui/apps/${id}`);
+  await sees("running", page.getByRole("table"));
+
+  const [{ masters }, master] = [server.services, { appId: id, attempt: 1 }];
+  await masters.register(master, { host: "127.0.0.1", rpcPort: 0, trackingUrl: `127.0.0.1:${ui.address().port}` });
+  const resources = { milliCpu: 2000, memoryMiB: 2048, counts: {} };
+  const asks = [{ priority: 1, requestId: "0", resources, place: null, count: 3, relaxed: true, require: null }];
+  await masters.allocate(master, { call: 0, progress: 0, asks, releases: [], blacklist: { add: [], remove: [] } });
+  const granted = page.getByRole("row").filter({ hasText: "granted" });
+  await sees("of 2 GiB", granted);
+  expect(await granted.getByRole("img").getAttribute("aria-label")).toMatch(/^Waiting [^,]+$/);
+  await sees("Too little free now", region("Why 2 containers wait"));
+
+  const [tab] = await Promise.all([page.context().waitForEvent("page"), link("Open its UI").click()]);
+  await sees("the master's page", tab);
+  expect(await tab.evaluate((own) => [location.origin === own, opener], box.url)).toEqual([false, null]);
+  await link("Overview").click();
+  await sees(/^2 instances/, region("Waiting work"));
 });

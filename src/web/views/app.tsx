@@ -48,8 +48,9 @@ export function AppView({ id, showsLogs }: { id: string; showsLogs: boolean }) {
   );
 }
 
-function whoWaits({ instances: { waiting, running } }: App): string {
-  return running === 0 ? "Why it waits" : `Why ${counted(waiting, "instance")} ${waiting === 1 ? "waits" : "wait"}`;
+function whoWaits({ type, instances: { waiting, running } }: App): string {
+  const noun = type === "batch" || type === "service" ? "instance" : "container";
+  return running === 0 ? "Why it waits" : `Why ${counted(waiting, noun)} ${waiting === 1 ? "waits" : "wait"}`;
 }
 
 function AppFacts({ app }: { app: App }) {
@@ -63,7 +64,7 @@ function AppFacts({ app }: { app: App }) {
         Type: app.type,
         Instances: instances.join(", ") || number(total),
         [app.type === "yarn" ? "Its master" : "Each instance"]:
-          app.resources.mem > 0 && printable(resources(app.resources)),
+          app.type !== "mesos" && app.resources.mem > 0 && printable(resources(app.resources)),
         Priority: app.priority !== 0 && app.priority,
         Submitted: dateAndTime(app.submittedAt),
         "Run time": between(app.startedAt, app.finishedAt),
@@ -90,6 +91,12 @@ function Actions({ app }: { app: App }) {
     call(path`apps/${app.id}/scale`, { method: "POST", body: { instances: Number(fields.get("instances")) } });
   return (
     <div class="actions">
+      {/* A framework names its page itself, so the address may be anything. */}
+      {app.url !== null && /^https?:\/\//i.test(app.url) && (
+        <a class="button" href={app.url} target="_blank" rel="noopener noreferrer">
+          Open its UI
+        </a>
+      )}
       {app.type === "service" && (
         <AskFirst verb="Scale" question={`Scale ${name}`} act={scale}>
           <label>

@@ -1,7 +1,7 @@
 import { changed, links, numberParameter, parameter } from "../address.ts";
 import { path } from "../api.ts";
 import { serverNow } from "../clock.ts";
-import { clock, duration, fraction, memory, number, printable, width } from "../format.ts";
+import { clock, counted, duration, fraction, memory, number, printable, width } from "../format.ts";
 import { useRoute } from "../live.ts";
 import { Choices, CursorPager, cursor, Pager } from "../parts/controls.tsx";
 import { Cut, Meter, State, Swatch, Table } from "../parts/figures.tsx";
@@ -25,12 +25,16 @@ function wantedSince(container: Container, app: App, page: readonly Container[])
 }
 
 function spansOf(container: Container, app: App, page: readonly Container[], now: number): Span[] {
-  const { placedAt, startedAt, finishedAt } = container;
+  const { placedAt, startedAt, finishedAt, filesSeconds, state, exit } = container;
   const end = finishedAt === null ? now : Date.parse(finishedAt);
   const [placed, started] = [Date.parse(placedAt), startedAt === null ? end : Date.parse(startedAt)];
+  // A container that is granted to a master waits on, until that master starts it.
+  const wasHeld =
+    app.type === "yarn" && (startedAt !== null || (state !== "starting" && exit?.cause !== "launchFailed"));
+  const launched = wasHeld ? Math.max(placed, started - (filesSeconds ?? 0) * 1000) : placed;
   const spans: Span[] = [
-    { phase: "waiting", from: Date.parse(wantedSince(container, app, page) ?? placedAt), to: placed },
-    { phase: "fetching", from: placed, to: started },
+    { phase: "waiting", from: Date.parse(wantedSince(container, app, page) ?? placedAt), to: launched },
+    { phase: "fetching", from: launched, to: started },
     { phase: "running", from: started, to: end },
   ];
   return spans.filter(({ from, to }) => to > from);
@@ -43,13 +47,17 @@ const endings: Record<string, string> = {
   timeout: "timed out",
   scaledDown: "scaled down",
   gangFailed: "gang failed",
+  stoppedByMaster: "stopped",
+  masterEnded: "master ended",
+  masterSilent: "master silent",
+  taskKilled: "killed",
 };
 
 /** Its state as one of an application's, which sets the colour, and in words. */
 export function outcomeOf({ state, exit }: Container): [state: string, words: string] {
   if (!exit) return [state, state];
   if (exit.cause === "exited") return exit.code === 0 ? ["succeeded", "succeeded"] : ["failed", `exit ${exit.code}`];
-  const isFault = ["outOfMemory", "logLimit", "launchFailed", "lost", "timeout"].includes(exit.cause);
+  const isFault = ["outOfMemory", "logLimit", "launchFailed", "lost", "timeout", "masterSilent"].includes(exit.cause);
   return [isFault ? "failed" : "killed", endings[exit.cause] ?? exit.cause];
 }
 
@@ -98,6 +106,7 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
     ...spans.flatMap(({ from, to }) => [from, to]),
   ]);
   const [start, end] = [Math.min(...times), Math.max(...times)];
+  const sizesDiffer = app.type === "yarn" || app.type === "mesos";
   const axis = (
     <span class="axis">
       <span>{clock(start)}</span>
@@ -106,7 +115,7 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
   );
   const columns = [
     ["#", "w-number wide"],
-    ["Instance", "w-figure wider"],
+    [sizesDiffer ? "Size" : "Instance", "w-state wider"],
     ["Node", "w-queue wide"],
     ["State", "w-outcome"],
     [axis],
@@ -132,7 +141,8 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
               {container.number}
             </td>
             <td class="wider">
-              {number(container.index)} {container.attempt > 1 && <span class="muted">try {container.attempt}</span>}
+              {sizesDiffer ? counted(container.resources.cpus, "CPU") : number(container.index)}{" "}
+              {container.attempt > 1 && <span class="muted">try {container.attempt}</span>}
             </td>
             <td class="wide">
               <a class="quiet" href={links.node(container.node)}>
@@ -155,7 +165,7 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
             </td>
             <td class="end wider">{ran && duration(ran.to - ran.from)}</td>
             <td>
-              <PeakMemory peak={container.exit?.peakMem ?? null} limit={app.resources.mem} />
+              <PeakMemory peak={container.exit?.peakMem ?? null} limit={container.resources.mem} />
             </td>
             <td>
               <a
