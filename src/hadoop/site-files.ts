@@ -49,7 +49,8 @@ function storeProperties(servers: readonly [Endpoints, ...Endpoints[]]): Propert
     ),
     [`dfs.client.failover.proxy.provider.${storeNameService}`]:
       "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider",
-    "dfs.http.client.retry.max.attempts": 60,
+    // A standby takes a second to refuse, so with one server down these last two minutes or more.
+    "dfs.http.client.retry.max.attempts": 240,
     "dfs.http.client.failover.sleep.max.millis": 2000,
   };
 }

@@ -10,6 +10,9 @@ export class Unsupported extends Rejection {
   }
 }
 
+/** Hadoop's client goes from server to server with no pause, and would use up its tries long before an election ends. */
+const standbyPauseMs = 1000;
+
 const ioException = "java.io.IOException";
 const accessControlException = "org.apache.hadoop.security.AccessControlException";
 
@@ -36,7 +39,9 @@ export function sendRemoteException(error: unknown, request: FastifyRequest, rep
   if (code === "conflict" || code === "tooLarge") reply.status(403);
   const javaClassName = ownClassOf(cause) ?? classesByCode[code] ?? ioException;
   const exception = javaClassName.split(".").at(-1);
-  reply.type("application/json").send({ RemoteException: { exception, javaClassName, message } });
+  const send = () => reply.type("application/json").send({ RemoteException: { exception, javaClassName, message } });
+  if (code === "standby") setTimeout(send, standbyPauseMs);
+  else send();
 }
 
 /** Hadoop's client, which always names a user or a token, hides the text of a 401. Others need its challenge. */
