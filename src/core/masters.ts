@@ -132,6 +132,12 @@ export class Masters implements Keeper {
     this.#applications.record(app);
   }
 
+  /** For a wish that can never be met, and that its master would repeat for ever. */
+  giveUp(ref: AttemptRef, message: string): void {
+    const outcome = { state: "failed", reason: "abandoned", message, exitCode: null } as const;
+    this.#applications.conclude(this.#appOf(ref), outcome, "masterEnded");
+  }
+
   /** One that has ended is no error. */
   stopContainer({ appId }: AttemptRef, containerId: string): void {
     const container = this.#context.ledger.containers.get(containerId);

@@ -27,6 +27,10 @@ export class MasterCalls {
     return this.#runner.run(({ masters }) => masters.launch(ref, containerId, launch));
   }
 
+  giveUp(ref: AttemptRef, message: string): Promise<void> {
+    return this.#runner.run(({ masters }) => masters.giveUp(ref, message));
+  }
+
   stopContainer(ref: AttemptRef, containerId: string): Promise<void> {
     return this.#runner.run(({ masters }) => masters.stopContainer(ref, containerId));
   }

@@ -21,12 +21,9 @@ const publicVisibility = 1;
 
 /** What to run in a container: a master's, or one that a master starts. */
 export function readLaunchContext(context: LaunchContext | undefined): Launch & { command: { text: string } } {
-  const { files = [], services = [], env = [], words = [], credentials, retry } = context ?? {};
-  if (services.length > 0)
-    throw new YarnRefusal(
-      "InvalidAuxServiceException",
-      `service data ${whyNoService(services.map(({ name }) => name))}`,
-    );
+  const { files = [], env = [], words = [], credentials, retry } = context ?? {};
+  const lack = whatNodesLack(context);
+  if (lack) throw lack;
   if (retry?.policy) throw invalid("a container retry policy is not supported: ask for a new container when one fails");
   const launch = {
     command: { kind: "yarn", text: checkedWord("the command", words.join(" ")) } as const,
@@ -40,6 +37,18 @@ export function readLaunchContext(context: LaunchContext | undefined): Launch & 
   const tooLarge = problemWithSize([launch.command.text], launch.env);
   if (tooLarge) throw invalid(`the environment ${tooLarge}`);
   return launch;
+}
+
+/** The refusal of a context that needs a part of a NodeManager which no agent has. */
+export function whatNodesLack(context: LaunchContext | undefined): Error | undefined {
+  const services = context?.services.map(({ name }) => name) ?? [];
+  if (services.length > 0)
+    return new YarnRefusal("InvalidAuxServiceException", `service data ${whyNoService(services)}`);
+  const runtime = context?.env.find(({ name }) => name === "YARN_CONTAINER_RUNTIME_TYPE")?.value;
+  if (!runtime || runtime === "default") return undefined;
+  return invalid(
+    `YARN_CONTAINER_RUNTIME_TYPE cannot be ${quote(runtime)}: containers are plain processes, so ship what they need in an archive`,
+  );
 }
 
 function checkedWord(what: string, text: string): string {

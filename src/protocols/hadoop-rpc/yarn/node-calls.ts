@@ -13,7 +13,7 @@ import type { Services } from "../../../server/services.ts";
 import { type Methods, method } from "../transport/host.ts";
 import type { NodeCaller } from "./callers.ts";
 import { explain, YarnRefusal } from "./errors.ts";
-import { readLaunchContext } from "./launch-context.ts";
+import { readLaunchContext, whatNodesLack } from "./launch-context.ts";
 import { containerStatus } from "./reports.ts";
 
 /** What a master asks of a node. The node relays it, and the server answers from the ledger. */
@@ -50,6 +50,9 @@ export function nodeCalls({ apps, masters, hadoopTokens }: Services, log: Logger
         if (!hadoopTokens.isSigned("container", token))
           throw new Rejection("unauthenticated", "the container's token is wrong");
         if (node !== caller.nodeId) throw invalid(`the container was granted on ${node}, not on ${caller.nodeId}`);
+        // Spark only logs a refused start, and asks for another container.
+        const lack = whatNodesLack(context);
+        if (lack) await masters.giveUp(caller, `its containers cannot start: ${lack.message}`);
         const launch = readLaunchContext(context);
         if (launch.command.text.trim() === "") throw invalid("there is nothing to run: the container has no command");
         await masters.launch(caller, containerIdOf(id), launch);
