@@ -1,23 +1,10 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { chmodSync, readFileSync } from "node:fs";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { isRunning, newSandbox, runningContainers } from "../support/processes.ts";
 import { selfSigned } from "../support/self-signed.ts";
-import { newNamespace } from "./support/root.ts";
+import { newNamespace, startRelay } from "./support/root.ts";
 
 const serverAddress = "192.0.2.1";
-
-/** The test is outside the server's network, and reaches it through a socket in the file system. */
-async function startRelay([program, ...prefix]: string[], socketPath: string) {
-  const script = `
-    process.stdin.on("end", process.exit).resume();
-    net.createServer((outer) => stream.pipeline(outer, net.connect(8088, "${serverAddress}"), outer, () => {}))
-      .listen(process.argv[1], console.log)`;
-  const relay = spawn(program, [...prefix, process.execPath, "-e", script, socketPath]);
-  onTestFinished(() => void relay.kill());
-  await once(relay.stdout, "data");
-}
 
 test("a service across three racks is whole again after one is cut off, and the old copy ends with the cut", async () => {
   const box = newSandbox();
@@ -28,7 +15,7 @@ test("a service across three racks is whole again after one is cut off, and the 
   const tls = ["--tls-cert", box.write("cert.pem", cert), "--tls-key", box.write("key.pem", key)];
   const config = ["--config", box.write("creel.yaml", "nodeTimeout: 4s")];
   await box.startServer(["--host", serverAddress, "--port", "8088", "--auth", "token", ...tls, ...config], hub);
-  await startRelay(hub.prefix, box.path("relay"));
+  await startRelay(hub.prefix, box.path("relay"), serverAddress);
   box.connection = { ca: cert, socketPath: box.path("relay") };
   box.token = readFileSync(box.path("data/admin.token"), "utf8").trim();
 

@@ -10,12 +10,12 @@ const sequence = (...parts: Uint8Array[]) => der(0x30, ...parts);
 const hex = (tag: number, digits: string) => der(tag, Buffer.from(digits, "hex"));
 const ascii = (tag: number, text: string) => der(tag, Buffer.from(text));
 
-/** A new key and a certificate for one IPv4 address and localhost, in PEM. Node can read certificates but not issue them. */
-export function selfSigned(address = "127.0.0.1") {
+/** A new key and a certificate for one IPv4 address and one name, in PEM. Node can read certificates but not issue them. */
+export function selfSigned(address = "127.0.0.1", name = "localhost") {
   const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "prime256v1" });
   const ecdsaWithSha256 = sequence(hex(0x06, "2a8648ce3d040302"));
   const commonName = sequence(der(0x31, sequence(hex(0x06, "550403"), ascii(0x0c, randomUUID()))));
-  const hosts = sequence(ascii(0x82, "localhost"), der(0x87, Buffer.from(address.split(".").map(Number))));
+  const hosts = sequence(ascii(0x82, name), der(0x87, Buffer.from(address.split(".").map(Number))));
   const subjectAltName = sequence(hex(0x06, "551d11"), der(0x04, hosts));
   const claims = sequence(
     der(0xa0, hex(0x02, "02")), // Version 3.

@@ -65,6 +65,12 @@ export async function installFromPyPI(name: string, packages: string[]) {
   return python(folder);
 }
 
+/** Where the Python that `installFromPyPI` has returned keeps a package's files. */
+export async function packageFolder(python: string, name: string) {
+  const packages = await runProgram(python, ["-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]);
+  return join(packages.trim(), name);
+}
+
 /** Installs packages such as `minio-server=2025.01.20.14.49.07`, and returns the folder that has their programs. */
 export async function installFromCondaForge(name: string, packages: string[]) {
   const folder = await installOnce(name, packages, async (draft, folder) => {

@@ -1,0 +1,121 @@
+import { chmodSync, mkdirSync, readFileSync } from "node:fs";
+import { basename } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { newSandbox } from "../../support/processes.ts";
+import { selfSigned } from "../../support/self-signed.ts";
+import { runProgram } from "./install.ts";
+import { TestPostgres } from "./postgres.js";
+import { newNamespace, startRelay } from "./root.ts";
+import { startS3 } from "./s3.ts";
+
+const names = ["hub", "oak", "pine", "ash", "birch", "laptop"];
+const addressOf = (name: string) => `192.0.2.${names.indexOf(name) + 1}`;
+const javaTrustStore = '"$(dirname "$(realpath "$(command -v java)")")/../lib/security/cacerts"';
+
+/**
+ * A cluster with tokens on: the server oak, the agents ash and birch, and ana's laptop. Each has its own network and host
+ * name, and sees only its own folder of the sandbox.
+ *
+ * `installed` are folders that every machine has, at `installedAt`; the tests' cache is closed to the jobs' account.
+ * `standby` adds the server pine, PostgreSQL and S3.
+ */
+export async function startMachines({ installed = [] as string[], standby = false, tls = false } = {}) {
+  const hub = await newNamespace("net");
+  hub.sh(`ip link set lo up; ip link add hub up type bridge; ip address add ${addressOf("hub")}/24 dev hub`);
+  const shared = standby ? await startStorage(hub) : { flags: [], env: {} };
+  const box = newSandbox();
+  chmodSync(box.dir, 0o755);
+  const installedAt = (folder: string) => box.path("opt", basename(folder));
+  const hosts = box.write("hosts", `127.0.0.1 localhost\n${names.map((n) => `${addressOf(n)} ${n}\n`).join("")}`);
+  const serverNames = standby ? ["oak", "pine"] : ["oak"];
+  const trust = tls ? await certify(box, serverNames) : undefined;
+  const urlOf = (name: string) => `${tls ? "https" : "http"}://${name}:8088`;
+
+  async function newMachine(name: string) {
+    const machine = await newNamespace("net", "mount", "uts");
+    const [home, view] = [box.path(name), box.path(`${name}-view`)];
+    for (const folder of [home, view]) mkdirSync(folder, { recursive: true });
+    if (trust) box.write(`${name}/trusted.pem`, trust.pem);
+    hub.sh(`ip link add ${name} type veth peer name eth0 netns ${machine.pid}; ip link set ${name} master hub up`);
+    const mounts = [[home, name], ...installed.map((folder) => [folder, `opt/${basename(folder)}`])];
+    machine.sh(`ip link set lo up; ip link set eth0 up; ip address add ${addressOf(name)}/24 dev eth0
+      hostname ${name}; mount --bind '${hosts}' /etc/hosts
+      ${trust ? `mount --bind '${trust.forJava}' ${javaTrustStore}` : ""}
+      mount -t tmpfs -o mode=755 view '${view}'; cd '${view}'
+      ${mounts.map(([from, to]) => `mkdir -p '${to}'; mount --bind '${from}' '${to}'`).join("\n")}
+      mount --rbind '${view}' '${box.dir}'`);
+    const env = {
+      CREEL_SERVER: serverNames.map(urlOf).join(),
+      XDG_STATE_HOME: home,
+      TMPDIR: home,
+      ...(trust && { NODE_EXTRA_CA_CERTS: `${home}/trusted.pem`, CURL_CA_BUNDLE: `${home}/trusted.pem` }),
+    };
+    return { home, prefix: [...machine.prefix, "env", `--chdir=${home}`], env };
+  }
+
+  /** Started again, it is on the same machine with the same data. */
+  async function startDaemon(name: string, args: string[], env: object, ready: RegExp) {
+    const machine = await newMachine(name);
+    const daemon = {
+      process: undefined,
+      async start() {
+        const options = { prefix: machine.prefix, env: { ...machine.env, ...env } };
+        daemon.process = box.start([...args, "--data", machine.home], options);
+        await daemon.process.printed(ready);
+      },
+    };
+    await daemon.start();
+    return daemon;
+  }
+
+  /** Waits until that server leads, and sends the sandbox's own requests to it. */
+  async function follow(name: string) {
+    box.url = urlOf(name);
+    box.connection = { socketPath: box.path(`${name}.socket`), ca: trust?.pem };
+    await expect.poll(async () => (await box.request("GET", "/readyz")).status).toBe(200);
+  }
+
+  const daemons = {};
+  for (const name of serverNames) {
+    const flags = ["--host", "0.0.0.0", "--auth", "token", ...shared.flags];
+    if (standby || tls) flags.push("--advertise", name);
+    if (tls) flags.push("--tls-cert", "cert.pem", "--tls-key", "key.pem");
+    daemons[name] = await startDaemon(name, ["server", ...flags], shared.env, /listening on/);
+    await startRelay(hub.prefix, box.path(`${name}.socket`), addressOf(name));
+  }
+  await follow("oak");
+  box.token = readFileSync(box.path("oak/admin.token"), "utf8").trim();
+  const tokenFor = async (user: string, role: string) => (await box.api("POST", "/tokens", { user, role })).token;
+  const startAgent = async (name: string) => {
+    const args = ["agent", "--resources", "cpus:3;mem:4096", "--run-as", "nobody"];
+    daemons[name] = await startDaemon(name, args, { CREEL_TOKEN: await tokenFor(name, "agent") }, /joined/);
+  };
+  await Promise.all(["ash", "birch"].map(startAgent));
+
+  const laptop = await newMachine("laptop");
+  const client = { ...laptop, env: { ...laptop.env, CREEL_TOKEN: await tokenFor("ana", "user") } };
+  return { box, client, daemons, follow, installedAt };
+}
+
+async function startStorage({ prefix }) {
+  const place = { host: addressOf("hub"), prefix };
+  const postgres = await TestPostgres.start(place);
+  onTestFinished(() => postgres.close());
+  const s3 = await startS3(place);
+  onTestFinished(() => s3.close());
+  return { flags: ["--blobs", "s3://creel/blobs"], env: { ...s3.env, CREEL_DATABASE: await postgres.newDatabase() } };
+}
+
+/** Gives each server a certificate, and returns what makes a machine trust them. */
+async function certify(box, serverNames: string[]) {
+  const trust = { pem: "", forJava: box.path("cacerts") };
+  for (const name of serverNames) {
+    const { cert, key } = selfSigned(addressOf(name), name);
+    box.write(`${name}/key.pem`, key);
+    const store = ["-keystore", trust.forJava, "-storetype", "JKS", "-storepass", "changeit"];
+    const file = box.write(`${name}/cert.pem`, cert);
+    await runProgram("keytool", ["-importcert", "-noprompt", "-alias", name, "-file", file, ...store]);
+    trust.pem += cert;
+  }
+  return trust;
+}
