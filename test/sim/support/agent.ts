@@ -13,6 +13,7 @@ const healthy = {
 /** Keeps the real agent's side of the link, with imaginary processes. Messages wait in boxes until they are delivered. */
 export class SimulatedAgent {
   containers = new Map();
+  appFolders = new Set();
   inbox = [];
   outbox = [];
   session = 0;
@@ -61,7 +62,10 @@ export class SimulatedAgent {
     if (effect.kind === "launch" && !container) {
       const report = { id: effect.order.id, startedAt: now, end: null };
       this.containers.set(report.id, { order: effect.order, report, cause: "exited", ...start(effect.order) });
+      if (effect.order.launch.command.kind === "yarn") this.appFolders.add(effect.order.appId);
       this.#send(report);
+    } else if (effect.kind === "forgetApp") {
+      this.appFolders.delete(effect.appId);
     } else if (effect.kind === "stop" && container && !container.report.end && container.cause === "exited") {
       if (now + container.stopMs < container.endsAt)
         Object.assign(container, { cause: "stopped", code: 143, endsAt: now + container.stopMs });

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import assert from "node:assert/strict";
 import { valueMatches } from "../../../src/core/model/attributes.ts";
 
@@ -39,8 +40,9 @@ function assertWithin(containers, { name, capacity, portRanges }) {
 
 const isBelow = (app, queue) => `${app.record.queue}.`.startsWith(`${queue.path}.`);
 const queuesBelow = (queue) => queue.children.flatMap((child) => [child, ...queuesBelow(child)]);
+const isWorker = (container) => Boolean(container.grant ?? container.task);
 const asks = (ledger, wanted) =>
-  [...ledger.containers.values()].filter((c) => wanted(ledger.apps.get(c.appId))).map((c) => c.resources);
+  [...ledger.containers.values()].filter((c) => wanted(ledger.apps.get(c.appId), c)).map((c) => c.resources);
 
 /** After every step. */
 export function auditTotals(ledger, store, agents) {
@@ -75,7 +77,7 @@ export function auditTotals(ledger, store, agents) {
     assertSame(queue.used, sum(asks(ledger, (app) => isBelow(app, queue))), `use of ${queue.path}`);
     assertSame(
       queue.masterUsed,
-      sum(asks(ledger, (app) => isBelow(app, queue) && app.isMaster)),
+      sum(asks(ledger, (app, container) => isBelow(app, queue) && app.isMaster && !isWorker(container))),
       `masters of ${queue.path}`,
     );
     for (const [user, account] of queue.accounts) {
@@ -90,7 +92,7 @@ export function auditTotals(ledger, store, agents) {
     assert.equal(JSON.stringify(record), store.apps.get(record.id), "an application differs from its stored record");
     auditInstances(
       record,
-      containers.filter((container) => container.appId === record.id),
+      containers.filter((container) => container.appId === record.id && !isWorker(container)),
     );
   }
   for (const container of containers) assert.equal(JSON.stringify(container), store.containers.get(container.id));
@@ -136,15 +138,20 @@ export function auditPlacement(ledger, container, agent) {
   const app = ledger.apps.get(container.appId);
   const { placement, progress } = app.record;
   const node = ledger.nodes.get(container.node.id).record;
-  assert.ok(mayUse(app.record, node, settings), `${container.id} may not use ${node.name}`);
+  const wish = Object.values(app.record.master?.asks ?? {}).find(
+    (ask) => ask.priority === container.grant?.priority && isDeepStrictEqual(ask.resources, container.resources),
+  );
+  const wanted = isWorker(container) ? { placement: { require: wish?.require ?? {}, allow: {} }, resources: container.resources } : app.record;
+  assert.ok(!wish || (wish.count >= 0 && !app.record.master.blacklist.includes(`host:${node.host}`)), "an ask is broken");
+  assert.ok(mayUse(wanted, node, settings), `${container.id} may not use ${node.name}`);
   assert.ok(node.mode === "active" && !node.lost && agent.connected, `${node.name} takes no work`);
 
   for (const queue of queuesBelow(ledger.queues.root).filter((each) => isBelow(app, each))) {
     const used = sum([container.resources, ...asks(ledger, (other) => isBelow(other, queue))]);
     for (const name of Object.keys(queue.settings.max))
       assert.ok(used[name] <= amounts(queue.max)[name], `${queue.path} is above its maximum`);
-    const masters = asks(ledger, (other) => other.isMaster && isBelow(other, queue));
-    if (app.isMaster && masters.length > 0 && queue.settings.masterSharePercent !== null) {
+    const masters = asks(ledger, (other, its) => other.isMaster && !isWorker(its) && isBelow(other, queue));
+    if (app.isMaster && !isWorker(container) && masters.length > 0 && queue.settings.masterSharePercent !== null) {
       assert.ok(
         sum([container.resources, ...masters]).mem <= queue.masterLimit.memoryMiB,
         "masters are above their share",
@@ -152,6 +159,7 @@ export function auditPlacement(ledger, container, agent) {
     }
   }
 
+  if (isWorker(container)) return;
   const siblings = [...app.containers];
   const here = siblings.filter((other) => other.node.id === node.id);
   assert.ok(here.length < (placement.maxPerNode ?? Number.POSITIVE_INFINITY), "maxPerNode is broken");

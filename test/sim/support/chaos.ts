@@ -1,3 +1,4 @@
+import { Tenants } from "./tenants.ts";
 import assert from "node:assert/strict";
 import { Rejection } from "../../../src/core/model/errors.ts";
 import { seededRandom } from "../../support/random.js";
@@ -48,7 +49,10 @@ export function runChaos(seed, steps = 250) {
       if (!(error instanceof Rejection)) throw error;
     }
   };
+  const tenants = new Tenants(sim, random);
   const actions = [
+    // A third of the seeds have only Creel's own jobs, so that those meet each other often enough.
+    ...(seed % 3 === 0 ? [] : tenants.actions),
     [14, () => sim.submit(randomJob(random))],
     [22, () => sim.advance(random.pick([10, 500, 3000, 12_000]))],
     [25, () => settleAndCheckReasons(sim)],
@@ -73,6 +77,7 @@ export function runChaos(seed, steps = 250) {
   ];
   for (let count = 2 + random.below(4); count > 0; count--) addNode();
   for (let step = 0; step < steps; step++) random.weighted(actions)();
+  tenants.finish();
   healAndFinish(sim);
   checkHistory(sim);
   return sim;
@@ -126,7 +131,7 @@ function settleAndCheckReasons(sim) {
     assert.ok(waitingInstances === 0 || waitReason !== null);
     // A second can pass before one that its own rules keep refusing is tried again, or held room is opened to it.
     const isHeld = [...sim.core.ledger.nodes.values()].some((node) => node.held.memoryMiB > 0);
-    if (!app.hasOwnRules && !(isHeld && (app.queue.promised || inspector.app(id).held.memoryMiB > 0)))
+    if (!app.demands.some((demand) => demand.hasOwnRules) && !(isHeld && (app.queue.promised || inspector.app(id).held.memoryMiB > 0)))
       assert.doesNotMatch(diagnostics, /just come free/, `${id} fits, and waits`);
   }
 }
@@ -154,7 +159,8 @@ function healAndFinish(sim) {
     assert.ok(!isPlainlyPlaceable(sim, app), `${app.record.id} could run, but: ${message}`);
   }
   for (const agent of sim.agents.values())
-    assert.equal(agent.containers.size, 0, `${agent.name} was never told to forget`);
+    assert.deepEqual([agent.containers.size, [...agent.appFolders].filter((id) => !sim.core.ledger.apps.has(id))], [0, []], `${agent.name} was never told to forget`);
+  assert.equal(sim.store.taskUpdates.size, 0, "updates are kept for nobody");
   for (const node of sim.core.ledger.nodes.values()) assert.equal(node.held.memoryMiB, 0, "room is held for nobody");
 }
 
@@ -175,9 +181,9 @@ function checkHistory(sim) {
     const app = JSON.parse(text);
     const containers = sim.containers(app.id);
     assert.equal(containers.length, app.progress.containersMade);
-    const heldMs = containers.reduce((sum, { placedAt, finishedAt }) => sum + finishedAt - placedAt, 0);
-    assert.equal(app.usage.memoryMiBMs, heldMs * app.resources.memoryMiB, "usage does not add up");
-    if (app.workload.kind === "service" || app.placement.gang) continue;
+    const used = containers.reduce((sum, each) => sum + (each.finishedAt - each.placedAt) * each.resources.memoryMiB, 0);
+    assert.equal(app.usage.memoryMiBMs, used, "usage does not add up");
+    if (["service", "mesos"].includes(app.workload.kind) || app.placement.gang || app.master) continue;
     const attempts = app.workload.kind === "yarn" ? (app.workload.maxAttempts ?? 1) : app.workload.retries + 1;
     for (const index of new Set(containers.map((container) => container.index))) {
       const counted = containers.filter(

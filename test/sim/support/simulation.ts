@@ -34,6 +34,8 @@ export class Simulation {
   launched = [];
   #scripts = new Map();
   #sessions = 0;
+  #frameworks = new Set();
+  #settling = false;
 
   constructor(config?) {
     this.settings = config ? settingsFrom(config) : defaultSettings;
@@ -72,12 +74,13 @@ export class Simulation {
     this.#then();
   }
 
-  /** Besides a job's keys: `id`, `user`, `master` for a YARN submission's workload, and `runs` for what the command does. */
-  submit({ id = this.core.issueId(), user = "ana", master, runs, ...job } = {}) {
+  /** Besides a job's keys: `id`, `user`, `applicationType`, `master` for a YARN submission's workload, and `runs` for what the command does. */
+  submit({ id = this.core.issueId(), user = "ana", master, applicationType, runs, ...job } = {}) {
     const submission = toSubmission(parseJob({ command: "work", ...job }), id, user);
     if (master)
       submission.workload = { kind: "yarn", maxAttempts: null, unmanaged: false, keepContainers: false, ...master };
-    this.#scripts.set(id, runs);
+    if (applicationType) submission.applicationType = applicationType;
+    this.script(id, runs);
     this.do((core) => core.submit(submission));
     return id;
   }
@@ -87,8 +90,20 @@ export class Simulation {
   }
 
   do(step) {
-    step(this.core);
+    const result = step(this.core);
     this.#then();
+    return result;
+  }
+
+  /** Says what the application's commands do. */
+  script(id, runs) {
+    this.#scripts.set(id, runs);
+  }
+
+  /** Returns a new session for the framework. */
+  listen(framework) {
+    this.#frameworks.add(framework);
+    return `session-${++this.#sessions}`;
   }
 
   reload(config) {
@@ -202,7 +217,7 @@ export class Simulation {
     if (agent.connected || !agent.reachable) return false;
     Object.assign(agent, { connected: true, session: ++this.#sessions });
     const { reports } = agent;
-    this.core.connectNode(agent.description, reports, agent.health, agent.session);
+    this.core.connectNode(agent.description, reports, agent.health, agent.session, [...agent.appFolders]);
     agent.outbox = reports.filter((report) => report.end);
     return true;
   }
@@ -241,10 +256,12 @@ export class Simulation {
       if (effect.kind === "welcome") agent.welcomed ||= agent.connected && agent.session === effect.session;
       else if (agent?.welcomed) agent.inbox.push(structuredClone(effect));
     }
+    for (const notice of journal.notices) for (const framework of this.#frameworks) framework.hear(structuredClone(notice));
     auditTotals(this.core.ledger, store, this.agents.values());
   }
 
   settle() {
+    this.#settling = true;
     for (let moved = true; moved; ) {
       this.commit();
       moved = false;
@@ -252,11 +269,14 @@ export class Simulation {
         moved = this.connect(agent) || moved;
         while (this.deliverOrder(agent) || this.deliverReport(agent)) moved = true;
       }
+      // A framework answers only what has been committed.
+      if (!moved) for (const framework of this.#frameworks) moved = framework.act() || moved;
     }
+    this.#settling = false;
   }
 
   #then() {
-    if (this.eager) this.settle();
+    if (this.eager && !this.#settling) this.settle();
   }
 
   #processesOf(id) {

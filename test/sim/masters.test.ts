@@ -1,0 +1,298 @@
+import { describe, expect, test } from "vitest";
+import { limits } from "../../src/core/model/limits.ts";
+import { SimulatedMaster } from "./support/master.ts";
+import { Simulation } from "./support/simulation.ts";
+
+function cluster(config?, nodes = { ash: "rackid:r1", birch: "rackid:r1", cedar: "rackid:r2;disk:ssd" }) {
+  const sim = new Simulation(config);
+  for (const [name, attributes] of Object.entries(nodes)) sim.addNode(name, "cpus:4;mem:4096", attributes);
+  return sim;
+}
+
+function register(sim, id) {
+  const master = new SimulatedMaster(sim, id);
+  return Object.assign(master, { id, inherited: master.register() });
+}
+
+const launchMaster = (sim, { master = {}, ...job } = {}) => register(sim, sim.submit({ master, ...job }));
+const unmanaged = (sim, job = {}) => launchMaster(sim, { master: { unmanaged: true }, ...job });
+const nodesOf = ({ granted }) => granted.map(({ node }) => node.name).sort();
+const causes = ({ ended }) => ended.map(({ exit }) => exit.cause);
+const refusal = (kind) => expect.objectContaining({ kind });
+
+describe("asks", () => {
+  test("are granted in the same answer, and run nothing until the master starts them", () => {
+    const sim = cluster();
+    const master = launchMaster(sim);
+    const { granted, headroom } = master.ask(3, { cpus: 2, mem: 1000 });
+    expect(granted.map(({ id }) => id.slice(-9))).toEqual(["01_000002", "01_000003", "01_000004"]);
+    expect([sim.count(master.id), sim.app(master.id).allocated.milliCpu, headroom.milliCpu]).toEqual([1, 7000, 5000]);
+    master.start([...granted, ...granted]);
+    expect([sim.count(master.id), master.allocate().granted]).toEqual([4, []]);
+  });
+
+  test("a count replaces the last one, and allows for grants that the master has not heard of", () => {
+    const sim = cluster(undefined, { ash: "" });
+    const other = sim.submit({ instances: 4 });
+    const master = unmanaged(sim);
+    master.ask(5);
+    master.ask(2);
+    sim.exit(other);
+    expect(master.ask(3).granted).toHaveLength(3);
+    expect(sim.app(master.id)).toMatchObject({ liveContainers: 3, waitingInstances: 0 });
+  });
+
+  test("the lower priority number is served first, and the rest says why it waits", () => {
+    const sim = cluster(undefined, { ash: "" });
+    const other = sim.submit({ instances: 4 });
+    const master = unmanaged(sim);
+    master.ask(4, { priority: 20 });
+    master.ask(3, { priority: 10 });
+    sim.exit(other);
+    expect(master.allocate().granted.map(({ priority }) => priority)).toEqual([10, 10, 10, 20]);
+    expect(sim.app(master.id)).toMatchObject({ waitReason: "nodesFull", waitingInstances: 3 });
+    expect(sim.app(master.id).diagnostics).toMatch(/has 4 containers, and waits for 3 more: needs 1 CPU/);
+  });
+
+  test("a wanted host comes first, then its rack, then anywhere", () => {
+    const master = unmanaged(cluster());
+    const order = master.ask(3, { cpus: 4, places: ["host:birch"] }).granted.map(({ node }) => node.name);
+    expect(order).toEqual(["birch", "ash", "cedar"]);
+  });
+
+  test("a strict ask waits for its host or rack, and says so", () => {
+    const sim = cluster();
+    const master = unmanaged(sim);
+    expect(nodesOf(master.ask(2, { cpus: 4, places: ["rack:r2"], strict: true }))).toEqual(["cedar"]);
+    expect(sim.why(master.id).message).toMatch(/one node that its master allows/);
+    master.ask(0, { cpus: 4 });
+    expect(nodesOf(master.ask(1, { places: ["host:oak"], strict: true }))).toEqual([]);
+    expect(sim.why(master.id)).toMatchObject({ reason: "locality", waitingHelps: false });
+    sim.addNode("oak");
+    expect(nodesOf(master.allocate())).toEqual(["oak"]);
+  });
+
+  test("a blacklist keeps hosts and racks out until they are taken off it", () => {
+    const sim = cluster();
+    const master = unmanaged(sim);
+    const blacklist = { add: ["host:cedar", "rack:r1"], remove: [] };
+    expect(nodesOf(master.ask(2, { cpus: 4 }, { blacklist }))).toEqual([]);
+    expect(sim.why(master.id).message).toMatch(/blacklisted every node/);
+    expect(sim.count(sim.submit({ user: "ana", resources: { cpus: 4 } }))).toBe(1);
+    sim.restartServer();
+    expect(nodesOf(master.allocate({ blacklist: { add: [], remove: ["host:cedar", "rack:r1"] } }))).toHaveLength(2);
+  });
+
+  test("labels and GPUs narrow the nodes, and the application's labels are the default", () => {
+    const sim = cluster();
+    sim.addNode("oak", "cpus:4;mem:4096;gpus:1");
+    const master = launchMaster(sim, { master: { unmanaged: true, labels: { disk: ["ssd"] } } });
+    expect(nodesOf(master.ask(1))).toEqual(["cedar"]);
+    expect(nodesOf(master.ask(2, { counts: { gpus: 1 }, require: { node: ["oak"] } }))).toEqual(["oak"]);
+  });
+
+  test("they share a cluster fairly with batch work, and keep within their queue's maximum", () => {
+    const sim = cluster({ queues: { a: { max: { cpus: 8 } }, b: {} } });
+    const master = unmanaged(sim, { queue: "a" });
+    const first = master.ask(20);
+    expect([first.granted.length, first.headroom.milliCpu, sim.why(master.id).reason]).toEqual([8, 0, "queueMaximum"]);
+    const batch = sim.submit({ queue: "b", instances: 20 });
+    master.allocate({ releases: first.granted.map(({ id }) => id) });
+    expect([sim.app(master.id).liveContainers, sim.count(batch)]).toEqual([6, 6]);
+  });
+
+  test("too many are refused, and nothing of that call is taken", () => {
+    const sim = cluster();
+    const master = unmanaged(sim);
+    const places = Array.from({ length: limits.askedPlaces + 1 }, (_, index) => `host:h${index}`);
+    expect(() => master.ask(1, { places })).toThrow(/at most 50000 hosts and racks/);
+    expect(sim.app(master.id)).toMatchObject({ liveContainers: 0, waitingInstances: 0 });
+  });
+});
+
+describe("answers", () => {
+  test("a call whose answer was lost gets the same answer, from a new server too, and asks for nothing twice", () => {
+    const sim = cluster();
+    const master = unmanaged(sim);
+    const lost = master.ask(2, {}, { missed: true });
+    sim.restartServer();
+    expect(master.allocate().granted).toEqual(lost.granted);
+    expect([master.allocate().granted, sim.app(master.id).liveContainers]).toEqual([[], 2]);
+  });
+
+  test("a stale call, one before registering and one from an ended attempt are each refused by kind", () => {
+    const sim = cluster();
+    const id = sim.submit({ master: {} });
+    expect(() => new SimulatedMaster(sim, id).allocate()).toThrow(refusal("notRegistered"));
+    const master = register(sim, id);
+    for (const count of [1, 1]) master.ask(count);
+    expect(() => new SimulatedMaster(sim, id).allocate()).toThrow(refusal("staleCall"));
+    sim.exit(id, { code: 1 });
+    expect(() => master.allocate()).toThrow(refusal("attemptOver"));
+  });
+
+  test("a call that changes nothing writes nothing", () => {
+    const sim = cluster();
+    const master = unmanaged(sim);
+    const { revision } = sim.app(master.id);
+    master.allocate({ progress: 0.5 });
+    expect(sim.app(master.id)).toMatchObject({ revision, done: 0.5 });
+  });
+
+  test("each container's end is told once, with its cause", () => {
+    const sim = cluster({ nodeTimeout: "10s" });
+    const master = unmanaged(sim);
+    const [exits, released, stopped] = master.start(master.ask(3, { places: ["host:ash"] }).granted);
+    master.start(master.ask(1, { places: ["host:cedar"] }).granted);
+    const [unused] = master.ask(1, { places: ["host:ash"] }).granted;
+    sim.exit(master.id, { index: 1, code: 7 });
+    sim.do((core) => core.masters.stopContainer(master.ref, stopped.id));
+    master.allocate({ releases: [released.id] });
+    sim.partition("cedar");
+    for (let minutes = 0; minutes < 11; minutes++) {
+      sim.advance(60_000);
+      master.allocate();
+    }
+    expect(master.ended.get(exits.id).code).toBe(7);
+    expect([...master.ended.values()].map(({ cause }) => cause)).toEqual(["exited", "stoppedByMaster", "released", "lost", "expired"]);
+    expect(() => master.start([unused])).toThrow(refusal("noSuchContainer"));
+  });
+
+  test("a grant that is lost before the master hears of it is made again elsewhere", () => {
+    const sim = cluster({ nodeTimeout: "10s" }, {});
+    const master = unmanaged(sim);
+    master.ask(1);
+    sim.addNode("ash");
+    sim.partition("ash");
+    sim.addNode("birch");
+    sim.advance(11_000);
+    const answer = master.allocate();
+    expect([nodesOf(answer), answer.ended]).toEqual([["birch"], []]);
+  });
+
+  test("a master has notice of a preemption before the container is stopped", () => {
+    const sim = cluster({ preemptAfter: "5s", queues: { dev: {}, prod: { guaranteed: "25%", preempt: true } } }, { ash: "" });
+    const master = unmanaged(sim, { queue: "dev" });
+    master.start(master.ask(4).granted);
+    const prod = sim.submit({ queue: "prod" });
+    sim.advance(6000);
+    expect([master.allocate().preempted.length, sim.count(master.id), sim.count(prod)]).toEqual([1, 4, 0]);
+    sim.advance(5000);
+    expect([causes(master.allocate()), sim.count(master.id), sim.count(prod)]).toEqual([["preempted"], 3, 1]);
+  });
+});
+
+describe("attempts", () => {
+  test("a master that exits without unregistering gets one more, and its containers stop", () => {
+    const sim = cluster();
+    const master = launchMaster(sim);
+    master.start(master.ask(2).granted);
+    sim.exit(master.id, { index: 0 });
+    expect([sim.count(master.id), sim.app(master.id).lead.attempt]).toEqual([1, 2]);
+    const second = register(sim, master.id);
+    expect([second.inherited, second.allocate().ended]).toEqual([[], []]);
+    sim.exit(master.id, { code: 9 });
+    expect(sim.app(master.id)).toMatchObject({ state: "failed", outcome: { exitCode: 9 } });
+    expect(sim.app(master.id).diagnostics).toMatch(/2 attempts failed; in the last, its master exited with code 9/);
+  });
+
+  test("with keepContainers the next attempt inherits the running ones, and hears of those that ended meanwhile", () => {
+    const sim = cluster();
+    const master = launchMaster(sim, { master: { keepContainers: true } });
+    const [kept, ends] = master.start(master.ask(3).granted.slice(0, 2));
+    sim.exit(master.id, { index: 0, code: 1 });
+    sim.exit(master.id, { index: 3 });
+    const second = register(sim, master.id);
+    expect(second.inherited.map(({ id }) => id)).toEqual([kept.id]);
+    expect(second.allocate().ended.map(({ id }) => id)).toEqual([ends.id]);
+    expect(sim.app(master.id).liveContainers).toBe(2);
+  });
+
+  test("a lost node costs a registered master no attempt", () => {
+    const sim = cluster({ nodeTimeout: "10s" });
+    const master = launchMaster(sim, { master: { maxAttempts: 1 } });
+    sim.partition(sim.app(master.id).lead.node.name);
+    sim.advance(11_000);
+    expect(sim.app(master.id)).toMatchObject({ state: "running", lead: { attempt: 2 } });
+  });
+
+  test("a failure is forgotten after the application's window", () => {
+    const sim = cluster();
+    const { id } = launchMaster(sim, { master: { failureWindowMs: 10_000 } });
+    for (const pauseMs of [11_000, 11_000, 1000]) {
+      sim.exit(id, { code: 1 });
+      sim.advance(pauseMs);
+    }
+    expect(sim.app(id).lead.attempt).toBe(4);
+    sim.exit(id, { code: 1 });
+    expect(sim.app(id).state).toBe("failed");
+  });
+
+  test("one that unregisters runs on until it exits, and its verdict stands", () => {
+    const sim = cluster();
+    const master = launchMaster(sim);
+    master.start(master.ask(1).granted);
+    master.unregister("failed", "no input");
+    master.unregister();
+    sim.advance(30_000);
+    expect([sim.count(master.id), master.ask(1).granted]).toEqual([2, []]);
+    expect(sim.agents.get("ash").appFolders.size + sim.agents.get("birch").appFolders.size + sim.agents.get("cedar").appFolders.size).toBe(1);
+    sim.exit(master.id, { index: 0 });
+    expect(sim.app(master.id)).toMatchObject({ state: "failed", diagnostics: "no input", outcome: { reason: "reportedByMaster" } });
+    expect([sim.count(master.id), [...sim.agents.values()].flatMap((agent) => [...agent.appFolders])]).toEqual([0, []]);
+  });
+
+  test("one that lingers after unregistering is stopped, across a restart too", () => {
+    const sim = cluster();
+    const master = launchMaster(sim);
+    master.unregister();
+    sim.restartServer();
+    sim.advance(61_000);
+    expect([sim.app(master.id).state, sim.count(master.id)]).toEqual(["succeeded", 0]);
+  });
+
+  test("ten minutes of silence end an attempt, and an unmanaged master's application", () => {
+    const sim = cluster();
+    const [managed, outside] = [launchMaster(sim), unmanaged(sim)];
+    const never = sim.submit({ master: { unmanaged: true } });
+    outside.start(outside.ask(1).granted);
+    expect([sim.app(outside.id).state, sim.why(never).reason]).toEqual(["running", "unmanagedMaster"]);
+    sim.advance(601_000);
+    expect(sim.app(managed.id).lead.attempt).toBe(2);
+    expect([outside.id, never].map((id) => sim.app(id).outcome.reason)).toEqual(["abandoned", "abandoned"]);
+    expect(sim.count(outside.id)).toBe(0);
+  });
+});
+
+describe("masters never fill a queue", () => {
+  test("those of Spark leave half of it for their containers, and plain commands need not", () => {
+    const sim = cluster(undefined, { ash: "" });
+    const ids = [1, 2, 3].map(() => sim.submit({ master: {}, applicationType: "SPARK" }));
+    expect([ids.map((id) => sim.count(id)), sim.why(ids[2]).reason]).toEqual([[1, 1, 0], "masterShare"]);
+    expect([1, 2].map(() => sim.count(sim.submit({ master: {} })))).toEqual([1, 1]);
+  });
+
+  test.each([
+    ["the cluster", { queues: { default: {} } }, { ash: "" }],
+    ["their queue", { queues: { default: { max: { cpus: 4 } } } }, undefined],
+  ])("where others have filled %s, the latest make way for the first, at no cost in attempts", (_, config, nodes) => {
+    const sim = cluster(config, nodes);
+    const masters = [1, 2, 3, 4].map(() => launchMaster(sim, { master: { maxAttempts: 1 } }));
+    for (const master of masters) master.ask(1, { cpus: 2 });
+    sim.advance(17_000);
+    expect(masters[0].allocate().granted).toHaveLength(1);
+    expect(masters.map(({ id }) => sim.app(id).state)).toEqual(["running", "running", "waiting", "waiting"]);
+    sim.advance(120_000);
+    expect(sim.count(masters[1].id)).toBe(1);
+  });
+
+  test("nobody makes way while batch work that will end is in the way", () => {
+    const sim = cluster(undefined, { ash: "" });
+    sim.submit({ instances: 2 });
+    const masters = [launchMaster(sim), launchMaster(sim)];
+    for (const master of masters) master.ask(1, { cpus: 2 });
+    sim.advance(120_000);
+    expect(masters.map(({ id }) => sim.app(id).lead.attempt)).toEqual([1, 1]);
+    expect(masters.map(({ id }) => sim.count(id))).toEqual([1, 1]);
+  });
+});
