@@ -253,7 +253,7 @@ describe("the command line", () => {
     ["scale 1 many", /Give a whole number/],
     ["status ..", /is not an application id/],
     ["cache put x", /x": there is no such file/],
-    ["env", /`creel env`.* is not supported yet/],
+    ["env --dir /dev/null/conf", /could not write to .* choose another folder with --dir/],
     ["config import conf", /conf: has no yarn-site.xml/],
   ])("creel %s fails with one line", async (line, message) => {
     const { code, stdout, stderr } = await box.creel(line.split(" "));

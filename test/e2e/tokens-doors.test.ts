@@ -11,7 +11,7 @@ const yarn = "/ws/v1/cluster";
 /** Who may use each route. One that is not listed fails the first test. */
 const doors = {
   anybody: ["GET /healthz", "GET /readyz", "GET /version", "GET /", "GET /ui", "GET /ui/*"],
-  agent: ["GET /agent/link", "GET /agent/lookup", "GET /agent/blobs/:sha256", "POST /agent/blobs"],
+  agent: ["GET /agent/link", "GET /agent/relay", "GET /agent/lookup", "GET /agent/blobs/:sha256", "POST /agent/blobs"],
   admin: [
     "POST /creel/v1/nodes/:name/drain",
     "POST /creel/v1/nodes/:name/freeze",
@@ -49,6 +49,7 @@ const doors = {
     "GET /creel/v1/apps/:id",
     "GET /creel/v1/apps/:id/why",
     "GET /creel/v1/apps/:id/containers",
+    "GET /creel/v1/hadoop-access",
     "GET /creel/v1/nodes",
     "GET /creel/v1/queues",
     ...["GET /creel/v1/caller", "GET /creel/v1/usage", "GET /creel/v1/map", "POST /creel/v1/jobs/parse"],
@@ -59,6 +60,8 @@ const doors = {
     "POST /creel/v1/cache/:key/release",
     // Each file's owner and mode decide the rest: see webhdfs-rights.test.ts.
     ...["GET", "PUT", "POST", "DELETE"].flatMap((method) => [`${method} /webhdfs/v1`, `${method} /webhdfs/v1/*`]),
+    // These only redirect to the proxy's port: see rpc-tokens.test.ts.
+    ...["GET", "PUT", "POST", "DELETE", "PATCH", "OPTIONS", "TRACE", "QUERY"].map((method) => `${method} /proxy/*`),
     "GET /cluster",
     "GET /cluster/app/:app",
     `POST ${yarn}/apps/new-application`,

@@ -37,7 +37,7 @@ test("the token names the caller, and Hadoop's client is told why it needs one",
     outcome: denied,
     message: expect.stringMatching(/needs a token/),
   });
-  expect((await nobody.send("LISTSTATUS", "/", { delegation: "x" })).message).toMatch(/delegation tokens/);
+  expect((await nobody.send("LISTSTATUS", "/", { delegation: "x" })).message).toMatch(/delegation token is not/);
   expect(await nobody.outcome("OPEN", "/user/ana/open", { data: true })).toBe(denied);
 
   const path = "/webhdfs/v1/user/ana/secret?op=OPEN&data=true";

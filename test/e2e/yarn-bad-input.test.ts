@@ -36,8 +36,8 @@ test.each([
   ["resource must be an object", { resource: 512 }],
   ["did you mean vCores?", { resource: { vcores: 2 } }],
   [
-    '("yarn.io/gpu") is not supported',
-    { resource: { resourceInformations: { resourceInformation: [{ name: "yarn.io/gpu", value: 1 }] } } },
+    '("yarn.io/fpga") is not supported',
+    { resource: { resourceInformations: { resourceInformation: [{ name: "yarn.io/fpga", value: 1 }] } } },
   ],
   ["am-container-spec.enviroment is not a member; did you mean environment?", { spec: { enviroment: { A: "1" } } }],
   ["priority must be from", { priority: 2 ** 31 }],
@@ -48,8 +48,8 @@ test.each([
   ["application-tags has more than 100", { "application-tags": Array.from({ length: 101 }, (_, n) => n) }],
   ["reservation-id is not supported", { "reservation-id": "reservation_1_1" }],
   ["log-aggregation-context is not supported", { "log-aggregation-context": { "log-include-pattern": "a" } }],
-  ["app-node-label-expression is not supported", { "app-node-label-expression": "gpu" }],
-  ["attempt-failures-validity-interval is not supported", { "attempt-failures-validity-interval": 1000 }],
+  ["app-node-label-expression cannot be", { "app-node-label-expression": "!gpu" }],
+  ["attempt-failures-validity-interval", { "attempt-failures-validity-interval": "soon" }],
   [
     'service-data (for "shuffle") is not supported',
     { spec: { "service-data": { entry: { key: "shuffle", value: "AA" } } } },

@@ -145,6 +145,14 @@ describe("commands", () => {
     expect(await rest.ended(id)).toMatchObject({ name: "first", user: "dr.who", state: "FINISHED" });
   });
 
+  test("a label expression and a GPU narrow the nodes", async () => {
+    const labelled = await rest.app(await rest.submit(job("true", { "app-node-label-expression": "fast" })));
+    expect(labelled).toMatchObject({ amNodeLabelExpression: "fast", diagnostics: expect.stringMatching(/label=fast/) });
+    const resource = { resourceInformations: { resourceInformation: [{ name: "yarn.io/gpu", value: 1 }] } };
+    const withGpu = await rest.app(await rest.submit(job("true", { resource })));
+    expect(withGpu.diagnostics).toMatch(/needs 1 GPU/);
+  });
+
   test("an unmanaged application gets no container", async () => {
     const id = await rest.submit(job("true", { "unmanaged-AM": true }));
     expect(await rest.app(id)).toMatchObject({ state: "ACCEPTED", unmanagedApplication: true, runningContainers: 0 });

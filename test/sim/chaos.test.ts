@@ -20,9 +20,13 @@ test("the seeds reach every way in which the core ends a container", () => {
     "gangFailed",
     "killed",
     "lost",
+    "masterEnded",
     "preempted",
+    "released",
     "replaced",
     "scaledDown",
+    "stoppedByMaster",
+    "taskKilled",
     "timeout",
   ]);
 });

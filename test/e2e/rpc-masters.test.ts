@@ -1,0 +1,230 @@
+import { existsSync } from "node:fs";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { containerIdOf, wireAppId } from "../../src/hadoop/ids.ts";
+import { Sandbox } from "../support/sandbox.js";
+import { entries, job, YarnRest } from "../support/yarn-rest.ts";
+import { credentialsIn, failure, Master, showCredentials, size, tokenOfKind, YarnRpc } from "../support/yarn-rpc.ts";
+
+const box = new Sandbox();
+const ashFlags = ["--resources", "cpus:16;mem:8192", "--attributes", "rackid:r1"];
+let rpc;
+let server;
+let ash;
+
+beforeAll(async () => {
+  server = await box.startServer();
+  [ash] = await Promise.all([
+    box.startAgent("ash", ashFlags),
+    box.startAgent("birch", ["--resources", "cpus:16;mem:8192;gpus:1", "--attributes", "rackid:r2;label:fast"]),
+  ]);
+  rpc = await YarnRpc.of(box);
+});
+afterAll(() => box.close());
+
+const nodeOf = async (master, container) =>
+  (await box.containers(master.id)).find(({ id }) => id === containerIdOf(container.id)).node;
+const stdoutOf = ({ id }) => box.api("GET", `/containers/${containerIdOf(id)}/logs/stdout`);
+
+/** The test speaks for the master, with the token from its container. */
+async function registerAttempt(id: string, attempt: number) {
+  const credentials = await credentialsIn(box, `${id.replace("application", "container")}_0${attempt}_000001`);
+  return Master.register(rpc, id, tokenOfKind(credentials, "YARN_AM_RM_TOKEN"));
+}
+
+test("a master registers, is granted containers in the same reply, starts each once, and hears how they end", async () => {
+  const gate = box.gate();
+  const id = await rpc.submit(`${showCredentials}; ${gate.wait}`);
+  const master = await registerAttempt(id, 1);
+  expect(master.registered).toMatchObject({ maximum: { memory: 8192n, cores: 16 }, queue: "root.default" });
+  expect(await rpc.report(id)).toMatchObject({ state: 5, host: "here", rpcPort: 7, finalStatus: 0 });
+  const [writer, reader] = await master.ask(2, { requestId: 2n ** 62n, labels: "node=ash" });
+  expect(writer).toMatchObject({ requestId: 2n ** 62n, priority: { value: 1 }, size: { memory: 256n } });
+  const starts = await Promise.all([1, 2].map(() => master.start(writer, "echo once >> $LOCAL_DIRS/shared")));
+  expect(starts).toMatchObject([1, 2].map(() => ({ done: [writer.id], failures: [] })));
+  expect(await master.nextEnd()).toMatchObject({ id: writer.id, state: 3, exitStatus: 0 });
+  await master.start(reader, "echo $LOCAL_DIRS; cat $LOCAL_DIRS/shared; exit 3");
+  expect(await master.nextEnd()).toMatchObject({ exitStatus: 3 });
+  const [folder, shared] = (await stdoutOf(reader)).split(/\n(.*)/s);
+  expect([shared, existsSync(folder)]).toEqual(["once\n", true]);
+
+  for (const _ of [1, 2]) await master.rpc.call("finishApplicationMaster", { finalStatus: 2, diagnostics: "no input" });
+  gate.open();
+  expect(await box.finished(id)).toMatchObject({
+    state: "failed",
+    reason: "reportedByMaster",
+    diagnostics: "no input",
+  });
+  expect(await rpc.report(id)).toMatchObject({ state: 6, finalStatus: 2 });
+  const listed = async (query) =>
+    (await new YarnRest(box.url).get(`/apps?${query}`)).apps?.app.map((app) => app.id) ?? [];
+  expect([await listed("states=FINISHED&finalStatus=FAILED"), await listed("states=FAILED")]).toEqual([[id], []]);
+  await expect.poll(() => existsSync(folder)).toBe(false);
+});
+
+test("hosts, racks, labels, GPUs and the blacklist decide the node", async () => {
+  const master = await rpc.unmanagedMaster();
+  const line = (priority, place, relaxed = true) => ({
+    place,
+    relaxed,
+    priority: { value: priority },
+    size: size(),
+    count: 1,
+  });
+  const place = async (request) => nodeOf(master, (await master.allocate(request)).granted[0]);
+  expect(await place({ asks: [line(1, "birch"), line(1, "/default-rack"), line(1, "*")] })).toBe("birch");
+  expect(await place({ asks: [line(2, "/r2"), line(2, "*", false)] })).toBe("birch");
+  expect(await place({ asks: [{ ...line(3, "*"), labels: "fast" }] })).toBe("birch");
+  expect(await place({ asks: [line(4, "elsewhere"), line(4, "*")] })).toBe("ash");
+  expect(await place({ asks: [line(5, "ash"), line(5, "*")], blacklist: { add: ["ash"] } })).toBe("birch");
+  const [withGpu] = await master.ask(1, { size: size(256, 1, [{ name: "yarn.io/gpu", value: 1n }]) });
+  expect(withGpu.size.amounts).toContainEqual(expect.objectContaining({ name: "yarn.io/gpu", value: 1n }));
+  await master.rpc.call("finishApplicationMaster", { finalStatus: 1 });
+  expect((await box.finished(master.id)).state).toBe("succeeded");
+  expect(await box.creel(["logs", master.id])).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("a container can be released, stopped and asked about, and one that runs out of memory says so as Spark expects", async () => {
+  const master = await rpc.unmanagedMaster();
+  const [released, stopped] = await master.ask(2);
+  const { ended, headroom } = await master.allocate({ releases: [released.id] });
+  expect([ended, headroom]).toMatchObject([[{ exitStatus: -100 }], { cores: 31 }]);
+  expect((await master.start(released, "true")).failures).toMatchObject([
+    { exception: { javaClass: expect.stringMatching(/InvalidContainer/) } },
+  ]);
+  await master.start(stopped, box.gate().wait);
+  const status = async () =>
+    (await master.nodeOf(stopped).call("getContainerStatuses", { ids: [stopped.id] })).statuses[0];
+  expect(await status()).toMatchObject({ state: 2, exitStatus: -1000 });
+  await master.nodeOf(stopped).call("stopContainers", { ids: [stopped.id] });
+  expect([await master.nextEnd(), await status()]).toMatchObject([
+    { exitStatus: -105 },
+    { state: 3, exitStatus: -105 },
+  ]);
+  const [greedy] = await master.ask(1, { size: size(32) });
+  await master.start(
+    greedy,
+    `${process.execPath} -e 'globalThis.kept = Buffer.alloc(3e8, 1); setInterval(() => {}, 1000)'`,
+  );
+  expect(await master.nextEnd()).toMatchObject({
+    exitStatus: -104,
+    diagnostics: expect.stringMatching(/MB of 32 MB physical memory used/),
+  });
+  await box.kill(master.id);
+});
+
+test("what cannot be had is refused at once, with its cause, and the master goes on", async () => {
+  const master = await rpc.unmanagedMaster();
+  const refused = (promise, name, message) => expect(promise).rejects.toMatchObject(failure(name, message));
+  await refused(
+    master.ask(1, { size: size(9000) }),
+    "InvalidResourceRequestException",
+    /9000 MB.*largest node has 8192/,
+  );
+  await refused(
+    master.ask(1, { size: size(1, 1, [{ name: "fpga", value: 1n }]) }),
+    "InvalidResourceRequestException",
+    /1 fpga/,
+  );
+  await refused(master.ask(-1), "InvalidResourceRequestException", /0 to 100000/);
+  await refused(
+    master.ask(1, { execution: { type: 2, enforced: true } }),
+    "InvalidResourceRequestException",
+    /opportunistic/,
+  );
+  await refused(master.allocate({ resizes: [{}] }), "InvalidResourceRequestException", /changing a container's size/);
+  await refused(
+    master.allocate({ schedulingRequests: [{}] }),
+    "InvalidResourceRequestException",
+    /scheduling requests/,
+  );
+  const [container] = await master.ask(1);
+  await master.ask(0);
+  await refused(master.allocate({ call: 0 }), "InvalidApplicationMasterRequestException", /stale/);
+  const { failures } = await master.start(container, "true", { services: [{ name: "spark_shuffle" }] });
+  expect(failures[0].exception).toMatchObject({
+    javaClass: expect.stringMatching(/InvalidAuxService/),
+    message: expect.stringMatching(/shuffleTracking/),
+  });
+  await box.kill(master.id);
+  await refused(master.allocate(), "ApplicationAttemptNotFoundException", /has ended/);
+});
+
+test("a container starts only with its own token, on its own node, for its own application", async () => {
+  const [master, other] = [await rpc.unmanagedMaster(), await rpc.unmanagedMaster()];
+  const [[onAsh], [onBirch], [foreign]] = [
+    await master.ask(1, { labels: "node=ash" }),
+    await master.ask(1, { labels: "fast" }),
+    await other.ask(1, { labels: "node=ash" }),
+  ];
+  const whyNot = async (token) => (await master.start({ ...onAsh, token }, "true")).failures[0].exception.message;
+  expect(await whyNot({ ...onAsh.token, password: Buffer.alloc(32) })).toMatch(/token is wrong/);
+  expect(await whyNot(onBirch.token)).toMatch(/was granted on/);
+  expect(await whyNot(foreign.token)).toMatch(/never granted/);
+  expect((await master.nodeOf(onAsh).call("stopContainers", { ids: [foreign.id] })).failures).toHaveLength(1);
+  expect((await box.containers(other.id))[0].state).toBe("granted");
+  // The node's port may be open to a network when the server's is not.
+  await expect(rpc.as({}, onAsh.node.port).newId()).rejects.toMatchObject({ name: "RpcNoSuchMethodException" });
+  await expect(master.rpc.call("startContainers")).rejects.toMatchObject(
+    failure("AccessControlException", /kind NMToken.*YARN_AM_RM_TOKEN/),
+  );
+  await expect(rpc.call("allocate")).rejects.toMatchObject(
+    failure("AccessControlException", /YARN_AM_RM_TOKEN.*sent none/),
+  );
+  await Promise.all([box.kill(master.id), box.kill(other.id)]);
+});
+
+test("a second attempt gets a token of its own and the containers that were kept", async () => {
+  const gate = box.gate();
+  const id = await rpc.submit(`${showCredentials}; [ $CREEL_ATTEMPT = 2 ] && sleep 600; ${gate.wait}`, {
+    keepContainers: true,
+  });
+  const first = await registerAttempt(id, 1);
+  await expect(rpc.as(first.rpc.identity).call("allocate", { call: 5 })).resolves.toMatchObject({ call: 6 });
+  const [kept] = await first.ask(1);
+  await first.start(kept, box.gate().wait);
+  gate.open();
+  const second = await registerAttempt(id, 2);
+  expect(second.registered.inherited).toMatchObject([{ id: kept.id }]);
+  await expect(first.allocate()).rejects.toMatchObject({ name: "ApplicationAttemptNotFoundException" });
+  expect((await rpc.call("getApplicationAttempts", { id: wireAppId(id) })).reports.map(({ state }) => state)).toEqual([
+    7, 8,
+  ]);
+  await second.nodeOf(kept).call("stopContainers", { ids: [kept.id] });
+  expect((await second.nextEnd()).exitStatus).toBe(-105);
+  await box.kill(id);
+});
+
+test("tokens and secrets that are submitted over REST are in the master's file, and a master's own are passed to its containers", async () => {
+  const hdfs = Buffer.from("\x02id\x02pw\x04KIND\x03svc").toString("base64url");
+  const credentials = { tokens: entries({ hdfs, junk: "dG9rZW4" }), secrets: entries({ key: btoa("secret") }) };
+  const { id, headers } = await new YarnRest(box.url).offer(
+    job(`${showCredentials}; ${box.gate().wait}`, { spec: { credentials } }),
+  );
+  expect(headers.get("warning")).toMatch(/junk.*not a Hadoop token|not a Hadoop token/);
+  const { tokens, secrets } = await credentialsIn(box, (await box.containers(id))[0].id);
+  expect([tokens.get("hdfs").kind, tokens.has("junk"), String(secrets.get("key"))]).toEqual(["KIND", false, "secret"]);
+  const master = await registerAttempt(id, 1);
+  const [worker] = await master.ask(1);
+  await master.start(worker, showCredentials, { credentials: Buffer.from("HDTS\0\0\x01\x01a\x01b\0\0\0") });
+  expect(await credentialsIn(box, containerIdOf(worker.id))).toEqual({
+    tokens: new Map(),
+    secrets: new Map([["a", Buffer.from("b")]]),
+  });
+  await box.kill(id);
+});
+
+test("a master notices nothing of a killed server or agent: ports, tokens, grants and a lost reply all last", async () => {
+  const master = await rpc.unmanagedMaster();
+  const gate = box.gate();
+  const [running, unused] = await master.ask(2, { labels: "node=ash" });
+  await master.start(running, `${gate.wait}; exit 5`);
+  await expect.poll(async () => (await box.containers(master.id))[0].state).toBe("running");
+  await Promise.all([server.kill(), ash.kill()]);
+  server = await box.startServer();
+  ash = await box.startAgent("ash", ashFlags);
+  expect((await master.allocate({ call: 0 })).granted).toEqual([running, unused]);
+  gate.open();
+  expect(await master.nextEnd()).toMatchObject({ id: running.id, exitStatus: 5 });
+  await master.start(unused, "true");
+  expect(await master.nextEnd()).toMatchObject({ id: unused.id, exitStatus: 0 });
+});

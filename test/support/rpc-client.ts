@@ -1,0 +1,89 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { connect } from "node:net";
+import { BinaryWriter } from "@bufbuild/protobuf/wire";
+import { decodeDelimited, encode, encodeDelimited } from "../../src/hadoop/messages.ts";
+import * as ipc from "../../src/hadoop/proto/ipc_pb.ts";
+import { FrameReader, framed } from "../../src/protocols/hadoop-rpc/transport/frames.ts";
+
+const md5 = (...parts) =>
+  createHash("md5")
+    .update(Buffer.concat(parts.map((part) => Buffer.from(part))))
+    .digest();
+const base64 = (bytes) => Buffer.from(bytes).toString("base64");
+
+export const preamble = (sasl = false) => Buffer.from([...Buffer.from("hrpc"), 9, 0, sasl ? 0xdf : 0]);
+
+export function frame(callId: number, ...parts: Uint8Array[]) {
+  return framed(
+    encodeDelimited(ipc.CallHeaderSchema, { engine: 2, operation: 0, callId, clientId: Buffer.alloc(16, 7) }),
+    ...parts,
+  );
+}
+
+export const contextFrame = (name?: string) =>
+  frame(-3, encodeDelimited(ipc.ConnectionContextSchema, { user: { name } }));
+export const saslFrame = (sasl) => frame(-33, encodeDelimited(ipc.SaslSchema, sasl));
+
+export function callFrame(callId: number, protocol: string, method: string, request: Uint8Array = Buffer.alloc(0)) {
+  const header = { method, protocol: `org.apache.hadoop.yarn.api.${protocol}ProtocolPB`, version: 1n };
+  return frame(callId, encodeDelimited(ipc.MethodHeaderSchema, header), new BinaryWriter().bytes(request).finish());
+}
+
+export function digestAnswer(challenge: Uint8Array, { identifier, password }) {
+  const nonce = /nonce="([^"]+)"/.exec(Buffer.from(challenge).toString())[1];
+  const key = md5(md5(`${base64(identifier)}:default:${base64(password)}`), `:${nonce}:abc`).toString("hex");
+  const response = md5(`${key}:${nonce}:00000001:abc:auth:${md5("AUTHENTICATE:/default").toString("hex")}`).toString(
+    "hex",
+  );
+  const answer = `charset=utf-8,username="${base64(identifier)}",realm="default",nonce="${nonce}",nc=00000001,cnonce="abc"`;
+  return Buffer.from(`${answer},digest-uri="/default",maxbuf=65536,response=${response},qop=auth`);
+}
+
+/** A connection of Hadoop's RPC, for what a real client would refuse to send. Real ones are in test/compat. */
+export class RpcConnection {
+  #reader = new FrameReader();
+  #calls = 0;
+
+  constructor(port: number, localAddress?: string) {
+    this.socket = connect({ host: "127.0.0.1", port, localAddress }).on("error", () => {});
+    this.closed = new Promise((resolve) => this.socket.on("close", resolve));
+    this.socket.on("data", (chunk) => this.#reader.push(chunk));
+  }
+
+  /** With a token it authenticates; with `token: null` it starts SASL, and then goes on without one. */
+  static async open(port: number, { user = "ana", token = undefined, localAddress = undefined } = {}) {
+    const connection = new RpcConnection(port, localAddress);
+    connection.socket.write(preamble(token !== undefined));
+    if (token !== undefined) {
+      connection.socket.write(saslFrame({ step: ipc.Sasl_Step.NEGOTIATE }));
+      const { ways } = await connection.reply(ipc.SaslSchema);
+      const way = ways.find(({ method }) => method === (token ? "TOKEN" : "SIMPLE"));
+      const text = token ? digestAnswer(way.challenge, token) : undefined;
+      connection.socket.write(saslFrame({ step: ipc.Sasl_Step.INITIATE, text, ways: [way] }));
+      if (token) await connection.reply(ipc.SaslSchema);
+    }
+    connection.socket.write(contextFrame(token ? undefined : user));
+    return connection;
+  }
+
+  /** A failure is thrown, with the last part of its Java class as its `name`. */
+  async reply(schema) {
+    let bytes = this.#reader.frame(2 ** 30);
+    for (; !bytes; bytes = this.#reader.frame(2 ** 30)) {
+      if (this.socket.destroyed) throw new Error("the connection was closed");
+      await Promise.race([once(this.socket, "data").catch(() => {}), this.closed]);
+    }
+    const [{ status, javaClass, message }, rest] = decodeDelimited(ipc.ReplyHeaderSchema, bytes, "the reply");
+    if (status === ipc.ReplyHeader_Status.SUCCESS) return decodeDelimited(schema, rest, "the reply")[0];
+    throw Object.assign(new Error(message), {
+      name: javaClass.split(/[.$]/).at(-1),
+      fatal: status === ipc.ReplyHeader_Status.FATAL,
+    });
+  }
+
+  call(protocol: string, method: string, [requestSchema, replySchema], request = {}) {
+    this.socket.write(callFrame(this.#calls++, protocol, method, encode(requestSchema, request)));
+    return this.reply(replySchema);
+  }
+}
