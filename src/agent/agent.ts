@@ -84,7 +84,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     isolation: cgroupParent ? `cgroup-v${cgroupParent.version}` : "polling",
   };
   const cache = new NodeCache(folder, node.bootId, options.cacheBytes, log);
-  const localiser = new Localiser(cache, connection.server, account);
+  const localiser = new Localiser(cache, connection.server, account, log);
   const site = {
     localiser,
     appFolders: new AppFolders(folder, account, log),

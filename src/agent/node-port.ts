@@ -1,18 +1,19 @@
 import { once } from "node:events";
-import { createServer as createHttpServer } from "node:http";
+import { createServer as createHttpServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { pipeline } from "node:stream";
 import { codeOf, listenFailure } from "../system/errors.ts";
-import { isLoopback } from "../system/hosts.ts";
-import { openRelay, type ServerAccess } from "./server-access.ts";
+import { hostNameIn, isLoopback } from "../system/hosts.ts";
+import { askFor, openRelay, type ServerAccess } from "./server-access.ts";
 
+const nodeApi = "/ws/v1/node/";
 const firstByteMs = 30_000;
 /** Hadoop's RPC begins with "hrpc", and no HTTP method with a small letter. */
 const rpcFirstByte = "h".charCodeAt(0);
 
 /**
  * The port in the node's YARN NodeId. The server answers for the node, since it alone knows who may do what: masters'
- * RPC is relayed to it, and requests for logs are redirected. When another program has taken the port, any free one does.
+ * RPC and requests for logs go on to it. When another program has taken the port, any free one does.
  */
 export async function openNodePort(
   advertised: string,
@@ -20,11 +21,14 @@ export async function openNodePort(
   server: ServerAccess,
   publicUrl: () => string,
 ): Promise<number> {
-  const http = createHttpServer(({ method, url = "" }, response) => {
-    // Hadoop's tools ask with OPTIONS how to authenticate, and follow no redirect there.
-    if (method === "OPTIONS") response.writeHead(200);
-    else if (/^\/(node\/containerlogs|ws\/v1\/node)\//.test(url))
-      response.writeHead(307, { location: publicUrl() + url });
+  const http = createHttpServer((request, response) => {
+    const { url = "", headers } = request;
+    // The server refuses a foreign page by its Host, and so has to see any other name itself.
+    const name = hostNameIn(headers.host ?? "");
+    const isOwnName = isLoopback(name) || name === advertised.toLowerCase();
+    // `yarn logs` follows no redirect.
+    if (isOwnName && url.startsWith(nodeApi)) return void forward(request, response, server);
+    if (/^\/(node\/containerlogs|ws\/v1\/node)\//.test(url)) response.writeHead(307, { location: publicUrl() + url });
     else response.writeHead(404);
     response.end();
   });
@@ -52,4 +56,12 @@ async function relay(socket: Socket, server: ServerAccess): Promise<void> {
   const upstream = await openRelay(server).catch(() => undefined);
   if (upstream) pipeline(socket, upstream, socket, () => upstream.destroy());
   else socket.destroy();
+}
+
+async function forward(request: IncomingMessage, response: ServerResponse, server: ServerAccess): Promise<void> {
+  const isRead = ["GET", "HEAD", "OPTIONS"].includes(request.method ?? "");
+  if (!isRead) return void response.writeHead(405, { allow: "GET" }).end();
+  const answer = await askFor(server, request).catch(() => undefined);
+  if (!answer) return void response.writeHead(503, "this node cannot reach the server; try again").end();
+  pipeline(answer, response.writeHead(answer.statusCode ?? 502, answer.statusMessage, answer.headers), () => {});
 }

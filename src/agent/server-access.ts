@@ -4,7 +4,7 @@ import type { Duplex, Readable } from "node:stream";
 import { json, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "../core/model/errors.ts";
-import { blobsPath, lookupPath, relayPath, type StoreLookup } from "../link/protocol.ts";
+import { blobsPath, lookupPath, relayPath, type StoreLookup, sharesPath } from "../link/protocol.ts";
 
 /** How to reach the server. */
 export interface ServerAccess {
@@ -82,6 +82,32 @@ export function lookUpFile(
 
 export async function storeBlob(server: ServerAccess, bytes: Readable): Promise<{ sha256: string; size: number }> {
   return (await json(await exchange(server, blobsPath, { method: "POST" }, bytes))) as { sha256: string; size: number };
+}
+
+/** False when the server needs the bytes. */
+export async function shareFile(
+  server: ServerAccess,
+  sha256: string,
+  query: Record<string, string>,
+  bytes?: Readable,
+): Promise<boolean> {
+  const path = `${sharesPath}/${sha256}?${new URLSearchParams(query)}`;
+  const reply = await exchange(server, path, { method: bytes ? "PUT" : "POST" }, bytes)
+    .then(json)
+    .catch(away);
+  return (reply as { shared: boolean }).shared;
+}
+
+/** Passes somebody else's request on. It has that caller's rights, and never the agent's token. */
+export function askFor(server: ServerAccess, { method, url, headers }: IncomingMessage): Promise<IncomingMessage> {
+  const passed = Object.entries(headers).filter(([name]) => ["accept", "authorization", "origin"].includes(name));
+  return new Promise((resolve, reject) => {
+    const options = { ...connectionOptions(server), headers: Object.fromEntries(passed), method, timeout: silenceMs };
+    // As part of a URL, a path with ".." would be resolved, and lead out of the node's API.
+    const request = clientFor(server).request(server.url, { ...options, path: url }, resolve);
+    request.on("timeout", () => request.destroy(new Error("the server is silent")));
+    request.on("error", reject).end();
+  });
 }
 
 export function openRelay(server: ServerAccess): Promise<Duplex> {

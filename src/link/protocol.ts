@@ -12,7 +12,19 @@ export const blobsPath = "/agent/blobs";
 export const lookupPath = "/agent/lookup";
 
 /** `foreign` when the authority is not this cluster's, so that the agent has to ask there itself. */
-export type StoreLookup = { foreign: true } | { sha256: string; modifiedAt: number };
+export type StoreLookup =
+  { foreign: true } | { sha256: string; modifiedAt: number } | { members: FolderMember[]; modifiedAt: number };
+
+/** The path is relative to the folder. A folder has no `sha256`. */
+export interface FolderMember {
+  path: string;
+  sha256: string | null;
+  size: number;
+  modifiedAt: number;
+}
+
+/** With a SHA-256 after it. A POST offers a job's file to the shared cache, and a PUT sends it. */
+export const sharesPath = "/agent/shares";
 
 export const largestFrameBytes = 64 * 1024 * 1024;
 export const logChunkBytes = 256 * 1024;

@@ -49,6 +49,15 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
     }
   }
 
+  /** Gives a blob that is here already one more name. False when it is not here, or is damaged. */
+  async nameAgain(sha256: string, name: () => Promise<unknown>): Promise<boolean> {
+    return this.#turns.take(sha256, async () => {
+      if ((await this.#store.check(sha256, false)) !== "intact") return false;
+      await name();
+      return true;
+    });
+  }
+
   /** False when it is missing or damaged. A damaged one is removed, and `lost` is emitted for either. */
   isIntact(sha256: string): Promise<boolean> {
     // All nodes want a job's file at the same moment, and would otherwise queue for one request to S3 each.

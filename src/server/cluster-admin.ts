@@ -6,17 +6,20 @@ import type { NodeView, QueueView } from "../core/model/views.ts";
 import type { Caller } from "./access.ts";
 import { Activity } from "./activity.ts";
 import type { Audit } from "./audit.ts";
+import { QueueCounts } from "./queue-counts.ts";
 import type { Runner } from "./runner.ts";
 
 /** Nodes, queues and the configuration. */
 export class ClusterAdmin {
   readonly activity: Activity;
+  readonly queueCounts: QueueCounts;
   readonly #runner: Runner;
   readonly #audit: Audit;
   readonly #readSettings: (() => Settings) | undefined;
 
   constructor(runner: Runner, readSettings: (() => Settings) | undefined, audit: Audit) {
     this.activity = new Activity(runner);
+    this.queueCounts = new QueueCounts(runner);
     this.#runner = runner;
     this.#audit = audit;
     this.#readSettings = readSettings;

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { AppRecord } from "../core/model/application.ts";
 import type { ContainerRecord } from "../core/model/container.ts";
 import { Rejection } from "../core/model/errors.ts";
 import type { LogAnswer, LogFile, ShippedLog } from "../link/agent-messages.ts";
 import type { LogQuery } from "../link/protocol.ts";
 import type { Blob } from "../storage/blobs/blob-store.ts";
 import { recordLogBlob } from "../storage/state/blob-names.ts";
-import { findApp, findContainer } from "../storage/state/history.ts";
+import { findApp, findContainer, findWithLogs } from "../storage/state/history.ts";
 import type { Database } from "../storage/state/tables.ts";
 import { type Caller, requireAccess } from "./access.ts";
 import type { Agents } from "./agents.ts";
@@ -15,6 +16,9 @@ import type { Tokens } from "./tokens.ts";
 
 const agentWaitMs = 5000;
 const retryMs = 100;
+/** How long after an application's end a reader is kept waiting for logs that are on their way. */
+const shippingWaitMs = 20_000;
+const containersPerRead = 500;
 
 export interface LogRead {
   /** A negative one counts back from the present end. */
@@ -81,6 +85,30 @@ export class Logs {
     );
   }
 
+  /** Each container's stored logs, or why they are not here. The caller checks the rights. */
+  async *ofEndedApp(app: AppRecord): AsyncIterable<{ container: ContainerRecord; logs: ShippedLog[] | Rejection }> {
+    const giveUpAt = (app.finishedAt ?? 0) + shippingWaitMs;
+    for (let after = 0, more = true; more; ) {
+      const page = await findWithLogs(this.#db, app.id, after, containersPerRead);
+      more = page.length === containersPerRead;
+      for (let { container, logs } of page) {
+        after = container.number;
+        if (!logs && container.startedAt === null && container.exit && container.exit.cause !== "lost") continue;
+        const isConnected = (): boolean => this.#agents.linkTo(container.node.id) !== undefined;
+        while (!logs && isConnected() && Date.now() < giveUpAt) {
+          ({ logs } = await this.#stored(container.id));
+          if (!logs) await sleep(retryMs);
+        }
+        yield { container, logs: this.#expiry(container) ?? logs ?? notShipped(container, isConnected()) };
+      }
+    }
+  }
+
+  #expiry({ id, finishedAt }: ContainerRecord): Rejection | undefined {
+    if ((finishedAt ?? Date.now()) + this.#runner.settings.retention.logsMs >= Date.now()) return undefined;
+    return new Rejection("notFound", `the logs of ${id} are older than retention.logs, and have been removed`);
+  }
+
   async *#stream(
     caller: Caller,
     containerId: string,
@@ -114,12 +142,8 @@ export class Logs {
 
   async #locate(query: LogQuery): Promise<Whereabouts> {
     const { container, logs } = await this.#stored(query.containerId);
-    if (logs && (container.finishedAt ?? Date.now()) + this.#runner.settings.retention.logsMs < Date.now()) {
-      throw new Rejection(
-        "notFound",
-        `the logs of ${container.id} are older than retention.logs, and have been removed`,
-      );
-    }
+    const expiry = logs && this.#expiry(container);
+    if (expiry) throw expiry;
     if (logs) return { at: "store", files: logs };
     if (container.exit && container.grant?.launched === false) return { at: "store", files: [] };
     const answer = await this.#agents
@@ -151,6 +175,12 @@ function filesIn(place: Whereabouts): LogFile[] {
   if (place.at !== "unknown") return place.files;
   if (place.container.startedAt === null && place.container.exit?.cause !== "lost" && place.connected) return [];
   throw outOfReach(place);
+}
+
+function notShipped(container: ContainerRecord, connected: boolean): Rejection {
+  if (!connected) return outOfReach({ at: "unknown", container, connected });
+  const problem = `the logs of ${container.id} have not arrived from node ${container.node.name}`;
+  return new Rejection("unavailable", `${problem}; try again, or read them there with \`creel logs\``);
 }
 
 function outOfReach({ container, connected }: Extract<Whereabouts, { at: "unknown" }>): Rejection {

@@ -20,6 +20,7 @@ import { Audit } from "./audit.ts";
 import { Blobs } from "./blobs.ts";
 import { ClusterAdmin } from "./cluster-admin.ts";
 import { ClusterMap } from "./cluster-map.ts";
+import { AppLogs } from "./file-store/app-logs.ts";
 import { FileStore } from "./file-store/file-store.ts";
 import { HadoopTokens } from "./hadoop-tokens.ts";
 import { addAgentDoors } from "./http/agent-doors.ts";
@@ -147,6 +148,7 @@ async function assemble(
   const usage = new UsageHistory(runner);
   onStop(() => usage.stop());
   const { clusterId, clusterTimestamp } = store.leadership;
+  const logs = new Logs(runner, db, blobs, agents, tokens);
   const services: Services = {
     info: { clusterId, clusterTimestamp, startedAt: Date.now(), auth },
     addresses,
@@ -155,8 +157,8 @@ async function assemble(
     cluster: new ClusterAdmin(runner, options.readSettings, audit),
     masters: new MasterCalls(runner),
     cache,
-    files: new FileStore(runner, db, blobs, cache, audit),
-    logs: new Logs(runner, db, blobs, agents, tokens),
+    files: new FileStore(runner, db, blobs, cache, new AppLogs(db, logs, blobs), audit),
+    logs,
     tokens,
     servers,
     usage,

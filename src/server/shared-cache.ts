@@ -63,12 +63,19 @@ export class SharedCache {
     return this.#audit.record(caller, "cache.upload", details, uploaded, ({ key, size }) => ({ key, bytes: size }));
   }
 
+  /** An upload of bytes that the server has, for a user who is known to have read them. False when it has not. */
+  adopt(caller: Caller, entry: Pick<CacheEntry, "key" | "size" | "name" | "public">): Promise<boolean> {
+    const { key, size, name } = entry;
+    requireName(name);
+    const add = () => this.#runner.run(({ cache }) => cache.add({ ...entry, user: caller.user }));
+    const details = { name, public: entry.public, key, bytes: size };
+    return this.#audit.record(caller, "cache.upload", details, this.#blobs.nameAgain(key, add), (isAdded) => isAdded);
+  }
+
   async #upload({ user }: Caller, bytes: AsyncIterable<Buffer>, options: UploadOptions): Promise<CacheEntryView> {
     const { name, key, size, appId } = options;
     try {
-      if (!/^[^/\p{Cc}\p{Cs}]+$/u.test(name) || name === "." || name === ".." || Buffer.byteLength(name) > 255) {
-        throw new Rejection("invalid", "a name has 1 to 255 bytes, and no slash or control character");
-      }
+      requireName(name);
       if (size !== undefined && size > limits.uploadBytes) {
         throw new Rejection("tooLarge", `the file is above the limit of ${formatBytes(limits.uploadBytes)}`);
       }
@@ -142,6 +149,11 @@ export class SharedCache {
   async #verify(key: string): Promise<void> {
     if (this.#runner.tell(({ cache }) => cache.entries.has(key))) await this.#blobs.isIntact(key);
   }
+}
+
+function requireName(name: string): void {
+  if (!/^[^/\p{Cc}\p{Cs}]+$/u.test(name) || name === "." || name === ".." || Buffer.byteLength(name) > 255)
+    throw new Rejection("invalid", "a name has 1 to 255 bytes, and no slash or control character");
 }
 
 function maySee({ user, role }: Caller, entry: Readonly<CacheEntry>): boolean {

@@ -11,7 +11,15 @@ const yarn = "/ws/v1/cluster";
 /** Who may use each route. One that is not listed fails the first test. */
 const doors = {
   anybody: ["GET /healthz", "GET /readyz", "GET /version", "GET /", "GET /ui", "GET /ui/*"],
-  agent: ["GET /agent/link", "GET /agent/relay", "GET /agent/lookup", "GET /agent/blobs/:sha256", "POST /agent/blobs"],
+  agent: [
+    "GET /agent/link",
+    "GET /agent/relay",
+    "GET /agent/lookup",
+    "GET /agent/blobs/:sha256",
+    "POST /agent/blobs",
+    "POST /agent/shares/:sha256",
+    "PUT /agent/shares/:sha256",
+  ],
   admin: [
     "POST /creel/v1/nodes/:name/drain",
     "POST /creel/v1/nodes/:name/freeze",
@@ -27,6 +35,9 @@ const doors = {
     "GET /creel/v1/containers/:id/logs",
     "GET /creel/v1/containers/:id/logs/:file",
     "GET /creel/v1/containers/:id/logs/:file/matches",
+    "GET /ws/v1/node/containers/:container/logs",
+    "GET /ws/v1/node/containers/:container/logs/:file",
+    "GET /ws/v1/node/containerlogs/:container/:file",
     "GET /node/containerlogs/:container/:user",
     "GET /node/containerlogs/:container/:user/*",
   ],
@@ -41,6 +52,7 @@ const doors = {
   ],
   user: [
     "GET /metrics",
+    "GET /jmx",
     "GET /creel/v1/openapi.json",
     "POST /creel/v1/app-ids",
     "POST /creel/v1/plans",
@@ -162,7 +174,7 @@ async function expectStatus(routes: string[], who: string | undefined, status: n
   for (const route of routes) expect((await call(route, who, app)).status, `${route} as ${who}`).toBe(status);
 }
 
-test("every route is classified, or only there to say that its method is wrong", async () => {
+test("every route is classified, or only there to say which methods it takes", async () => {
   expect(
     Object.values(doors)
       .flat()
@@ -172,7 +184,8 @@ test("every route is classified, or only there to say that its method is wrong",
     const { status, headers } = await call(route, "admin");
     // A QUERY without a body is turned away before it reaches any handler.
     if (route.startsWith("QUERY") && status === 400) continue;
-    expect([status, typeof headers.allow], `${route} is not classified`).toEqual([405, "string"]);
+    const expected = route.startsWith("OPTIONS") ? 200 : 405;
+    expect([status, typeof headers.allow], `${route} is not classified`).toEqual([expected, "string"]);
   }
 });
 

@@ -36,9 +36,23 @@ test("another address is another store", async () => {
   expect(await runWith(`webhdfs://${new URL(other.url).host}/in/a%20b+é`)).toMatchObject({ stdout: "foreign" });
 });
 
-test("a job whose file is missing, or is a folder, says so", async () => {
+test("a job whose file is missing says so", async () => {
   expect((await runWith("webhdfs:///in/none")).diagnostics).toContain("/in/none is not there");
-  expect((await runWith("webhdfs:///in")).diagnostics).toContain("/in is a folder");
+});
+
+test("a folder comes whole, and afresh once anything in it has changed", async () => {
+  const longName = `é${"x".repeat(200)}`;
+  await ana.write(`/tree/deep/${longName}`, "a".repeat(513));
+  await ana.write("/tree/deep/empty", "");
+  await ana.must("MKDIRS", "/tree/bare");
+  const command = "cd f && LC_ALL=C find . -mindepth 1 | LC_ALL=C sort && cat deep/* | wc -c";
+  const run = async () => (await box.run({ command, files: [{ source: "webhdfs:///tree", as: "f" }] })).stdout;
+  const names = `./bare\n./deep\n./deep/empty\n./deep/${longName}\n`;
+  expect(await run()).toBe(`${names}513\n`);
+  await ana.must("APPEND", "/tree/deep/empty", {}, "more");
+  expect(await run()).toBe(`${names}517\n`);
+  const bare = await box.run({ command: "ls f/ && echo none", files: [{ source: "webhdfs:///tree/bare", as: "f" }] });
+  expect(bare.stdout).toBe("none\n");
 });
 
 test("a local resource must have the time that was submitted", async () => {

@@ -3,6 +3,7 @@ import { linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
 import type { LaunchOrder } from "../../core/model/container.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import { describeSource, type LaunchFile } from "../../core/model/launch.ts";
@@ -16,6 +17,7 @@ import { contentOf } from "./manifest.ts";
 import type { Entry, NodeCache } from "./node-cache.ts";
 import type { Origin } from "./origin.ts";
 import { s3Origin } from "./s3-origin.ts";
+import { Sharer } from "./sharer.ts";
 import { blobOrigin, webHdfsOrigin } from "./store-origins.ts";
 
 const filesAtOnce = 4;
@@ -27,13 +29,15 @@ export class Localiser {
   readonly #server: ServerAccess;
   readonly #account: Account | undefined;
   readonly #fetcher: Fetcher;
+  readonly #sharer: Sharer;
   readonly #http = new HttpOrigins();
 
-  constructor(cache: NodeCache, server: ServerAccess, account: Account | undefined) {
+  constructor(cache: NodeCache, server: ServerAccess, account: Account | undefined, log: Logger) {
     this.#cache = cache;
     this.#server = server;
     this.#account = account;
     this.#fetcher = new Fetcher(cache);
+    this.#sharer = new Sharer(cache, server, log);
   }
 
   /** Keeps entries until the signal fires: for a container that an earlier agent started. */
@@ -73,10 +77,10 @@ export class Localiser {
     for (;;) {
       try {
         const origin = await this.#locate(file, order, signal);
-        return await this.#fetcher.obtain(
-          { origin, unpack: file.unpack, sha256: file.sha256, user: order.user },
-          signal,
-        );
+        const want = { origin, unpack: file.unpack, sha256: file.sha256, user: order.user };
+        const entry = await this.#fetcher.obtain(want, signal);
+        if (file.share) this.#sharer.share(file, order, origin, entry);
+        return entry;
       } catch (error) {
         if (!isRetryable(error)) throw error;
         await sleep(retryMs, undefined, { signal });

@@ -1,12 +1,15 @@
+import { createHash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { json } from "node:stream/consumers";
 import type { FileSource } from "../../core/model/launch.ts";
+import type { FolderMember } from "../../link/protocol.ts";
 import { fetchBlob, lookUpFile, type ServerAccess } from "../server-access.ts";
 import { type Origin, requireTime } from "./origin.ts";
 import { ask, bodyOf } from "./web.ts";
 
 type WebHdfsSource = Extract<FileSource, { kind: "webhdfs" }>;
 
+const tarBlockBytes = 512;
 const largestStatusBytes = 1024 * 1024;
 
 export function blobOrigin(sha256: string, server: ServerAccess): Origin {
@@ -27,7 +30,30 @@ export async function webHdfsOrigin(
   );
   if ("foreign" in found) return foreignOrigin(source, user, signal);
   requireTime(found.modifiedAt, source.modifiedAt);
-  return blobOrigin(found.sha256, server);
+  return "members" in found ? folderOrigin(found.members, server) : blobOrigin(found.sha256, server);
+}
+
+/** The list names every byte, so an unchanged folder is fetched once, whoever asks for it. */
+function folderOrigin(members: FolderMember[], server: ServerAccess): Origin {
+  async function* asTar(signal: AbortSignal): AsyncIterable<Buffer> {
+    // Not at the start: the agent stays small, and most never meet a folder.
+    const { Header, Pax } = await import("tar");
+    for (const { path, sha256, size, modifiedAt } of [
+      { path: ".", sha256: null, size: 0, modifiedAt: 0 },
+      ...members,
+    ]) {
+      const type = sha256 === null ? "Directory" : "File";
+      const header = new Header({ path, type, size, mode: 0o755, mtime: new Date(modifiedAt) });
+      const block = Buffer.alloc(tarBlockBytes);
+      if (header.encode(block)) yield new Pax({ path, size }).encode();
+      yield block;
+      if (sha256 !== null && size > 0) yield* fetchBlob(server, sha256, signal);
+      yield Buffer.alloc((tarBlockBytes - (size % tarBlockBytes)) % tarBlockBytes);
+    }
+    yield Buffer.alloc(2 * tarBlockBytes);
+  }
+  const name = `folder ${createHash("sha256").update(JSON.stringify(members)).digest("hex")}`;
+  return { name, isFolder: true, open: async (signal) => ({ bytes: asTar(signal) }) };
 }
 
 async function foreignOrigin(

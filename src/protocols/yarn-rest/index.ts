@@ -4,6 +4,8 @@ import { addAppRoutes } from "./routes/apps.ts";
 import { addAttemptRoutes } from "./routes/attempts.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
 import { addClusterRoutes } from "./routes/cluster.ts";
+import { addJmx } from "./routes/jmx.ts";
+import { addNodeLogRoutes } from "./routes/node-logs.ts";
 import { addPages } from "./routes/pages.ts";
 import { refuseOtherPaths } from "./routes/unsupported.ts";
 import { sendRemoteException } from "./wire/errors.ts";
@@ -15,7 +17,7 @@ export const yarnRestProtocol: Protocol = (http, services) => {
   acceptBuffers(http);
   http.setErrorHandler(sendRemoteException);
   http.addHook("onRequest", async (request, reply) => identify(request, reply, services.info.auth));
-  addPages(http, services);
+  for (const addRoutes of [addPages, addNodeLogRoutes, addJmx]) addRoutes(http, services);
   http.register(
     async (api) => {
       const router = new Router(api);

@@ -1,6 +1,7 @@
 import { Rejection } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
 import { formatBytes } from "../../core/model/resources.ts";
+import type { FolderMember } from "../../link/protocol.ts";
 import { Changes, type NewFile, requireAttributeRights } from "../../storage/files/changes.ts";
 import { cacheFolder, type Path, showPath } from "../../storage/files/paths.ts";
 import { FileConflict } from "../../storage/files/refusal.ts";
@@ -13,6 +14,7 @@ import type { Audit, Details } from "../audit.ts";
 import type { Blobs } from "../blobs.ts";
 import type { Runner } from "../runner.ts";
 import type { SharedCache } from "../shared-cache.ts";
+import { type AppLogs, noBlob } from "./app-logs.ts";
 import { CacheView } from "./cache-view.ts";
 import { Uploads } from "./uploads.ts";
 
@@ -28,10 +30,12 @@ export class FileStore {
   readonly #db: Database;
   readonly #blobs: Blobs;
   readonly #cache: SharedCache;
+  readonly #appLogs: AppLogs;
   readonly #uploads = new Uploads();
   #lastWrittenAt = 0;
 
-  constructor(runner: Runner, db: Database, blobs: Blobs, cache: SharedCache, audit: Audit) {
+  constructor(runner: Runner, db: Database, blobs: Blobs, cache: SharedCache, appLogs: AppLogs, audit: Audit) {
+    this.#appLogs = appLogs;
     this.#runner = runner;
     this.#audit = audit;
     this.#db = db;
@@ -69,11 +73,34 @@ export class FileStore {
       if (offset > file.size)
         throw new FileConflict("impossible", `offset ${offset} is past the ${file.size} bytes of ${showPath(path)}`);
       const size = Math.min(length, file.size - offset);
+      const made = file.sha256 === noBlob && (await this.#appLogs.view(caller, path));
+      if (made) return { size, bytes: made.read(path, offset, size) };
       const range = size === file.size ? {} : { start: offset, end: offset + size - 1 };
       const bytes = size === 0 ? joined() : await this.#blobs.open(file.sha256, range);
       if (bytes) return { size, bytes };
       missing = file.sha256;
     }
+  }
+
+  /** All that lies below a folder, each folder before what it holds. The caller must be able to read all of it. */
+  members(caller: Caller, top: Path): Promise<FolderMember[]> {
+    return this.#view(caller, top, async (view) => {
+      const members: FolderMember[] = [];
+      const folders = [top];
+      for (const folder of folders) {
+        const { entries, remaining } = await view.list(folder, "", limits.listedFiles);
+        if (members.length + entries.length + remaining > limits.listedFiles)
+          throw new Rejection("tooLarge", `it holds more than ${limits.listedFiles} files; pack them into an archive`);
+        for (const row of entries) {
+          const path = [...folder, row.name];
+          if (row.sha256 === null) folders.push(path);
+          else requireRight(actorOf(caller), access.read, row, path);
+          const { sha256, size, modified_at: modifiedAt } = row;
+          members.push({ path: path.slice(top.length).join("/"), sha256, size, modifiedAt });
+        }
+      }
+      return members;
+    });
   }
 
   /** Refuses what `create` would, before any bytes are sent. The file then counts as open. */
@@ -151,6 +178,8 @@ export class FileStore {
   }
 
   async #view<T>(caller: Caller, path: Path, read: (view: FileView) => Promise<T>): Promise<T> {
+    const logs = await this.#appLogs.view(caller, path);
+    if (logs?.has(path)) return read(logs);
     if (path[0] !== cacheFolder) return this.#inTree(caller, read);
     return read(new CacheView(this.#cache, caller, await this.#inTree(caller, (tree) => tree.find([cacheFolder]))));
   }

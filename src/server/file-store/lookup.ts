@@ -4,10 +4,11 @@ import type { FastifyRequest } from "fastify";
 import { Rejection } from "../../core/model/errors.ts";
 import { storeNameService } from "../../hadoop/site-files.ts";
 import type { StoreLookup } from "../../link/protocol.ts";
-import { cacheFolder, parsePath } from "../../storage/files/paths.ts";
+import { cacheFolder, type Path, parsePath } from "../../storage/files/paths.ts";
 import { isLoopback } from "../../system/hosts.ts";
-import { checkedUserName } from "../access.ts";
+import { type Caller, checkedUserName } from "../access.ts";
 import type { Services } from "../services.ts";
+import { noBlob } from "./app-logs.ts";
 
 /** Finds a job's file for an agent. A job has the rights of its user's name, and never an admin's. */
 export async function lookUpJobFile(
@@ -21,9 +22,20 @@ export async function lookUpJobFile(
   const isOwn = async (name: string) => (await isThisServer(name, request, advertised)) || isListed(name, servers);
   if (typeof authority === "string" && !(await isOwn(authority))) return { foreign: true };
   const path = parsePath(text);
-  const role = info.auth === "none" && path[0] !== cacheFolder ? "anyone" : "user";
-  const file = await files.readable({ user: checkedUserName(user), role }, path);
-  return { sha256: file.sha256, modifiedAt: file.modified_at };
+  const caller = jobCaller(checkedUserName(user), path, info.auth);
+  const { sha256, modified_at: modifiedAt } = await files.readable(caller, path).catch(async (refusal) => {
+    const found = await files.status(caller, path);
+    if (found.sha256 === null) return found;
+    throw refusal;
+  });
+  const members = sha256 === null ? await files.members(caller, path) : [];
+  if (sha256 === noBlob || members.some((member) => member.sha256 === noBlob))
+    throw new Rejection("invalid", "an application's logs cannot be a job's file; copy them to another folder first");
+  return sha256 === null ? { members, modifiedAt } : { sha256, modifiedAt };
+}
+
+export function jobCaller(user: string, path: Path, auth: Services["info"]["auth"]): Caller {
+  return { user, role: auth === "none" && path[0] !== cacheFolder ? "anyone" : "user" };
 }
 
 async function isThisServer(authority: string, request: FastifyRequest, advertised?: string): Promise<boolean> {

@@ -4,17 +4,18 @@ import { Server as TlsServer } from "node:tls";
 import type { FastifyInstance } from "fastify";
 import { WebSocketServer } from "ws";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
-import { blobsPath, largestFrameBytes, linkPath, lookupPath, relayPath } from "../../link/protocol.ts";
+import { blobsPath, largestFrameBytes, linkPath, lookupPath, relayPath, sharesPath } from "../../link/protocol.ts";
 import { hostNameIn } from "../../system/hosts.ts";
 import type { Caller } from "../access.ts";
 import type { Agents } from "../agents.ts";
 import type { Blobs } from "../blobs.ts";
 import { lookUpJobFile } from "../file-store/lookup.ts";
+import { shareJobFile } from "../file-store/shares.ts";
 import type { Services } from "../services.ts";
 import { acceptStreams, bytesOf } from "./bodies.ts";
 import type { Gate } from "./gate.ts";
 
-/** What only agents may use: their link, a relay for masters' calls, job files to fetch, and a place for logs. */
+/** What only agents may use: their link, a relay for masters' calls, job files to fetch, and places for logs and shared files. */
 export function addAgentDoors(
   http: FastifyInstance,
   gate: Gate,
@@ -37,6 +38,8 @@ export function addAgentDoors(
   });
   http.get(lookupPath, { config }, (request) => lookUpJobFile(request, services, advertised));
   http.post(blobsPath, { config }, (request) => services.logs.receive(bytesOf(request)));
+  for (const method of ["post", "put"] as const)
+    http[method](`${sharesPath}/:sha256`, { config }, (request) => shareJobFile(request, services));
   for (const path of [linkPath, relayPath]) {
     http.get(path, { config }, async () => {
       throw new Rejection("invalid", "this is for agents, who ask for an upgrade");

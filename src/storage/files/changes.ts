@@ -1,5 +1,6 @@
 import { present, Rejection } from "../../core/model/errors.ts";
 import type { Blob } from "../blobs/blob-store.ts";
+import { findAppAt } from "./app-log-paths.ts";
 import { cacheFolder, homesFolder, isWithin, notThere, type Path, showPath } from "./paths.ts";
 import { FileConflict, InvalidPath } from "./refusal.ts";
 import { type Actor, access, denied, may, requireRight, stickyBitAllows } from "./rights.ts";
@@ -149,9 +150,13 @@ export class Changes {
     await updateRow(this.#tree.db, row, attributes);
   }
 
-  #place(path: Path): Promise<Place> {
-    if (path[0] !== cacheFolder) return this.#tree.walk(path);
-    throw new Rejection("forbidden", `Permission denied: /${cacheFolder} is read-only; use \`creel cache\``);
+  async #place(path: Path): Promise<Place> {
+    if (path[0] === cacheFolder)
+      throw new Rejection("forbidden", `Permission denied: /${cacheFolder} is read-only; use \`creel cache\``);
+    const place = await this.#tree.walk(path);
+    const app = place.row ? undefined : await findAppAt(this.#tree.db, path);
+    if (app) throw new Rejection("forbidden", `Permission denied: the folder with the logs of ${app.id} is read-only`);
+    return place;
   }
 
   async #ends(from: Path, to: Path): Promise<[source: Place, target: Place]> {

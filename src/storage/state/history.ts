@@ -105,7 +105,22 @@ export interface StoredContainer {
 
 export async function findContainer(db: Database, id: string): Promise<StoredContainer | undefined> {
   const row = await db.selectFrom("containers").select(["record", "logs"]).where("id", "=", id).executeTakeFirst();
-  return row && { container: JSON.parse(row.record), logs: row.logs === null ? null : JSON.parse(row.logs) };
+  return row && storedContainer(row);
+}
+
+/** In the order in which they were placed. */
+export async function findWithLogs(
+  db: Database,
+  appId: string,
+  after: number,
+  limit: number,
+): Promise<StoredContainer[]> {
+  const query = db.selectFrom("containers").select(["record", "logs"]).where("app_id", "=", appId);
+  return (await query.where("number", ">", after).orderBy("number").limit(limit).execute()).map(storedContainer);
+}
+
+function storedContainer({ record, logs }: { record: string; logs: string | null }): StoredContainer {
+  return { container: JSON.parse(record), logs: logs === null ? null : JSON.parse(logs) };
 }
 
 export function recordLogs(containerId: string, nodeId: string, logs: readonly ShippedLog[]): Write {

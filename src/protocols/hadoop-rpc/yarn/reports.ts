@@ -152,7 +152,8 @@ export function containerReport(
     logUrl: logsUrl(originOf(server, server.httpPort), id, user),
     exitStatus: exit ? exitStatusOf(exit) : 0,
     state: exit ? containerStates.complete : containerStates.running,
-    httpAddress: `http://${nodeIdOf(node)}`,
+    // With TLS, clients take this address to be https too, which a node's port is not.
+    httpAddress: server.secure ? originOf(server, server.httpPort) : `http://${nodeIdOf(node)}`,
   };
 }
 

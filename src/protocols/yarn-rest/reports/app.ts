@@ -14,7 +14,7 @@ import {
   queueOf,
   trackingUrl,
 } from "../../../hadoop/figures.ts";
-import { finalStatusOf, yarnStateOf } from "../../../hadoop/states.ts";
+import { finalStatusOf, logStatusOf, yarnStateOf } from "../../../hadoop/states.ts";
 import { formatLabels } from "../../../hadoop/submissions.ts";
 import { type Members, Repeated } from "../wire/documents.ts";
 import { resourceInfo, usageByPartition } from "./figures.ts";
@@ -93,8 +93,7 @@ export function appReport(app: AppView, { origin, proxyOrigin, clusterTimestamp,
     resourceRequests: unless("resourceRequests", () =>
       app.asks.length > 0 ? app.asks.map(resourceRequest) : undefined,
     ),
-    // Logs are kept, but not in the files that Hadoop's aggregation writes.
-    logAggregationStatus: "DISABLED",
+    logAggregationStatus: logStatusOf(app),
     unmanagedApplication: workload.kind === "yarn" && workload.unmanaged,
     appNodeLabelExpression: unless("appNodeLabelExpression", () =>
       formatLabels((workload.kind === "yarn" && workload.labels) || {}),

@@ -21,8 +21,13 @@ const javaClasses: Record<number, string> = {
   404: "org.apache.hadoop.yarn.webapp.NotFoundException",
 };
 
+const toolsSendNoToken =
+  "this cluster needs a token, and Hadoop's tools send none over HTTP: `yarn logs` reads only applications that have ended, and without -am; use `creel logs ID`";
+
 export function sendRemoteException(error: unknown, request: FastifyRequest, reply: FastifyReply): void {
   const { status, code, message } = fail(error, reply);
+  // The status line of their OPTIONS request is the most that they show of a refusal.
+  if (status === 401 && request.method === "OPTIONS") reply.raw.statusMessage = toolsSendNoToken;
   // Hadoop answers 400 to a change that comes too late.
   if (code === "conflict") reply.status(400);
   const javaClassName = javaClasses[code === "conflict" ? 400 : status] ?? "javax.ws.rs.WebApplicationException";

@@ -48,6 +48,8 @@ export class Router {
       const handler = byMethod.get(request.method === "HEAD" ? "GET" : request.method);
       if (!handler) {
         reply.header("allow", allowed);
+        // Hadoop's tools ask with OPTIONS how to authenticate, and go on only after a 200.
+        if (request.method === "OPTIONS") return reply.send();
         throw new HttpRefusal(405, `this path does not take ${request.method}; use ${allowed}`);
       }
       const format = acceptedFormat(request.headers.accept);

@@ -1,0 +1,145 @@
+import { getOrAdd } from "../../core/collections/maps.ts";
+import { type AppRecord, isFinal } from "../../core/model/application.ts";
+import { Rejection } from "../../core/model/errors.ts";
+import { type Aggregate, type LogSource, layOut } from "../../hadoop/aggregated-logs.ts";
+import { nodeIdOf } from "../../hadoop/figures.ts";
+import { findAppAt } from "../../storage/files/app-log-paths.ts";
+import { notThere, type Path } from "../../storage/files/paths.ts";
+import { type FileRow, folderContent } from "../../storage/files/rows.ts";
+import { type FileView, listingOfFile } from "../../storage/files/tree.ts";
+import type { Database } from "../../storage/state/tables.ts";
+import { type Caller, requireAccess } from "../access.ts";
+import type { Blobs } from "../blobs.ts";
+import type { Logs } from "../logs.ts";
+import { defaultBlockSize } from "./cache-view.ts";
+
+/** In place of the checksum of a file that is made as it is read. */
+export const noBlob = "";
+
+type Log = LogSource & ({ sha256: string | null } | { note: Buffer });
+type NodeFile = Aggregate<Log> & { size: number };
+
+export interface AppLogsView extends FileView {
+  has(path: Path): boolean;
+  read(path: Path, offset: number, length: number): AsyncIterable<Buffer>;
+}
+
+const folderDepth = 5;
+const rememberedApps = 16;
+const rememberMs = 30_000;
+
+/** The logs of applications that have ended, where and how `yarn logs` expects them: one file for each node. */
+export class AppLogs {
+  readonly #db: Database;
+  readonly #logs: Logs;
+  readonly #blobs: Blobs;
+  /** A client reads a file in several requests, and logs that arrive in between must not move its parts. */
+  readonly #recent = new Map<string, { files: Map<string, NodeFile>; isWhole: boolean; expiry: NodeJS.Timeout }>();
+
+  constructor(db: Database, logs: Logs, blobs: Blobs) {
+    this.#db = db;
+    this.#logs = logs;
+    this.#blobs = blobs;
+  }
+
+  /** Nothing, unless the path is in an application's folder. Each look at the folder itself finds logs that have arrived. */
+  async view(caller: Caller, path: Path): Promise<AppLogsView | undefined> {
+    const app = await findAppAt(this.#db, path);
+    if (!app) return undefined;
+    requireAccess(caller, app, "view");
+    if (!isFinal(app.state)) throw new Rejection("notFound", `the logs of ${app.id} appear here when it has ended`);
+    const files = await this.#filesOf(app, path.length === folderDepth);
+    const find = (path: Path): NodeFile => {
+      const file = files.get(path.slice(folderDepth).join("/"));
+      if (!file) throw notThere(path);
+      return file;
+    };
+    const folder = folderOf(app);
+    const rowOf = (name: string, { size }: NodeFile): FileRow => {
+      const content = { sha256: noBlob, size, replication: 1, block_size: defaultBlockSize };
+      return { ...folder, ...content, name, mode: folder.mode & 0o444 };
+    };
+    const rows = (path: Path): FileRow[] =>
+      path.length > folderDepth ? [rowOf("", find(path))] : [...files].map(([name, file]) => rowOf(name, file));
+    return {
+      has: (path) => path.length === folderDepth || files.has(path.slice(folderDepth).join("/")),
+      status: async (path) => (path.length > folderDepth ? rowOf("", find(path)) : { ...folder, children: files.size }),
+      async list(path, after, limit) {
+        if (path.length > folderDepth) return listingOfFile(rowOf("", find(path)));
+        const later = rows(path).filter(({ name }) => name > after);
+        return { entries: later.slice(0, limit), remaining: Math.max(0, later.length - limit) };
+      },
+      totals: async (path) => ({
+        files: rows(path).length,
+        folders: path.length > folderDepth ? 0 : 1,
+        bytes: rows(path).reduce((sum, { size }) => sum + size, 0),
+      }),
+      read: (path, offset, length) => this.#read(find(path), offset, offset + length),
+    };
+  }
+
+  async #filesOf(app: AppRecord, afresh: boolean): Promise<Map<string, NodeFile>> {
+    const known = this.#recent.get(app.id);
+    if (known && (known.isWhole || !afresh)) {
+      // A whole one is not kept for ever, since retention ends.
+      if (!afresh) known.expiry.refresh();
+      return known.files;
+    }
+    const byNode = new Map<string, Aggregate<Log>["containers"][number][]>();
+    let isWhole = true;
+    for await (const { container, logs } of this.#logs.ofEndedApp(app)) {
+      isWhole &&= Array.isArray(logs);
+      const name = nodeIdOf(container.node).replaceAll(":", "_");
+      getOrAdd(byNode, name, () => []).push({ id: container.id, logs: Array.isArray(logs) ? logs : notesOf(logs) });
+    }
+    const files = new Map<string, NodeFile>();
+    for (const [name, containers] of [...byNode].sort(([a], [b]) => (a < b ? -1 : 1))) {
+      const file = { owner: app.user, viewers: [...app.acls.view, ...app.acls.modify], containers, size: 0 };
+      for (const { length } of layOut(file)) file.size += length;
+      files.set(name, file);
+    }
+    this.#forget(app.id);
+    const [oldest = ""] = this.#recent.size >= rememberedApps ? this.#recent.keys() : [];
+    this.#forget(oldest);
+    this.#recent.set(app.id, { files, isWhole, expiry: setTimeout(() => this.#forget(app.id), rememberMs).unref() });
+    return files;
+  }
+
+  #forget(appId: string): void {
+    clearTimeout(this.#recent.get(appId)?.expiry);
+    this.#recent.delete(appId);
+  }
+
+  async *#read(file: NodeFile, from: number, to: number): AsyncIterable<Buffer> {
+    let position = 0;
+    for (const stretch of layOut(file)) {
+      const [start, end] = [Math.max(0, from - position), Math.min(stretch.length, to - position)];
+      if (end <= 0) return;
+      position += stretch.length;
+      if (start >= end) continue;
+      if (Buffer.isBuffer(stretch)) yield stretch.subarray(start, end);
+      else yield* await this.#open(stretch.log, stretch.start + start, stretch.start + end);
+    }
+  }
+
+  async #open(log: Log, start: number, end: number): Promise<AsyncIterable<Buffer> | Buffer[]> {
+    if ("note" in log) return [log.note.subarray(start, end)];
+    const bytes =
+      log.sha256 && (await this.#blobs.open(log.sha256, end - start === log.size ? {} : { start, end: end - 1 }));
+    if (!bytes) throw new Rejection("notFound", `the log file ${log.name} has been removed, or was damaged`);
+    return bytes;
+  }
+}
+
+/** Under both names, so that whoever asks for only one of them is told too. */
+function notesOf({ message }: Rejection): Log[] {
+  const note = Buffer.from(`creel: ${message}\n`);
+  return ["stderr", "stdout"].map((name) => ({ name, size: note.length, note }));
+}
+
+function folderOf({ id, user, acls, finishedAt }: AppRecord): FileRow {
+  // The ACLs decide, and a mode can only say that there are others who may read.
+  const mode = acls.view.length + acls.modify.length > 0 ? 0o505 : 0o500;
+  const place = { id: 0, parent: 0, name: id };
+  return { ...folderContent, ...place, owner: user, group_name: "supergroup", mode, modified_at: finishedAt ?? 0 };
+}

@@ -1,0 +1,39 @@
+import type { FastifyRequest } from "fastify";
+import { z } from "zod";
+import { isChecksum } from "../../core/model/cache.ts";
+import { Rejection } from "../../core/model/errors.ts";
+import { parsePath } from "../../storage/files/paths.ts";
+import { checkedUserName } from "../access.ts";
+import { bytesOf } from "../http/bodies.ts";
+import type { Services } from "../services.ts";
+import { jobCaller } from "./lookup.ts";
+
+const offerSchema = z.object({
+  sha256: z.string().refine(isChecksum),
+  user: z.string(),
+  name: z.string(),
+  public: z.stringbool(),
+  size: z.coerce.number().int().min(0).optional(),
+  path: z.string().optional(),
+});
+
+/** No user has this name, so it gets the rights that all have. */
+const everybody = { user: "", role: "user" } as const;
+
+/** A node puts a job's file in the shared cache. A POST offers it, and `shared: false` asks for a PUT with its bytes. */
+export async function shareJobFile(
+  request: FastifyRequest,
+  { cache, files, info }: Services,
+): Promise<{ shared: boolean }> {
+  const { data: offer } = offerSchema.safeParse({ ...(request.query as object), ...(request.params as object) });
+  if (!offer) throw new Rejection("invalid", "an offer needs a SHA-256, user, name, public, and a size or a path");
+  const caller = { user: checkedUserName(offer.user), role: "user", via: "agent", address: request.ip } as const;
+  const entry = { key: offer.sha256, name: offer.name, public: offer.public, size: offer.size ?? 0 };
+  if (request.method === "PUT") return cache.upload(caller, bytesOf(request), entry).then(() => ({ shared: true }));
+  if (offer.path === undefined) return { shared: await cache.adopt(caller, entry) };
+  const path = parsePath(offer.path);
+  const { sha256, size } = await files.readable(jobCaller(caller.user, path, info.auth), path);
+  if (sha256 !== entry.key) throw new Rejection("conflict", "it has changed since the node read it");
+  const isOpen = await files.readable(everybody, path).then(Boolean, () => false);
+  return { shared: await cache.adopt(caller, { ...entry, size, public: entry.public && isOpen }) };
+}

@@ -1,0 +1,18 @@
+import type { AppRecord } from "../../core/model/application.ts";
+import { parseAppId } from "../../core/model/ids.ts";
+import { appLogsFolder } from "../../hadoop/site-files.ts";
+import { findApp } from "../state/history.ts";
+import type { Database } from "../state/tables.ts";
+import type { Path } from "./paths.ts";
+
+/** The application in whose folder of logs the path lies: /app-logs/USER/bucket-logs-tfile/NNNN/ID. */
+export async function findAppAt(
+  db: Database,
+  [top, user, format, bucket, id = ""]: Path,
+): Promise<AppRecord | undefined> {
+  if (`/${top}` !== appLogsFolder || format !== "bucket-logs-tfile") return undefined;
+  const sequence = parseAppId(id)?.sequence;
+  if (sequence === undefined || bucket !== String(sequence % 10_000).padStart(4, "0")) return undefined;
+  const app = await findApp(db, id);
+  return app?.user === user ? app : undefined;
+}
