@@ -84,6 +84,29 @@ test("/metrics has exactly Hadoop's members", () => {
   expect(metrics.flatMap(differencesIn)).toEqual([]);
 });
 
+test("[quick] each bean of /jmx, and each of its attributes, is one of Hadoop's, and a query finds the same ones", async () => {
+  const ask = (query: string) =>
+    Promise.all([hadoop.url, sandbox.url].map((url) => fetch(`${url}/jmx?${query}`).then((reply) => reply.json())));
+  const [theirs, ours] = (await ask("")).map(({ beans }) => new Map(beans.map((bean) => [bean.name, bean])));
+  const typesIn = (bean) => Object.entries(bean).map(([name, value]) => `${name}:${typeof value}`);
+  expect(ours.size).toBe(7);
+  for (const [name, bean] of ours) {
+    expect(typesIn(theirs.get(name) ?? {}), name).toEqual(expect.arrayContaining(typesIn(bean)));
+    expect(bean.modelerType).toBe(theirs.get(name).modelerType);
+  }
+  const named = "Hadoop:service=ResourceManager,name=";
+  const nodeOf = (beans) => JSON.parse(beans.get(`${named}RMNMInfo`).LiveNodeManagers)[0];
+  expect(typesIn(nodeOf(ours))).toEqual(typesIn(nodeOf(theirs)));
+  for (const query of [
+    `qry=${named}QueueMetrics,*`,
+    "qry=H*:q1=te?m,name=Queue*,*",
+    `get=${named}ClusterMetrics::NumLostNMs`,
+  ]) {
+    const [expected, found] = (await ask(query)).map(({ beans }) => beans.map(({ name }) => name).sort());
+    expect(found, query).toEqual(expected);
+  }
+});
+
 test("where Hadoop answers a mistake with a 5xx, Creel answers with a 4xx", () => {
   const crashes = exchanges.filter(({ hadoop }) => hadoop.status >= 500);
   expect(crashes.length).toBeGreaterThan(0);

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { installFromMaven } from "./install.ts";
 
-const packages = [
+export const miniClusterPackages = [
   "org.apache.hadoop:hadoop-client-minicluster:3.4.2",
   // The mini cluster's classes need these, but its package does not ask for them.
   "org.mockito:mockito-core:4.11.0",
@@ -38,7 +38,7 @@ const defaults = {
 
 /** A real ResourceManager and one NodeManager, on loopback. `settings` adds to or replaces Hadoop properties. */
 export async function startHadoop(settings: Record<string, string | number | boolean> = {}) {
-  const classPath = await installFromMaven("hadoop", packages);
+  const classPath = await installFromMaven("hadoop", miniClusterPackages);
   const folder = await mkdtemp(join(tmpdir(), "creel-hadoop-"));
   const java = spawn(
     "java",
