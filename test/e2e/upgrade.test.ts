@@ -10,7 +10,7 @@ test("state of format version 1 opens whole, and its live work goes on", async (
   const dump = readFileSync(new URL("../fixtures/state-v1.sql", import.meta.url), "utf8");
   new Sqlite(box.path("data/server/state.sqlite")).exec(dump).close();
   // Retention must not take the fixture for old history, and its node is never coming back.
-  await box.startServer(["--config", box.write("creel.yaml", "{ retention: { apps: 36500d }, nodeTimeout: 5s }")]);
+  await box.startServer(["--config", box.write("creel.yaml", "{ retention: { apps: 3650d }, nodeTimeout: 5s }")]);
 
   const { apps } = await box.api("GET", "/apps");
   const ids = Object.fromEntries(apps.map(({ name, id }) => [name, id]));
