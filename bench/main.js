@@ -3,6 +3,7 @@ import { availableParallelism, cpus } from "node:os";
 // The launch benchmark goes first: the scheduler's leaves this process large, and so slow to fork the floor.
 const benchmarks = {
   launch: async () => (await import("./launch.js")).benchLaunch(),
+  mesos: async () => (await import("./mesos.js")).benchMesos(),
   postgres: async () => (await import("./postgres.js")).benchPostgres(),
   files: async () => (await import("./files.js")).benchFiles(),
   web: async () => (await import("./web.js")).benchWeb(),

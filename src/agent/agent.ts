@@ -18,7 +18,7 @@ import type { CgroupFolders } from "./isolation/cgroup.ts";
 import { findCgroupParent } from "./isolation/detect.ts";
 import { Localiser } from "./localise/localiser.ts";
 import { NodeCache } from "./localise/node-cache.ts";
-import { capacityOf, HealthMeter, readBootId } from "./machine.ts";
+import { capacityOf, diskMiBOf, HealthMeter, readBootId } from "./machine.ts";
 import { openNodePort } from "./node-port.ts";
 
 /** Plain data, so that `creel up` can send it to its agent's process. */
@@ -78,6 +78,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const node: NodeDescription = {
     ...address,
     ...capacityOf(options.resources),
+    diskMiB: options.resources.counts.disk === undefined ? diskMiBOf(folder) : 0,
     attributes: options.attributes,
     bootId: readBootId(),
     version,

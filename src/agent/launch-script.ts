@@ -60,7 +60,8 @@ export function launchScript(order: LaunchOrder, place: Surroundings): string {
   ];
   if (command.kind !== "yarn") {
     const argv = command.kind === "argv" ? command.argv : [place.bash, "-c", command.text];
-    return [...lines, ...exports(env), `exec -- ${argv.map(quoted).join(" ")}\n`].join("\n");
+    const name = command.kind === "argv" && command.name !== undefined ? `-a ${quoted(command.name)} ` : "";
+    return [...lines, ...exports(env), `exec ${name}-- ${argv.map(quoted).join(" ")}\n`].join("\n");
   }
   if (!/^[\w/.+@:,=%-]+$/.test(place.logs)) {
     throw new Error(
@@ -97,6 +98,7 @@ function ownVariables(
     LOGNAME: order.user,
     HOME: home,
     PWD: work,
+    ...Object.fromEntries((order.launch.folderVariables ?? []).map((name) => [name, work])),
     HADOOP_TOKEN_FILE_LOCATION: tokenFile,
     ...(order.launch.command.kind === "yarn" && { ...forYarn, HADOOP_USER_NAME: order.user, MALLOC_ARENA_MAX: 4 }),
     ...(order.isMaster && {

@@ -32,6 +32,14 @@ export function capacityOf(flag: ResourcesFlag): Pick<NodeDescription, "capacity
   };
 }
 
+/** As in Mesos: the whole file system, less 5 GiB or a half. It is in whole GiB if it can be, since some sizes drift. */
+export function diskMiBOf(folder: string): number {
+  const { blocks, bsize } = statfsSync(folder);
+  const exact = Math.floor((blocks * bsize) / mebibyte);
+  const size = exact - (exact > 1024 ? exact % 1024 : 0);
+  return size - Math.min(5 * 1024, Math.floor(size / 2));
+}
+
 export function diskProblem({
   blocks,
   bavail,

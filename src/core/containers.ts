@@ -52,11 +52,11 @@ export function createGrant(context: Context, { app, ask, wish }: Ask, node: Nod
   return create(context, app, node, ask, place, { grant });
 }
 
-export function createTask(context: Context, app: App, node: Node, task: Task): ContainerRecord {
+export function createTask(context: Context, app: App, node: Node, task: Task, diskMiB: number): ContainerRecord {
   const { id, name, ports, launch } = task;
   const resources = addTo(scaled(task.resources), { milliCpu: 0, memoryMiB: 0, counts: { ports: ports.length } });
   const place = { index: app.record.progress.containersMade, attempt: 1, failures: 0 };
-  const container = create(context, app, node, resources, place, { task: { id, name } }, ports);
+  const container = create(context, app, node, resources, place, { task: { id, name, diskMiB } }, ports);
   launchWorker(context, container, launch);
   return container;
 }

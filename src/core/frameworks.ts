@@ -5,14 +5,31 @@ import type { Context } from "./context.ts";
 import type { Workload } from "./model/application.ts";
 import type { ContainerRecord, Exit } from "./model/container.ts";
 import { present, Rejection } from "./model/errors.ts";
-import type { Subscription, Task, TaskRefusal, TaskUpdate, TaskView } from "./model/framework.ts";
+import type {
+  Subscription,
+  Task,
+  TaskQuestion,
+  TaskRefusal,
+  TaskUpdate,
+  TaskView,
+  UnknownTask,
+} from "./model/framework.ts";
 import { limits } from "./model/limits.ts";
 import { rangesWithout } from "./model/ranges.ts";
-import { addTo, amountOf, firstShortage, fits, formatAmount, type Range, type Resources } from "./model/resources.ts";
+import {
+  addTo,
+  amountOf,
+  firstShortage,
+  fits,
+  formatAmount,
+  type Range,
+  type Resources,
+  scaled,
+} from "./model/resources.ts";
 import type { App } from "./scheduling/app.ts";
 import { Bidder } from "./scheduling/bidder.ts";
 import type { Node } from "./scheduling/node.ts";
-import { sizeOf } from "./scheduling/offer-book.ts";
+import { diskOf, sizeOf } from "./scheduling/offer-book.ts";
 import { TaskUpdates } from "./task-updates.ts";
 import type { Timer } from "./timers.ts";
 
@@ -33,6 +50,7 @@ interface Room {
   node: Node;
   resources: Resources;
   portRanges: Range[];
+  diskMiB: number;
 }
 
 /** Mesos' frameworks: their connections, their answers to offers, and their tasks. */
@@ -81,7 +99,8 @@ export class Frameworks implements Keeper {
     const standing = offers.answer(bidder, offerIds);
     const rooms = [...new Set(standing.map(({ node }) => node))].map((node): Room => {
       const here = standing.filter((open) => open.node === node);
-      return { node, resources: sizeOf(here), portRanges: here.flatMap(({ offer }) => offer.portRanges) };
+      const portRanges = here.flatMap(({ offer }) => offer.portRanges);
+      return { node, resources: sizeOf(here), portRanges, diskMiB: diskOf(here) };
     });
     const [room] = rooms;
     const isUsable = room !== undefined && rooms.length === 1 && standing.length === offerIds.length;
@@ -130,6 +149,19 @@ export class Frameworks implements Keeper {
     });
   }
 
+  /** The answer is a notice, so that no later update overtakes it. With no questions, it is about all live tasks. */
+  reconcile(appId: string, questions: readonly TaskQuestion[]): void {
+    const { ledger, journal } = this.#context;
+    const { session } = present(this.#framework(appId).bidder, "a connected framework").subscription;
+    const answer = (question: TaskQuestion): TaskView | UnknownTask =>
+      this.tasks(appId, [question.taskId])[0] ?? {
+        ...question,
+        state: ledger.nodes.has(question.nodeId ?? "") ? "gone" : "unknown",
+      };
+    const tasks = questions.length > 0 ? questions.map(answer) : this.tasks(appId);
+    journal.notices.push({ session, kind: "reconciled", tasks });
+  }
+
   tearDown(appId: string): void {
     const outcome = { state: "succeeded", reason: "completed", message: "", exitCode: 0 } as const;
     this.#applications.conclude(this.#framework(appId).app, outcome, "taskKilled");
@@ -167,10 +199,13 @@ export class Frameworks implements Keeper {
   #launch(
     { app, tasks, updates }: Framework,
     room: Room,
-    task: Task,
+    asked: Task,
   ): Pick<TaskRefusal, "cause" | "message"> | undefined {
     const invalid = (message: string) => ({ cause: "invalid" as const, message });
     const { node } = room;
+    const task = { ...asked, resources: scaled(asked.resources) };
+    const diskMiB = node.record.diskMiB ? amountOf(task.resources, "disk") : 0;
+    if (diskMiB > 0) delete task.resources.counts.disk;
     const ports = task.ports.map((port): Range => [port, port]);
     const short = firstShortage(task.resources, room.resources);
     if (task.nodeId !== node.record.id) return invalid("its agent is not the one that was offered");
@@ -181,16 +216,19 @@ export class Frameworks implements Keeper {
       const [wanted, left] = [task.resources, room.resources].map((each) => formatAmount(short, amountOf(each, short)));
       return invalid(`it needs ${wanted}, and what is left of its offers has ${left}`);
     }
+    if (diskMiB > room.diskMiB)
+      return invalid(`it needs ${diskMiB} disk, and what is left of its offers has ${room.diskMiB} disk`);
     const [foreign] = rangesWithout(ports, room.portRanges);
     if (foreign) return invalid(`port ${foreign[0]} is not in what is left of its offers`);
-    if (!node.takesWork || !fits(task.resources, node.available))
+    if (!node.takesWork || !fits(task.resources, node.available) || (diskMiB > 0 && diskMiB > node.freeDiskMiB))
       return { cause: "staleOffer", message: "the room has been taken" };
     const full = app.queue.lineage.find((queue) => queue.overMax(queue.used, queue.held, task.resources));
     if (full) return { cause: "queueFull", message: `queue ${full.path} has reached its maximum` };
 
     addTo(room.resources, task.resources, -1);
+    room.diskMiB -= diskMiB;
     room.portRanges = rangesWithout(room.portRanges, ports);
-    tasks.set(task.id, createTask(this.#context, app, node, task));
+    tasks.set(task.id, createTask(this.#context, app, node, task, diskMiB));
     this.#applications.record(app);
     return undefined;
   }

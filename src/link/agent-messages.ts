@@ -22,6 +22,7 @@ const node = z.object({
   host: name,
   port: whole,
   capacity: z.object({ milliCpu: whole, memoryMiB: whole, counts: z.record(name, whole) }),
+  diskMiB: whole.optional(),
   portRanges: z.array(z.tuple([whole, whole]).readonly()),
   attributes: z.record(name, z.string()),
   bootId: name,

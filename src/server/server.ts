@@ -22,6 +22,7 @@ import { ClusterAdmin } from "./cluster-admin.ts";
 import { ClusterMap } from "./cluster-map.ts";
 import { AppLogs } from "./file-store/app-logs.ts";
 import { FileStore } from "./file-store/file-store.ts";
+import { FrameworkCalls } from "./framework-calls.ts";
 import { HadoopTokens } from "./hadoop-tokens.ts";
 import { addAgentDoors } from "./http/agent-doors.ts";
 import { createHttp, type Route, type Tls } from "./http/app.ts";
@@ -156,6 +157,7 @@ async function assemble(
     commands: new AppCommands(runner, apps, audit),
     cluster: new ClusterAdmin(runner, options.readSettings, audit),
     masters: new MasterCalls(runner),
+    frameworks: new FrameworkCalls(runner, tokens, audit),
     cache,
     files: new FileStore(runner, db, blobs, cache, new AppLogs(db, logs, blobs), audit),
     logs,
@@ -174,6 +176,7 @@ async function assemble(
   const { http, routes } = createHttp(gate, log.child({}, { level: "warn" }), tls, runner, servers);
   // The port is not closed until the agents' sockets are.
   onStop(() => Promise.all([http.close(), agents.stop()]));
+  onStop(() => services.frameworks.hangUpAll());
   onStop(() => http.drain.finish());
   addMetrics(http, runner);
   http.register(async (scope) => addAgentDoors(scope, gate, agents, blobs, services, options.advertise, rpc.relayed));

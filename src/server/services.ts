@@ -8,6 +8,7 @@ import type { AppQueries } from "./app-queries.ts";
 import type { ClusterAdmin } from "./cluster-admin.ts";
 import type { ClusterMap } from "./cluster-map.ts";
 import type { FileStore } from "./file-store/file-store.ts";
+import type { FrameworkCalls } from "./framework-calls.ts";
 import type { HadoopTokens } from "./hadoop-tokens.ts";
 import type { Tls } from "./http/app.ts";
 import type { Gate } from "./http/gate.ts";
@@ -31,6 +32,7 @@ export interface Services {
   apps: AppQueries;
   commands: AppCommands;
   masters: MasterCalls;
+  frameworks: FrameworkCalls;
   cluster: ClusterAdmin;
   cache: SharedCache;
   files: FileStore;

@@ -53,7 +53,13 @@ describe("a standby server [quick]", () => {
     expect(await (await ask(second, "/metrics")).text()).toMatch(/^creel_serving 0$/m);
     const unready = await ask(second, "/readyz");
     expect([unready.status, (await unready.json()).error.code]).toEqual([503, "standby"]);
-    for (const path of ["/creel/v1/apps?limit=1", "/ws/v1/cluster/apps", "/webhdfs/v1/a%20b?op=OPEN", "/nothing"]) {
+    for (const path of [
+      "/creel/v1/apps?limit=1",
+      "/ws/v1/cluster/apps",
+      "/webhdfs/v1/a%20b?op=OPEN",
+      "/nothing",
+      "/api/v1/scheduler",
+    ]) {
       const { status, headers } = await ask(second, path);
       expect([status, headers.get("location")]).toEqual([307, first.url + path]);
     }

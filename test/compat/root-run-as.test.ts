@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { tarOf, zipOf } from "../support/archives.ts";
+import { Framework, task } from "../support/mesos.js";
 import { expectRefusal } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
 import { requireRoot } from "./support/root.ts";
@@ -31,6 +32,15 @@ test("[quick] a job and its folders belong to the account, and are removed after
   const ids = execFileSync("sh", ["-c", "id -u nobody; id -G nobody"], { encoding: "utf8" });
   expect(await box.run({ command, files })).toMatchObject({ exitCode: 0, stdout: `${ids}ran\nran\ntext\npublic\n` });
   await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
+});
+
+test("[quick] a Mesos task's copies of its files belong to the account", async () => {
+  const framework = await Framework.subscribe(box, {}, { password: box.token });
+  const members = [{ path: "app/conf" }, { path: "app/link", symlink: box.write("root-owned", "") }];
+  const uris = [{ value: box.write("app.tar", tarOf(members)) }];
+  const value = "echo more >>app/conf && find . ! -user nobody && stat -L -c %U app/link";
+  expect(await framework.run(task("t", { value, uris }))).toMatchObject({ state: "TASK_FINISHED", stdout: "root\n" });
+  await framework.call("TEARDOWN");
 });
 
 test("a job can read neither tokens nor state, and can't write its own exit code", async () => {

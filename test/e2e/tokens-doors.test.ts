@@ -74,6 +74,8 @@ const doors = {
     ...["GET", "PUT", "POST", "DELETE"].flatMap((method) => [`${method} /webhdfs/v1`, `${method} /webhdfs/v1/*`]),
     // These only redirect to the proxy's port: see rpc-tokens.test.ts.
     ...["GET", "PUT", "POST", "DELETE", "PATCH", "OPTIONS", "TRACE", "QUERY"].map((method) => `${method} /proxy/*`),
+    // Only its owner may speak for a framework: see mesos-cluster.test.ts.
+    "POST /api/v1/scheduler",
     "GET /cluster",
     "GET /cluster/app/:app",
     `POST ${yarn}/apps/new-application`,

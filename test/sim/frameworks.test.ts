@@ -21,7 +21,10 @@ describe("offers", () => {
       { resources: { milliCpu: 3000, memoryMiB: 3584 }, portRanges: [[7001, 7003]], attributes: { rackid: "r1" } },
     ]);
     sim.exit(job);
-    expect(open(framework)[1]).toMatchObject({ resources: { milliCpu: 1000, memoryMiB: 512 }, portRanges: [[7000, 7000]] });
+    expect(open(framework)[1]).toMatchObject({
+      resources: { milliCpu: 1000, memoryMiB: 512 },
+      portRanges: [[7000, 7000]],
+    });
     const both = open(framework);
     expect(framework.accept(both, [framework.task(both[0], { cpus: 4, ports: [7000, 7003] })])).toEqual([]);
     expect(sim.launched.at(-1).ports).toEqual([7000, 7003]);
@@ -50,8 +53,18 @@ describe("offers", () => {
     const sim = cluster();
     const framework = new SimulatedFramework(sim);
     const [offer] = open(framework);
-    const tasks = [{ id: "a", ports: [7000] }, { id: "a" }, { cpus: 4 }, { ports: [7000] }, { counts: { gpus: 1 } }, {}];
-    const refusals = framework.accept([offer], [...tasks.map((task) => framework.task(offer, task)), { ...framework.task(offer), nodeId: "other" }]);
+    const tasks = [
+      { id: "a", ports: [7000] },
+      { id: "a" },
+      { cpus: 4 },
+      { ports: [7000] },
+      { counts: { gpus: 1 } },
+      {},
+    ];
+    const refusals = framework.accept(
+      [offer],
+      [...tasks.map((task) => framework.task(offer, task)), { ...framework.task(offer), nodeId: "other" }],
+    );
     expect(refusals.map(({ cause }) => cause)).toEqual(Array(5).fill("invalid"));
     expect(sim.count(framework.id)).toBe(2);
   });
@@ -180,10 +193,17 @@ describe("tasks", () => {
     expect(told(framework)).toEqual(["started", "started", "started"]);
     for (const _ of [1, 2]) framework.acknowledge(started);
     const [ended] = framework.updates;
-    expect([told(framework), sim.core.frameworks.tasks(framework.id, ["t"])]).toMatchObject([["exited"], [{ state: "ended" }]]);
+    expect([told(framework), sim.core.frameworks.tasks(framework.id, ["t"])]).toMatchObject([
+      ["exited"],
+      [{ state: "ended" }],
+    ]);
     framework.acknowledge(ended);
     sim.advance(600_000);
-    expect([told(framework), sim.core.frameworks.tasks(framework.id, ["t"]), sim.store.taskUpdates.size]).toEqual([[], [], 0]);
+    expect([told(framework), sim.core.frameworks.tasks(framework.id, ["t"]), sim.store.taskUpdates.size]).toEqual([
+      [],
+      [],
+      0,
+    ]);
   });
 
   test("a framework finds its tasks and its updates after a restart of the server, whatever its failover timeout", () => {
@@ -193,16 +213,26 @@ describe("tasks", () => {
     sim.advance(9000);
     framework.subscribe();
     sim.advance(5000);
-    expect([told(framework), sim.core.frameworks.tasks(framework.id)]).toMatchObject([["started"], [{ taskId: "t", state: "running" }]]);
+    expect([told(framework), sim.core.frameworks.tasks(framework.id)]).toMatchObject([
+      ["started"],
+      [{ taskId: "t", state: "running" }],
+    ]);
   });
 
   test("one that vanishes keeps its tasks for its failover timeout, and no longer", () => {
     const { sim, framework } = withTask({ failoverTimeoutMs: 30_000 });
     framework.disconnect();
     sim.advance(29_000);
-    expect([sim.count(framework.id), sim.app(framework.id).diagnostics]).toEqual([1, "1 task running; its scheduler is not connected"]);
+    expect([sim.count(framework.id), sim.app(framework.id).diagnostics]).toEqual([
+      1,
+      "1 task running; its scheduler is not connected",
+    ]);
     sim.advance(1000);
-    expect([sim.count(framework.id), sim.app(framework.id).outcome.reason, sim.store.taskUpdates.size]).toEqual([0, "abandoned", 0]);
+    expect([sim.count(framework.id), sim.app(framework.id).outcome.reason, sim.store.taskUpdates.size]).toEqual([
+      0,
+      "abandoned",
+      0,
+    ]);
   });
 
   test("a kill, a teardown and the kill of the application each stop them", () => {

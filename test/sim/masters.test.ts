@@ -154,7 +154,13 @@ describe("answers", () => {
       master.allocate();
     }
     expect(master.ended.get(exits.id).code).toBe(7);
-    expect([...master.ended.values()].map(({ cause }) => cause)).toEqual(["exited", "stoppedByMaster", "released", "lost", "expired"]);
+    expect([...master.ended.values()].map(({ cause }) => cause)).toEqual([
+      "exited",
+      "stoppedByMaster",
+      "released",
+      "lost",
+      "expired",
+    ]);
     expect(() => master.start([unused])).toThrow(refusal("noSuchContainer"));
   });
 
@@ -171,7 +177,10 @@ describe("answers", () => {
   });
 
   test("a master has notice of a preemption before the container is stopped", () => {
-    const sim = cluster({ preemptAfter: "5s", queues: { dev: {}, prod: { guaranteed: "25%", preempt: true } } }, { ash: "" });
+    const sim = cluster(
+      { preemptAfter: "5s", queues: { dev: {}, prod: { guaranteed: "25%", preempt: true } } },
+      { ash: "" },
+    );
     const master = unmanaged(sim, { queue: "dev" });
     master.start(master.ask(4).granted);
     const prod = sim.submit({ queue: "prod" });
@@ -236,9 +245,17 @@ describe("attempts", () => {
     master.unregister();
     sim.advance(30_000);
     expect([sim.count(master.id), master.ask(1).granted]).toEqual([2, []]);
-    expect(sim.agents.get("ash").appFolders.size + sim.agents.get("birch").appFolders.size + sim.agents.get("cedar").appFolders.size).toBe(1);
+    expect(
+      sim.agents.get("ash").appFolders.size +
+        sim.agents.get("birch").appFolders.size +
+        sim.agents.get("cedar").appFolders.size,
+    ).toBe(1);
     sim.exit(master.id, { index: 0 });
-    expect(sim.app(master.id)).toMatchObject({ state: "failed", diagnostics: "no input", outcome: { reason: "reportedByMaster" } });
+    expect(sim.app(master.id)).toMatchObject({
+      state: "failed",
+      diagnostics: "no input",
+      outcome: { reason: "reportedByMaster" },
+    });
     expect([sim.count(master.id), [...sim.agents.values()].flatMap((agent) => [...agent.appFolders])]).toEqual([0, []]);
   });
 

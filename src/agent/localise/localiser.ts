@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { LaunchOrder } from "../../core/model/container.ts";
@@ -10,6 +10,7 @@ import { describeSource, type LaunchFile } from "../../core/model/launch.ts";
 import { codeOf, isDiskFull } from "../../system/errors.ts";
 import type { Account } from "../account.ts";
 import { isRetryable, type ServerAccess } from "../server-access.ts";
+import { Copier, entryOrigin } from "./copies.ts";
 import { Fetcher } from "./fetcher.ts";
 import { fileOrigin } from "./file-origin.ts";
 import { HttpOrigins } from "./http-origin.ts";
@@ -52,22 +53,43 @@ export class Localiser {
     const signal = AbortSignal.any([stopping, failure.signal]);
     const left = [...order.launch.files];
     const used = new Set<string>();
+    const keep = (entry: Entry): Entry => {
+      if (!used.has(entry.id)) this.keep([entry.id], ended);
+      used.add(entry.id);
+      return entry;
+    };
+    const attempt = (file: LaunchFile, step: () => Promise<unknown>): Promise<unknown> =>
+      step().catch((error) => {
+        const cause = isDiskFull(error) ? "the node's disk is full" : messageOf(error);
+        failure.abort(
+          new Error(`could not get ${JSON.stringify(file.path)} from ${describeSource(file.source)}: ${cause}`),
+        );
+      });
+    const toCopy = new Map<LaunchFile, Entry>();
+    const fetch = async (file: LaunchFile): Promise<void> => {
+      const entry = keep(await this.#obtain(file, order, signal));
+      if (file.copy) toCopy.set(file, entry);
+      else await link(contentOf(entry.folder), join(workFolder, file.path));
+    };
     const work = async (): Promise<void> => {
-      for (let file = left.shift(); file && !signal.aborted; file = left.shift()) {
-        try {
-          const entry = await this.#obtain(file, order, signal);
-          if (!used.has(entry.id)) this.keep([entry.id], ended);
-          used.add(entry.id);
-          await link(contentOf(entry.folder), join(workFolder, file.path));
-        } catch (error) {
-          const cause = isDiskFull(error) ? "the node's disk is full" : messageOf(error);
-          failure.abort(
-            new Error(`could not get ${JSON.stringify(file.path)} from ${describeSource(file.source)}: ${cause}`),
-          );
-        }
-      }
+      for (let file = left.shift(); file && !signal.aborted; file = left.shift())
+        await attempt(file, () => fetch(file));
     };
     await Promise.all(Array.from({ length: filesAtOnce }, work));
+
+    const copier = new Copier(workFolder, this.#account, signal);
+    const copy = async ({ path, copy }: LaunchFile, entry: Entry): Promise<void> => {
+      await copier.copy(entry, path, copy?.executable ? 0o755 : 0o644);
+      if (!copy?.extract) return;
+      const isGzip = copy.extract === "gzip";
+      const unpack = { kind: isGzip ? "none" : "archive" } as const;
+      const want = { origin: entryOrigin(entry, isGzip), unpack, sha256: null, user: order.user };
+      await copier.copy(keep(await this.#fetcher.obtain(want, signal)), isGzip ? basename(path, ".gz") : "", 0o644);
+    };
+    for (const file of order.launch.files) {
+      const entry = toCopy.get(file);
+      if (entry && !signal.aborted) await attempt(file, () => copy(file, entry));
+    }
     signal.throwIfAborted();
     return [...used];
   }
@@ -88,12 +110,13 @@ export class Localiser {
     }
   }
 
-  async #locate({ source }: LaunchFile, { appId, user }: LaunchOrder, signal: AbortSignal): Promise<Origin> {
+  async #locate({ source, copy }: LaunchFile, { id, appId, user }: LaunchOrder, signal: AbortSignal): Promise<Origin> {
+    const asker = copy?.fresh ? id : appId;
     if (source.kind === "cache") return blobOrigin(source.key, this.#server);
-    if (source.kind === "http") return this.#http.origin(source.url, source.modifiedAt, appId);
-    if (source.kind === "s3") return s3Origin(source, appId);
+    if (source.kind === "http") return this.#http.origin(source.url, source.modifiedAt, asker);
+    if (source.kind === "s3") return s3Origin(source, asker);
     if (source.kind === "webhdfs") return webHdfsOrigin(source, user, this.#server, signal);
-    return fileOrigin(source.path, source.modifiedAt, appId, this.#account, signal);
+    return fileOrigin(source.path, source.modifiedAt, asker, this.#account, signal);
   }
 }
 

@@ -36,9 +36,13 @@ export async function ls(flags: ListFlags): Promise<void> {
   if (apps.length > limit) note(`there are more than these ${limit}; raise --limit to see them`);
 }
 
-const containerColumns: Column<Container>[] = [
+const instanceColumns: Column<Container>[] = [
   { title: "INSTANCE", cell: (each) => each.index },
   { title: "ATTEMPT", cell: (each) => each.attempt },
+];
+const taskColumns: Column<Container>[] = [{ title: "TASK", cell: (each) => each.task?.id ?? "", narrow: "cut" }];
+
+const containerColumns: Column<Container>[] = [
   { title: "STATE", cell: (each) => each.state },
   { title: "NODE", cell: (each) => each.node, narrow: "cut" },
   { title: "PORTS", cell: (each) => each.ports.join(","), narrow: "cut" },
@@ -59,9 +63,10 @@ export async function status(id: string, flags: ReadFlags & { all?: boolean }): 
   const app = await client.get(id);
   const containers = await client.containers(app.id);
   const shown = flags.all || flags.json ? containers : mostTelling(containers);
+  const columns = [...(app.type === "mesos" ? taskColumns : instanceColumns), ...containerColumns];
   await report(flags, { app, containers }, () => [
     ...describeApp(app),
-    ...(shown.length > 0 ? ["", ...table(shown, containerColumns)] : []),
+    ...(shown.length > 0 ? ["", ...table(shown, columns)] : []),
   ]);
   if (shown.length < containers.length) note(`these are ${shown.length} of ${containers.length}; --all lists the rest`);
 }
@@ -88,8 +93,13 @@ function describeApp(app: App): string[] {
     Queue: app.queue,
     Priority: app.priority || null,
     Tags: app.tags.join(", "),
-    Instances: parts.length > 0 ? `${total} (${parts.join(", ")})` : total,
-    "Each gets": describeResources(app.resources),
+    ...(app.type === "mesos"
+      ? { Tasks: `${app.containers} so far` }
+      : {
+          Instances: parts.length > 0 ? `${total} (${parts.join(", ")})` : total,
+          "Each gets": describeResources(app.resources),
+        }),
+    Page: app.url,
     Submitted: `${app.submittedAt} (${timeBetween(app.submittedAt)} ago)`,
     Started: app.startedAt,
     Finished: app.finishedAt && `${app.finishedAt} (after ${timeBetween(app.submittedAt, app.finishedAt)})`,

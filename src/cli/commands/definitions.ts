@@ -73,6 +73,7 @@ function addJobCommands(program: Command): void {
     .option("-f, --follow", "go on until the application ends")
     .option("-i, --instance <index>", "only this instance, from 0", wholeNumber(0))
     .option("--attempt <number>", "this attempt, from 1 (default: the latest)", wholeNumber(1))
+    .option("--task <id>", "only this task of a Mesos framework")
     .option("--file <name>", "only this log file, on stdout (default: stdout and stderr, each to its own)")
     .option("--tail <lines>", "start this many lines before the end of each file", wholeNumber(0))
     .addOption(new Option("--list", "list the log files instead").conflicts(["follow", "file", "tail"]))

@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import { readSettingsFile } from "../../config/settings-file.ts";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
 import { hadoopRpcProtocol } from "../../protocols/hadoop-rpc/index.ts";
+import { mesosProtocol } from "../../protocols/mesos/index.ts";
 import { nativeProtocol } from "../../protocols/native/index.ts";
 import { trackingProxy } from "../../protocols/proxy/index.ts";
 import { webProtocol } from "../../protocols/web/index.ts";
@@ -17,7 +18,7 @@ import { createLog } from "../../system/log.ts";
 import { dataFolder, type ServerFlags } from "./flags.ts";
 import { untilSignalled } from "./signals.ts";
 
-const protocols = [webProtocol, nativeProtocol, yarnRestProtocol, webHdfsProtocol];
+const protocols = [webProtocol, nativeProtocol, yarnRestProtocol, webHdfsProtocol, mesosProtocol];
 
 export async function serve(flags: ServerFlags): Promise<never> {
   const signalled = untilSignalled();

@@ -1,6 +1,6 @@
 import type { CreelClient } from "../../client/creel-client.ts";
 import type { App, Container, LogFile } from "../../client/creel-types.ts";
-import { printable } from "../../config/wording.ts";
+import { printable, quote } from "../../config/wording.ts";
 import { Rejection } from "../../core/model/errors.ts";
 import { formatBytes, plural } from "../../core/model/resources.ts";
 import { codeOf } from "../../system/errors.ts";
@@ -18,6 +18,7 @@ interface LogFlags extends ReadFlags {
   follow?: boolean;
   instance?: number;
   attempt?: number;
+  task?: string;
   file?: string;
   tail?: number;
   list?: boolean;
@@ -29,17 +30,23 @@ export async function logs(id: string, flags: LogFlags): Promise<void> {
   const client = connect(flags);
   const app = await client.get(id);
   const existing = await client.containers(app.id);
-  const matches = ({ index, attempt }: Container): boolean =>
-    (flags.instance ?? index) === index && (flags.attempt ?? attempt) === attempt;
+  const matches = ({ index, attempt, task }: Container): boolean =>
+    (flags.instance ?? index) === index &&
+    (flags.attempt ?? attempt) === attempt &&
+    (flags.task ?? task?.id) === task?.id;
   const latest = new Map(existing.filter(matches).map((container) => [container.index, container]));
   const chosen = [...latest.values()].sort((a, b) => a.index - b.index);
   const follows = flags.follow && app.finishedAt === null;
-  const mayYetCome = follows && (app.type === "service" || (flags.instance ?? 0) < Math.max(1, app.instances.total));
+  const mayYetCome =
+    follows &&
+    (app.type === "service" || app.type === "mesos" || (flags.instance ?? 0) < Math.max(1, app.instances.total));
   if (chosen.length === 0 && !mayYetCome) explainEmptiness(app, flags);
   if (flags.list) return listFiles(client, chosen, flags);
 
   const isMixed = (containers: Container[]): boolean =>
-    flags.instance === undefined && (app.instances.total > 1 || containers.some(({ index }) => index > 0));
+    flags.instance === undefined &&
+    flags.task === undefined &&
+    (app.type === "mesos" || app.instances.total > 1 || containers.some(({ index }) => index > 0));
   const printer = new LogPrinter({ prefixed: isMixed(chosen), json: flags.json, file: flags.file });
   const known = existing.at(-1)?.number ?? 0;
   const startOf = async (container: Container, file: string): Promise<number> =>
@@ -59,7 +66,9 @@ export async function logs(id: string, flags: LogFlags): Promise<void> {
   }
 }
 
-function explainEmptiness(app: App, { instance, attempt }: LogFlags): void {
+function explainEmptiness(app: App, { instance, attempt, task }: LogFlags): void {
+  if (task !== undefined)
+    throw new Rejection("notFound", `${app.id} has not run a task ${quote(task)}; see \`creel status\``);
   if (instance === undefined && attempt === undefined) {
     note(printable(`${app.id} has had no container (${app.state}: ${app.diagnostics})`));
     return;
@@ -111,17 +120,18 @@ function printSoFar(
 }
 
 async function listFiles(client: CreelClient, containers: Container[], flags: LogFlags): Promise<void> {
-  const files: { container: string; index: number; attempt: number; file: string; size: number }[] = [];
+  const files: { container: string; index: number; attempt: number; task?: string; file: string; size: number }[] = [];
   async function* list({ id }: Container): AsyncGenerator<LogFile> {
     yield* await client.logFiles(id);
   }
   const start = (container: Container) => begun(list(container));
-  await eachInReach(containers, start, async ({ id, index, attempt }, listed) => {
-    for await (const { name, size } of listed) files.push({ container: id, index, attempt, file: name, size });
+  await eachInReach(containers, start, async ({ id, index, attempt, task }, listed) => {
+    for await (const { name, size } of listed)
+      files.push({ container: id, index, attempt, task: task?.id, file: name, size });
   });
   await report(flags, files, () =>
     table(files, [
-      { title: "INSTANCE", cell: (each) => each.index },
+      { title: files[0]?.task ? "TASK" : "INSTANCE", cell: (each) => each.task ?? each.index },
       { title: "ATTEMPT", cell: (each) => each.attempt },
       { title: "FILE", cell: (each) => each.file, narrow: "cut" },
       { title: "SIZE", cell: (each) => formatBytes(each.size) },

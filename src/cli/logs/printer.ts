@@ -1,4 +1,5 @@
 import type { Container } from "../../client/creel-types.ts";
+import { printable } from "../../config/wording.ts";
 import { type Output, stderr, stdout, toJson } from "../output/streams.ts";
 import { TerminalFilter } from "./terminal-filter.ts";
 
@@ -10,7 +11,7 @@ export interface Sink {
 }
 
 interface Style {
-  /** Whole lines with `[index]` before each, rather than the bytes as they are. */
+  /** Whole lines with `[index]`, or a task's id, before each, rather than the bytes as they are. */
   prefixed: boolean;
   json?: boolean;
   /** This file alone, on stdout. */
@@ -65,12 +66,13 @@ export class LogPrinter {
     this.#style.prefixed = true;
   }
 
-  open({ id, index, attempt }: Container, file: string): Sink {
+  open({ id, index, attempt, task }: Container, file: string): Sink {
     const style = this.#style;
     const output = file === "stderr" && style.file === undefined && !style.json ? stderr : stdout;
     const splitter = new LineSplitter();
-    const prefix = Buffer.from(`[${index}] `);
-    const asJson = (line: Buffer): string => `${toJson({ container: id, index, attempt, file, line: String(line) })}\n`;
+    const prefix = Buffer.from(`[${task ? printable(task.id) : index}] `);
+    const asJson = (line: Buffer): string =>
+      `${toJson({ container: id, index, attempt, task: task?.id, file, line: String(line) })}\n`;
     const writeLines = async (lines: Buffer[]): Promise<void> => {
       if (lines.length === 0) return;
       if (style.json) return output.write(lines.map(asJson).join(""));

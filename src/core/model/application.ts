@@ -46,7 +46,7 @@ export type Workload =
       /** Required of the nodes for each ask that has no label expression of its own. */
       labels?: AttributeChoices;
     }
-  | { kind: "mesos"; failoverTimeoutMs: number; webUrl: string | null };
+  | { kind: "mesos"; failoverTimeoutMs: number; webUrl: string | null; role?: string };
 
 export interface Placement {
   require: AttributeChoices;

@@ -83,7 +83,7 @@ export interface ContainerRecord {
   /** Set when a YARN master asked for it. Its `index` is then its `number`, and its `attempt` the master's. */
   grant?: { priority: number; requestId: string; launched: boolean };
   /** Set when a Mesos framework launched it. Its `index` is then its `number` less one. */
-  task?: { id: string; name: string };
+  task?: { id: string; name: string /** Of its node's detected disk. */; diskMiB?: number };
 }
 
 /** Its size and its command come from a master or a framework, not from the submission. */

@@ -14,6 +14,8 @@ export interface Offer {
   /** Without a count of ports. */
   resources: Resources;
   portRanges: Range[];
+  /** Of the node's detected disk. A `disk` that its agent was given is among `resources`. */
+  diskMiB: number;
 }
 
 /** What holds for one connection of a framework. */
@@ -64,12 +66,24 @@ export interface TaskView {
   exit: Exit | null;
 }
 
+export interface TaskQuestion {
+  taskId: string;
+  /** Where the framework believes it to be. */
+  nodeId?: string;
+}
+
+export interface UnknownTask extends TaskQuestion {
+  /** It is `gone` when its node is one of this cluster's. */
+  state: "gone" | "unknown";
+}
+
 /** For one connection of one framework. */
 export type Notice = { session: string } & (
   | { kind: "subscribed"; appId: string }
   | { kind: "offers"; offers: Offer[] }
   | { kind: "rescind"; offerId: string }
   | { kind: "update"; update: TaskUpdate }
+  | { kind: "reconciled"; tasks: (TaskView | UnknownTask)[] }
   | { kind: "nodeLost"; nodeId: string }
   /** The last: another connection has taken its place, or the application is over. */
   | { kind: "dismissed"; cause: "replaced" | "ended"; message: string }

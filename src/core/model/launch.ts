@@ -6,6 +6,8 @@ export interface Launch {
   /** For a `yarn` command the values are shell text with YARN's placeholders; otherwise they are literal. */
   env: Record<string, string>;
   files: LaunchFile[];
+  /** Further variables, each of which is set to the working folder. */
+  folderVariables?: string[];
   /** A Hadoop credentials file in base64, as submitted over RPC. */
   credentialsFile?: string;
   /** Hadoop tokens and secrets, as submitted over REST. */
@@ -14,7 +16,8 @@ export interface Launch {
 
 export type Command =
   | { kind: "shell"; text: string }
-  | { kind: "argv"; argv: string[] }
+  /** With a `name`, the program sees that as its first word. */
+  | { kind: "argv"; argv: string[]; name?: string }
   /** Gets YARN's placeholder expansion and its two shell passes. */
   | { kind: "yarn"; text: string };
 
@@ -27,6 +30,16 @@ export interface LaunchFile {
   sha256: string | null;
   /** The node puts it in the shared cache, for its user alone or for all. */
   share?: "private" | "public";
+  /** The container gets a copy of its own, not the node's. Such files are laid out in order, each over the earlier ones. */
+  copy?: OwnCopy;
+}
+
+export interface OwnCopy {
+  executable: boolean;
+  /** Beside the file itself, the working folder gets an archive's members, or the file gunzipped, without its `.gz`. */
+  extract: "archive" | "gzip" | null;
+  /** The source is asked for each container, not only for the application's first on the node. */
+  fresh: boolean;
 }
 
 /** With `modifiedAt`, the launch fails unless the source's modification time is exactly that. */

@@ -36,4 +36,9 @@ export const limits = {
   blacklist: 10_000,
   /** Of one framework: tasks that are live, or whose end it has not acknowledged. */
   tasks: 100_000,
+  /** Mesos' own, for the ids of tasks. */
+  mesosIdLength: 255,
+  taskPorts: 2000,
+  /** That wait for a framework to read them. */
+  unreadEvents: 300_000,
 } as const;

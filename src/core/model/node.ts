@@ -14,6 +14,8 @@ export interface NodeDescription extends NodeAddress {
   /** Its `ports` count is the size of `portRanges`. */
   capacity: Resources;
   portRanges: Range[];
+  /** Detected, when `capacity` has no `disk`. Only frameworks are offered it, and it counts toward no share. */
+  diskMiB?: number;
   /** The rack attribute included. */
   attributes: Attributes;
   /** Changes when the machine restarts, which ends every container. */

@@ -83,6 +83,10 @@ export class Node {
     return mode === "active" && this.health?.problem ? "unhealthy" : mode;
   }
 
+  get freeDiskMiB(): number {
+    return [...this.containers].reduce((free, { task }) => free - (task?.diskMiB ?? 0), this.record.diskMiB ?? 0);
+  }
+
   get portsInUse(): Range[] {
     return [...this.#taken("ports")].map((port) => [port, port]);
   }

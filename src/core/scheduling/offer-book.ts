@@ -184,10 +184,11 @@ export class OfferBook {
     }
     if (!isWorthIt() || (filter && fits(room, filter.room))) return;
     const takenPorts = [...node.portsInUse, ...spokenFor.flatMap(({ offer }) => offer.portRanges)];
-    this.#open(bidder, node, room, rangesWithout(node.record.portRanges, takenPorts));
+    const diskMiB = Math.max(0, node.freeDiskMiB - diskOf(own));
+    this.#open(bidder, node, room, rangesWithout(node.record.portRanges, takenPorts), diskMiB);
   }
 
-  #open(bidder: Bidder, node: Node, resources: Resources, portRanges: Offer["portRanges"]): void {
+  #open(bidder: Bidder, node: Node, resources: Resources, portRanges: Offer["portRanges"], diskMiB: number): void {
     const { id, name, host, port, attributes } = node.record;
     const offer: Offer = {
       id: `${this.#openedAt}-O${++this.#made}`,
@@ -196,6 +197,7 @@ export class OfferBook {
       attributes: { ...attributes, [this.#ledger.settings.rackAttribute]: node.rack },
       resources,
       portRanges,
+      diskMiB,
     };
     const { now } = this.#timers;
     const open: OpenOffer = { offer, node, madeAt: now, turn: undefined, held: undefined };
@@ -269,6 +271,10 @@ export class OfferBook {
   #touchAll(): void {
     for (const node of this.#ledger.nodes.values()) this.#ledger.pools.touched.add(node);
   }
+}
+
+export function diskOf(offers: readonly OpenOffer[]): number {
+  return offers.reduce((sum, { offer }) => sum + offer.diskMiB, 0);
 }
 
 export function sizeOf(offers: readonly OpenOffer[]): Resources {

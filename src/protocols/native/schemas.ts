@@ -61,6 +61,7 @@ export const container = z.object({
   number: count.describe("Counts the application's containers from 1."),
   index: count.describe("Its instance, from 0."),
   attempt: count,
+  task: z.object({ id: z.string(), name: z.string() }).nullable().describe("As its Mesos framework launched it."),
   node: z.string(),
   host: z.string(),
   rack: z.string(),

@@ -63,12 +63,13 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
 }
 
 export function showContainer(container: ContainerRecord): z.infer<typeof schemas.container> {
-  const { id, number, index, attempt, node, rack, ports, gpus, state, exit } = container;
+  const { id, number, index, attempt, node, rack, ports, gpus, state, exit, task } = container;
   return {
     id,
     number,
     index,
     attempt,
+    task: task ? { id: task.id, name: task.name } : null,
     node: node.name,
     host: node.host,
     rack,

@@ -29,6 +29,11 @@ export function parseJson(text: string): unknown {
   return value;
 }
 
+/** Some clients decode replies in their platform's character set. */
+export function asciiOnly(json: string): string {
+  return json.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
 /** The scope's routes get any body as a Buffer, whatever its Content-Type says. */
 export function acceptBuffers(http: FastifyInstance): void {
   http.removeAllContentTypeParsers();

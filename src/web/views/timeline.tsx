@@ -115,7 +115,7 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
   );
   const columns = [
     ["#", "w-number wide"],
-    [sizesDiffer ? "Size" : "Instance", "w-state wider"],
+    [app.type === "mesos" ? "Task" : sizesDiffer ? "Size" : "Instance", "w-state wider"],
     ["Node", "w-queue wide"],
     ["State", "w-outcome"],
     [axis],
@@ -141,7 +141,13 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
               {container.number}
             </td>
             <td class="wider">
-              {sizesDiffer ? counted(container.resources.cpus, "CPU") : number(container.index)}{" "}
+              {container.task ? (
+                <Cut text={container.task.id} />
+              ) : sizesDiffer ? (
+                counted(container.resources.cpus, "CPU")
+              ) : (
+                number(container.index)
+              )}{" "}
               {container.attempt > 1 && <span class="muted">try {container.attempt}</span>}
             </td>
             <td class="wide">

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
@@ -80,6 +80,19 @@ export async function installFromCondaForge(name: string, packages: string[]) {
     await runProgram("micromamba", ["create", "--yes", "--quiet", ...place, ...source, ...packages]);
   });
   return join(folder, "env", "bin");
+}
+
+/** Builds the Go program in this folder, without the optimiser, which takes minutes over generated code. Returns its path. */
+export async function buildWithGo(name: string, source: string) {
+  const files = await Promise.all(["go.sum", "main.go"].map((file) => readFile(join(source, file), "utf8")));
+  const folder = await installOnce(name, files, async (draft) => {
+    await runProgram(
+      "go",
+      ["build", "-buildvcs=false", "-gcflags=github.com/...=-N -l", "-o", join(draft, name)],
+      source,
+    );
+  });
+  return join(folder, name);
 }
 
 /** Unpacks one Debian package without installing it, which could start its service. Returns the folder with its programs. */

@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
 import { valueMatches } from "../../../src/core/model/attributes.ts";
 
 // These checks do their own arithmetic from the records, and trust none of the ledger's running totals.
@@ -141,8 +141,13 @@ export function auditPlacement(ledger, container, agent) {
   const wish = Object.values(app.record.master?.asks ?? {}).find(
     (ask) => ask.priority === container.grant?.priority && isDeepStrictEqual(ask.resources, container.resources),
   );
-  const wanted = isWorker(container) ? { placement: { require: wish?.require ?? {}, allow: {} }, resources: container.resources } : app.record;
-  assert.ok(!wish || (wish.count >= 0 && !app.record.master.blacklist.includes(`host:${node.host}`)), "an ask is broken");
+  const wanted = isWorker(container)
+    ? { placement: { require: wish?.require ?? {}, allow: {} }, resources: container.resources }
+    : app.record;
+  assert.ok(
+    !wish || (wish.count >= 0 && !app.record.master.blacklist.includes(`host:${node.host}`)),
+    "an ask is broken",
+  );
   assert.ok(mayUse(wanted, node, settings), `${container.id} may not use ${node.name}`);
   assert.ok(node.mode === "active" && !node.lost && agent.connected, `${node.name} takes no work`);
 

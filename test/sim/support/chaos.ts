@@ -1,9 +1,9 @@
-import { Tenants } from "./tenants.ts";
 import assert from "node:assert/strict";
 import { Rejection } from "../../../src/core/model/errors.ts";
 import { seededRandom } from "../../support/random.js";
 import { mayUse } from "./audit.ts";
 import { Simulation } from "./simulation.ts";
+import { Tenants } from "./tenants.ts";
 
 const common = { nodeTimeout: "20s", preemptAfter: "2s" };
 const configs = [
@@ -131,7 +131,10 @@ function settleAndCheckReasons(sim) {
     assert.ok(waitingInstances === 0 || waitReason !== null);
     // A second can pass before one that its own rules keep refusing is tried again, or held room is opened to it.
     const isHeld = [...sim.core.ledger.nodes.values()].some((node) => node.held.memoryMiB > 0);
-    if (!app.demands.some((demand) => demand.hasOwnRules) && !(isHeld && (app.queue.promised || inspector.app(id).held.memoryMiB > 0)))
+    if (
+      !app.demands.some((demand) => demand.hasOwnRules) &&
+      !(isHeld && (app.queue.promised || inspector.app(id).held.memoryMiB > 0))
+    )
       assert.doesNotMatch(diagnostics, /just come free/, `${id} fits, and waits`);
   }
 }
@@ -159,7 +162,11 @@ function healAndFinish(sim) {
     assert.ok(!isPlainlyPlaceable(sim, app), `${app.record.id} could run, but: ${message}`);
   }
   for (const agent of sim.agents.values())
-    assert.deepEqual([agent.containers.size, [...agent.appFolders].filter((id) => !sim.core.ledger.apps.has(id))], [0, []], `${agent.name} was never told to forget`);
+    assert.deepEqual(
+      [agent.containers.size, [...agent.appFolders].filter((id) => !sim.core.ledger.apps.has(id))],
+      [0, []],
+      `${agent.name} was never told to forget`,
+    );
   assert.equal(sim.store.taskUpdates.size, 0, "updates are kept for nobody");
   for (const node of sim.core.ledger.nodes.values()) assert.equal(node.held.memoryMiB, 0, "room is held for nobody");
 }
@@ -181,7 +188,10 @@ function checkHistory(sim) {
     const app = JSON.parse(text);
     const containers = sim.containers(app.id);
     assert.equal(containers.length, app.progress.containersMade);
-    const used = containers.reduce((sum, each) => sum + (each.finishedAt - each.placedAt) * each.resources.memoryMiB, 0);
+    const used = containers.reduce(
+      (sum, each) => sum + (each.finishedAt - each.placedAt) * each.resources.memoryMiB,
+      0,
+    );
     assert.equal(app.usage.memoryMiBMs, used, "usage does not add up");
     if (["service", "mesos"].includes(app.workload.kind) || app.placement.gang || app.master) continue;
     const attempts = app.workload.kind === "yarn" ? (app.workload.maxAttempts ?? 1) : app.workload.retries + 1;

@@ -18,7 +18,10 @@ export class SimulatedFramework {
     Object.assign(this, { policy, subscription, id: sim.core.issueId() });
     this.#sim = sim;
     this.workload = { kind: "mesos", failoverTimeoutMs, webUrl: null };
-    const submission = { ...toSubmission(parseJob({ command: "none", queue }), this.id, user), workload: this.workload };
+    const submission = {
+      ...toSubmission(parseJob({ command: "none", queue }), this.id, user),
+      workload: this.workload,
+    };
     sim.core.submit(submission);
     sim.script(this.id, runs);
     this.subscribe();
@@ -41,7 +44,14 @@ export class SimulatedFramework {
 
   task(offer, { cpus = 1, mem = 512, counts = {}, ports = [], id = `task-${++this.#tasks}` } = {}) {
     const launch = { command: { kind: "shell", text: "work" }, env: {}, files: [] };
-    return { id, name: id, nodeId: offer.node.id, resources: { milliCpu: cpus * 1000, memoryMiB: mem, counts }, ports, launch };
+    return {
+      id,
+      name: id,
+      nodeId: offer.node.id,
+      resources: { milliCpu: cpus * 1000, memoryMiB: mem, counts },
+      ports,
+      launch,
+    };
   }
 
   /** Returns the refusals. */
@@ -54,7 +64,10 @@ export class SimulatedFramework {
   /** Takes as many tasks of one CPU as fit. */
   fill(offer) {
     const count = Math.floor(Math.min(offer.resources.milliCpu / 1000, offer.resources.memoryMiB / 512));
-    return this.accept([offer], Array.from({ length: count }, () => this.task(offer)));
+    return this.accept(
+      [offer],
+      Array.from({ length: count }, () => this.task(offer)),
+    );
   }
 
   acknowledge({ taskId, number }) {

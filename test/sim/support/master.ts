@@ -26,9 +26,22 @@ export class SimulatedMaster {
   }
 
   /** `places` are like `host:ash`; with `strict`, nothing else will do. */
-  ask(count, { cpus = 1, mem = 512, counts = {}, priority = 1, places = [], strict = false, require = null } = {}, more = {}) {
-    const line = { priority, requestId: "0", resources: { milliCpu: cpus * 1000, memoryMiB: mem, counts }, count, require };
-    const asks = [{ ...line, place: null, relaxed: !strict }, ...places.map((place) => ({ ...line, place, relaxed: true }))];
+  ask(
+    count,
+    { cpus = 1, mem = 512, counts = {}, priority = 1, places = [], strict = false, require = null } = {},
+    more = {},
+  ) {
+    const line = {
+      priority,
+      requestId: "0",
+      resources: { milliCpu: cpus * 1000, memoryMiB: mem, counts },
+      count,
+      require,
+    };
+    const asks = [
+      { ...line, place: null, relaxed: !strict },
+      ...places.map((place) => ({ ...line, place, relaxed: true })),
+    ];
     return this.allocate({ asks, ...more });
   }
 

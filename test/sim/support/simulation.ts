@@ -256,7 +256,8 @@ export class Simulation {
       if (effect.kind === "welcome") agent.welcomed ||= agent.connected && agent.session === effect.session;
       else if (agent?.welcomed) agent.inbox.push(structuredClone(effect));
     }
-    for (const notice of journal.notices) for (const framework of this.#frameworks) framework.hear(structuredClone(notice));
+    for (const notice of journal.notices)
+      for (const framework of this.#frameworks) framework.hear(structuredClone(notice));
     auditTotals(this.core.ledger, store, this.agents.values());
   }
 

@@ -41,7 +41,8 @@ export class Tenants {
       });
     }
     for (const { record } of [...sim.core.ledger.apps.values()])
-      if (record.applicationType === "SPARK" || record.workload.kind === "mesos") sim.do((core) => core.kill(record.id, "killed"));
+      if (record.applicationType === "SPARK" || record.workload.kind === "mesos")
+        sim.do((core) => core.kill(record.id, "killed"));
   }
 
   #runs() {
@@ -55,13 +56,19 @@ export class Tenants {
 
   #submitMaster() {
     const { pick } = this.#random;
-    const master = { maxAttempts: pick([null, 3]), keepContainers: pick([true, false]), unmanaged: pick([true, false, false, false]) };
+    const master = {
+      maxAttempts: pick([null, 3]),
+      keepContainers: pick([true, false]),
+      unmanaged: pick([true, false, false, false]),
+    };
     this.#sim.submit({ applicationType: "SPARK", queue: pick(queues), master, runs: this.#runs() });
   }
 
   #moveMaster() {
     const [sim, random] = [this.#sim, this.#random];
-    const app = random.pick([...sim.core.ledger.apps.values()].filter(({ record }) => record.applicationType === "SPARK"));
+    const app = random.pick(
+      [...sim.core.ledger.apps.values()].filter(({ record }) => record.applicationType === "SPARK"),
+    );
     if (!app || app.waitingInstances > 0) return;
     // A master exists only once its launch, or its submission, has been committed.
     sim.commit();
@@ -73,7 +80,13 @@ export class Tenants {
     const some = () => [...master.granted.values()].filter(({ id }) => !master.ended.has(id) && random.below(2) === 0);
     const wish = () => ({
       ...random.pick([{}, { cpus: 2, mem: 1024 }, { counts: { gpus: 1 } }, { priority: 0 }]),
-      ...random.pick([{}, {}, { places: [host()] }, { places: [host(), "rack:r1"], strict: true }, { require: { disk: ["ssd"] } }]),
+      ...random.pick([
+        {},
+        {},
+        { places: [host()] },
+        { places: [host(), "rack:r1"], strict: true },
+        { require: { disk: ["ssd"] } },
+      ]),
     });
     const missed = random.below(4) === 0;
     this.#unlessOver(() => {
@@ -98,7 +111,13 @@ export class Tenants {
     const { pick } = this.#random;
     // One with no policy hoards, and answers only when it is picked below.
     const options = { queue: pick(queues), failoverTimeoutMs: pick([0, 30_000]), wantsGpus: pick([true, false]) };
-    this.#frameworks.push(new SimulatedFramework(this.#sim, { ...options, policy: pick([greedy, undefined, undefined]), runs: this.#taskRuns() }));
+    this.#frameworks.push(
+      new SimulatedFramework(this.#sim, {
+        ...options,
+        policy: pick([greedy, undefined, undefined]),
+        runs: this.#taskRuns(),
+      }),
+    );
     this.#sim.commit();
   }
 
@@ -115,7 +134,8 @@ export class Tenants {
     if (!framework.isConnected) return random.below(2) === 0 && framework.subscribe();
     const tasksFor = (offer) => {
       const ports = offer.portRanges.slice(0, random.below(2)).map(([first]) => first);
-      const size = () => random.pick([{}, { cpus: 2 }, { mem: 3000 }, { counts: { gpus: 1 } }, { ports }, { id: "again" }]);
+      const size = () =>
+        random.pick([{}, { cpus: 2 }, { mem: 3000 }, { counts: { gpus: 1 } }, { ports }, { id: "again" }]);
       return Array.from({ length: 1 + random.below(3) }, () => framework.task(offer, size()));
     };
     const withOffer = (offers, use) => () => offers.length > 0 && use(random.pick(offers));
@@ -129,7 +149,14 @@ export class Tenants {
       [4, withOffer(framework.seen, (offer) => framework.accept([offer], tasksFor(offer)))],
       [1, withOffer(open, (offer) => framework.accept([offer, offer], tasksFor(offer)))],
       [3, () => framework.updates.splice(0).map((update) => framework.acknowledge(update))],
-      [1, () => frameworks.tasks(framework.id).slice(0, 1).map(({ taskId }) => frameworks.kill(framework.id, taskId))],
+      [
+        1,
+        () =>
+          frameworks
+            .tasks(framework.id)
+            .slice(0, 1)
+            .map(({ taskId }) => frameworks.kill(framework.id, taskId)),
+      ],
       [1, () => frameworks.revive(framework.id)],
       [0.5, () => frameworks.suppress(framework.id)],
       [0.7, () => framework.disconnect()],

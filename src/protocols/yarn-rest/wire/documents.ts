@@ -1,3 +1,5 @@
+import { asciiOnly } from "../../../server/http/bodies.ts";
+
 /** Replies are built once, as plain data, and written as JSON or XML in the way that Hadoop's Jersey writes them. */
 
 export type Value = string | number | bigint | boolean | null | undefined | Members | Repeated | readonly Value[];
@@ -53,11 +55,6 @@ export const unlessEmpty = <T>(list: readonly T[]): readonly T[] | undefined => 
 export function write({ root, wrapped, content }: Document, format: Format): string {
   if (format === "xml") return `<?xml version="1.0" encoding="UTF-8" standalone="yes"?>${toXml(root, content)}`;
   return asciiOnly(toJson(wrapped ? { [root]: content } : content));
-}
-
-/** Some clients decode replies in their platform's character set. */
-export function asciiOnly(json: string): string {
-  return json.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 const isList = (value: Value): value is readonly Value[] => Array.isArray(value);

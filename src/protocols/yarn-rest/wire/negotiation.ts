@@ -1,5 +1,6 @@
 import type { FastifyReply } from "fastify";
-import { asciiOnly, type Document, type Format, write } from "./documents.ts";
+import { asciiOnly } from "../../../server/http/bodies.ts";
+import { type Document, type Format, write } from "./documents.ts";
 
 /** From the most exact range to the least. */
 const ranges: Record<Format, string[]> = {

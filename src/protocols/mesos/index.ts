@@ -1,0 +1,80 @@
+import { isFieldSet } from "@bufbuild/protobuf";
+import type { FastifyReply, FastifyRequest } from "fastify";
+import { invalid } from "../../config/wording.ts";
+import { type ErrorCode, Rejection } from "../../core/model/errors.ts";
+import { acceptBuffers } from "../../server/http/bodies.ts";
+import { fail } from "../../server/http/errors.ts";
+import type { Protocol, Services } from "../../server/services.ts";
+import { readAction } from "./calls.ts";
+import { EventStream } from "./event-stream.ts";
+import { type Call, Call_Type, CallSchema } from "./scheduler_pb.ts";
+import { removed, Subscriber } from "./subscriber.ts";
+import { readSubscription } from "./subscription.ts";
+import { acceptedFormat, idIn, readCall, refusal } from "./wire.ts";
+
+const streamHeader = "mesos-stream-id";
+/** As in Mesos, a well-formed SUBSCRIBE that is refused gets a stream with one ERROR. */
+const toldInStream: ErrorCode[] = ["notFound", "unknownQueue", "forbidden", "invalid"];
+
+/** Mesos' v1 scheduler API. docs/mesos.md describes it. */
+export const mesosProtocol: Protocol = (http, services) => {
+  acceptBuffers(http);
+  http.setErrorHandler((error, _, reply) => {
+    const { message, status } = fail(error, reply);
+    // Mesos' clients take a 404 to mean that the API is not there.
+    reply
+      .status(status === 404 ? 400 : status)
+      .type("text/plain; charset=utf-8")
+      .send(message);
+  });
+
+  const onRequest = async ({ method }: FastifyRequest, reply: FastifyReply): Promise<void> => {
+    const { outage } = services.frameworks;
+    if (outage) throw outage;
+    if (method === "POST") return;
+    reply.header("allow", "POST");
+    throw refusal(405, `calls are sent with POST, not ${method}`);
+  };
+  http.all("/api/v1/scheduler", { onRequest }, async (request, reply) => {
+    const body = Buffer.isBuffer(request.body) ? request.body : Buffer.alloc(0);
+    const call = readCall(request.headers["content-type"], body);
+    if (!isFieldSet(call, CallSchema.field.type)) throw invalid("type is missing, or is not one of Mesos' calls");
+    return (call.type === Call_Type.SUBSCRIBE ? subscribe : perform)(call, request, reply, services);
+  });
+};
+
+async function subscribe(call: Call, request: FastifyRequest, reply: FastifyReply, services: Services): Promise<void> {
+  const { frameworks, addresses, info } = services;
+  const { caller, applicant, profile } = readSubscription(call, request.caller);
+  const format = acceptedFormat(request.headers.accept);
+  if (streamHeader in request.headers) throw invalid("a SUBSCRIBE must have no Mesos-Stream-Id header");
+
+  const { session } = applicant.subscription;
+  let { appId } = applicant;
+  const stream = new EventStream(format, (why) => request.log.warn(`dropped the scheduler of ${appId}: ${why}`));
+  const server = { ...addresses.own(request.hostname), clusterId: info.clusterId };
+  try {
+    appId = await frameworks.subscribe(caller, applicant, new Subscriber(profile, stream, server));
+  } catch (error) {
+    if (!(error instanceof Rejection && toldInStream.includes(error.code))) throw error;
+    stream.end(error.code === "notFound" ? removed : error.message);
+  }
+  reply.hijack();
+  reply.server.drain.doNotWaitFor(reply);
+  stream.open(reply.raw, session);
+  if (reply.raw.destroyed) frameworks.disconnect(session);
+  else reply.raw.once("close", () => frameworks.disconnect(session));
+}
+
+async function perform(call: Call, request: FastifyRequest, reply: FastifyReply, { frameworks }: Services) {
+  const appId = idIn(call.frameworkId, "framework_id");
+  const action = call.type === Call_Type.UNKNOWN ? undefined : readAction(call);
+  const ref = { caller: request.caller, appId, session: request.headers[streamHeader]?.toString() };
+  const subscriber = frameworks.listenerOf(ref) as Subscriber;
+  if (!action) return reply.status(501).type("text/plain").send("the call's type is UNKNOWN");
+  // pymesos keeps one connection for its calls, and fails if that was closed while it was idle.
+  const { socket } = request;
+  reply.raw.once("finish", () => socket.setTimeout(0));
+  await action(frameworks, ref, subscriber);
+  return reply.status(202).send();
+}

@@ -1,0 +1,100 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { invalid } from "../../config/wording.ts";
+import type { Exit } from "../../core/model/container.ts";
+import type { TaskQuestion, TaskRefusal, TaskUpdate, TaskView, UnknownTask } from "../../core/model/framework.ts";
+import { parseAppId } from "../../core/model/ids.ts";
+import {
+  TaskStatus_Reason as Reason,
+  TaskStatus_Source as Source,
+  TaskStatus_State as State,
+  type TaskStatusSchema,
+} from "./scheduler_pb.ts";
+import type { Profile } from "./subscription.ts";
+
+export type Status = MessageInitShape<typeof TaskStatusSchema>;
+type Verdict = [state: State, source: Source, reason?: Reason];
+
+/** A lost task is GONE and never UNREACHABLE, since a node that returns kills what was given up. */
+const verdicts: Partial<Record<Exit["cause"], Verdict>> = {
+  outOfMemory: [State.TASK_FAILED, Source.AGENT, Reason.CONTAINER_LIMITATION_MEMORY],
+  logLimit: [State.TASK_FAILED, Source.AGENT, Reason.CONTAINER_LIMITATION_DISK],
+  launchFailed: [State.TASK_FAILED, Source.AGENT, Reason.CONTAINER_LAUNCH_FAILED],
+  lost: [State.TASK_GONE, Source.MASTER, Reason.AGENT_REMOVED],
+  preempted: [State.TASK_GONE, Source.AGENT, Reason.CONTAINER_PREEMPTED],
+};
+
+const partitionStates = [State.TASK_DROPPED, State.TASK_GONE, State.TASK_UNKNOWN];
+
+function verdictOn(exit: Exit | null): Verdict {
+  if (!exit) return [State.TASK_RUNNING, Source.EXECUTOR];
+  if (exit.cause === "exited") return [exit.code === 0 ? State.TASK_FINISHED : State.TASK_FAILED, Source.EXECUTOR];
+  return verdicts[exit.cause] ?? [State.TASK_KILLED, Source.EXECUTOR];
+}
+
+/** Frameworks read the exit code out of exactly this wording. */
+function describe(exit: Exit | null): string | undefined {
+  return exit?.cause === "exited" ? `Command exited with status ${exit.code}` : exit?.message;
+}
+
+function statusOf(
+  { taskId, nodeId }: TaskQuestion,
+  [state, source, reason]: Verdict,
+  message: string | undefined,
+  { isPartitionAware }: Profile,
+) {
+  return {
+    taskId: { value: taskId },
+    agentId: nodeId ? { value: nodeId } : undefined,
+    state: !isPartitionAware && partitionStates.includes(state) ? State.TASK_LOST : state,
+    source,
+    reason,
+    message,
+    timestamp: Date.now() / 1000,
+  };
+}
+
+export function showUpdate(update: TaskUpdate, profile: Profile): Status {
+  return {
+    ...statusOf(update, verdictOn(update.exit), describe(update.exit), profile),
+    timestamp: update.at / 1000,
+    executorId: { value: update.taskId },
+    uuid: uuidOf(update),
+    containerStatus: { containerId: { value: update.containerId } },
+  };
+}
+
+export function showRefusal(refusal: TaskRefusal, profile: Profile): Status {
+  const verdict: Verdict =
+    refusal.cause === "invalid"
+      ? [State.TASK_ERROR, Source.MASTER, Reason.TASK_INVALID]
+      : [State.TASK_DROPPED, Source.MASTER, Reason.INVALID_OFFERS];
+  return statusOf(refusal, verdict, refusal.message, profile);
+}
+
+export function showReconciled(task: TaskView | UnknownTask, profile: Profile): Status {
+  const exit = "exit" in task ? task.exit : null;
+  const state = {
+    granted: State.TASK_STAGING,
+    starting: State.TASK_STAGING,
+    running: State.TASK_RUNNING,
+    stopping: profile.knowsKilling ? State.TASK_KILLING : State.TASK_RUNNING,
+    ended: verdictOn(exit)[0],
+    gone: State.TASK_GONE,
+    unknown: State.TASK_UNKNOWN,
+  }[task.state];
+  const message = "exit" in task ? describe(exit) : "the framework has no such task";
+  return statusOf(task, [state, Source.MASTER, Reason.RECONCILIATION], message, profile);
+}
+
+/** A well-formed UUID of version 4: the application's sequence number, and in its last six bytes the update's number. */
+function uuidOf({ appId, number }: TaskUpdate): Uint8Array {
+  const uuid = Buffer.from("00000000000040008000000000000000", "hex");
+  uuid.writeUInt32BE(parseAppId(appId)?.sequence ?? 0);
+  uuid.writeUIntBE(number, 10, 6);
+  return uuid;
+}
+
+export function numberIn(uuid: Uint8Array): number {
+  if (uuid.length !== 16) throw invalid("acknowledge.uuid must be the 16 bytes of the update's uuid");
+  return Buffer.from(uuid).readUIntBE(10, 6);
+}

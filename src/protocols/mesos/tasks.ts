@@ -1,0 +1,105 @@
+import { problemWithResourceName } from "../../config/names.ts";
+import { largestCount } from "../../config/units.ts";
+import { invalid, quote } from "../../config/wording.ts";
+import type { Task } from "../../core/model/framework.ts";
+import { limits } from "../../core/model/limits.ts";
+import { addTo, noResources } from "../../core/model/resources.ts";
+import { readCommand } from "./commands.ts";
+import { ContainerInfo_Type, type Resource, type TaskInfo, ValueType } from "./scheduler_pb.ts";
+import type { Profile } from "./subscription.ts";
+
+const highestPort = 65_535n;
+
+/** A Rejection is this task's TASK_ERROR. */
+export function readTask(info: TaskInfo, id: string, nodeId: string, appId: string, profile: Profile): Task {
+  if (/^\.{0,2}$|[/\\\p{Cc}\p{Cs}]/u.test(id))
+    throw invalid(`task_id cannot be empty, "." or "..", or have a slash, a backslash or a control character`);
+  if (info.name.length > limits.nameLength) throw invalid(`name has more than ${limits.nameLength} characters`);
+  refuseUnsupported(info, profile);
+  if (!info.command) throw invalid("command is missing");
+  const variables = { MESOS_FRAMEWORK_ID: appId, MESOS_EXECUTOR_ID: id, MESOS_TASK_ID: id, MESOS_AGENT_ID: nodeId };
+  const launch = readCommand(info.command, { ...variables, MESOS_SLAVE_ID: nodeId });
+  return { id, name: info.name, nodeId, ...readResources(info.resources, profile.role), launch };
+}
+
+function refuseUnsupported(info: TaskInfo, { account }: Profile): void {
+  const { container, command } = info;
+  const features: [isUsed: unknown, name: string, fix?: string][] = [
+    [info.executor, "custom executors (executor)", "give a command"],
+    [
+      container?.type === ContainerInfo_Type.DOCKER || container?.docker || container?.mesos?.image,
+      "container images (container)",
+      "fetch the program as one of command.uris",
+    ],
+    [container?.volumes.length, "volumes (container.volumes)"],
+    [container?.networkInfos.length, "container networks (container.network_infos)"],
+    [container?.hostname, "host names of a task's own (container.hostname)"],
+    [
+      container?.linuxInfo || container?.rlimitInfo || container?.ttyInfo,
+      "container settings (container.linux_info, rlimit_info and tty_info)",
+    ],
+    [info.healthCheck, "health checks (health_check)"],
+    [info.check, "checks (check)"],
+    [info.killPolicy, "kill policies (kill_policy)"],
+    [info.maxCompletionTime, "time limits (max_completion_time)", "run the command under timeout(1)"],
+    [Object.keys(info.limits).length, "limits apart from resources (limits)"],
+    [command?.user && command.user !== account, "accounts of a task's own (command.user)"],
+  ];
+  const [, name, fix = "leave that out"] = features.find(([isUsed]) => isUsed) ?? [];
+  if (name) throw invalid(`${name} are not supported; ${fix}`);
+}
+
+function readResources(wanted: readonly Resource[], role: string): Pick<Task, "resources" | "ports"> {
+  const resources = noResources();
+  const ports = new Set<number>();
+  for (const resource of wanted) {
+    requirePlain(resource, role);
+    const { name } = resource;
+    if (name === "ports") addPorts(ports, resource);
+    else if (name === "cpus") resources.milliCpu += thousandthsOf(resource);
+    else if (name === "mem") resources.memoryMiB += countOf(resource);
+    else addTo(resources, { ...noResources(), counts: { [name]: countOf(resource) } });
+  }
+  if (resources.milliCpu === 0 || resources.memoryMiB === 0)
+    throw invalid("resources must have at least 0.001 cpus and 1 mem");
+  return { resources, ports: [...ports] };
+}
+
+function requirePlain(resource: Resource, role: string): void {
+  const problem = problemWithResourceName(resource.name);
+  if (problem) throw invalid(problem);
+  const refuse = (feature: string): never => {
+    throw invalid(`${feature} are not supported; ask for ${resource.name} as it was offered`);
+  };
+  if (resource.role !== "*" || resource.reservation || resource.reservations.length > 0) refuse("reservations");
+  if (resource.disk || resource.shared || resource.providerId) refuse("volumes");
+  if (resource.revocable) refuse("revocable resources");
+  const allocated = resource.allocationInfo?.role || role;
+  if (allocated !== role) throw invalid(`${resource.name} is allocated to ${quote(allocated)}, not ${quote(role)}`);
+}
+
+function thousandthsOf({ name, type, scalar }: Resource): number {
+  if (type === ValueType.SCALAR && scalar && scalar.value >= 0 && scalar.value <= largestCount)
+    return Math.round(scalar.value * 1000);
+  throw invalid(`${name} must be a SCALAR from 0 to ${largestCount}`);
+}
+
+/** A part of a MiB is dropped, so that tasks which divide an offer among them all fit. */
+function countOf(resource: Resource): number {
+  const count = thousandthsOf(resource) / 1000;
+  if (Number.isInteger(count) || resource.name === "mem" || resource.name === "disk") return Math.floor(count);
+  throw invalid(`${resource.name} is counted in whole numbers`);
+}
+
+function addPorts(ports: Set<number>, { type, ranges }: Resource): void {
+  if (type !== ValueType.RANGES || !ranges) throw invalid("ports must be RANGES");
+  for (const { begin, end } of ranges.range) {
+    if (begin > end || end > highestPort) throw invalid(`ports must run from low to high, and up to ${highestPort}`);
+    if (ports.size + Number(end - begin) >= limits.taskPorts)
+      throw invalid(`a task may have at most ${limits.taskPorts} ports`);
+    for (let port = Number(begin); port <= end; port++) {
+      if (ports.has(port)) throw invalid(`port ${port} is given twice`);
+      ports.add(port);
+    }
+  }
+}
