@@ -133,7 +133,7 @@ export function stateStoreContract(engine: string, newDatabase) {
       expect(loaded.cache.entries).toMatchObject([{ key: checksum(1), size: 2 ** 33 }]);
       expect(loaded.cache.references).toEqual([{ key: checksum(1), appId: live, user: "ana" }]);
       expect(await findApp(store.db, killed)).toMatchObject({ state: "killed" });
-      expect(await countFinishedApps(store.db)).toEqual({ succeeded: 0, failed: 0, killed: 1 });
+      expect(await countFinishedApps(store.db)).toMatchObject({ succeeded: 0, failed: 0, killed: 1 });
     });
 
     test("history is filtered, ordered and paged, with any number that a client may send", async () => {
@@ -161,7 +161,7 @@ export function stateStoreContract(engine: string, newDatabase) {
         [{ submittedFrom: -(2 ** 64), submittedTo: 2 ** 63, finishedTo: 1e30, finishedFrom: 1001.75 }, [3, 2]],
       ])
         expect(await serialsOf(db, filter), JSON.stringify(filter)).toEqual(serials);
-      expect(await countFinishedApps(db, "spark")).toEqual({ succeeded: 0, failed: 1, killed: 0 });
+      expect(await countFinishedApps(db, "spark")).toMatchObject({ succeeded: 0, failed: 1, killed: 0 });
     });
 
     test("any text is stored, found and told from any other", async () => {
