@@ -51,11 +51,13 @@ export async function openNodePort(
   return (listener.address() as AddressInfo).port;
 }
 
-/** A master tries again when its connection drops, so that is the answer while the server is away. */
 async function relay(socket: Socket, server: ServerAccess): Promise<void> {
   const upstream = await openRelay(server).catch(() => undefined);
-  if (upstream) pipeline(socket, upstream, socket, () => upstream.destroy());
-  else socket.destroy();
+  if (upstream) return void pipeline(socket, upstream, socket, () => upstream.destroy());
+  // Loaded only now: the agent forks, and so has to stay small.
+  const refusal = await import("./not-ready.ts").catch(() => undefined);
+  socket.setTimeout(firstByteMs).resume();
+  socket.end(refusal?.notReady ?? "");
 }
 
 async function forward(request: IncomingMessage, response: ServerResponse, server: ServerAccess): Promise<void> {

@@ -30,6 +30,13 @@ export function encodeDelimited<Schema extends DescMessage>(
   return new BinaryWriter().bytes(encode(schema, message)).finish();
 }
 
+/** One frame of RPC: its length, and then its parts. */
+export function framed(...parts: Uint8Array[]): Buffer {
+  const frame = Buffer.concat([Buffer.alloc(4), ...parts]);
+  frame.writeUInt32BE(frame.length - 4);
+  return frame;
+}
+
 /** Reads one message that starts with its length. */
 export function decodeDelimited<Schema extends DescMessage>(
   schema: Schema,

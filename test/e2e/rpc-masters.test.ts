@@ -80,6 +80,7 @@ test("hosts, racks, labels, GPUs and the blacklist decide the node", async () =>
   expect(withGpu.size.amounts).toContainEqual(expect.objectContaining({ name: "yarn.io/gpu", value: 1n }));
   await master.rpc.call("finishApplicationMaster", { finalStatus: 1 });
   expect((await box.finished(master.id)).state).toBe("succeeded");
+  expect(await master.rpc.call("finishApplicationMaster", { finalStatus: 1 })).toMatchObject({ done: true });
   expect(await box.creel(["logs", master.id])).toMatchObject({ code: 0, stderr: "" });
 });
 
@@ -219,7 +220,9 @@ test("a master notices nothing of a killed server or agent: ports, tokens, grant
   const [running, unused] = await master.ask(2, { labels: "node=ash" });
   await master.start(running, `${gate.wait}; exit 5`);
   await expect.poll(async () => (await box.containers(master.id))[0].state).toBe("running");
-  await Promise.all([server.kill(), ash.kill()]);
+  await server.kill();
+  await expect(master.start(unused, "true")).rejects.toMatchObject(failure("NMNotYetReadyException", /cannot reach/));
+  await ash.kill();
   server = await box.startServer();
   ash = await box.startAgent("ash", ashFlags);
   expect((await master.allocate({ call: 0 })).granted).toEqual([running, unused]);

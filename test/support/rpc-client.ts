@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { connect } from "node:net";
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
-import { decodeDelimited, encode, encodeDelimited } from "../../src/hadoop/messages.ts";
+import { decodeDelimited, encode, encodeDelimited, framed } from "../../src/hadoop/messages.ts";
 import * as ipc from "../../src/hadoop/proto/ipc_pb.ts";
-import { FrameReader, framed } from "../../src/protocols/hadoop-rpc/transport/frames.ts";
+import { FrameReader } from "../../src/protocols/hadoop-rpc/transport/frames.ts";
 
 const md5 = (...parts) =>
   createHash("md5")

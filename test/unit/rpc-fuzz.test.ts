@@ -1,13 +1,14 @@
 import { Duplex } from "node:stream";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { InternalError, Rejection } from "../../src/core/model/errors.ts";
 import { formatCredentials, parseCredentials } from "../../src/hadoop/credentials.ts";
-import { encodeDelimited } from "../../src/hadoop/messages.ts";
+import { encodeDelimited, framed } from "../../src/hadoop/messages.ts";
 import { CredentialsFileSchema } from "../../src/hadoop/proto/tokens_pb.ts";
+import { hadoopRpcProtocol } from "../../src/protocols/hadoop-rpc/index.ts";
 import { Connection } from "../../src/protocols/hadoop-rpc/transport/connection.ts";
 import { Digest } from "../../src/protocols/hadoop-rpc/transport/digest.ts";
-import { FrameReader, framed } from "../../src/protocols/hadoop-rpc/transport/frames.ts";
+import { FrameReader } from "../../src/protocols/hadoop-rpc/transport/frames.ts";
 import { explain } from "../../src/protocols/hadoop-rpc/yarn/errors.ts";
 import { isLinkLocal } from "../../src/protocols/proxy/route.ts";
 import { callFrame, contextFrame, digestAnswer, preamble, saslFrame } from "../support/rpc-client.ts";
@@ -165,6 +166,17 @@ test("only a passing outage gets a class that clients retry; a bug never does", 
     "RetriableException",
     "StandbyException",
   ]);
+});
+
+test("a call that a node has relayed to a deposed leader gets a class that a node's client retries", async () => {
+  const protocol = hadoopRpcProtocol({ servers: { isLeader: false }, info: { auth: "none" } });
+  const reply = await new Promise((write) => {
+    const stream = new Duplex({ read() {}, write });
+    protocol.relayed(stream);
+    stream.push(Buffer.concat([preamble(), contextFrame(), callFrame(0, "ContainerManagement", "startContainers")]));
+    onTestFinished(() => void stream.destroy());
+  });
+  expect(String(reply)).toContain("RetriableException");
 });
 
 test("the proxy knows link-local addresses in each spelling", () => {

@@ -10,6 +10,10 @@ export function registeredMaster(app: Readonly<AppRecord>): MasterRecord | undef
   return app.master?.attempt === currentAttempt(app) ? app.master : undefined;
 }
 
+export function hasUnregistered({ master, outcome }: Readonly<AppRecord>, attempt: number): boolean {
+  return master?.attempt === attempt && (outcome?.reason === "completed" || outcome?.reason === "reportedByMaster");
+}
+
 export function awaitsUnmanagedMaster({ workload, master }: Readonly<AppRecord>): boolean {
   return workload.kind === "yarn" && workload.unmanaged && !master;
 }

@@ -1,4 +1,4 @@
-import { Rejection } from "../../core/model/errors.ts";
+import { isPassing, messageOf, Rejection } from "../../core/model/errors.ts";
 import type { RpcProtocol } from "../../server/services.ts";
 import { Connection } from "./transport/connection.ts";
 import type { Host, Method, Methods, Peer } from "./transport/host.ts";
@@ -30,7 +30,7 @@ const refuseAsStandby = () => Promise.reject(new Rejection("standby", "this serv
 
 const plainAddress = (address = ""): string => address.replace(/^::ffff:/, "");
 
-/** YARN's four protocols over Hadoop's RPC. docs/yarn.md describes them. */
+/** YARN's four protocols over Hadoop's RPC. docs/yarn-rpc.md describes them. */
 export const hadoopRpcProtocol: RpcProtocol = (services, log) => {
   const visitors = new Visitors();
   const forNodes = protocol("ContainerManagementProtocolPB", nodeCallerOf, {
@@ -66,7 +66,11 @@ export const hadoopRpcProtocol: RpcProtocol = (services, log) => {
     ]),
   );
   // A node's port can be open to a network when the server's is not, so it leads to nothing that needs no token.
-  const nodesOnly = hostOf(new Map([forNodes]));
+  const nodesOnly: Host<Ticket> = {
+    ...hostOf(new Map([forNodes])),
+    // A node's client knows of no standby, and would give up. Its next try is relayed to the new leader.
+    explain: (error) => explain(isPassing(error) ? new Rejection("unavailable", messageOf(error)) : error, log),
+  };
   return {
     direct: (socket) =>
       void new Connection(socket, everything, {

@@ -4,7 +4,7 @@ import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import { invalid, quote } from "../../../config/wording.ts";
 import { Rejection } from "../../../core/model/errors.ts";
 import { limits } from "../../../core/model/limits.ts";
-import { decodeDelimited, delimitedBytes, encodeDelimited } from "../../../hadoop/messages.ts";
+import { decodeDelimited, delimitedBytes, encodeDelimited, framed } from "../../../hadoop/messages.ts";
 import {
   type CallHeader,
   CallHeaderSchema,
@@ -17,7 +17,7 @@ import {
   SaslSchema,
 } from "../../../hadoop/proto/ipc_pb.ts";
 import { Digest, serverId } from "./digest.ts";
-import { FrameReader, framed } from "./frames.ts";
+import { FrameReader } from "./frames.ts";
 import type { Host, Peer, RemoteError } from "./host.ts";
 
 const ipcVersion = 9;

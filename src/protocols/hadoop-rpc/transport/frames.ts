@@ -35,9 +35,3 @@ export class FrameReader {
     return frame;
   }
 }
-
-export function framed(...parts: Uint8Array[]): Buffer {
-  const frame = Buffer.concat([Buffer.alloc(4), ...parts]);
-  frame.writeUInt32BE(frame.length - 4);
-  return frame;
-}

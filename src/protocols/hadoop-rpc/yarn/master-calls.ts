@@ -1,5 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { invalid } from "../../../config/wording.ts";
+import { hasUnregistered } from "../../../core/model/attempts.ts";
 import { parseAppId } from "../../../core/model/ids.ts";
 import { limits } from "../../../core/model/limits.ts";
 import {
@@ -8,6 +9,7 @@ import {
   type Grant,
   grantLastsMs,
   hostPlace,
+  MasterRefusal,
   type Place,
   rackPlace,
 } from "../../../core/model/master.ts";
@@ -99,7 +101,10 @@ export function masterCalls({ apps, masters, cluster, hadoopTokens }: Services):
       // A long stack trace is no reason to lose the verdict.
       const diagnostics = request.diagnostics.slice(0, limits.diagnosticsBytes).replaceAll("\0", "");
       const state = outcomes[finalStatuses[request.finalStatus] ?? "UNDEFINED"];
-      await masters.unregister(ref, state, diagnostics, readUrl(request.trackingUrl));
+      await masters.unregister(ref, state, diagnostics, readUrl(request.trackingUrl)).catch(async (error) => {
+        // An unmanaged master's application can end with the first call, whose answer may have been lost.
+        if (!(error instanceof MasterRefusal && hasUnregistered(await apps.get(ref.appId), ref.attempt))) throw error;
+      });
       return { done: true };
     }),
   };

@@ -1,0 +1,14 @@
+import { encodeDelimited, framed } from "../hadoop/messages.ts";
+import { ReplyHeader_Status, ReplyHeaderSchema } from "../hadoop/proto/ipc_pb.ts";
+
+const saslCallId = -33;
+
+/** A node's answer to a master while the server is away. A connection that only drops during SASL is not tried again. */
+export const notReady = framed(
+  encodeDelimited(ReplyHeaderSchema, {
+    callId: saslCallId >>> 0,
+    status: ReplyHeader_Status.FATAL,
+    javaClass: "org.apache.hadoop.yarn.exceptions.NMNotYetReadyException",
+    message: "this node cannot reach the server",
+  }),
+);
