@@ -40,6 +40,8 @@ export class Masters implements Keeper {
   readonly #asks = new Map<App, Asks>();
   /** What happens to a master, or to one container, unless its master does something first. */
   readonly #deadlines = new Map<App | ContainerRecord, Timer>();
+  /** Each master's latest call that changed nothing, and so was not stored. */
+  readonly #idleCalls = new WeakMap<MasterRecord, number>();
 
   constructor(context: Context, applications: Applications) {
     this.#context = context;
@@ -77,11 +79,14 @@ export class Masters implements Keeper {
     if (!asks) return this.#allocation(app, { granted: [], ended: [] });
     this.#heardFrom(app);
     if (heartbeat.call === call) return this.#allocation(app, master.answered);
+    const { releases, blacklist, trackingUrl = master.trackingUrl } = heartbeat;
+    const said = heartbeat.asks.length + releases.length + blacklist.add.length + blacklist.remove.length;
+    // A late copy, from a connection that the master has given up: news in its answer would be lost.
+    if (said === 0 && heartbeat.call <= (this.#idleCalls.get(master) ?? -1))
+      return this.#allocation(app, { granted: [], ended: [] });
 
     asks.requireWithinLimits(heartbeat);
     app.reportedProgress = heartbeat.progress;
-    const { releases, blacklist, trackingUrl = master.trackingUrl } = heartbeat;
-    const said = heartbeat.asks.length + releases.length + blacklist.add.length + blacklist.remove.length;
     asks.changeBlacklist(blacklist);
     asks.change(heartbeat.asks);
     for (const id of releases) {
@@ -89,9 +94,9 @@ export class Masters implements Keeper {
       if (container?.grant && container.appId === ref.appId) this.#applications.stop(container, "released");
     }
     this.#context.scheduler.run();
-    const { news } = master;
-    // Most calls change nothing, and then cost no write: to repeat one of those is the same as to make a new one.
-    if (said + news.granted.length + news.ended.length > 0 || trackingUrl !== master.trackingUrl) {
+    const { news, answered } = master;
+    // Most calls change nothing, and then cost no write. The first after an answer with news shows that it has arrived.
+    if (said + sizeOf(news) + sizeOf(answered) > 0 || trackingUrl !== master.trackingUrl) {
       Object.assign(master, {
         trackingUrl,
         answered: { ...news, call: heartbeat.call },
@@ -101,6 +106,7 @@ export class Masters implements Keeper {
       this.#applications.changed(app);
       return this.#allocation(app, master.answered);
     }
+    this.#idleCalls.set(master, heartbeat.call);
     return this.#allocation(app, news);
   }
 
@@ -298,6 +304,8 @@ export class Masters implements Keeper {
     this.#deadlines.delete(subject);
   }
 }
+
+const sizeOf = ({ granted, ended }: News): number => granted.length + ended.length;
 
 function requireRegistered({ record }: App): MasterRecord {
   const master = registeredMaster(record);

@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { limits } from "../../src/core/model/limits.ts";
 import { SimulatedMaster } from "./support/master.ts";
 import { Simulation } from "./support/simulation.ts";
@@ -101,6 +101,24 @@ describe("asks", () => {
     expect([sim.app(master.id).liveContainers, sim.count(batch)]).toEqual([6, 6]);
   });
 
+  test.each([
+    ["tooLarge", undefined, /the one node that is large enough for it has 4 CPUs/],
+    ["queueMaximum", { queues: { default: { max: { cpus: 4 } } } }, /queue default may use at most 4 CPUs/],
+  ])(
+    "one that only its own master's room would let in is told that waiting will not help: %s",
+    (reason, config, message) => {
+      const sim = cluster(config, { ash: "" });
+      const master = launchMaster(sim);
+      sim.addNode("birch", "cpus:2;mem:4096");
+      master.ask(1, { cpus: 4 });
+      expect(sim.why(master.id)).toMatchObject({
+        reason,
+        waitingHelps: false,
+        message: expect.stringMatching(message),
+      });
+    },
+  );
+
   test("too many are refused, and nothing of that call is taken", () => {
     const sim = cluster();
     const master = unmanaged(sim);
@@ -137,6 +155,27 @@ describe("answers", () => {
     const { revision } = sim.app(master.id);
     master.allocate({ progress: 0.5 });
     expect(sim.app(master.id)).toMatchObject({ revision, done: 0.5 });
+  });
+
+  test("an answer that has arrived leaves the record, and its ends are not told to the next attempt", () => {
+    const sim = cluster();
+    const master = launchMaster(sim, { master: { keepContainers: true } });
+    const [{ id }] = master.ask(2).granted;
+    expect(causes(master.allocate({ releases: [id] }))).toEqual(["released"]);
+    master.allocate();
+    expect(sim.store.apps.get(master.id)).not.toContain(id);
+    sim.exit(master.id, { code: 1 });
+    expect(register(sim, master.id).allocate().ended).toEqual([]);
+  });
+
+  test("a late copy of a call that changed nothing takes no grant from the next", () => {
+    const sim = cluster(undefined, {});
+    const master = unmanaged(sim);
+    master.ask(1);
+    master.allocate();
+    sim.addNode("ash");
+    new SimulatedMaster(sim, master.id).allocate({ call: 1 });
+    expect(nodesOf(master.allocate())).toEqual(["ash"]);
   });
 
   test("each container's end is told once, with its cause", () => {
@@ -301,6 +340,17 @@ describe("masters never fill a queue", () => {
     expect(masters.map(({ id }) => sim.app(id).state)).toEqual(["running", "running", "waiting", "waiting"]);
     sim.advance(120_000);
     expect(sim.count(masters[1].id)).toBe(1);
+  });
+
+  test("asks that nothing can help cost no search of every node for every pair of masters", () => {
+    const nodes = Object.fromEntries(Array.from({ length: 5 }, (_, index) => [`n${index}`, ""]));
+    const sim = cluster({ queues: { default: { max: { mem: 2048 } } } }, nodes);
+    const masters = Array.from({ length: 8 }, () => launchMaster(sim, { resources: { mem: 64 } }));
+    for (const master of masters) master.ask(1, { mem: 4096 });
+    sim.advance(20_000);
+    const checks = vi.spyOn(sim.core.ledger.queues.atPath("default"), "overMax");
+    sim.advance(1000);
+    expect(checks.mock.calls.length).toBeLessThan(masters.length);
   });
 
   test("nobody makes way while batch work that will end is in the way", () => {

@@ -2,12 +2,14 @@ import { awaitsUnmanagedMaster } from "../model/attempts.ts";
 import { formatChoices } from "../model/attributes.ts";
 import {
   amountOf,
+  firstShortage,
   fits,
   formatAmount,
   formatResources,
   plural,
   type Resources,
   scaled,
+  sumOf,
   timesFitting,
 } from "../model/resources.ts";
 import { type Explanation, filterNames } from "../model/views.ts";
@@ -30,6 +32,7 @@ export function explain(ledger: Ledger, demand: Demand, now: number): Explanatio
   const verdict =
     notAskingYet(demand, now) ??
     noSuchNode(demand, survey) ??
+    noRoomBesideMaster(ledger, demand, survey) ??
     overQueueLimit(demand) ??
     (demand.stride > 1 ? gangDoesNotFit(ledger, demand, survey, now) : undefined) ??
     noNodeNow(demand, survey);
@@ -116,6 +119,27 @@ function overQueueLimit(demand: Demand): Verdict | undefined {
     entitlement(demand) > 0 || !demand.queue.lineage.some((each) => each.overMax(each.lasting, whole));
   const fix = waitingHelps ? "wait for its work to end" : "scale down its services";
   return { reason: "queueMaximum", message: `${problem}; ${fix}, or raise its max`, waitingHelps };
+}
+
+/** A master stays for as long as it waits, so its asks can never have its room. */
+function noRoomBesideMaster(ledger: Ledger, demand: Demand, survey: Survey): Verdict | undefined {
+  const master = demand.locality && ledger.containers.get(demand.record.lead?.containerId ?? "");
+  if (!master) return undefined;
+  const both = sumOf([demand.ask, master.resources]);
+  const needs = (name: string): string =>
+    `needs ${figure(demand.ask, name)} beside its master's ${figure(master.resources, name)}`;
+  for (const queue of demand.queue.lineage) {
+    const name = queue.overMax(both);
+    if (!name) continue;
+    const problem = `${needs(name)}, but queue ${queue.path} may use at most ${figure(queue.max, name)}`;
+    return { reason: "queueMaximum", message: `${problem}; ask for less, or raise its max`, waitingHelps: false };
+  }
+  const node = ledger.nodeOf(master);
+  const unfit = survey.refusedBy("require", "reserved", "tooSmall");
+  const name = firstShortage(both, node.record.capacity);
+  if (name === undefined || unfit.length < survey.nodes.length - 1 || unfit.includes(node)) return undefined;
+  const problem = `${needs(name)}, and the one node that is large enough for it has ${figure(node.record.capacity, name)}`;
+  return { reason: "tooLarge", message: `${problem}; ask for less, or add a node`, waitingHelps: false };
 }
 
 function gangDoesNotFit(ledger: Ledger, demand: Demand, survey: Survey, now: number): Verdict | undefined {

@@ -6,6 +6,7 @@ import { Ask } from "./app.ts";
 import type { Backlog } from "./backlog.ts";
 import type { Holds } from "./holds.ts";
 import type { Ledger } from "./ledger.ts";
+import { demandKey } from "./lines.ts";
 import type { Node } from "./node.ts";
 import type { Queue } from "./queues.ts";
 
@@ -33,8 +34,8 @@ export function breakStandstill(
   for (const ask of asks) getOrAdd(queues, ask.queue, () => []).push(ask);
   for (const rivals of queues.values()) {
     const due = rivals.filter((ask) => ask.wantingSince + ledger.settings.preemptAfterMs <= now);
-    if (due.length === 0 || rivals.some((ask) => findWay(ledger, ask, masters, []))) continue;
-    for (const ask of due) {
+    if (due.length === 0 || firstOfEachKind(rivals).some((ask) => findWay(ledger, ask, masters, []))) continue;
+    for (const ask of firstOfEachKind(due)) {
       const later = masters.filter(
         (master) => ledger.appOf(master) !== ask.app && compareRanks(ledger.appOf(master), ask) > 0,
       );
@@ -57,6 +58,13 @@ function unservedAsks(backlog: Backlog): Ask[] {
   );
 }
 
+/** Where the first finds no way, none like it does: a later one has no more masters to move. */
+function firstOfEachKind(asks: readonly Ask[]): Ask[] {
+  const firsts = new Map<string, Ask>();
+  for (const ask of asks) getOrAdd(firsts, demandKey(ask), () => ask);
+  return [...firsts.values()];
+}
+
 /** Where the ask would fit once all batch work had ended, with the fewest of `movable` gone too, taken in their order. */
 function findWay(ledger: Ledger, ask: Ask, masters: ContainerRecord[], movable: ContainerRecord[]): Way | undefined {
   const onNode = new Map<Node, Resources>();
@@ -71,23 +79,35 @@ function findWay(ledger: Ledger, ask: Ask, masters: ContainerRecord[], movable: 
   const fullQueue = (): Queue | undefined =>
     ask.queue.lineage.find((queue) => queue.overMax(queue.lasting, inQueue.get(queue) ?? noResources(), ask.ask));
   for (const master of masters) count(master, 1);
+  for (const master of movable) count(master, -1);
+  if (fullQueue()) return undefined;
+  const movableOn = new Map<Node, ContainerRecord[]>();
+  for (const master of movable) {
+    count(master, 1);
+    getOrAdd(movableOn, ledger.nodeOf(master), () => []).push(master);
+  }
 
   let best: Way | undefined;
   for (const node of ledger.pools.get(ask.selector).seats.keys()) {
     if (!node.takesWork || ask.locality.refusal(node, ledger.settings.defaultRack)) continue;
-    const victims: ContainerRecord[] = [];
+    const victims = new Set<ContainerRecord>();
     const take = (master: ContainerRecord): void => {
-      victims.push(master);
+      victims.add(master);
       count(master, -1);
     };
-    for (const master of movable) if (master.node.id === node.record.id && !fitsOn(node)) take(master);
-    for (const master of movable) {
-      const queue = fullQueue();
-      if (queue && !victims.includes(master) && ledger.appOf(master).queue.lineage.includes(queue)) take(master);
+    for (const master of movableOn.get(node) ?? []) if (!fitsOn(node)) take(master);
+    const hadRoom = victims.size === 0;
+    if (fitsOn(node)) {
+      for (const master of movable) {
+        const queue = fullQueue();
+        if (!queue) break;
+        if (!victims.has(master) && ledger.appOf(master).queue.lineage.includes(queue)) take(master);
+      }
+      if (!fullQueue() && victims.size < (best?.victims.length ?? Number.POSITIVE_INFINITY))
+        best = { node, victims: [...victims] };
+      // The queue would need the same victims on any other node.
+      if (best && (hadRoom || best.victims.length === 1)) return best;
     }
-    if (fitsOn(node) && !fullQueue() && victims.length < (best?.victims.length ?? Number.POSITIVE_INFINITY))
-      best = { node, victims };
-    if (best && best.victims.length <= Math.min(1, movable.length)) return best;
     for (const victim of victims) count(victim, 1);
   }
   return best;
