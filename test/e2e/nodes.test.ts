@@ -6,7 +6,7 @@ import { linkPath, linkVersion } from "../../src/link/protocol.ts";
 import { expectRefusal, isRunning, newSandbox, printedPids, runningContainers } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
 
-const sleeper = "echo $$; exec sleep 100";
+const sleeper = "echo $$; exec sleep 600";
 
 test("a silent node is lost, its work moves or fails, and on its return it kills what was given up", async () => {
   const box = newSandbox();
