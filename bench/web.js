@@ -37,8 +37,8 @@ async function writeHistory(folder, apps) {
       core.submit({ ...job, ...facts, id: core.issueId(), ...(n === 0 && { name: "the oldest" }) });
     }
     await store.commit(core.takeJournal(), []);
-    for (const [place, { id }] of [...core.ledger.containers.values()].entries()) {
-      const end = { cause: "exited", code: place % 10 ? 0 : 1, message: "", peakMemoryMiB: 100, at: Date.now() };
+    for (const { id, appId } of [...core.ledger.containers.values()]) {
+      const end = { cause: "exited", code: appId.endsWith("0") ? 1 : 0, message: "", peakMemoryMiB: 100, at: Date.now() };
       core.reportContainer(node.id, { id, startedAt: Date.now(), end });
     }
     await store.commit(core.takeJournal(), []);
