@@ -171,8 +171,11 @@ test("a subscriber gets all of a large reconciliation after a pause, and is drop
   expect(await framework.send("RECONCILE", about(100_001))).toMatchObject({ status: 400 });
 
   framework.response.pause();
-  for (let call = 0; call < 4; call++) await framework.call("RECONCILE", about(76_000));
-  await expect.poll(async () => (await framework.send("REVIVE")).status).toBe(403);
+  // The kernel's buffers take some of it.
+  let calls = 0;
+  while (calls < 8 && (await framework.send("RECONCILE", about(76_000))).status === 202) calls++;
+  expect(calls).toBeLessThan(8);
+  expect(await framework.send("REVIVE")).toMatchObject({ status: 403 });
   const again = await framework.resubscribe();
   expect(await again.offer()).toMatchObject({ framework_id: { value: framework.id } });
 });

@@ -24,11 +24,11 @@ import (
 
 func suits(task string, offer mesos.Offer) bool {
 	for _, attribute := range offer.Attributes {
-		ranges := attribute.GetRanges().GetRange()
+		_, hasVlan := mesos.Ranges(attribute.GetRanges().GetRange()).Partition(15)
 		switch {
 		case task == "text" && attribute.Name == "rackid" && attribute.GetText().GetValue() == "r1",
 			task == "scalar" && attribute.Name == "level" && attribute.GetScalar().GetValue() > 2,
-			task == "ranges" && attribute.Name == "vlans" && len(ranges) > 0 && ranges[0].Begin <= 15 && 15 <= ranges[0].End:
+			task == "ranges" && attribute.Name == "vlans" && hasVlan:
 			return true
 		}
 	}
