@@ -63,6 +63,13 @@ describe("PostgreSQL [quick]", () => {
     expect((await sql`show synchronous_commit`.execute(await open(url))).rows).toEqual([{ synchronous_commit: "on" }]);
   });
 
+  test("its time limits are set after the login, where a pooler lets them through", async () => {
+    const db = await open(await server.newDatabase(), 20_000);
+    const limits = sql`select setting, source from pg_settings
+      where name in ('statement_timeout', 'idle_in_transaction_session_timeout')`;
+    expect((await limits.execute(db)).rows).toEqual(Array(2).fill({ setting: "20000", source: "session" }));
+  });
+
   test("it is reached over a socket, or over TLS with a private authority", async () => {
     const url = await server.newDatabase();
     const isEncrypted = async (query: string) =>

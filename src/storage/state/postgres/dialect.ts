@@ -18,12 +18,12 @@ import { classify, DatabaseOutage } from "./failures.ts";
 import { toParameter } from "./values.ts";
 
 /** Makes PostgreSQL answer Creel's queries as SQLite does. */
-export function postgresDialect(pool: pg.Pool): Dialect {
+export function postgresDialect(pool: pg.Pool, timeoutMs: number | undefined): Dialect {
   return {
     createAdapter: () => new PostgresAdapter(),
     createIntrospector: (db) => new PostgresIntrospector(db),
     createQueryCompiler: () => new BytewiseCompiler(),
-    createDriver: () => driverOf(pool),
+    createDriver: () => driverOf(pool, sessionSetup + timeLimits(timeoutMs)),
   };
 }
 
@@ -44,7 +44,12 @@ const sessionSetup = `
   set default_transaction_isolation = 'read committed';
   set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off; set jit = off`;
 
-function driverOf(pool: pg.Pool): Driver {
+/** For a slow statement and an abandoned transaction. PgBouncer refuses a login that carries these. */
+function timeLimits(ms: number | undefined): string {
+  return ms === undefined ? "" : `; set statement_timeout = ${ms}; set idle_in_transaction_session_timeout = ${ms}`;
+}
+
+function driverOf(pool: pg.Pool, setup: string): Driver {
   const known = new WeakSet<pg.PoolClient>();
   return {
     async init() {},
@@ -55,7 +60,7 @@ function driverOf(pool: pg.Pool): Driver {
         known.add(client);
         // Its queries fail too, and that is where the error is dealt with.
         client.on("error", () => {});
-        connection.post(sessionSetup);
+        connection.post(setup);
       }
       return connection;
     },

@@ -52,9 +52,7 @@ export class Postgres {
       // A login takes longer than a job's start, so a pool for serving never closes its last connection.
       min: timeoutMs === undefined ? 0 : 1,
       connectionTimeoutMillis: Math.min(timeoutMs ?? longestConnectMs, longestConnectMs),
-      // PostgreSQL ends a slow statement or an abandoned transaction. Only this side can notice a cut network.
-      statement_timeout: timeoutMs,
-      idle_in_transaction_session_timeout: timeoutMs,
+      // PostgreSQL ends a slow statement itself, but only this side can notice a cut network.
       query_timeout: timeoutMs && timeoutMs + 1000,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
@@ -64,7 +62,7 @@ export class Postgres {
     });
     // The pool has dropped that idle connection, and the next query opens another.
     pool.on("error", () => {});
-    const db = new Kysely<Tables>({ dialect: postgresDialect(pool) });
+    const db = new Kysely<Tables>({ dialect: postgresDialect(pool, timeoutMs) });
     this.#pools.push(db);
     return db;
   }
