@@ -200,6 +200,12 @@ export function stateStoreContract(engine: string, newDatabase) {
       expect(await serialsOf(db, { name })).toEqual([1]);
     });
 
+    test("a search finds a name as it is written, whatever the database's locale", async () => {
+      const store = await newStore();
+      await store.commit(finishing([{ name: "Übersicht 100%" }, { name: "other" }]), []);
+      for (const search of ["Übersicht", "SICHT", "0%"]) expect(await serialsOf(store.db, { search })).toEqual([1]);
+    });
+
     test("one commit may hold more values than one statement can, and retention removes them in batches", async () => {
       const store = await newStore();
       const { db } = store;

@@ -40,11 +40,10 @@ export async function findFinishedApps(db: Database, filter: AppFilter): Promise
   return (await query.execute()).map((row) => JSON.parse(row.record));
 }
 
-/** Both sides are lowered by the database, because SQLite lowers only ASCII. */
+/** Both engines lower only the ASCII of a column. PostgreSQL would lower a parameter by its locale, so that is done here. */
 function mentioning(search: string) {
-  const literal = search.replace(/[!%_]/g, "!$&");
-  const like = (column: string, pattern: string) =>
-    sql<boolean>`lower(${sql.ref(column)}) like lower(${pattern}) escape '!'`;
+  const literal = search.replace(/[!%_]/g, "!$&").replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+  const like = (column: string, pattern: string) => sql<boolean>`lower(${sql.ref(column)}) like ${pattern} escape '!'`;
   return ({ or, exists, selectFrom }: ExpressionBuilder<Tables, "apps">) =>
     or([
       like("id", `%${literal}`),
