@@ -124,7 +124,7 @@ async function assemble(
         runner,
         log,
         candidate: { id: holderOf(folder), alone: whyAlone(options) },
-        whileStandingBy: () => tokens.reload(),
+        whileStandingBy: (connection) => tokens.reload(connection),
         beforeLeading: () => rereadSettings(runner, options),
       });
   onStop(() => servers.stop());

@@ -32,8 +32,8 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
   }
 
   /** Only while this server commits nothing. Another one may have made and revoked tokens. */
-  async reload(): Promise<void> {
-    const stored = await loadTokens(this.#db);
+  async reload(db = this.#db): Promise<void> {
+    const stored = await loadTokens(db);
     const earlier = this.#byHash;
     this.#byHash = new Map(stored.map((record) => [record.secretHash, record]));
     for (const record of earlier.values()) if (!this.#byHash.has(record.secretHash)) this.#forget(record);

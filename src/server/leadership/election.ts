@@ -32,8 +32,8 @@ export interface Contest {
   store: Store;
   runner: Runner;
   candidate: Omit<Candidate, "addresses">;
-  /** Called at each beat of a standby's, to refresh the little that it serves. */
-  whileStandingBy(): Promise<void>;
+  /** Called at each beat of a standby's, to refresh the little that it serves. A query on `db` cannot delay a takeover for long. */
+  whileStandingBy(db: Database): Promise<void>;
   beforeLeading(): void;
   log: Logger;
 }
@@ -138,6 +138,8 @@ export class Election implements Leadership {
       return this.#term ? undefined : await this.#standBy();
     } catch (error) {
       const cause = error instanceof Rejection && "original" in error ? error.original : error;
+      // Its other connections may have gone silent too, and a takeover would wait for each to time out.
+      if (!this.#term && cause !== error) this.#contest.postgres.dropConnections();
       this.#report("warn", `cannot ${this.#term ? "renew" : "read"} the lease: ${messageOf(cause)}; trying again`);
       return undefined;
     }
@@ -163,7 +165,7 @@ export class Election implements Leadership {
     const epoch = isOthers ? undefined : await claimLease(this.#db, this.#self.id);
     if (epoch === undefined) {
       if (isOthers) this.#report("info", `standing by for ${holderUrl}`);
-      await whileStandingBy();
+      await whileStandingBy(this.#db);
       return undefined;
     }
     this.#term = new LeasedTerm(epoch, askedAt);
