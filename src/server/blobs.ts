@@ -69,7 +69,8 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
       const found = await this.#store.check(sha256, thorough);
       if (found === "damaged") {
         this.#log.error(`blob ${sha256} does not match its checksum, and is dropped; check ${this.#store.location}`);
-        await this.#store.remove(sha256);
+        // Reading it can outlast a term, and the next leader may have stored it afresh.
+        if (await this.#isLeading()) await this.#store.remove(sha256);
       }
       if (found !== "intact") this.emit("lost", sha256);
       return found === "intact";
@@ -107,6 +108,8 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
   /** Turns hold within one server, so only the leader may remove anything. */
   async #mayRemove(sha256: string): Promise<boolean> {
     for (let tries = 0; tries < 3; tries++) {
+      // Before the rows are read, too: until the state is loaded, a commit that seemed to fail may yet name the blob.
+      if (this.#leadingEpoch() === undefined) return false;
       const askedAt = performance.now();
       if ((await findOrphans(this.#db, [sha256])).length === 0 || !(await this.#isLeading())) return false;
       if (performance.now() - askedAt < freshMs) return true;

@@ -1,4 +1,5 @@
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { CopyObjectCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { CreelClient, YarnClient } from "../../src/client/index.ts";
 import { expectRefusal, newSandbox, printedPids } from "../support/processes.ts";
@@ -80,6 +81,16 @@ describe("a standby server [quick]", () => {
     expect(await new YarnClient({ url: second.url, token: box.token }).list()).toHaveLength(1);
 
     expectRefusal(await launch("third", "up").ended, /is `creel up`, which has no standby/);
+  });
+
+  test("is refused with a copy of the leader's prefix, which would lack all that is stored later", async () => {
+    const { box, database } = await startPair();
+    const prefix = new URL(database).pathname.slice(1);
+    const [CopySource, Key] = [`creel/${prefix}/creel-cluster.json`, `${prefix}-copy/creel-cluster.json`];
+    await s3.client.send(new CopyObjectCommand({ Bucket: "creel", CopySource, Key }));
+    const flags = ["--port", "0", "--data", box.path("third"), "--blobs", `s3://creel/${prefix}-copy`];
+    const ended = await box.creel(["server", ...flags], { env: { ...s3.env, CREEL_DATABASE: database } });
+    expectRefusal(ended, new RegExp(`add --blobs s3://creel/${prefix}$`, "m"));
   });
 
   test("takes over at a clean stop, with the tokens, files, containers and settings as they are then", async () => {

@@ -1,6 +1,9 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { Blobs } from "../../src/server/blobs.ts";
+import { blobPath } from "../../src/storage/blobs/blob-store.ts";
 import { DiskBlobs } from "../../src/storage/blobs/disk.ts";
 import { openBucket } from "../../src/storage/blobs/open.ts";
 import { BlobOwnership } from "../../src/storage/blobs/ownership.ts";
@@ -56,6 +59,32 @@ test("a server that has been replaced removes no blob, since its successor may b
   expect(await folder.check(key, false)).toBe("intact");
   await leader.collect([key]);
   expect(await folder.check(key, false)).toBe("missing");
+});
+
+test("a server that has been replaced leaves a damaged blob to its successor", async () => {
+  const [db, folder] = [newDatabase(), newFolder()];
+  const [replaced, leader] = [await lead(db, folder), await lead(db, folder)];
+  const key = await put(folder, Buffer.from("whole"));
+  writeFileSync(join(folder.location, blobPath(key)), "changed");
+  expect([await replaced.isIntact(key), await folder.check(key, true)]).toEqual([false, "damaged"]);
+  expect([await leader.isIntact(key), await folder.check(key, true)]).toEqual([false, "missing"]);
+});
+
+test("rows that were read before a doubtful commit was settled do not condemn a blob", async () => {
+  const [db, folder] = [newDatabase(), newFolder()];
+  const { leadership } = await Store.open(db, 1000);
+  const key = await put(folder, Buffer.from("named by that commit"));
+  let isLoaded = false;
+  const loadingMeanwhile = db.withPlugin({
+    transformQuery: ({ node }) => node,
+    async transformResult({ result }) {
+      isLoaded ||= result.rows.some((row) => "epoch" in row);
+      return result;
+    },
+  });
+  const leadingEpoch = () => (isLoaded ? leadership.epoch : undefined);
+  await new Blobs(folder, loadingMeanwhile, leadingEpoch, pino({ level: "silent" })).collect([key]);
+  expect(await folder.check(key, false)).toBe("intact");
 });
 
 test("each blob that any table names is listed once, past a page", async () => {

@@ -1,5 +1,7 @@
 import { Rejection } from "../../core/model/errors.ts";
 import { labelName } from "../../system/blob-layout.ts";
+import { isPostgres } from "../state/engine.ts";
+import { isLeaseHeld } from "../state/lease.ts";
 import type { Database } from "../state/tables.ts";
 import type { BlobStore } from "./blob-store.ts";
 
@@ -58,7 +60,6 @@ export class BlobOwnership {
   readonly #db: Database;
   readonly #blobs: BlobStore;
   readonly #needsLabel: boolean;
-  #isVerified = false;
 
   /** `besideState` is for the folder next to SQLite's file, which is the state's own unless a label says otherwise. */
   constructor(db: Database, blobs: BlobStore, besideState: boolean) {
@@ -67,31 +68,28 @@ export class BlobOwnership {
     this.#needsLabel = !besideState;
   }
 
-  /** Changes nothing, so a standby may ask. The tables must be there. A state that has no blobs yet passes. */
-  async verify(): Promise<void> {
+  /** Before a server touches a blob, and for one server at a time. */
+  async claim(clusterId: string): Promise<void> {
     const row = await this.#db.selectFrom("blob_store").selectAll().executeTakeFirst();
-    if (!row) return;
+    return row ? this.#follow({ cluster: clusterId, store: row.id }, row.location) : this.#tie(clusterId);
+  }
+
+  async #follow(own: Label, kept: string): Promise<void> {
     const { location } = this.#blobs;
     const label = await readLabel(this.#blobs);
     // Blobs may follow their label into a bucket. A folder that is left behind is out of date, whatever it says.
-    const hasMoved = isBucket(row.location) !== isBucket(location);
+    const hasMoved = isBucket(kept) !== isBucket(location);
     const mayMove = isBucket(location) && !label?.copying;
-    if ((hasMoved && !mayMove) || (label ? label.store !== row.id : this.#needsLabel)) {
-      const { id } = await this.#db.selectFrom("cluster").select("id").executeTakeFirstOrThrow();
-      throw new Rejection("invalid", mismatch({ cluster: id, store: row.id }, row.location, location, label));
-    }
-    this.#isVerified = true;
+    // A copy of a prefix has its label too, but lacks whatever the leader stores from now on.
+    const leadsElsewhere = isBucket(location) && location !== kept && (await this.#hasLeader());
+    if ((hasMoved && !mayMove) || leadsElsewhere || (label ? label.store !== own.store : this.#needsLabel))
+      throw new Rejection("invalid", mismatch(own, kept, location, label));
+    if (location !== kept) await this.#db.updateTable("blob_store").set({ location }).execute();
   }
 
-  /** Before a server touches a blob, and for one server at a time. After `verify` has found them tied, it works while the store is away. */
-  async claim(clusterId: string): Promise<void> {
-    if (!this.#isVerified) await this.verify();
+  async #tie(clusterId: string): Promise<void> {
     const blobs = this.#blobs;
     const { location } = blobs;
-    if (this.#isVerified) {
-      await this.#db.updateTable("blob_store").set({ location }).where("location", "!=", location).execute();
-      return;
-    }
     const own = { cluster: clusterId, store: clusterId };
     const label = this.#needsLabel ? await labelIfNew(blobs, own) : await readLabel(blobs);
     if (label && label.store !== clusterId) {
@@ -102,7 +100,10 @@ export class BlobOwnership {
       );
     }
     await this.#db.insertInto("blob_store").values({ id: clusterId, location }).execute();
-    this.#isVerified = true;
+  }
+
+  async #hasLeader(): Promise<boolean> {
+    return isPostgres(this.#db) && (await isLeaseHeld(this.#db));
   }
 }
 
