@@ -128,7 +128,7 @@ test("the state of an older release is copied, and left as it was", async () => 
   await db.insertInto("issued_ids").values({ id: "a\0b", issued_at: 1.5 }).execute();
   await db.destroy();
   const before = sha256(readFileSync(path));
-  expect(await copy()).toMatchObject(done);
+  for (const _ of [1, 2]) expect(await copy()).toMatchObject(done);
   expect(sha256(readFileSync(path))).toBe(before);
   expect(readdirSync(box.path("data/server"))).not.toContain("copying");
   expect(await postgres.query("select id, epoch::int from cluster", database)).toEqual([{ id: "old", epoch: 1007 }]);

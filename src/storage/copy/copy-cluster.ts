@@ -12,6 +12,7 @@ import { openBucket } from "../blobs/open.ts";
 import { isBucket, type Label, labelIfNew, readLabel, writeLabel } from "../blobs/ownership.ts";
 import { inTurn, migrate } from "../state/migrations.ts";
 import { Postgres } from "../state/postgres/postgres.ts";
+import { loadSigningKey } from "../state/secrets.ts";
 import { openSqlite } from "../state/sqlite.ts";
 import type { Database } from "../state/tables.ts";
 import { copyBlobs } from "./blobs.ts";
@@ -107,7 +108,11 @@ async function copy(ends: Ends, report: CopyOptions["report"]): Promise<void> {
   if (earlier !== undefined) {
     const found = await readLabel(bucket);
     const isOurs = found?.copying === store || found?.store === store;
-    if (!isOurs || (await inTurn(target, (turn) => firstDifference(source, turn)))) throw notEmpty(ends);
+    if (!isOurs) throw notEmpty(ends);
+    // A state from before there was such a key is given another by each run's migration.
+    const value = await loadSigningKey(target);
+    await source.updateTable("secrets").set({ value }).where("name", "=", "signing").execute();
+    if (await inTurn(target, (turn) => firstDifference(source, turn))) throw notEmpty(ends);
     report("an earlier run has copied everything");
   } else {
     await migrate(target);
