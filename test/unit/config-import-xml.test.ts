@@ -167,6 +167,17 @@ describe("yarn-site.xml", () => {
     ]);
   });
 
+  test("keeps logs for as long as YARN did, or says that it does not", () => {
+    const keeping = (seconds) =>
+      site(property("yarn.log-aggregation-enable", true), property("yarn.log-aggregation.retain-seconds", seconds));
+    expect(keeping(180 * 86_400)).toMatchObject({ retention: { apps: "180d", logs: "180d" }, warnings: [] });
+    expect(keeping(-1).warnings).toEqual([expect.stringMatching(/kept logs for ever/)]);
+  });
+
+  test("says so when ACLs were on, and the file that had them is not in the folder", () => {
+    expect(site(property("yarn.acl.enable", true)).warnings).toEqual([expect.stringMatching(/everyone may use/)]);
+  });
+
   test("says so when who may submit was decided elsewhere", () => {
     const { flags, warnings } = site(property("yarn.authorization-provider", "example.PolicyAuthorizer"));
     expect(flags).toBe("--auth token");

@@ -48,11 +48,14 @@ export function readCapacityScheduler(conf: Configuration, clusterSize: ClusterS
     for (const [child, own] of capacities) read(child, own);
   };
 
+  const enforcesAcls = conf.isOn("yarn.acl.enable");
   const root = new Queue();
   read(root, { mem: { kind: "percent", value: 100 } });
   if (root.children.length === 0) {
     if (conf.keys.some((key) => key.startsWith(capacityPrefix)))
       remarks.warn(`${keyOf(root, "queues")} lists no queue, so there is only the queue default`);
+    else if (enforcesAcls)
+      remarks.warn("no capacity-scheduler.xml here has queues or their ACLs, so everyone may use the queue default");
     read(root.child("default", root.name), nothing);
   }
   for (const key of [keyOf(root, "capacity"), keyOf(root, "maximum-capacity")])
@@ -64,7 +67,7 @@ export function readCapacityScheduler(conf: Configuration, clusterSize: ClusterS
     if (percent < 100) leaf.settings.masterSharePercent = percent;
   }
   explainStrayKeys(conf, root);
-  const aclsNotEnforced = conf.isOn("yarn.acl.enable") ? undefined : "yarn.acl.enable is not true";
+  const aclsNotEnforced = enforcesAcls ? undefined : "yarn.acl.enable is not true";
   return { root, aclsNotEnforced, ...readPreemption(conf, root) };
 }
 

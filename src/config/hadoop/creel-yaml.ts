@@ -1,6 +1,6 @@
 import { Document, isMap, isSeq, visit } from "yaml";
 import { limits } from "../../core/model/limits.ts";
-import type { QueueSettings, Quota, Quotas } from "../../core/model/settings.ts";
+import { defaultSettings, type QueueSettings, type Quota, type Quotas } from "../../core/model/settings.ts";
 import { check } from "../check.ts";
 import { queuesSchema, toQueueTree } from "../queues.ts";
 import { invalid } from "../wording.ts";
@@ -57,7 +57,11 @@ export function toCreelYaml(converted: Converted): string {
     preemptAfter: duration(converted.preemptAfterMs),
     maxLogSize: maxLogMiB && size(maxLogMiB),
     cache: staleAfterMs && { staleAfter: duration(staleAfterMs) },
-    retention: logsMs && { logs: duration(logsMs) },
+    // Logs go with their application.
+    retention: logsMs && {
+      apps: logsMs > defaultSettings.retention.appsMs ? duration(logsMs) : undefined,
+      logs: duration(logsMs),
+    },
     queues,
   });
   visit(document, {

@@ -69,7 +69,7 @@ export function importHadoop(folder: string, { cluster, environment }: ImportOpt
     remarks.warn("there is no queue named default, so every job has to name its queue");
 
   const yaml = toCreelYaml({
-    ...readSiteSettings(conf),
+    ...readSiteSettings(conf, remarks),
     preemptAfterMs: carryPreemption(scheduler, remarks),
     flags: readFlags(
       conf,

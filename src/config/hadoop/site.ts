@@ -27,13 +27,16 @@ export interface SiteSettings {
   logsMs?: number;
 }
 
-export function readSiteSettings(conf: Configuration): SiteSettings {
+export function readSiteSettings(conf: Configuration, remarks: Remarks): SiteSettings {
   const period = (key: string, unitMs: number): number | undefined => {
     const count = positive(conf, key, Number.MAX_SAFE_INTEGER);
     return count && Math.max(1000, Math.min(longestMs, count * unitMs));
   };
   const [shipped, local] = ["yarn.log-aggregation.retain-seconds", `${node}log.retain-seconds`];
-  const logsKey = conf.isOn("yarn.log-aggregation-enable") || !conf.peek(local) ? shipped : local;
+  const aggregates = conf.isOn("yarn.log-aggregation-enable");
+  const logsMs = period(aggregates || !conf.peek(local) ? shipped : local, 1000);
+  if (aggregates && logsMs === undefined)
+    remarks.warn(`YARN kept logs for ever, since ${shipped} sets no limit; Creel removes them after retention.logs`);
   const logBytes = conf.isOn(`${node}container-log-monitor.enable`)
     ? (positive(conf, `${node}container-log-monitor.total-size-limit-bytes`, 1024 ** 5) ?? 1e10)
     : undefined;
@@ -41,7 +44,7 @@ export function readSiteSettings(conf: Configuration): SiteSettings {
     nodeTimeoutMs: period("yarn.nm.liveness-monitor.expiry-interval-ms", 1),
     maxLogMiB: logBytes && Math.ceil(logBytes / 2 ** 20),
     staleAfterMs: period("yarn.sharedcache.store.in-memory.staleness-period-mins", 60_000),
-    logsMs: period(logsKey, 1000),
+    logsMs,
   };
 }
 
