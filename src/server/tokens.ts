@@ -39,19 +39,17 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     for (const record of earlier.values()) if (!this.#byHash.has(record.secretHash)) this.#forget(record);
   }
 
-  /** A server that is not serving may have old tokens, so it throws: a wrong "no" would stop an agent for good. */
   identify(token: string): Caller | undefined {
     const hash = hashOf(token);
     const record = this.#byHash.get(hash);
-    const { refusal } = this.#runner;
-    // The little that a standby serves can go by its last look.
-    if (refusal && !(record && refusal.code === "standby")) throw refusal;
+    this.#requireCurrent(record);
     return record ? { user: record.user, role: record.role, tokenId: record.id } : this.#unlisted.get(hash);
   }
 
   /** For a credential that was derived from the token with this id. */
   callerWith(tokenId: string): Caller | undefined {
     const record = [...this.#byHash.values()].find(({ id }) => id === tokenId);
+    this.#requireCurrent(record);
     return record && { user: record.user, role: record.role, tokenId };
   }
 
@@ -104,6 +102,13 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> {
     const hasAdmin = this.list().some((token) => token.role === "admin");
     if (hasAdmin && unlessMissing(() => readFileSync(path)) !== undefined) return;
     writeDurably(path, `${(await this.create("admin", "admin")).token}\n`);
+  }
+
+  /** A server that is not serving may have old tokens, or none: a wrong "no" would stop an agent or a client for good. */
+  #requireCurrent(found: TokenRecord | undefined): void {
+    const { refusal } = this.#runner;
+    // The little that a standby serves can go by its last look.
+    if (refusal && !(found && refusal.code === "standby")) throw refusal;
   }
 
   #forget({ id, secretHash }: TokenRecord): void {

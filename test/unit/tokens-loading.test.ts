@@ -1,0 +1,24 @@
+import { pino } from "pino";
+import { expect, onTestFinished, test } from "vitest";
+import { defaultSettings } from "../../src/core/model/settings.ts";
+import { Audit } from "../../src/server/audit.ts";
+import { Runner } from "../../src/server/runner.ts";
+import { Tokens } from "../../src/server/tokens.ts";
+import { openSqlite } from "../../src/storage/state/sqlite.ts";
+import { Store } from "../../src/storage/state/store.ts";
+import { recordToken } from "../../src/storage/state/tokens.ts";
+import { newSandbox } from "../support/processes.ts";
+
+test("a Hadoop token is not taken for revoked while the leader loads its state", async () => {
+  const db = openSqlite(newSandbox().path("state.sqlite"));
+  const log = pino({ level: "silent" });
+  const runner = new Runner(await Store.open(db, 1000), defaultSettings, log);
+  onTestFinished(() => runner.stop().then(() => db.destroy()));
+  await recordToken({ id: "a", user: "ana", role: "user", createdAt: 1, secretHash: "a" })(db);
+  const tokens = new Tokens(runner, db, new Audit(log));
+
+  const loading = runner.lead({ isOver: false });
+  expect(() => tokens.callerWith("a")).toThrow(/loading its state/);
+  await loading;
+  expect([tokens.callerWith("a")?.user, tokens.callerWith("b")]).toEqual(["ana", undefined]);
+});
