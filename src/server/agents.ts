@@ -4,7 +4,7 @@ import type { Effect } from "../core/journal.ts";
 import type { LaunchOrder } from "../core/model/container.ts";
 import { messageOf, Rejection } from "../core/model/errors.ts";
 import { type AgentMessage, agentMessage, type Hello } from "../link/agent-messages.ts";
-import { type HadoopProvisions, linkVersion, missedPingsAllowed } from "../link/protocol.ts";
+import { linkVersion, missedPingsAllowed, type ServerMessage } from "../link/protocol.ts";
 import { recordLogs } from "../storage/state/history.ts";
 import type { Leadership } from "../storage/state/store.ts";
 import type { Caller } from "./access.ts";
@@ -136,13 +136,16 @@ export class Agents {
     } else if (link?.welcomed) {
       // An order that finds no link is not lost: the core repeats it when the agent next says hello.
       const { nodeId: _, ...message } = effect;
-      link.send(message.kind === "launch" ? { ...message, hadoop: this.#provisionsFor(message.order, link) } : message);
+      link.send(message.kind === "launch" ? this.#launchMessage(message.order, link) : message);
     }
   }
 
-  #provisionsFor(order: LaunchOrder, link: AgentLink): HadoopProvisions {
+  /** The submitted credentials can hold a user's lasting tokens, so only the container's own file goes to the node. */
+  #launchMessage(order: LaunchOrder, link: AgentLink): ServerMessage {
     const servers = this.#addresses.serversFor(link.dialled);
-    return { servers, credentials: this.#hadoopTokens.fileFor(order, servers) };
+    const { credentials: _, credentialsFile: __, ...launch } = order.launch;
+    const hadoop = { servers, credentials: this.#hadoopTokens.fileFor(order, servers) };
+    return { kind: "launch", order: { ...order, launch }, hadoop };
   }
 
   /** Silence is counted in pings, not by the clock, so that a pause of this process is not blamed on the agents. */
