@@ -38,7 +38,13 @@ async function writeHistory(folder, apps) {
     }
     await store.commit(core.takeJournal(), []);
     for (const { id, appId } of [...core.ledger.containers.values()]) {
-      const end = { cause: "exited", code: appId.endsWith("0") ? 1 : 0, message: "", peakMemoryMiB: 100, at: Date.now() };
+      const end = {
+        cause: "exited",
+        code: appId.endsWith("0") ? 1 : 0,
+        message: "",
+        peakMemoryMiB: 100,
+        at: Date.now(),
+      };
       core.reportContainer(node.id, { id, startedAt: Date.now(), end });
     }
     await store.commit(core.takeJournal(), []);
