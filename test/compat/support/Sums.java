@@ -16,7 +16,8 @@ public class Sums {
         .returns(Types.TUPLE(Types.LONG, Types.LONG))
         .keyBy(pair -> pair.f0)
         .sum(1)
-        .writeAsText(folder + "/answer");
+        .writeAsText(folder + "/answer")
+        .setParallelism(1);
     flink.execute("sums");
   }
 

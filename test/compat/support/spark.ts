@@ -1,8 +1,8 @@
 import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { tarOf } from "../../support/archives.ts";
-import { liveContainers } from "../../support/processes.ts";
+import { liveContainers, patience } from "../../support/processes.ts";
 import type { Sandbox } from "../../support/sandbox.js";
 import { WebHdfs } from "../../support/webhdfs.ts";
 import { installFromPyPI, packageFolder } from "./install.ts";
@@ -59,8 +59,9 @@ export async function submitSpark(box: Sandbox, client: Client, job: SparkJob) {
   /** In cluster mode, those of the latest attempt. */
   async function reports() {
     const master = mode === "cluster" && (await masters()).at(-1);
-    const path = master?.startedAt && `/creel/v1/containers/${master.id}/logs/stdout`;
-    const output = path ? (await box.request("GET", path)).text : submit.stdout;
+    // It cannot be read while its agent is joining a server again.
+    const read = () => box.api("GET", `/containers/${master.id}/logs/stdout`);
+    const output = master?.startedAt ? await vi.waitFor(read, patience) : submit.stdout;
     return [...output.matchAll(/^REPORT (.*)\n/gm)].map(([, json]) => JSON.parse(json));
   }
 
