@@ -54,9 +54,10 @@ async function writeHistory(folder, apps) {
 }
 
 async function build(box, { apps, nodes, logBytes }, onEnd) {
-  await writeHistory(box.path("data"), apps);
+  await writeHistory(box.path("data/server"), apps);
   const config = box.write("creel.yaml", `queues: { ${queues.map((name) => `${name}: {}`).join(", ")} }`);
   await box.startServer(["--config", config]);
+  if (!(await box.app(String(apps))).finishedAt) throw new Error("the server has not taken up the history");
   await box.startAgent("real");
   const write = `yes '2030-01-01 00:00:00 INFO Executor: finished a task of stage 7' | head -c ${logBytes}; echo; echo the end`;
   const job = { resources: { cpus: 1 }, placement: { require: { node: "real" } } };
