@@ -17,7 +17,7 @@ module.exports = {
       name: "server-and-agent-share-only-the-link",
       severity: "error",
       from: { path: "^src/(server|agent)/" },
-      to: { path: "^src/(server|agent|protocols|cli|client)/", pathNot: "^src/$1/" },
+      to: { path: "^src/(server|agent|protocols|cli|client|kubernetes)/", pathNot: "^src/$1/" },
     },
     {
       name: "lower-layers-do-not-look-up",

@@ -27,6 +27,7 @@ const inherited = [
   "HADOOP_HDFS_HOME",
   "HADOOP_YARN_HOME",
   "HADOOP_MAPRED_HOME",
+  "SPARK_LOCAL_HOSTNAME",
 ];
 
 const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;

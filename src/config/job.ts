@@ -34,7 +34,7 @@ function problemWithEnvName(name: string): string | undefined {
   return setByCreel.test(name) ? "Creel sets this variable in every container; choose another name" : undefined;
 }
 
-function problemWithCustomName(name: string): string | undefined {
+export function problemWithCustomName(name: string): string | undefined {
   const builtIn = builtInResource(name);
   return builtIn ? `is not a custom resource; set resources.${builtIn} instead` : problemWithResourceName(name);
 }

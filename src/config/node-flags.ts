@@ -143,7 +143,7 @@ export function parseAttributesFlag(text: string): Attributes {
   return Object.fromEntries(attributes);
 }
 
-function checkAttribute(name: string, value: string): void {
+export function checkAttribute(name: string, value: string): void {
   if (controlCharacter.test(name + value)) throw invalid("there is a control character; remove it");
   if (Math.max(name.length, value.length) > limits.nameLength) {
     throw invalid(`a name or value may have at most ${limits.nameLength} characters`);

@@ -1,7 +1,10 @@
+import { dirname, resolve } from "node:path";
 import { defaultSettings, type Settings } from "../core/model/settings.ts";
+import { refusal } from "./check.ts";
 import { readDocument } from "./document.ts";
 import { attributeChoices, duration, label, rule, section, size, toChoices } from "./fields.ts";
 import { problemWithAttributeName } from "./names.ts";
+import { kubernetesSchema, poolsSchema, toPools } from "./pools.ts";
 import { queuesSchema, toQueueTree } from "./queues.ts";
 import { parseBytes, parseDurationMs } from "./units.ts";
 
@@ -24,6 +27,8 @@ export const settingsSchema = section(
       .optional()
       .describe("A node with one of these values takes only jobs that require or allow it."),
     queues: queuesSchema.optional().describe("Dotted paths, each with its settings. Default: only the queue default."),
+    pools: poolsSchema.optional().describe("Agents in Kubernetes pods, made as work needs them. Default: none."),
+    kubernetes: kubernetesSchema.optional().describe("Where the pools' pods are made."),
     cache: section(
       {
         maxSize: size(1).optional().describe("The most that the shared cache holds. Default: 20G."),
@@ -44,13 +49,16 @@ export const settingsSchema = section(
 
 export function readSettingsFile(path: string): Settings {
   const { value, locate } = readDocument(path, settingsSchema);
-  const { nodeTimeout, preemptAfter, maxLogSize, cache, retention, queues } = value;
+  const { nodeTimeout, preemptAfter, maxLogSize, cache, retention, queues, kubernetes } = value;
+  const rackAttribute = value.rackAttribute ?? defaultSettings.rackAttribute;
+  if (kubernetes?.context !== undefined && kubernetes.kubeconfig === undefined)
+    throw refusal({ path: ["kubernetes", "context"], message: "is part of a kubeconfig; name that file too" }, locate);
   const ms = (written: string | number | undefined, otherwise: number) =>
     written === undefined ? otherwise : parseDurationMs(written);
   const bytes = (written: string | number | undefined, otherwise: number) =>
     written === undefined ? otherwise : parseBytes(written);
   return {
-    rackAttribute: value.rackAttribute ?? defaultSettings.rackAttribute,
+    rackAttribute,
     defaultRack: value.defaultRack ?? defaultSettings.defaultRack,
     nodeTimeoutMs: ms(nodeTimeout, defaultSettings.nodeTimeoutMs),
     preemptAfterMs: ms(preemptAfter, defaultSettings.preemptAfterMs),
@@ -65,5 +73,11 @@ export function readSettingsFile(path: string): Settings {
     },
     reservedAttributes: toChoices(value.reservedAttributes),
     queues: toQueueTree(queues ?? { default: {} }, locate),
+    pools: toPools(value.pools ?? {}, rackAttribute, locate),
+    kubernetes: {
+      kubeconfig: kubernetes?.kubeconfig === undefined ? null : resolve(dirname(path), kubernetes.kubeconfig),
+      context: kubernetes?.context ?? null,
+      namespace: kubernetes?.namespace ?? null,
+    },
   };
 }

@@ -14,6 +14,7 @@ import type { ContainerReport } from "./model/container.ts";
 import { present, Rejection } from "./model/errors.ts";
 import { formatAppId, parseAppId } from "./model/ids.ts";
 import type { NodeDescription, NodeHealth, NodeMode } from "./model/node.ts";
+import type { Fleet } from "./model/pods.ts";
 import type { Settings } from "./model/settings.ts";
 import type { NodeView } from "./model/views.ts";
 import { App, Ask } from "./scheduling/app.ts";
@@ -209,6 +210,7 @@ export class Cluster {
 
   /** Lets the agent drop its record of an ended container, once all before this is stored. */
   releaseContainer(nodeId: string, containerId: string): void {
+    this.ledger.nodes.get(nodeId)?.unshipped.delete(containerId);
     this.#context.journal.effects.push({ kind: "forget", nodeId, containerId });
   }
 
@@ -220,6 +222,15 @@ export class Cluster {
     const node = this.#membership.named(name);
     this.#membership.setMode(node, mode);
     return this.inspect().node(node);
+  }
+
+  /** For a machine that is known to be gone: its containers are lost at once, with this message, and it is forgotten. */
+  removeNode(name: string, message: string): void {
+    this.#membership.remove(this.#membership.named(name), message);
+  }
+
+  reportFleet(fleet: Fleet): void {
+    this.#context.fleet = fleet;
   }
 
   reconfigure(settings: Settings): void {

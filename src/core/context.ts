@@ -1,5 +1,6 @@
 import { Cache } from "./cache/cache.ts";
 import { Journal, type Snapshot } from "./journal.ts";
+import type { Fleet } from "./model/pods.ts";
 import type { Settings } from "./model/settings.ts";
 import { Ledger } from "./scheduling/ledger.ts";
 import { OfferBook } from "./scheduling/offer-book.ts";
@@ -14,6 +15,7 @@ export class Context {
   readonly offers: OfferBook;
   scheduler: Scheduler;
   journal = new Journal();
+  fleet: Fleet = { pods: [], problems: new Map() };
 
   constructor(settings: Settings, snapshot: Snapshot, now: number, decisions: Decisions) {
     this.ledger = new Ledger(settings);

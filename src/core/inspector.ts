@@ -3,6 +3,8 @@ import { compareRanks } from "./collections/first-fit-tree.ts";
 import { getOrAdd } from "./collections/maps.ts";
 import type { Context } from "./context.ts";
 import { diagnose } from "./diagnostics.ts";
+import { withOutlook } from "./growth/outlook.ts";
+import { type Resizing, resizePools } from "./growth/resize.ts";
 import type { AppRecord, Submission } from "./model/application.ts";
 import { awaitsUnmanagedMaster } from "./model/attempts.ts";
 import { idleMaster } from "./model/master.ts";
@@ -92,7 +94,7 @@ export class Inspector {
     const isShared = holds.length === 0 && demand.wantsRoom(timers.now);
     const key = isShared ? app.record.workload.kind + demandKey(demand) : id;
     return getOrAdd(this.#explanations, key, () => {
-      const explanation = scheduler.holds.without(holds, () => explain(ledger, demand, timers.now));
+      const explanation = scheduler.holds.without(holds, () => this.#explain(demand));
       const own = scheduler.holds.of(demand);
       if (!own) return explanation;
       const note =
@@ -113,6 +115,11 @@ export class Inspector {
     } finally {
       queue.closeAccount(app.account);
     }
+  }
+
+  resizing(): Resizing {
+    const { ledger, fleet, timers } = this.#context;
+    return resizePools(ledger, fleet, timers.now);
   }
 
   nodes(): NodeView[] {
@@ -205,9 +212,14 @@ export class Inspector {
       if (placement.gang) return undefined;
       const served = new Set(nodes.map((node) => node.record.id));
       progress.slots = progress.slots.filter((slot) => !served.has(slot.nodeId ?? ""));
-      return summary(nodes, explain(ledger, app, timers.now));
+      return summary(nodes, this.#explain(app));
     });
-    return plan ?? summary([], explain(ledger, app, timers.now));
+    return plan ?? summary([], this.#explain(app));
+  }
+
+  #explain(demand: Demand): Explanation {
+    const { ledger, fleet, timers } = this.#context;
+    return withOutlook(explain(ledger, demand, timers.now), ledger, fleet, demand, timers.now);
   }
 }
 

@@ -58,6 +58,7 @@ export class Membership {
     node.health = health;
     node.lastHeardAt = timers.now;
     node.strays.clear();
+    node.unshipped.clear();
     const update = { ...description, lost: false };
     if (!known || JSON.stringify({ ...node.record, ...update }) !== JSON.stringify(node.record))
       this.#amend(node, update);
@@ -89,6 +90,10 @@ export class Membership {
   }
 
   report(node: Node, report: ContainerReport): void {
+    if (report.end) {
+      node.unshipped.add(report.id);
+      node.lastEndAt = this.#context.timers.now;
+    }
     const container = this.#context.ledger.containers.get(report.id);
     if (container?.node.id === node.record.id) {
       this.#applications.applyReport(container, report);
@@ -112,6 +117,18 @@ export class Membership {
     if (node.record.mode === mode) return;
     this.#amend(node, { mode });
     if (this.#silent.has(node) && !this.#silent.get(node)) this.#overdue(node);
+  }
+
+  remove(node: Node, message: string): void {
+    const { name, id, lost } = node.record;
+    if (node.connected) throw new Rejection("conflict", `node ${name} is connected, and so cannot be removed`);
+    if (!lost) this.#lose(node, message);
+    const { ledger, journal } = this.#context;
+    ledger.removeNode(node);
+    this.#byName.delete(name);
+    journal.nodes.delete(node.record);
+    journal.removedNodeIds.add(id);
+    this.#reviewPause();
   }
 
   /** Call when `nodeTimeout` has changed. */
@@ -140,19 +157,14 @@ export class Membership {
 
   /** A machine that comes back with an empty data folder may have its name back, unless that could orphan work. */
   #replace(node: Node): void {
-    const { name, id, lost } = node.record;
+    const { name } = node.record;
     if (node.connected)
       throw new Rejection("conflict", `another agent is connected as "${name}"; give this one its own --name`);
     if (node.containers.size > 0) {
       const problem = `the name "${name}" belongs to a disconnected agent with another data folder, which has containers`;
       throw new Rejection("conflict", `${problem}; use that folder or another --name, or wait until that node is lost`);
     }
-    if (!lost) this.#lose(node);
-    const { ledger, journal } = this.#context;
-    ledger.removeNode(node);
-    this.#byName.delete(name);
-    journal.nodes.delete(node.record);
-    journal.removedNodeIds.add(id);
+    this.remove(node, "the node was replaced");
   }
 
   /** The agent has no trace of a container that the ledger has there. */
@@ -207,11 +219,12 @@ export class Membership {
     for (const node of [...this.#silent.keys()]) this.#startClock(node, this.#context.timers.now);
   }
 
-  #lose(node: Node): void {
+  #lose(node: Node, message?: string): void {
     this.#stopClock(node);
     this.#amend(node, { lost: true });
     const seconds = Math.round((this.#context.timers.now - node.lastHeardAt) / 1000);
-    for (const container of [...node.containers]) this.#giveUp(container, `the node was silent for ${seconds} s`);
+    for (const container of [...node.containers])
+      this.#giveUp(container, message ?? `the node was silent for ${seconds} s`);
     this.#context.offers.announceLoss(node);
   }
 }

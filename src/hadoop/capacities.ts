@@ -28,7 +28,7 @@ export function childrenOf(parent: Place): Place[] {
   return queue.children.map((child) => {
     const { max, guaranteed, settings } = child;
     const { milliCpu, memoryMiB } = cluster.total;
-    const maximum = milliCpu > 0 && memoryMiB > 0 ? Math.min(max.milliCpu / milliCpu, max.memoryMiB / memoryMiB) : 1;
+    const maximum = milliCpu > 0 && memoryMiB > 0 ? Math.min(1, max.milliCpu / milliCpu, max.memoryMiB / memoryMiB) : 1;
     const byWeight = isGuaranteed(child) ? 0 : (Math.max(0, left) * settings.weight) / weights;
     return {
       queue: child,

@@ -1,6 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { hostname, networkInterfaces } from "node:os";
-import type { Endpoints } from "../hadoop/site-files.ts";
+import { type Endpoints, originOf } from "../hadoop/site-files.ts";
 import { isLoopback } from "../system/hosts.ts";
 import type { Servers } from "./leadership/servers.ts";
 
@@ -49,6 +49,12 @@ export class Addresses {
   /** Every server that may lead, this one first. */
   servers(dialled?: string): [Endpoints, ...Endpoints[]] {
     return [this.own(dialled), ...this.#others];
+  }
+
+  /** The same as HTTP addresses, and up to date: a pod is told them only once. */
+  async urls(): Promise<string[]> {
+    await this.refresh();
+    return this.servers().map((each) => originOf(each, each.httpPort));
   }
 
   /** For the containers of an agent. What it has dialled is known to work from there. */

@@ -6,6 +6,7 @@ import type { NodeView, QueueView } from "../core/model/views.ts";
 import type { Caller } from "./access.ts";
 import { Activity } from "./activity.ts";
 import type { Audit } from "./audit.ts";
+import type { PodPools } from "./pod-pools.ts";
 import { QueueCounts } from "./queue-counts.ts";
 import type { Runner } from "./runner.ts";
 
@@ -16,8 +17,10 @@ export class ClusterAdmin {
   readonly #runner: Runner;
   readonly #audit: Audit;
   readonly #readSettings: (() => Settings) | undefined;
+  readonly #pools: PodPools;
 
-  constructor(runner: Runner, readSettings: (() => Settings) | undefined, audit: Audit) {
+  constructor(runner: Runner, readSettings: (() => Settings) | undefined, pools: PodPools, audit: Audit) {
+    this.#pools = pools;
     this.activity = new Activity(runner);
     this.queueCounts = new QueueCounts(runner);
     this.#runner = runner;
@@ -44,7 +47,7 @@ export class ClusterAdmin {
     return this.#runner.run((cluster) => cluster.inspect().queuePaths(name));
   }
 
-  /** The most of each resource on any node that is not lost. It waits for no commit. */
+  /** The most of each resource on any node that is not lost, or that a pool could add. It waits for no commit. */
   largestNode(): Resources | undefined {
     return this.#runner.tell((cluster) => cluster.ledger.largestNode);
   }
@@ -62,6 +65,8 @@ export class ClusterAdmin {
   async #reload(): Promise<void> {
     if (!this.#readSettings)
       throw new Rejection("invalid", "the server was started without --config, so there is no file to reload");
-    await this.#runner.reconfigure(this.#readSettings());
+    const settings = this.#readSettings();
+    await this.#pools.check(settings);
+    await this.#runner.reconfigure(settings);
   }
 }

@@ -7,6 +7,7 @@ import { originOf } from "../hadoop/site-files.ts";
 import { DiskBlobs } from "../storage/blobs/disk.ts";
 import { openBucket } from "../storage/blobs/open.ts";
 import { BlobOwnership } from "../storage/blobs/ownership.ts";
+import { hasNodes } from "../storage/state/history.ts";
 import { inTurn } from "../storage/state/migrations.ts";
 import { loadSigningKey } from "../storage/state/secrets.ts";
 import { claimFolder, holderOf } from "../system/data-folder.ts";
@@ -34,6 +35,7 @@ import { SoleServer } from "./leadership/sole-server.ts";
 import { Logs } from "./logs.ts";
 import { MasterCalls } from "./master-calls.ts";
 import { addMetrics } from "./metrics/route.ts";
+import { type LoadSupplier, PodPools } from "./pod-pools.ts";
 import { Runner } from "./runner.ts";
 import type { Protocol, ProxyProtocol, RpcProtocol, Services } from "./services.ts";
 import { SharedCache } from "./shared-cache.ts";
@@ -62,6 +64,8 @@ export interface ServerOptions {
   protocols: readonly Protocol[];
   rpc: RpcProtocol;
   proxy: ProxyProtocol;
+  /** Called only once there are pools. */
+  loadSupplier: LoadSupplier;
   log: Logger;
 }
 
@@ -150,12 +154,15 @@ async function assemble(
   onStop(() => usage.stop());
   const { clusterId, clusterTimestamp } = store.leadership;
   const logs = new Logs(runner, db, blobs, agents, tokens);
+  const serverUrls = () => addresses.urls();
+  const pools = new PodPools({ clusterId, runner, tokens, serverUrls, log }, options.loadSupplier, auth === "token");
+  onStop(() => pools.stop());
   const services: Services = {
     info: { clusterId, clusterTimestamp, startedAt: Date.now(), auth },
     addresses,
     apps,
     commands: new AppCommands(runner, apps, audit),
-    cluster: new ClusterAdmin(runner, options.readSettings, audit),
+    cluster: new ClusterAdmin(runner, options.readSettings, pools, audit),
     masters: new MasterCalls(runner),
     frameworks: new FrameworkCalls(runner, tokens, audit),
     cache,
@@ -167,6 +174,8 @@ async function assemble(
     map: new ClusterMap(runner),
     hadoopTokens,
   };
+
+  await pools.check(settings, await hasNodes(db));
 
   const gate = new Gate(requiredTokens, hadoopTokens, options.advertise);
   const rpc = options.rpc(services, log);
@@ -193,6 +202,7 @@ async function assemble(
   servers.advertise({ http: url, hadoop: addresses.own() });
   await servers.start();
   await addresses.refresh();
+  pools.start();
   if (auth === "token" && runner.isServing) await tokens.ensureAdmin(join(options.data, "admin.token"));
   return { url, database: postgres?.name, services, routes };
 }

@@ -105,6 +105,8 @@ queues:
 `);
     const shared = { weight: 2, guaranteed: { cpus: { percent: 40 }, mem: { percent: 40 } }, preempt: true };
     expect(read).toEqual({
+      pools: [],
+      kubernetes: defaultSettings.kubernetes,
       rackAttribute: "rack",
       defaultRack: "01",
       nodeTimeoutMs: 30_000,

@@ -51,6 +51,7 @@ export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalA
     protocols,
     rpc: hadoopRpcProtocol,
     proxy: trackingProxy,
+    loadSupplier: async (...args) => (await import("../../kubernetes/index.ts")).kubernetesSupplier(...args),
     log,
   });
   log.info(`state is kept in ${server.database ?? data}`);

@@ -29,6 +29,9 @@ export const limits = {
   fileNameBytes: 255,
   pathBytes: 4096,
   pathDepth: 256,
+  pools: 100,
+  /** Of one pool. */
+  pods: 10_000,
   listedFiles: 100_000,
   /** Of one master: its asks, the hosts and racks that they name together, and its blacklist. */
   asks: 10_000,

@@ -1,4 +1,5 @@
 import type { AttributeChoices } from "./attributes.ts";
+import type { KubernetesSettings, PodPool } from "./pods.ts";
 
 /** A percent is of the parent queue's figure of the same kind; an amount is in milliCPUs or MiB. */
 export type Quota = { percent: number } | { amount: number };
@@ -28,6 +29,8 @@ export interface Settings {
   retention: { appsMs: number; logsMs: number };
   /** Every queue but the root, parents before their children. */
   queues: QueueSettings[];
+  pools: PodPool[];
+  kubernetes: KubernetesSettings;
 }
 
 export function plainQueue(path: string): QueueSettings {
@@ -46,6 +49,8 @@ export const defaultSettings: Settings = {
   cache: { maxBytes: 20 * 1024 ** 3, staleAfterMs: 7 * dayMs },
   retention: { appsMs: 90 * dayMs, logsMs: 14 * dayMs },
   queues: [plainQueue("default")],
+  pools: [],
+  kubernetes: { kubeconfig: null, context: null, namespace: null },
 };
 
 export function parentPath(path: string): string {

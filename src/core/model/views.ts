@@ -46,6 +46,8 @@ export const waitReasons = [
   "backOff",
   "unmanagedMaster",
   "locality",
+  "poolGrowing",
+  "poolStalled",
 ] as const;
 export type WaitReason = (typeof waitReasons)[number];
 

@@ -21,7 +21,7 @@ import { queueRefusal, tryOut } from "./placement.ts";
 import { entitlement } from "./preemption.ts";
 import { type RefusedNodes, Survey } from "./survey.ts";
 
-type Verdict = Pick<Explanation, "reason" | "message" | "waitingHelps">;
+export type Verdict = Pick<Explanation, "reason" | "message" | "waitingHelps">;
 
 /**
  * Why the application's next instance is not placed. No message names another application: workflow tools kill every
@@ -84,7 +84,7 @@ function noSuchNode(demand: Demand, survey: Survey): Verdict | undefined {
   );
 }
 
-function overQueueLimit(demand: Demand): Verdict | undefined {
+export function overQueueLimit(demand: Demand): Verdict | undefined {
   const whole = scaled(demand.ask, demand.stride);
   for (const queue of demand.queue.lineage) {
     const name = queue.overMax(whole);

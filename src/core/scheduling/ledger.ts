@@ -1,7 +1,8 @@
 import { bump, getOrAdd } from "../collections/maps.ts";
 import { type ContainerRecord, isLeaving, isWorker } from "../model/container.ts";
 import { present } from "../model/errors.ts";
-import { addTo, noResources, type Resources, scaled } from "../model/resources.ts";
+import { poolAttribute } from "../model/pods.ts";
+import { addTo, amountOf, noResources, type Resources, scaled } from "../model/resources.ts";
 import type { Settings } from "../model/settings.ts";
 import type { App } from "./app.ts";
 import type { Charge } from "./demand.ts";
@@ -19,6 +20,7 @@ export class Ledger {
   readonly #cpuSizes = new Map<number, number>();
   readonly #memorySizes = new Map<number, number>();
   readonly #countSizes = new Map<string, Map<number, number>>();
+  readonly #nodesInPool = new Map<string, number>();
   settings: Settings;
   queues: QueueTree;
   pools: Pools;
@@ -27,17 +29,21 @@ export class Ledger {
     this.settings = settings;
     this.queues = new QueueTree(settings.queues);
     this.pools = new Pools(settings.reservedAttributes);
+    this.#resizeQueues();
   }
 
-  /** The most of each resource on any node that is not lost. */
+  /** The most of each resource on any node that is not lost, or that a pool could add. */
   get largestNode(): Resources | undefined {
-    if (this.#cpuSizes.size === 0) return undefined;
+    const pods = this.settings.pools.filter(({ max }) => max > 0).map(({ size }) => size);
+    if (this.#cpuSizes.size + pods.length === 0) return undefined;
+    const most = (name: string, sizes?: Map<number, number>): number =>
+      Math.max(0, ...(sizes?.keys() ?? []), ...pods.map((size) => amountOf(size, name)));
+    const names = new Set([...this.#countSizes.keys(), ...pods.flatMap(({ counts }) => Object.keys(counts))]);
+    const counts = [...names].map((name) => [name, most(name, this.#countSizes.get(name))] as const);
     return {
-      milliCpu: Math.max(...this.#cpuSizes.keys()),
-      memoryMiB: Math.max(...this.#memorySizes.keys()),
-      counts: Object.fromEntries(
-        [...this.#countSizes].flatMap(([name, sizes]) => (sizes.size > 0 ? [[name, Math.max(...sizes.keys())]] : [])),
-      ),
+      milliCpu: most("cpus", this.#cpuSizes),
+      memoryMiB: most("mem", this.#memorySizes),
+      counts: Object.fromEntries(counts.filter(([, count]) => count > 0)),
     };
   }
 
@@ -136,7 +142,7 @@ export class Ledger {
     const { version } = this.pools;
     this.settings = settings;
     this.queues = new QueueTree(settings.queues);
-    this.queues.resize(this.total);
+    this.#resizeQueues();
     this.pools = new Pools(settings.reservedAttributes);
     this.pools.version = version + 1;
     for (const node of this.nodes.values()) {
@@ -167,7 +173,17 @@ export class Ledger {
         change,
       );
     addTo(this.total, node.record.capacity, change);
-    this.queues.resize(this.total);
+    const pool = node.attribute(poolAttribute);
+    if (pool !== undefined) bump(this.#nodesInPool, pool, change);
+    this.#resizeQueues();
+  }
+
+  /** Were a limit a share of the present size, it would hold back the very work that makes the pools grow. */
+  #resizeQueues(): void {
+    const ceiling = scaled(this.total);
+    for (const { name, size, max } of this.settings.pools)
+      addTo(ceiling, size, Math.max(0, max - (this.#nodesInPool.get(name) ?? 0)));
+    this.queues.resize(this.total, ceiling);
   }
 }
 

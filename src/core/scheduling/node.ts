@@ -12,6 +12,8 @@ export class Node {
   readonly strays = new Set<string>();
   /** The live applications that have a folder here, which outlasts their containers. */
   readonly appFolders = new Set<string>();
+  /** Containers that have ended, and whose logs are still only here. */
+  readonly unshipped = new Set<string>();
   readonly used = noResources();
   /** The part of `used` that belongs to services, and so will not come free by itself. */
   readonly lasting = noResources();
@@ -22,6 +24,8 @@ export class Node {
   connected = false;
   health: NodeHealth | null = null;
   lastHeardAt = 0;
+  /** When its agent last reported the end of a container. */
+  lastEndAt = 0;
   #rackAttribute = "";
   #lastPort = 0;
 

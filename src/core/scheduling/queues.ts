@@ -72,11 +72,12 @@ export class Queue {
 
   /**
    * One master is always admitted, or a small share would shut the queue. With no share stated, those that will ask for
-   * containers leave half of it for them.
+   * containers leave half of it for them. `promised` is for masters that are taken to have started.
    */
-  admitsMaster(ask: Resources, expectsWorkers: boolean): boolean {
+  admitsMaster(ask: Resources, expectsWorkers: boolean, promised?: Resources): boolean {
     const isStated = this.settings.masterSharePercent !== null;
-    const used = isStated ? this.masterUsed : this.askersUsed;
+    const own = isStated ? this.masterUsed : this.askersUsed;
+    const used = promised ? addTo(scaled(own), promised) : own;
     if ((!isStated && !expectsWorkers) || used.memoryMiB === 0) return true;
     return bounded.every(([, key]) => used[key] + ask[key] <= (isStated ? this.masterLimit[key] : this.max[key] / 2));
   }
@@ -153,11 +154,11 @@ export class QueueTree {
     return queue;
   }
 
-  /** Turns percents into amounts, for a cluster of this size. */
-  resize(total: Resources): void {
+  /** Turns percents into amounts, for a cluster of this size. Limits are of the `ceiling` that it can grow to. */
+  resize(total: Resources, ceiling = total): void {
     this.root.max = scaled(total);
     this.root.masterLimit = scaled(total);
-    for (const child of this.root.children) resize(child, total, total);
+    for (const child of this.root.children) resize(child, total, ceiling);
     this.root.guaranteed = scaled(total);
   }
 }

@@ -127,3 +127,7 @@ export function recordLogs(containerId: string, nodeId: string, logs: readonly S
   return (db) =>
     db.updateTable("containers").set(row).where("id", "=", containerId).where("node_id", "=", nodeId).execute();
 }
+
+export async function hasNodes(db: Database): Promise<boolean> {
+  return (await db.selectFrom("nodes").select("id").limit(1).execute()).length > 0;
+}

@@ -1,0 +1,53 @@
+import type { Attributes } from "./attributes.ts";
+import type { Range, Resources } from "./resources.ts";
+
+/** Every pod's node has this attribute, with the name of its pool. */
+export const poolAttribute = "pool";
+
+export const podPorts: Range = [31000, 32000];
+
+/** One entry of `pools` in creel.yaml: a kind of node that Kubernetes supplies when it is asked. */
+export interface PodPool {
+  name: string;
+  /** The capacity of each pod's node. */
+  size: Resources;
+  /** With `pool`, and with the rack where the file settles that. */
+  attributes: Attributes;
+  min: number;
+  max: number;
+  idleTimeoutMs: number;
+  runAs: string;
+  /** Kubernetes' own format, which the core does not read. */
+  template: unknown;
+  /** The template's file and line. */
+  writtenAt: string;
+  /** Changes with anything that would make a different pod. */
+  revision: string;
+}
+
+export interface KubernetesSettings {
+  /** Null for the service account of the server's own pod. */
+  kubeconfig: string | null;
+  context: string | null;
+  namespace: string | null;
+}
+
+/** A pod that exists or has just been asked for, and is not on its way out. Its node has the same name. */
+export interface Pod {
+  name: string;
+  pool: string;
+  revision: string;
+  /** When this server first saw it. */
+  seenAt: number;
+  /** When waiting work last counted on it. */
+  neededAt: number;
+  /** Why its agent has not joined, in Kubernetes' words. */
+  problem: string | null;
+}
+
+/** What is known of Kubernetes. It is never stored: each leader asks again. */
+export interface Fleet {
+  pods: readonly Pod[];
+  /** By pool: why no pod of it can be made now. */
+  problems: ReadonlyMap<string, string>;
+}

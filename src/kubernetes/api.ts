@@ -1,0 +1,138 @@
+import { once } from "node:events";
+import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest, type RequestOptions } from "node:https";
+import { createInterface } from "node:readline";
+import { text as readText } from "node:stream/consumers";
+import type { KubeConfig, V1Status } from "@kubernetes/client-node";
+import { printable } from "../config/wording.ts";
+import { messageOf } from "../core/model/errors.ts";
+import { codeOf } from "../system/errors.ts";
+import { version } from "../system/version.ts";
+
+const answerWithinMs = 15_000;
+const longestMessage = 600;
+
+/** For text from Kubernetes, which goes into logs and explanations. */
+export function oneLine(text: string): string {
+  const line = text.replace(/\s+/g, " ").replace(/creel_[0-9a-f]{12}_[\w-]+/g, "(a token)");
+  return printable(line.length > longestMessage ? `${line.slice(0, longestMessage)}…` : line).trim();
+}
+
+export class ApiError extends Error {
+  /** HTTP's, or 0 when there was no answer. */
+  readonly status: number;
+  readonly retryAfterMs: number;
+  /** It may well pass by itself: no answer, too many requests, or a fault of the API server's own. */
+  readonly isOutage: boolean;
+
+  constructor(message: string, status: number, { retryAfterMs = 0, isOutage = status === 429 || status >= 500 } = {}) {
+    super(oneLine(message));
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+    this.isOutage = isOutage;
+  }
+
+  static from({ code = 500, message, details }: V1Status): ApiError {
+    return new ApiError(message ?? `status ${code}`, code, { retryAfterMs: (details?.retryAfterSeconds ?? 0) * 1000 });
+  }
+}
+
+export interface Call {
+  query?: Record<string, string | number | boolean | undefined>;
+  body?: unknown;
+  signal?: AbortSignal;
+}
+
+/**
+ * The client library reads the kubeconfig and supplies the credentials. The requests are made here, because its typed
+ * calls drop every field of a template that they do not know, and its watches can be neither timed out nor told why they ended.
+ */
+export class Api {
+  readonly address: string;
+  readonly namespace: string;
+  readonly #config: KubeConfig;
+
+  constructor(config: KubeConfig, address: string, namespace: string) {
+    this.#config = config;
+    this.address = address;
+    this.namespace = namespace;
+  }
+
+  pathOf(resource: "pods" | "secrets"): string {
+    return `/api/v1/namespaces/${this.namespace}/${resource}`;
+  }
+
+  async call<T>(method: "GET" | "POST" | "DELETE", path: string, call: Call = {}): Promise<T> {
+    const exchange = this.#begin(call.signal, answerWithinMs);
+    try {
+      return JSON.parse(await readText(await this.#send(method, path, call, exchange.signal)));
+    } catch (error) {
+      throw this.#explain(error, exchange.signal);
+    } finally {
+      exchange.end();
+    }
+  }
+
+  /** One JSON document to a line. The API server ends the stream after `seconds`; silence beyond that is an outage. */
+  async *stream<T>(path: string, seconds: number, { query, signal }: Call): AsyncGenerator<T> {
+    const exchange = this.#begin(signal, seconds * 1000 + answerWithinMs);
+    try {
+      const input = await this.#send("GET", path, { query: { ...query, timeoutSeconds: seconds } }, exchange.signal);
+      for await (const line of createInterface({ input })) if (line !== "") yield JSON.parse(line);
+    } catch (error) {
+      throw this.#explain(error, exchange.signal);
+    } finally {
+      exchange.end();
+    }
+  }
+
+  #begin(outer: AbortSignal | undefined, ms: number) {
+    const controller = new AbortController();
+    const abort = (): void => controller.abort();
+    const timer = setTimeout(abort, ms);
+    if (outer?.aborted) abort();
+    outer?.addEventListener("abort", abort, { signal: controller.signal });
+    const end = (): void => {
+      clearTimeout(timer);
+      abort();
+    };
+    return { signal: controller.signal, end };
+  }
+
+  async #send(method: string, path: string, { query = {}, body }: Call, signal: AbortSignal): Promise<IncomingMessage> {
+    const url = new URL(this.address + path);
+    for (const [name, value] of Object.entries(query))
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    const payload = Buffer.from(body === undefined ? "" : JSON.stringify(body));
+    const type = { accept: "application/json", "content-type": "application/json", "content-length": payload.length };
+    const options: RequestOptions = { method, headers: { ...type, "user-agent": `creel/${version}` } };
+    await this.#authenticate(options, signal);
+    signal.throwIfAborted();
+    const request = (url.protocol === "https:" ? httpsRequest : httpRequest)(url, options);
+    signal.addEventListener("abort", () => request.destroy(new Error("aborted")));
+    const [response] = (await once(request.on("error", () => {}).end(payload), "response")) as [IncomingMessage];
+    const { statusCode = 500, headers } = response.on("error", () => {});
+    if (statusCode < 300) return response;
+    const said = await readText(response)
+      .then((text) => (JSON.parse(text) as V1Status).message)
+      .catch(() => undefined);
+    const retryAfterMs = Number(headers["retry-after"]) * 1000 || 0;
+    throw new ApiError(String(said ?? `${this.address} answered ${statusCode}`), statusCode, { retryAfterMs });
+  }
+
+  /** A credential plugin can hang, and what it prints as it fails can hold a secret. */
+  async #authenticate(options: RequestOptions, signal: AbortSignal): Promise<void> {
+    await Promise.race([this.#config.applyToHTTPSOptions(options), once(signal, "abort")]).catch((error) => {
+      const why = ["ENOENT", "EACCES"].includes(codeOf(error) ?? "") ? messageOf(error) : "try them with kubectl";
+      throw new ApiError(`the credentials for ${this.address} could not be had (${why})`, 0);
+    });
+  }
+
+  #explain(error: unknown, signal: AbortSignal): ApiError {
+    if (error instanceof ApiError) return error;
+    if (error instanceof SyntaxError) return new ApiError(`${this.address} does not answer as Kubernetes' API does`, 0);
+    const problem = signal.aborted ? "no answer in time" : messageOf(error) || codeOf(error);
+    const isOutage = !/CERT|SELF_SIGNED|UNABLE_TO_|ERR_TLS|ERR_OSSL|EPROTO/.test(codeOf(error) ?? "");
+    return new ApiError(`Kubernetes' API at ${this.address} cannot be reached (${problem})`, 0, { isOutage });
+  }
+}

@@ -1,0 +1,225 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { zoneLabel } from "../config/pools.ts";
+import type { Cluster } from "../core/cluster.ts";
+import { messageOf, Rejection } from "../core/model/errors.ts";
+import type { Fleet, PodPool } from "../core/model/pods.ts";
+import { type PoolSite, podOfToken, podUser } from "../server/pod-pools.ts";
+import { type Api, ApiError } from "./api.ts";
+import { BackOffs } from "./back-off.ts";
+import { Loop } from "./loop.ts";
+import { isPodsNode, labels, newPodName, podManifest, secretManifest } from "./manifests.ts";
+import { lastWordsOf } from "./pod-status.ts";
+import { PodWatch } from "./pod-watch.ts";
+import { type Entry, problemWith, Roster } from "./roster.ts";
+
+/** Of each kind, in one round. The decision is made afresh for the next. */
+const callsAtOnce = 16;
+
+/**
+ * Carries out the core's decisions about the pools, for as long as one core is loaded. It stores nothing of its own:
+ * pods are found by their label, and their nodes and tokens by name.
+ */
+export class Controller {
+  readonly #api: Api;
+  readonly #site: PoolSite;
+  readonly #signal: AbortSignal;
+  readonly #watch: PodWatch;
+  readonly #roster: Roster;
+  /** By the name of a pod, or by the revision of a pool. */
+  readonly #refusals = new BackOffs(30_000);
+  /** By the revision of a pool whose pods end before they join. */
+  readonly #crashes = new BackOffs(300_000);
+  readonly #joined = new WeakSet<Entry>();
+
+  constructor(api: Api, site: PoolSite, signal: AbortSignal) {
+    this.#api = api;
+    this.#site = site;
+    this.#signal = signal;
+    this.#watch = new PodWatch(api, `${labels.cluster}=${site.clusterId}`);
+    this.#roster = new Roster(this.#watch);
+  }
+
+  /** Until the signal fires. There are two loops, so that a slow API server does not delay the loss of a node. */
+  async run(): Promise<void> {
+    const { log } = this.#site;
+    const failed = (error: unknown): void => {
+      // A Rejection is the runner's, which is about to end this controller, and has said why.
+      if (!(error instanceof Rejection)) log.error({ err: error }, "could not look after the pools");
+    };
+    const loops = [new Loop(() => this.#settle().catch(failed)), new Loop(() => this.#act().catch(failed))];
+    const wake = (): void => {
+      for (const loop of loops) loop.wake();
+    };
+    this.#watch
+      .on("changed", wake)
+      .on("listed", wake)
+      .on("failed", (problem) => {
+        log.warn(`the pools stay as they are: ${problem}; trying again`);
+        this.#watch.once("listed", () => log.info("Kubernetes answers again"));
+      });
+    await Promise.all([this.#watch.run(this.#signal), ...loops.map((loop) => loop.run(this.#signal))]);
+  }
+
+  #withCore<T>(step: (cluster: Cluster) => T): Promise<T> {
+    return this.#site.runner.run((cluster) => {
+      if (this.#signal.aborted) throw new Rejection("standby", "another controller has taken over");
+      this.#roster.review(Date.now());
+      cluster.reportFleet(this.#fleet(cluster.ledger.settings.pools));
+      return step(cluster);
+    });
+  }
+
+  #fleet(pools: readonly PodPool[]): Fleet {
+    const pods = this.#roster.live.map((entry) => {
+      const { name, pool, revision, seenAt, neededAt } = entry;
+      const refusal = this.#refusals.problemOf(name);
+      const problem = refusal ? `cannot start: ${refusal}` : problemWith(entry, Date.now());
+      return { name, pool, revision, seenAt, neededAt, problem };
+    });
+    const problems = pools.flatMap(({ name, revision }) => {
+      const problem = this.#watch.problem ?? this.#refusals.problemOf(revision) ?? this.#crashes.problemOf(revision);
+      return problem === undefined ? [] : [[name, problem] as const];
+    });
+    return { pods, problems: new Map(problems) };
+  }
+
+  /** Takes the tokens and nodes of pods that are gone out of the cluster, those that an earlier leader left too. */
+  async #settle(): Promise<void> {
+    const { tokens, log } = this.#site;
+    const names = await this.#withCore(({ ledger }) =>
+      [...ledger.nodes.values()].filter(({ record }) => isPodsNode(record)).map(({ record }) => record.name),
+    );
+    if (!this.#watch.pods) return;
+    const { entries } = this.#roster;
+    for (const entry of names.flatMap((name) => entries.get(name) ?? [])) {
+      if (!this.#joined.has(entry)) this.#crashes.clear(entry.revision);
+      this.#joined.add(entry);
+    }
+    const isGone = (name: string | undefined): boolean =>
+      name !== undefined && (!entries.has(name) || entries.get(name)?.end !== undefined);
+    const ended = [...entries.values()].filter(({ end, isSettled }) => end && !isSettled);
+    const gone = new Set(names.filter(isGone));
+    // That ends the agent's connection, without which its node can be removed.
+    await Promise.all(tokens.list().flatMap((token) => (isGone(podOfToken(token)) ? tokens.revoke(token.id) : [])));
+    if (gone.size > 0) {
+      await this.#withCore((cluster) => {
+        for (const { record, connected } of [...cluster.ledger.nodes.values()])
+          if (gone.has(record.name) && !connected)
+            cluster.removeNode(record.name, `its pod ${entries.get(record.name)?.end ?? "was deleted"}`);
+      });
+    }
+    for (const entry of ended) {
+      entry.isSettled = true;
+      this.#refusals.clear(entry.name);
+      if (entry.isDismissed || !entry.manifest) continue;
+      const hasCrashed = !this.#joined.has(entry) && entry.end !== "was deleted";
+      const said = hasCrashed ? lastWordsOf(entry.manifest) : "";
+      const problem = `pod ${entry.name} ${entry.end}${said && `: ${said}`}`;
+      log.warn({ pod: entry.name }, problem);
+      if (hasCrashed) this.#crashes.failed(entry.revision, problem);
+    }
+  }
+
+  async #act(): Promise<void> {
+    // A pod that is drained now could be neither removed nor replaced.
+    if (!this.#watch.pods || this.#watch.problem) return;
+    const { entries } = this.#roster;
+    const { resizing, pools } = await this.#withCore((cluster) => {
+      const resizing = cluster.inspect().resizing();
+      for (const name of resizing.drain) cluster.setNodeMode(name, "draining");
+      return { resizing, pools: cluster.ledger.settings.pools };
+    });
+    for (const entry of resizing.needed.flatMap((name) => entries.get(name) ?? [])) entry.neededAt = Date.now();
+    const unwanted = new Set(resizing.remove);
+    const due = [...entries.values()].filter(
+      ({ name, manifest, isDismissed }) =>
+        manifest && !manifest.metadata?.deletionTimestamp && !isDismissed && this.#refusals.remainingMs(name) === 0,
+    );
+    const leaving = due.filter(({ name, isSettled }) => isSettled || unwanted.has(name));
+    const placed = due.filter((entry) => entry.placedAt && !entry.hasSecret && !entry.end && !unwanted.has(entry.name));
+    await Promise.all([
+      ...leaving.slice(0, callsAtOnce).map((entry) => this.#attempt(entry.name, () => this.#delete(entry))),
+      ...placed.slice(0, callsAtOnce).map((entry) => this.#attempt(entry.name, () => this.#admit(entry, pools))),
+      ...pools.map((pool) => this.#grow(pool, resizing.create.get(pool.name) ?? 0)),
+    ]);
+  }
+
+  /** One at a time, so that a quota or an admission rule refuses one request and not all of them. */
+  async #grow(pool: PodPool, count: number): Promise<void> {
+    const { revision } = pool;
+    const isSuspect = this.#crashes.problemOf(revision) !== undefined;
+    const isTrying = this.#roster.live.some((entry) => entry.revision === revision && !this.#joined.has(entry));
+    const isEnding = [...this.#roster.entries.values()].some((entry) => entry.end && !entry.isSettled);
+    if (isEnding || (isSuspect && isTrying)) return;
+    for (let left = Math.min(count, isSuspect ? 1 : callsAtOnce); left > 0; left--) {
+      if (this.#refusals.remainingMs(revision) + this.#crashes.remainingMs(revision) > 0) return;
+      const servers = await this.#site.serverUrls();
+      await this.#attempt(revision, () => this.#create(pool, servers));
+    }
+  }
+
+  async #attempt(key: string, calls: () => Promise<void>): Promise<void> {
+    // The term is read from the clock, so a leader that was frozen stops here, before any timer has told it.
+    if (this.#signal.aborted || !this.#site.runner.isServing) return;
+    try {
+      await calls();
+      this.#refusals.clear(key);
+    } catch (error) {
+      if (this.#signal.aborted) return;
+      if (this.#refusals.problemOf(key) === undefined) this.#site.log.warn(`${messageOf(error)}; trying again`);
+      this.#refusals.failed(key, error);
+    }
+  }
+
+  async #create(pool: PodPool, servers: readonly string[]): Promise<void> {
+    const { clusterId, log } = this.#site;
+    const name = newPodName(pool.name);
+    const body = podManifest(name, pool, clusterId, servers);
+    this.#roster.expect(name, pool);
+    try {
+      const query = { fieldValidation: "Strict" };
+      await this.#api.call("POST", this.#api.pathOf("pods"), { body, query, signal: this.#signal });
+    } catch (error) {
+      if (error instanceof ApiError && error.status >= 400 && error.status < 500) this.#roster.entries.delete(name);
+      throw error;
+    }
+    log.info({ pod: name }, `created pod ${name}`);
+  }
+
+  /** Gives a pod that has a machine its token and its rack, which lets it start. */
+  async #admit(entry: Entry, pools: readonly PodPool[]): Promise<void> {
+    const { name, manifest } = entry;
+    const pool = pools.find(({ revision }) => revision === entry.revision);
+    if (!pool || !manifest) return;
+    const { tokens, runner } = this.#site;
+    const signal = this.#signal;
+    const machine = await this.#api.call<V1Node>("GET", `/api/v1/nodes/${manifest.spec?.nodeName}`, { signal });
+    const zone = machine.metadata?.labels?.[zoneLabel];
+    entry.token ??= (await tokens.create(podUser(name), "agent")).token;
+    const attributes = { ...(zone && { [runner.settings.rackAttribute]: zone }), ...pool.attributes };
+    const body = secretManifest(manifest, entry.token, attributes);
+    // An earlier try, or an earlier leader, has made it. Its token was stored first, and so holds.
+    await this.#api.call("POST", this.#api.pathOf("secrets"), { body, signal }).catch(ignoring(409));
+    Object.assign(entry, { hasSecret: true, token: undefined });
+  }
+
+  async #delete(entry: Entry): Promise<void> {
+    const { name, manifest } = entry;
+    const call = { body: { preconditions: { uid: manifest?.metadata?.uid } }, signal: this.#signal };
+    // The watch can be quicker than the answer.
+    entry.isDismissed = true;
+    try {
+      await this.#api.call("DELETE", `${this.#api.pathOf("pods")}/${name}`, call).catch(ignoring(404, 409));
+    } catch (error) {
+      entry.isDismissed = false;
+      throw error;
+    }
+    this.#site.log.info({ pod: name }, `removed pod ${name}`);
+  }
+}
+
+function ignoring(...statuses: number[]): (error: unknown) => void {
+  return (error) => {
+    if (!(error instanceof ApiError && statuses.includes(error.status))) throw error;
+  };
+}

@@ -1,0 +1,126 @@
+import { randomBytes } from "node:crypto";
+import type { V1Pod } from "@kubernetes/client-node";
+import type { PodTemplate } from "../config/pools.ts";
+import type { Attributes } from "../core/model/attributes.ts";
+import type { NodeRecord } from "../core/model/node.ts";
+import { type PodPool, podPorts, poolAttribute } from "../core/model/pods.ts";
+
+/** The objects that Creel asks Kubernetes for. */
+
+export const labels = { cluster: "creel/cluster", pool: "creel/pool", revision: "creel/revision" } as const;
+
+const dataFolder = "/var/lib/creel";
+const secretFolder = "/run/creel";
+const agentMemoryMiB = 256;
+/** For a root agent to start jobs as another user, to end them, and to remove their files. */
+const capabilities = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+
+export function newPodName(pool: string): string {
+  return `creel-${pool}-${randomBytes(5).toString("hex")}`;
+}
+
+export function isPodsNode({ name, attributes }: NodeRecord): boolean {
+  const pool = /^creel-(.+)-[0-9a-f]{10}$/.exec(name)?.[1];
+  return pool !== undefined && pool === attributes[poolAttribute];
+}
+
+/** Its container cannot start before its secret exists, which is made once Kubernetes has chosen a machine. */
+export function podManifest(name: string, pool: PodPool, clusterId: string, servers: readonly string[]) {
+  const { metadata, spec } = pool.template as PodTemplate;
+  const [agent, ...others] = spec.containers;
+  const { args = [], env = [], volumeMounts = [], resources, securityContext } = agent ?? {};
+  // The agent closes this folder to the jobs' user, who could rename it if its parent were the open volume.
+  const data = { name: "creel-data", mountPath: `${dataFolder}/agent` };
+  const hasOwnData = volumeMounts.some(({ mountPath }) => mountPath === data.mountPath || mountPath === dataFolder);
+  const container = {
+    name: "agent",
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    ...agent,
+    args: ["agent", ...agentFlags(name, pool, servers), ...args],
+    env: [
+      { name: "CREEL_POD_IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
+      // Otherwise a Spark driver gives its executors the pod's name, which other pods cannot resolve.
+      { name: "SPARK_LOCAL_HOSTNAME", value: "$(CREEL_POD_IP)" },
+      { name: "CREEL_ATTRIBUTES", valueFrom: { secretKeyRef: { name, key: "attributes" } } },
+      ...env,
+    ],
+    volumeMounts: [
+      { name: "creel-token", mountPath: secretFolder, readOnly: true },
+      ...(hasOwnData ? [] : [data]),
+      ...volumeMounts,
+    ],
+    resources: { ...resources, ...amountsOf(pool, resources?.requests ?? {}, resources?.limits ?? {}) },
+    securityContext: {
+      runAsUser: 0,
+      ...(!securityContext?.privileged && { allowPrivilegeEscalation: false }),
+      capabilities: { drop: ["ALL"], add: capabilities },
+      ...securityContext,
+    },
+  };
+  const own = { [labels.cluster]: clusterId, [labels.pool]: pool.name, [labels.revision]: pool.revision };
+  return {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { ...metadata, name, labels: { ...metadata?.labels, ...own } },
+    spec: {
+      enableServiceLinks: false,
+      ...spec,
+      restartPolicy: "Never",
+      automountServiceAccountToken: false,
+      containers: [container, ...others],
+      volumes: [
+        { name: "creel-token", secret: { secretName: name, items: [{ key: "token", path: "token", mode: 0o400 }] } },
+        ...(hasOwnData ? [] : [{ name: data.name, emptyDir: {} }]),
+        ...(spec.volumes ?? []),
+      ],
+    },
+  };
+}
+
+function agentFlags(name: string, { size, runAs }: PodPool, servers: readonly string[]): string[] {
+  const { ports: _, ...counts } = size.counts;
+  const resources = { cpus: size.milliCpu / 1000, mem: size.memoryMiB, gpus: 0, ports: `[${podPorts.join("-")}]` };
+  return Object.entries({
+    server: servers.join(","),
+    name,
+    advertise: "$(CREEL_POD_IP)",
+    data: dataFolder,
+    "token-file": `${secretFolder}/token`,
+    "run-as": runAs,
+    resources: asList({ ...resources, ...counts }),
+    attributes: "$(CREEL_ATTRIBUTES)",
+  }).map(([flag, value]) => `--${flag}=${value}`);
+}
+
+/** A request that is left out is, to Kubernetes, the limit. So the template's limit must not get a larger request. */
+function amountsOf({ size }: PodPool, requests: Record<string, unknown>, limits: Record<string, unknown>) {
+  const { gpus } = size.counts;
+  const namesGpus = Object.keys(limits).some((name) => /gpu|mig/i.test(name));
+  const memory = `${size.memoryMiB + agentMemoryMiB}Mi`;
+  return {
+    requests: { ...(!("cpu" in limits) && { cpu: `${size.milliCpu}m` }), ...requests },
+    limits: { memory, ...(gpus && !namesGpus && { "nvidia.com/gpu": gpus }), ...limits },
+  };
+}
+
+/** It belongs to the pod, so Kubernetes removes it with that, whatever has become of the server. */
+export function secretManifest({ metadata }: V1Pod, token: string, attributes: Attributes) {
+  const { name, uid } = metadata ?? {};
+  return {
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: {
+      name,
+      labels: { [labels.cluster]: metadata?.labels?.[labels.cluster] },
+      ownerReferences: [{ apiVersion: "v1", kind: "Pod", name, uid }],
+    },
+    immutable: true,
+    stringData: { token, attributes: asList(attributes) },
+  };
+}
+
+function asList(values: Record<string, string | number>): string {
+  return Object.entries(values)
+    .map((pair) => pair.join(":"))
+    .join(";");
+}

@@ -1,0 +1,72 @@
+import type { V1Pod } from "@kubernetes/client-node";
+import type { Pod, PodPool } from "../core/model/pods.ts";
+import { labels } from "./manifests.ts";
+import { endOf, holdUpOf } from "./pod-status.ts";
+import { nameOf, type PodWatch } from "./pod-watch.ts";
+
+/** A creation that got no answer may yet happen. If it does after this long, the pod is adopted like any other. */
+const expectedForMs = 60_000;
+
+export interface Entry extends Omit<Pod, "problem"> {
+  /** Missing until the watch shows it. */
+  manifest?: V1Pod;
+  /** Set once its agent is gone for good. */
+  end?: string | undefined;
+  placedAt?: number;
+  hasSecret?: boolean;
+  /** Kept until its secret is known to exist, so that every try carries the same. */
+  token?: string | undefined;
+  /** This server has had it deleted. */
+  isDismissed?: boolean;
+  /** Its end has been dealt with. */
+  isSettled?: boolean;
+}
+
+/** One leader's notes on the cluster's pods: what the watch shows, and what has been asked for and is not shown yet. */
+export class Roster {
+  readonly entries = new Map<string, Entry>();
+  readonly #watch: PodWatch;
+
+  constructor(watch: PodWatch) {
+    this.#watch = watch;
+    watch.on("changed", (manifest) => this.#saw(manifest));
+  }
+
+  expect(name: string, pool: PodPool): void {
+    this.#add(name, pool.name, pool.revision);
+  }
+
+  /** Those that count as their pools' members. */
+  get live(): Entry[] {
+    return [...this.entries.values()].filter(({ end, isDismissed }) => !end && !isDismissed);
+  }
+
+  /** Notes the pods that have vanished, and forgets those that need nothing more. */
+  review(now: number): void {
+    for (const entry of this.entries.values()) {
+      if (this.#watch.pods?.has(entry.name)) continue;
+      if (entry.manifest) entry.end ??= "was deleted";
+      if (entry.isSettled || (!entry.manifest && now - entry.seenAt > expectedForMs)) this.entries.delete(entry.name);
+    }
+  }
+
+  #add(name: string, pool: string, revision: string): Entry {
+    const entry = { name, pool, revision, seenAt: Date.now(), neededAt: Date.now() };
+    this.entries.set(name, entry);
+    return entry;
+  }
+
+  #saw(manifest: V1Pod): void {
+    const own = manifest.metadata?.labels ?? {};
+    const name = nameOf(manifest);
+    const entry = this.entries.get(name) ?? this.#add(name, own[labels.pool] ?? "", own[labels.revision] ?? "");
+    entry.manifest = manifest;
+    entry.end ??= endOf(manifest);
+    if (manifest.spec?.nodeName) entry.placedAt ??= Date.now();
+    if (manifest.status?.phase !== "Pending") entry.hasSecret = true;
+  }
+}
+
+export function problemWith({ manifest, placedAt, seenAt }: Entry, now: number): string | null {
+  return manifest ? holdUpOf(manifest, now - (placedAt ?? seenAt)) : null;
+}

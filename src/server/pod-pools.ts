@@ -1,0 +1,126 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { messageOf, Rejection } from "../core/model/errors.ts";
+import type { KubernetesSettings, PodPool } from "../core/model/pods.ts";
+import type { Settings } from "../core/model/settings.ts";
+import { isLoopback } from "../system/hosts.ts";
+import type { Runner } from "./runner.ts";
+import type { TokenInfo, Tokens } from "./tokens.ts";
+
+/** What the supplier of pods may use of the server. */
+export interface PoolSite {
+  clusterId: string;
+  runner: Runner;
+  tokens: Tokens;
+  /** Of every server that may lead. */
+  serverUrls(): Promise<string[]>;
+  log: Logger;
+}
+
+export interface Supplier {
+  /** Where the pods go, for the log. */
+  place: string;
+  check(pools: readonly PodPool[]): Promise<void>;
+  /** Keeps the pools at their size until the signal fires. */
+  run(signal: AbortSignal): Promise<void>;
+}
+
+export type LoadSupplier = (settings: KubernetesSettings, site: PoolSite) => Promise<Supplier>;
+
+const userPrefix = "pod:";
+
+/** Each pod has a token of its own, under this name. */
+export const podUser = (pod: string): string => userPrefix + pod;
+
+export function podOfToken({ user, role }: TokenInfo): string | undefined {
+  return role === "agent" && user.startsWith(`${userPrefix}creel-`) ? user.slice(userPrefix.length) : undefined;
+}
+
+const lookEveryMs = 250;
+const pauseAfterFailureMs = 30_000;
+
+/** Loads the supplier when there first are pools, and runs it while this server leads. */
+export class PodPools {
+  readonly #site: PoolSite;
+  readonly #load: LoadSupplier;
+  readonly #hasTokens: boolean;
+  #connected: { supplier: Supplier; to: string } | undefined;
+  #term: { stopping: AbortController; ended: Promise<void> } | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(site: PoolSite, load: LoadSupplier, hasTokens: boolean) {
+    this.#site = site;
+    this.#load = load;
+    this.#hasTokens = hasTokens;
+    site.runner.on("reset", () => this.#term?.stopping.abort());
+  }
+
+  /** Before settings come into force. `mayBeAway` lets an API server that does not answer pass. */
+  async check({ pools, kubernetes }: Settings, mayBeAway = false): Promise<void> {
+    if (pools.length === 0) return;
+    const supplier = await this.#supplierFor(kubernetes);
+    const revisionsOf = (some: readonly PodPool[]): string => some.map(({ revision }) => revision).join();
+    // A reload of the queues must not depend on Kubernetes.
+    if (this.#connected && revisionsOf(pools) === revisionsOf(this.#site.runner.settings.pools)) return;
+    try {
+      await supplier.check(pools);
+    } catch (error) {
+      if (!mayBeAway || !(error instanceof Rejection) || error.code !== "unavailable") throw error;
+      this.#site.log.error(`${error.message}. The cluster has nodes, so the server starts without it`);
+    }
+    this.#keep(supplier, kubernetes);
+  }
+
+  /** Once the server's addresses are known. */
+  start(): void {
+    const { runner, tokens, log } = this.#site;
+    if (runner.settings.pools.length === 0 && tokens.list().some(podOfToken))
+      log.warn("the cluster has pods but no pools, so nothing removes them; put their pools back, with max: 0");
+    this.#timer = setInterval(() => this.#look(), lookEveryMs);
+  }
+
+  async stop(): Promise<void> {
+    clearInterval(this.#timer);
+    this.#term?.stopping.abort();
+    await this.#term?.ended;
+  }
+
+  #look(): void {
+    const { runner } = this.#site;
+    if (this.#term || !runner.isServing || (!this.#connected && runner.settings.pools.length === 0)) return;
+    const stopping = new AbortController();
+    const { signal } = stopping;
+    const ended = this.#lead(signal)
+      .catch((error) => {
+        this.#site.log.error(`the pools stay as they are: ${messageOf(error)}; trying again`);
+        return sleep(pauseAfterFailureMs, undefined, { signal }).catch(() => {});
+      })
+      .finally(() => {
+        this.#term = undefined;
+      });
+    this.#term = { stopping, ended };
+  }
+
+  /** A standby reads its file again as it takes over, and may only then find pools in it. */
+  async #lead(signal: AbortSignal): Promise<void> {
+    const { kubernetes } = this.#site.runner.settings;
+    const supplier = this.#connected?.supplier ?? this.#keep(await this.#supplierFor(kubernetes), kubernetes);
+    await supplier.run(signal);
+  }
+
+  async #supplierFor(kubernetes: KubernetesSettings): Promise<Supplier> {
+    const refuse = (message: string): Rejection => new Rejection("invalid", message);
+    if (this.#connected?.to === JSON.stringify(kubernetes)) return this.#connected.supplier;
+    if (this.#connected) throw refuse("a reload cannot change `kubernetes`; empty the pools, and restart the server");
+    if (!this.#hasTokens) throw refuse("pools need --auth token, since their pods reach the server over a network");
+    if ((await this.#site.serverUrls()).some((url) => isLoopback(new URL(url).hostname)))
+      throw refuse("the pools' pods cannot reach a server on loopback; give --host and --advertise");
+    return this.#load(kubernetes, this.#site);
+  }
+
+  #keep(supplier: Supplier, kubernetes: KubernetesSettings): Supplier {
+    if (!this.#connected) this.#site.log.info(`the pools' pods are in ${supplier.place}`);
+    this.#connected = { supplier, to: JSON.stringify(kubernetes) };
+    return supplier;
+  }
+}

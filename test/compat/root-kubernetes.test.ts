@@ -1,0 +1,309 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createConnection, createServer } from "node:net";
+import { pipeline } from "node:stream";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { parseAllDocuments } from "yaml";
+import { expectRefusal, runningContainers } from "../support/processes.ts";
+import { address, deployed, type Kubernetes, poolsNamespace, startKubernetes } from "./support/kubernetes.ts";
+import { newPoolCluster } from "./support/pools.ts";
+import { TestPostgres } from "./support/postgres.js";
+import { startS3 } from "./support/s3.ts";
+import { installSpark, rightSums, submitSpark } from "./support/spark.ts";
+
+let kubernetes: Kubernetes;
+beforeAll(async () => {
+  kubernetes = await startKubernetes();
+  await kubernetes.allowHostFolders();
+});
+afterAll(() => kubernetes?.close());
+
+const service = { type: "service", command: "sleep 3000" };
+const deletePod = (name: string) => kubernetes.kubectl("delete", "pod", name, "-n", poolsNamespace);
+const slowly = { interval: 500 };
+
+test("[quick] a pool grows from zero, runs a job, replaces a deleted pod, and shrinks to zero with the logs readable", async () => {
+  const cluster = newPoolCluster(kubernetes);
+  const { box } = cluster;
+  cluster.configure({ general: { idleTimeout: "2s", attributes: { disk: "ssd" } } }, { nodeTimeout: "1h" });
+  const server = await cluster.start();
+  expect(await cluster.pods()).toEqual([]);
+
+  const secrets = "cat /run/creel/token /proc/$PPID/environ; ls /var/run/secrets/kubernetes.io";
+  const command = `echo $CREEL_RACK $(id -un) $({ ${secrets}; } 2>/dev/null | wc -c)`;
+  const job = await box.submit({ command, instances: 2, placement: { gang: true, require: { disk: "ssd" } } });
+  expect(await cluster.why(job)).toMatchObject({ reason: "poolGrowing", waitingHelps: true });
+  expect(await box.finished(job)).toMatchObject({ state: "succeeded" });
+
+  const kept = await box.submit(service);
+  const [first] = await runningContainers(box, kept);
+  await expect.poll(cluster.pods, slowly).toEqual([first.node]);
+  expect(await cluster.nodes()).toMatchObject([{ name: first.node, rack: "zone-a", attributes: { pool: "general" } }]);
+  expect(server.stderr.match(/created pod/g)).toHaveLength(2);
+
+  await deletePod(first.node);
+  await expect
+    .poll(() => box.containers(kept))
+    .toMatchObject([{ exit: { cause: "lost", message: "its pod was deleted" } }, { state: "running" }]);
+  expect((await cluster.nodes()).map((node) => node.name)).toEqual([(await box.containers(kept))[1].node]);
+
+  await box.kill(kept);
+  await cluster.expectNothingLeft();
+  expect((await cluster.creel("logs", job)).stdout.match(/zone-a nobody 0\n/g)).toHaveLength(2);
+  expect(server.stderr).not.toMatch(/creel_[0-9a-f]{12}_|eyJ/);
+});
+
+test("`why` has Kubernetes' reason for a Pending pod, a quota and an agent that ends, and a reload mends them", async () => {
+  const cluster = newPoolCluster(kubernetes);
+  const { box } = cluster;
+  const spec = kubernetes.podSpec();
+  const withAgent = (change: object) => ({
+    template: { spec: { ...spec, containers: [{ ...spec.containers[0], ...change }] } },
+  });
+  cluster.configure({}, { kubernetes: undefined });
+  await cluster.start();
+  const job = await box.submit({ command: "echo done" });
+  const message = async () => (await cluster.why(job))?.message;
+
+  await cluster.reload({ general: withAgent({ resources: { requests: { cpu: 5000 } } }) });
+  await expect.poll(message).toMatch(/pod creel-general-\w+ is Pending \(Unschedulable: .*Insufficient cpu/);
+  expect((await cluster.creel("why", job)).stdout).toMatch(/Insufficient cpu.*\nWaiting can help/);
+  expect(await cluster.pods()).toHaveLength(1);
+
+  await cluster.reload({ general: withAgent({ image: "localhost/missing:test", imagePullPolicy: "Never" }) });
+  await expect.poll(message).toMatch(/is Pending \(ErrImageNeverPull: .*localhost\/missing/);
+
+  await cluster.reload({ general: { runAs: "absent" } });
+  await expect.poll(message).toMatch(/ended with exit code \d+ .*this machine has no user "absent"/);
+
+  await kubernetes.kubectl("create", "quota", "none", "--hard=pods=0", "-n", poolsNamespace);
+  await expect.poll(async () => (await kubernetes.list("resourcequotas"))[0].status.used, slowly).toBeDefined();
+  await cluster.reload({ general: { idleTimeout: "1s" } });
+  await expect.poll(message).toMatch(/exceeded quota: none/);
+  expect(await cluster.why(job)).toMatchObject({ reason: "poolStalled", waitingHelps: true });
+
+  await kubernetes.kubectl("delete", "quota", "none", "-n", poolsNamespace);
+  expect(await box.finished(job)).toMatchObject({ state: "succeeded" });
+  await cluster.expectNothingLeft();
+});
+
+test("a new leader adopts the pods and leaks none, and another cluster in the namespace is left alone", async () => {
+  const neighbour = newPoolCluster(kubernetes);
+  neighbour.configure({ general: { min: 1, idleTimeout: "1s" } });
+  await neighbour.start();
+  await expect.poll(neighbour.nodes).toMatchObject([{ state: "active" }]);
+  const [theirs] = await neighbour.pods();
+
+  const postgres = await TestPostgres.start({ prefix: kubernetes.prefix });
+  onTestFinished(() => postgres.close());
+  const s3 = await startS3({ prefix: kubernetes.prefix });
+  onTestFinished(() => s3.close());
+  const shared = [
+    ["--blobs", "s3://creel/pools"],
+    { ...s3.env, CREEL_DATABASE: await postgres.newDatabase() },
+  ] as const;
+  const cluster = newPoolCluster(kubernetes);
+  const { box } = cluster;
+  cluster.configure({ general: { idleTimeout: "5s" } }, { nodeTimeout: "1h" });
+  const leader = await cluster.start("first", ...shared);
+  const standby = await cluster.start("second", ...shared);
+  const kept = await box.submit({ ...service, instances: 2 });
+  const [survivor, doomed] = await runningContainers(box, kept, 2);
+  expect(standby.stderr).not.toContain("created pod");
+
+  await leader.kill();
+  await deletePod(doomed.node);
+  await cluster.turnTo("second");
+  await expect.poll(async () => (await box.request("GET", "/readyz")).status).toBe(200);
+  await expect
+    .poll(() => box.containers(kept))
+    .toMatchObject([{ id: survivor.id, state: "running" }, { exit: { cause: "lost" } }, { state: "running" }]);
+  await expect.poll(cluster.nodes).toMatchObject([{ state: "active" }, { state: "active" }]);
+  expect(standby.stderr.match(/created pod/g)).toHaveLength(1);
+
+  await box.kill(kept);
+  await expect.poll(cluster.pods, slowly).toEqual([theirs]);
+  expect(await neighbour.nodes()).toMatchObject([{ name: theirs, state: "active" }]);
+  await neighbour.reload({});
+  await neighbour.expectNothingLeft();
+  await cluster.expectNothingLeft();
+});
+
+test("work goes on without the API server, through a restart of Creel's too, and an evicted pod is lost at once", async () => {
+  const cluster = newPoolCluster(kubernetes);
+  const { box } = cluster;
+  cluster.configure({ general: { size: { cpus: 2, mem: 1024 }, idleTimeout: "1s" } }, { nodeTimeout: "1h" });
+  const server = await cluster.start();
+  const kept = await box.submit(service);
+  const [container] = await runningContainers(box, kept);
+
+  await kubernetes.stopApi();
+  await server.printed(/the pools stay as they are/);
+  await server.kill();
+  await (await cluster.start()).printed(/10.200.0.1:6443 cannot be reached.*starts without it/);
+  expect(await box.run({ command: "echo $CREEL_NODE" })).toMatchObject({ stdout: `${container.node}\n` });
+  const large = await box.submit({ command: "true", resources: { cpus: 2 } });
+  await expect.poll(async () => (await cluster.why(large)).message).toMatch(/cannot be reached/);
+
+  await kubernetes.startApi();
+  expect(await box.finished(large)).toMatchObject({ state: "succeeded" });
+  expect(await box.containers(kept)).toMatchObject([{ state: "running" }]);
+
+  const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: container.node } };
+  const path = `/api/v1/namespaces/${poolsNamespace}/pods/${container.node}/eviction`;
+  await kubernetes.kubectl("create", "--raw", path, "-f", box.write("eviction.json", JSON.stringify(eviction)));
+  await expect
+    .poll(async () => (await box.containers(kept))[0].exit?.message)
+    .toMatch(/^its pod was evicted \(EvictionByEvictionAPI/);
+  await box.kill(kept);
+  await cluster.expectNothingLeft();
+});
+
+test("a wrong address, login, role, namespace or template is named at the start, without the token", async () => {
+  const cluster = newPoolCluster(kubernetes);
+  const { box } = cluster;
+  async function expectRefused(reason: RegExp, flags: string[] = [], env = {}) {
+    const ended = await cluster.launch("first", flags, env).ended;
+    expectRefusal(ended, reason);
+    expect(ended.stderr).not.toMatch(/eyJ|hunter2/);
+  }
+
+  cluster.configure({ general: {} });
+  await expectRefused(/pools need --auth token/, ["--auth", "none", "--host", "127.0.0.1"]);
+  await expectRefused(/cannot reach a server on loopback/, ["--host", "127.0.0.1"]);
+  box.write("kubeconfig", kubernetes.kubeconfig({ server: `https://${address}:6444` }));
+  await expectRefused(/API at https:\/\/10.200.0.1:6444 cannot be reached \(connect ECONNREFUSED/);
+  box.write("kubeconfig", kubernetes.kubeconfig({ token: "hunter2" }));
+  await expectRefused(/answered: Unauthorized; check the kubeconfig/);
+  box.write("kubeconfig", "users:\n  - user: { token: hunter2\nclusters: [");
+  await expectRefused(/kubeconfig line \d is not valid/);
+
+  box.write("kubeconfig", kubernetes.kubeconfig());
+  cluster.configure({ general: {} }, { kubernetes: undefined });
+  const ambient = { KUBECONFIG: box.path("kubeconfig"), KUBERNETES_SERVICE_HOST: "" };
+  await expectRefused(/not in a pod; set kubernetes.kubeconfig/, [], ambient);
+  cluster.configure({ general: {} }, { kubernetes: { kubeconfig: "kubeconfig", namespace: "default" } });
+  await expectRefused(/not let this server create pods in namespace default, .*create secrets in namespace default;/);
+  const misspelt = { template: { spec: { ...kubernetes.podSpec(), nodeSelecter: { disk: "ssd" } } } };
+  cluster.configure({ general: misspelt });
+  await expectRefused(/creel.yaml line 10: pools.general.template: .*unknown field "spec.nodeSelecter"/);
+
+  cluster.configure({ general: {} });
+  await cluster.start();
+  await expect(cluster.reload({ general: misspelt })).rejects.toThrow(/400 .*nodeSelecter/);
+  expect(await box.run({ command: "echo as before" })).toMatchObject({ stdout: "as before\n" });
+});
+
+test("a Spark application runs in the pods of a pool that was empty", async () => {
+  const home = await installSpark();
+  const cluster = newPoolCluster(kubernetes);
+  const { box } = cluster;
+  const template = { spec: kubernetes.podSpec({ "/spark": home }) };
+  cluster.configure({ spark: { size: { cpus: 2, mem: "2G" }, idleTimeout: "2s", template } });
+  await cluster.start();
+  const { token } = await box.api("POST", "/tokens", { user: "ana" });
+  const client = { home: box.dir, prefix: kubernetes.prefix, env: { CREEL_TOKEN: token, SPARK_LOCAL_IP: address } };
+  const job = await submitSpark(box, client, { home, homeOnNodes: "/spark", mode: "cluster", phases: ["work"] });
+  await job.expectSuccess();
+  expect(new Set((await box.containers(job.id)).map(({ node }) => node)).size).toBe(2);
+  await cluster.expectNothingLeft();
+  expect(await job.reports()).toMatchObject([{ sums: rightSums }]);
+});
+
+test("the server of deploy/kubernetes passes pod security, and makes pods as its service account", async () => {
+  const { box } = newPoolCluster(kubernetes);
+  await kubernetes.kubectl("label", "namespace", poolsNamespace, "pod-security.kubernetes.io/enforce=baseline");
+  onTestFinished(async () => void (await kubernetes.allowHostFolders().catch(() => {})));
+  const objects = parseAllDocuments(readFileSync(deployed("server.yaml"), "utf8")).map((each) => each.toJS());
+  const statefulSet = objects.at(-1);
+  const { spec } = statefulSet.spec.template;
+  const volumes = [...spec.volumes, { name: "data", emptyDir: {} }];
+  const asWritten = {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { name: "dry", namespace: "creel" },
+    spec: { ...spec, volumes },
+  };
+  await kubernetes.kubectl("create", "--dry-run=server", "-f", "-", [...objects, asWritten]);
+
+  // This cluster has no registry, storage, DNS or Service addresses.
+  const host = kubernetes.podSpec();
+  const [server] = spec.containers;
+  Object.assign(server, host.containers[0], {
+    volumeMounts: [...host.containers[0].volumeMounts, ...server.volumeMounts],
+  });
+  server.volumeMounts.find(({ name }) => name === "config").mountPath = "/config";
+  server.args.push("--advertise=$(IP)", "--config=/config/creel.yaml");
+  server.env.push(
+    { name: "IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
+    { name: "KUBERNETES_SERVICE_HOST", value: address },
+    { name: "KUBERNETES_SERVICE_PORT", value: "6443" },
+  );
+  spec.volumes = [...volumes, ...host.volumes];
+  delete statefulSet.spec.volumeClaimTemplates;
+  await kubernetes.allowHostFolders("creel");
+  await kubernetes.kubectl("create", "-f", "-", objects);
+  onTestFinished(async () => void (await kubernetes.kubectl("delete", "-f", deployed("server.yaml"))));
+  const inServer = (...command: string[]) => kubernetes.kubectl("exec", "-n", "creel", "creel-0", "--", ...command);
+  await expect.poll(() => inServer("cat", "/var/lib/creel/admin.token"), slowly).toMatch(/^creel_/);
+  box.token = (await inServer("cat", "/var/lib/creel/admin.token")).trim();
+  const [{ status }] = await kubernetes.list("pods", "creel");
+  box.url = `http://${status.podIP}:8088`;
+  box.connection = { socketPath: await kubernetes.socketTo(8088, status.podIP) };
+
+  const job = await box.submit({ command: "true" });
+  const ours = { metadata: { labels: { "creel/pool": "general" } } };
+  await expect.poll(() => kubernetes.list("pods"), slowly).toMatchObject([ours]);
+  await box.kill(job);
+});
+
+test("the watch reads a list in pages, goes on where it ended, and lists again when its version has expired", async () => {
+  const [{ connect }, { PodWatch }] = await Promise.all([
+    import("../../src/kubernetes/connect.ts"),
+    import("../../src/kubernetes/pod-watch.ts"),
+  ]);
+  const { box } = newPoolCluster(kubernetes);
+  const socket = await kubernetes.socketTo(6443);
+  const relay = createServer((near) => pipeline(near, createConnection(socket), near, () => {})).listen(0, "127.0.0.1");
+  await once(relay, "listening");
+  const stopping = new AbortController();
+  onTestFinished(() => {
+    stopping.abort();
+    relay.close();
+  });
+  const kubeconfig = box.write(
+    "kubeconfig",
+    kubernetes.kubeconfig({ server: `https://127.0.0.1:${relay.address().port}` }),
+  );
+  const api = connect({ kubeconfig, context: null, namespace: null });
+  const create = (...names: string[]) => {
+    const spec = { containers: [{ name: "idle", image: "none" }], schedulingGates: [{ name: "never" }] };
+    const pods = names.map((name) => ({
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { name, labels: { set: "a" } },
+      spec,
+    }));
+    return kubernetes.kubectl("create", "-n", poolsNamespace, "-f", "-", pods);
+  };
+  await create("a", "b", "c", "d", "e");
+
+  const stream = api.stream.bind(api);
+  const [lists, watches] = [vi.spyOn(api, "call"), vi.spyOn(api, "stream")];
+  const watch = new PodWatch(api, "set=a", { pageSize: 2, watchSeconds: 1 });
+  const failures = [];
+  void watch.on("failed", (problem) => failures.push(problem)).run(stopping.signal);
+  const seen = () => [...(watch.pods?.keys() ?? [])].join("");
+  await expect.poll(() => watches.mock.calls.length).toBeGreaterThan(2);
+  await Promise.all([create("f"), deletePod("a")]);
+  await expect.poll(seen).toBe("bcdef");
+  expect(lists).toHaveBeenCalledTimes(3);
+
+  watches.mockImplementationOnce((path, seconds, call) =>
+    stream(path, seconds, { ...call, query: { ...call.query, resourceVersion: "1" } }),
+  );
+  await expect.poll(() => lists.mock.calls.length).toBe(6);
+  await create("g");
+  await expect.poll(seen).toBe("bcdefg");
+  expect(failures).toEqual([]);
+});
