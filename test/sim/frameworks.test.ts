@@ -116,19 +116,16 @@ describe("offers", () => {
     expect(sim.count(framework.id)).toBe(2);
   });
 
-  test("leave out reserved, frozen and lost nodes, and GPUs unless the framework can use them", () => {
+  test("leave out reserved, frozen and lost nodes", () => {
     const sim = cluster({ nodeTimeout: "10s", reservedAttributes: { life: ["spot"] } }, ["ash", "birch"]);
     sim.addNode("cedar", "cpus:4;mem:4096", "life:spot");
     sim.addNode("oak", "cpus:4;mem:4096;gpus:2");
-    const [plain, withGpus] = [false, true].map((wantsGpus) => new SimulatedFramework(sim, { wantsGpus }));
+    const framework = new SimulatedFramework(sim);
     sim.setMode("ash", "frozen");
     sim.partition("birch");
     sim.advance(11_000);
-    expect([plain, withGpus].flatMap(open).map(({ node, resources }) => [node.name, resources.counts.gpus])).toEqual([
-      ["oak", undefined],
-      ["oak", 2],
-    ]);
-    expect(plain.lostNodes).toEqual(["id-birch"]);
+    expect(open(framework).map(({ node, resources }) => [node.name, resources.counts.gpus])).toEqual([["oak", 2]]);
+    expect(framework.lostNodes).toEqual(["id-birch"]);
   });
 });
 

@@ -22,7 +22,6 @@ export interface Offer {
 export interface Subscription {
   /** Tells it from the framework's other connections. */
   session: string;
-  wantsGpus: boolean;
   suppressed: boolean;
 }
 

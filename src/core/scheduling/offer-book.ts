@@ -161,8 +161,7 @@ export class OfferBook {
   /** Offers whatever of the node's room this framework has not been shown, and no other has its turn on. */
   #offer(bidder: Bidder, node: Node): void {
     const { settings, nodes } = this.#ledger;
-    const { suppressed, wantsGpus } = bidder.subscription;
-    if (suppressed || !node.takesWork || nodes.get(node.record.id) !== node) return;
+    if (bidder.subscription.suppressed || !node.takesWork || nodes.get(node.record.id) !== node) return;
     if (attributeRefusal(unreserved, node, settings.reservedAttributes)) return;
     const own = bidder.offersOn.get(node) ?? [];
     const spokenFor = [...this.#bidders].flatMap((each) =>
@@ -170,7 +169,6 @@ export class OfferBook {
     );
     const room = atLeastZero(addTo(scaled(node.available), sizeOf(spokenFor.filter((open) => !open.held)), -1));
     delete room.counts.ports;
-    if (!wantsGpus) delete room.counts.gpus;
     const isWorthIt = (): boolean =>
       (room.milliCpu >= least.milliCpu || room.memoryMiB >= least.memoryMiB) && fits(least, addTo(sizeOf(own), room));
     const filter = bidder.filters.get(node);

@@ -45,8 +45,8 @@ export function readSubscription(call: Call, from: Caller): { caller: Caller; ap
       name: info.name,
       queue: role === "*" ? "default" : role.replaceAll("/", "."),
       workload: { kind: "mesos", failoverTimeoutMs, webUrl: webUrlOf(info.webuiUrl), role },
-      // pymesos takes GPU_RESOURCES away when /version is below 1.0, so that capability cannot decide.
-      subscription: { session: randomUUID(), wantsGpus: true, suppressed: suppressedRoles.length > 0 },
+      // pymesos takes GPU_RESOURCES away when /version is below 1.0, so GPUs are offered whatever a framework says.
+      subscription: { session: randomUUID(), suppressed: suppressedRoles.length > 0 },
     },
     profile: {
       role,

@@ -34,7 +34,7 @@ export class SimulatedFramework {
   subscribe() {
     this.session = this.#sim.listen(this);
     this.offers.clear();
-    const subscription = { session: this.session, wantsGpus: false, suppressed: false, ...this.subscription };
+    const subscription = { session: this.session, suppressed: false, ...this.subscription };
     this.#sim.do((core) => core.frameworks.subscribe(this.id, this.workload, subscription));
   }
 

@@ -110,7 +110,7 @@ export class Tenants {
   #addFramework() {
     const { pick } = this.#random;
     // One with no policy hoards, and answers only when it is picked below.
-    const options = { queue: pick(queues), failoverTimeoutMs: pick([0, 30_000]), wantsGpus: pick([true, false]) };
+    const options = { queue: pick(queues), failoverTimeoutMs: pick([0, 30_000]) };
     this.#frameworks.push(
       new SimulatedFramework(this.#sim, {
         ...options,
