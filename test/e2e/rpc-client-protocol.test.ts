@@ -88,6 +88,11 @@ describe("submitting", () => {
       /spark_shuffle.*shuffleTracking/,
       { launch: { services: [{ name: "spark_shuffle" }] } },
     ],
+    [
+      "YarnException",
+      /RUNTIME_TYPE cannot be "docker"/,
+      { launch: { env: [{ name: "YARN_CONTAINER_RUNTIME_TYPE", value: "docker" }] } },
+    ],
     ["YarnException", /reservations are not supported/, { reservation: {} }],
     ["YarnException", /log aggregation/, { logRules: { exclude: "gc.*" } }],
     ["YarnException", /scheduling property "a"/, { schedulingProperties: [{ name: "a" }] }],

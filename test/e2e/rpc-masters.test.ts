@@ -113,7 +113,7 @@ test("a container can be released, stopped and asked about, and one that runs ou
   await box.kill(master.id);
 });
 
-test("what cannot be had is refused at once, with its cause, and the master goes on", async () => {
+test("what cannot be had is refused at once, with its cause, and the master goes on unless it needs a service", async () => {
   const master = await rpc.unmanagedMaster();
   const refused = (promise, name, message) => expect(promise).rejects.toMatchObject(failure(name, message));
   await refused(
@@ -146,7 +146,10 @@ test("what cannot be had is refused at once, with its cause, and the master goes
     javaClass: expect.stringMatching(/InvalidAuxService/),
     message: expect.stringMatching(/shuffleTracking/),
   });
-  await box.kill(master.id);
+  expect(await box.finished(master.id)).toMatchObject({
+    state: "failed",
+    diagnostics: expect.stringMatching(/shuffleTracking/),
+  });
   await refused(master.allocate(), "ApplicationAttemptNotFoundException", /has ended/);
 });
 
