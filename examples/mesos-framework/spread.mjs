@@ -3,6 +3,10 @@
 // With tokens on, set CREEL_TOKEN.
 
 const [server, count, command] = process.argv.slice(2);
+if (!command || !/^[1-9]\d*$/.test(count)) {
+  console.error("usage: node spread.mjs SERVER_URL TASK_COUNT COMMAND");
+  process.exit(2);
+}
 const size = { cpus: 0.5, mem: 128 };
 const headers = { "content-type": "application/json" };
 if (process.env.CREEL_TOKEN) headers.authorization = `Basic ${btoa(`spread:${process.env.CREEL_TOKEN}`)}`;

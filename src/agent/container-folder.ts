@@ -1,14 +1,4 @@
-import {
-  chownSync,
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+import { chownSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { AgentCause, ContainerReport } from "../core/model/container.ts";
@@ -73,8 +63,9 @@ export class ContainerFolder {
 
   /** Call when its files are in place: once the account owns a folder, it could swap what is inside for a link. */
   openToJob(): void {
-    // Spark expects it. A job file may have taken the name.
-    if (!existsSync(join(this.work, "tmp"))) mkdirSync(join(this.work, "tmp"));
+    // Spark expects it. A job file may have taken the name, even with a link that leads nowhere.
+    const tmp = join(this.work, "tmp");
+    if (!lstatSync(tmp, { throwIfNoEntry: false })) mkdirSync(tmp);
     if (this.#account) for (const folder of [this.work, this.logs, this.local]) this.#handOverFolders(folder);
   }
 

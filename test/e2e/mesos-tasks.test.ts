@@ -140,6 +140,12 @@ test("URIs become the task's own copies, and archives are unpacked over each oth
   expect([existsSync(outside), existsSync(box.path("outside/in"))]).toEqual([true, false]);
 });
 
+test("an archive may have a link named tmp that leads nowhere", async () => {
+  const uris = [{ value: box.write("linked.tar", tarOf([{ path: "tmp", symlink: "var/tmp" }])) }];
+  const framework = await subscribe();
+  expect(await framework.run(task("linked", { value: "readlink tmp", uris }))).toMatchObject({ stdout: "var/tmp\n" });
+});
+
 test("a URI with `cache` is fetched once, and one without for each task", async () => {
   let served = 0;
   const web = createServer((_, response) => response.end(tarOf([{ path: "n", text: String(++served) }])));
@@ -184,6 +190,7 @@ test("each invalid or unsupported task gets a TASK_ERROR that says why, and the 
     [withCommand({ value: "a\0b" }), /NUL/],
     [withCommand({ value: "x".repeat(130_000) }), /120 KiB/],
     [withCommand({ environment: { variables: [{ name: "a;b", value: "" }] } }), /cannot name a variable/],
+    [withCommand({ environment: { variables: [{ name: "UID", value: "77" }] } }), /UID cannot be set/],
     [withCommand({ environment: { variables: [{ name: "A", type: "SECRET", secret: {} }] } }), /secrets/],
     [withCommand({ uris: [{ value: "hdfs://nn/x" }] }), /uris\[0\]: hdfs: sources are not supported/],
     [withCommand({ uris: [{ value: "/x", output_file: "../x" }] }), /inside the working folder/],

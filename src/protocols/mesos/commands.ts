@@ -13,6 +13,8 @@ import {
 import { limits } from "../../core/model/limits.ts";
 import type { CommandInfo, CommandInfo_Uri, CommandInfo_Variable } from "./scheduler_pb.ts";
 
+const readOnlyInBash = ["BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"];
+
 /** The task's own variables win over those that are `given`. */
 export function readCommand(info: CommandInfo, given: Record<string, string>): Launch {
   if (info.value === "") throw invalid("command.value is missing");
@@ -45,6 +47,7 @@ function readVariable({ name, value, secret }: CommandInfo_Variable): [string, s
   if (secret) throw invalid(`secrets (the variable ${quote(name)}) are not supported; give a value`);
   if (!envNamePattern.test(name))
     throw invalid(`${quote(name)} cannot name a variable; use letters, digits and _, and no digit first`);
+  if (readOnlyInBash.includes(name)) throw invalid(`${name} cannot be set, since bash keeps it read-only; rename it`);
   checkWord(name + value, `the variable ${quote(name)}`);
   return [name, value];
 }
