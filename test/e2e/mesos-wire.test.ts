@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { decode, encode } from "../../src/hadoop/messages.ts";
 import { Call_Type, CallSchema, EventSchema } from "../../src/protocols/mesos/scheduler_pb.ts";
 import { clusterForFrameworks } from "../support/frameworks.ts";
-import { json, schedulerPath, subscription, task } from "../support/mesos.js";
+import { json, ports, schedulerPath, subscription, task } from "../support/mesos.js";
 
 const { box, subscribe } = clusterForFrameworks(["--attributes", "site:Zürich"]);
 const protobuf = "application/x-protobuf";
@@ -125,6 +125,7 @@ test("a wrong or unsupported call changes nothing", async () => {
   const launch = { type: "LAUNCH", launch: { task_infos: [task("t", "true", { agent_id })] } };
   const accept = (operation) => framework.send("ACCEPT", { offer_ids: [offer.id], operations: [launch, operation] });
   const task_id = { value: "t" };
+  const task_infos = Array(40).fill(task("wide", "true", { agent_id, resources: [ports(1, 2000)] }));
   await expectRefusals([
     [framework.send("REVIVE", {}, json), 400, /Mesos-Stream-Id/],
     [framework.send("REVIVE", {}, { ...json, "mesos-stream-id": "old" }), 400, /Mesos-Stream-Id/],
@@ -135,6 +136,7 @@ test("a wrong or unsupported call changes nothing", async () => {
     [framework.send("KILL", { task_id, kill_policy: {} }), 400, /kill policies/],
     [framework.send("KILL", { task_id: { value: "t".repeat(256) } }), 400, /255/],
     [framework.send("ACKNOWLEDGE", { task_id, agent_id, uuid: "eA==" }), 400, /16 bytes/],
+    [accept({ type: "LAUNCH", launch: { task_infos } }), 400, /more ports than any agent/],
     [accept({ type: "RESERVE" }), 400, /^reservations/],
     [accept({ type: "CREATE" }), 400, /^volumes/],
     [accept({ type: "LAUNCH_GROUP" }), 400, /^task groups/],

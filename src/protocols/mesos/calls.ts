@@ -16,7 +16,7 @@ import {
 import { numberIn } from "./statuses.ts";
 import type { Subscriber } from "./subscriber.ts";
 import { requireOwnRole } from "./subscription.ts";
-import { readTask } from "./tasks.ts";
+import { portCountOf, readTask } from "./tasks.ts";
 import { idIn, required } from "./wire.ts";
 
 /** What is left of a call once it is known to be well formed. */
@@ -96,21 +96,19 @@ function readAccept({
     taskId: idIn(info.taskId, "task_id"),
     nodeId: idIn(info.agentId, "agent_id"),
   }));
+  // Each port will be listed, those of invalid tasks too, so a few bytes could otherwise keep the server busy for long.
+  if (wanted.reduce((sum, { info }) => sum + portCountOf(info), 0) > 65_535)
+    throw invalid("the tasks together ask for more ports than any agent has");
   return async (frameworks, ref, subscriber) => {
     const tasks: Task[] = [];
     const refusals: TaskRefusal[] = [];
-    // Each port is listed, so a few bytes could otherwise stand for gigabytes.
-    let ports = 0;
     for (const { info, taskId, nodeId } of wanted) {
       try {
-        const task = readTask(info, taskId, nodeId, ref.appId, subscriber.profile);
-        ports += task.ports.length;
-        tasks.push(task);
+        tasks.push(readTask(info, taskId, nodeId, ref.appId, subscriber.profile));
       } catch (error) {
         if (!(error instanceof Rejection)) throw error;
         refusals.push({ taskId, nodeId, cause: "invalid", message: error.message });
       }
-      if (ports > 65_535) throw invalid("the tasks together ask for more ports than any agent has");
     }
     subscriber.refuse([...refusals, ...(await frameworks.accept(ref, offers, tasks, refusalMs(filters)))]);
   };

@@ -67,14 +67,14 @@ async function subscribe(call: Call, request: FastifyRequest, reply: FastifyRepl
 }
 
 async function perform(call: Call, request: FastifyRequest, reply: FastifyReply, { frameworks }: Services) {
+  // pymesos keeps one connection for its calls, and fails if that was closed while it was idle.
+  const { socket } = request;
+  reply.raw.once("finish", () => socket.setTimeout(0));
   const appId = idIn(call.frameworkId, "framework_id");
   const action = call.type === Call_Type.UNKNOWN ? undefined : readAction(call);
   const ref = { caller: request.caller, appId, session: request.headers[streamHeader]?.toString() };
   const subscriber = frameworks.listenerOf(ref) as Subscriber;
   if (!action) return reply.status(501).type("text/plain").send("the call's type is UNKNOWN");
-  // pymesos keeps one connection for its calls, and fails if that was closed while it was idle.
-  const { socket } = request;
-  reply.raw.once("finish", () => socket.setTimeout(0));
   await action(frameworks, ref, subscriber);
   return reply.status(202).send();
 }

@@ -22,6 +22,13 @@ export function readTask(info: TaskInfo, id: string, nodeId: string, appId: stri
   return { id, name: info.name, nodeId, ...readResources(info.resources, profile.role), launch };
 }
 
+/** The most that `readTask` would list. */
+export function portCountOf({ resources }: TaskInfo): number {
+  const ranges = resources.flatMap(({ name, ranges }) => (name === "ports" && ranges ? ranges.range : []));
+  const count = ranges.reduce((sum, { begin, end }) => sum + Math.max(0, Number(end - begin) + 1), 0);
+  return Math.min(count, limits.taskPorts);
+}
+
 function refuseUnsupported(info: TaskInfo, { account }: Profile): void {
   const { container, command } = info;
   const features: [isUsed: unknown, name: string, fix?: string][] = [
