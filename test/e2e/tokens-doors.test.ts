@@ -10,7 +10,7 @@ const yarn = "/ws/v1/cluster";
 
 /** Who may use each route. One that is not listed fails the first test. */
 const doors = {
-  anybody: ["GET /healthz", "GET /readyz", "GET /version", "GET /", "GET /ui", "GET /ui/*"],
+  anybody: ["GET /healthz", "GET /readyz", "GET /version", "GET /ui", "GET /ui/*"],
   agent: [
     "GET /agent/link",
     "GET /agent/relay",
@@ -76,6 +76,7 @@ const doors = {
     ...["GET", "PUT", "POST", "DELETE", "PATCH", "OPTIONS", "TRACE", "QUERY"].map((method) => `${method} /proxy/*`),
     // Only its owner may speak for a framework: see mesos-cluster.test.ts.
     "POST /api/v1/scheduler",
+    "GET /",
     "GET /cluster",
     "GET /cluster/app/:app",
     `POST ${yarn}/apps/new-application`,

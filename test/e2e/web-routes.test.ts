@@ -25,9 +25,12 @@ const get = (path: string, query = {}) => box.api("GET", `${path}?${new URLSearc
 const on = (node: string) => ({ placement: { require: { node } } });
 
 describe("the page's files", () => {
+  const browser = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8";
+  const tools = ["*/*", "text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2"];
+
   test("every view's address gives the page, which needs nothing from elsewhere", async () => {
     for (const path of ["/", "/ui", "/ui/", "/ui/apps/7/logs?at=3"]) {
-      const { status, headers, text } = await box.request("GET", path);
+      const { status, headers, text } = await box.request("GET", path, { headers: { accept: browser } });
       expect([status, headers["content-type"]]).toEqual([200, "text/html; charset=utf-8"]);
       expect(headers["content-security-policy"]).toMatch(/^default-src 'none'; script-src 'self';/);
       expect(headers["content-security-policy"]).not.toContain("unsafe");
@@ -49,10 +52,14 @@ describe("the page's files", () => {
   test("a tracking URL sends a browser to the page, and answers tools in plain text", async () => {
     const { id } = await box.run({ command: "true", ...on("ash") });
     const open = (accept: string) => box.request("GET", `/cluster/app/${id}`, { headers: { accept } });
-    const ofBrowser = await open("text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8");
+    const ofBrowser = await open(browser);
     expect([ofBrowser.status, ofBrowser.headers.location]).toEqual([302, `/ui/apps/${id}`]);
-    for (const accept of ["*/*", "text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2"])
-      expect((await open(accept)).text).toContain("Final status: SUCCEEDED");
+    for (const accept of tools) expect((await open(accept)).text).toContain("Final status: SUCCEEDED");
+  });
+
+  test.each(tools)("the root sends a tool that accepts %s to the summary in plain text", async (accept) => {
+    const { status, headers } = await box.request("GET", "/", { headers: { accept } });
+    expect([status, headers.location]).toEqual([302, "/cluster"]);
   });
 });
 

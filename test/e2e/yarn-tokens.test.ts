@@ -16,7 +16,7 @@ afterAll(() => sandbox.close());
 const withAcls = (acls) => job("echo private; sleep 300", { spec: { "application-acls": entries(acls) } });
 
 test.each([
-  ...["/cluster", "/cluster/app/x", "/node/containerlogs/x/ana", "/node/containerlogs/x/ana/stdout"],
+  ...["/", "/cluster", "/cluster/app/x", "/node/containerlogs/x/ana", "/node/containerlogs/x/ana/stdout"],
   ...["", "/apps", "/nosuch", "/reservation/list"].map((path) => `/ws/v1/cluster${path}`),
 ])("without a token, %s is a challenge, whatever name is claimed", async (path) => {
   const headers = { accept: "application/xml", cookie: 'hadoop.auth="u=ana&p=ana&t=simple"' };

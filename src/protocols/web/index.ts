@@ -36,17 +36,17 @@ export const webProtocol: Protocol = (http, { info }) => {
       .send(isGzipped ? file.gzipped : file.bytes);
   };
 
-  for (const path of ["/", "/ui"]) http.get(path, { config }, (request, reply) => send("index.html", request, reply));
+  http.get("/ui", { config }, (request, reply) => send("index.html", request, reply));
   http.get<{ Params: { "*": string } }>("/ui/*", { config }, (request, reply) => {
     const path = request.params["*"];
     return send(path.startsWith("assets/") ? path : "index.html", request, reply);
   });
 
   addBrowserConstraint(http);
-  http.get<{ Params: { app: string } }>(
-    "/cluster/app/:app",
-    { config, constraints: { browser: "yes" } },
-    (request, reply) => reply.header("vary", "accept").redirect(`/ui/apps/${encodeURIComponent(request.params.app)}`),
+  const forBrowsers = () => ({ config, constraints: { browser: "yes" } });
+  http.get("/", forBrowsers(), (request, reply) => send("index.html", request, reply));
+  http.get<{ Params: { app: string } }>("/cluster/app/:app", forBrowsers(), (request, reply) =>
+    reply.header("vary", "accept").redirect(`/ui/apps/${encodeURIComponent(request.params.app)}`),
   );
 };
 

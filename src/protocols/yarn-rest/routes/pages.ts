@@ -19,6 +19,7 @@ const page = (lines: readonly string[]): string => `${lines.map(printable).join(
 
 /** What YARN's tools open outside the API. All of it is plain text, so nothing that a user wrote can run in a browser. */
 export function addPages(http: FastifyInstance, { addresses, apps, cluster, logs }: Services): void {
+  http.get("/", (_request, reply) => reply.redirect("/cluster"));
   // Tools that know only the ResourceManager's address look for applications' own pages there.
   http.all("/proxy/*", (request, reply) =>
     reply.redirect(proxyOriginOf(originOf(request), addresses) + request.url, 307),
