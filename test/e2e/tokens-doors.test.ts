@@ -187,7 +187,8 @@ test("every route is classified, or only there to say which methods it takes", a
     const { status, headers } = await call(route, "admin");
     // A QUERY without a body is turned away before it reaches any handler.
     if (route.startsWith("QUERY") && status === 400) continue;
-    const expected = route.startsWith("OPTIONS") ? 200 : 405;
+    // Mesos' API takes POST alone.
+    const expected = route.startsWith("OPTIONS") && !route.endsWith("/api/v1/scheduler") ? 200 : 405;
     expect([status, typeof headers.allow], `${route} is not classified`).toEqual([expected, "string"]);
   }
 });
