@@ -12,11 +12,12 @@ const headers = { "content-type": "application/json" };
 if (process.env.CREEL_TOKEN) headers.authorization = `Basic ${btoa(`spread:${process.env.CREEL_TOKEN}`)}`;
 
 let framework_id;
-let launched = 0;
+let wanted = Number(count);
 let finished = 0;
 /** Offers hold nothing back from others, so it keeps them until it can use them. */
 const offers = new Map();
 const tasksOnRack = new Map();
+const rackOfTask = new Map();
 
 async function call(type, payload) {
   const body = JSON.stringify({ framework_id, type, [type.toLowerCase()]: payload });
@@ -52,16 +53,18 @@ const hasRoom = (offer) => Object.entries(size).every(([name, amount]) => amount
 async function launchWhereEven() {
   for (const offer of offers.values()) {
     const rack = rackOf(offer);
-    if (launched === Number(count)) return;
+    if (wanted === 0) return;
     if (tasksOnRack.get(rack) > Math.min(...tasksOnRack.values())) continue;
     const task = {
       name: command,
-      task_id: { value: `task-${launched++}` },
+      task_id: { value: `task-${rackOfTask.size}` },
       agent_id: offer.agent_id,
       resources: Object.entries(size).map(([name, value]) => ({ name, type: "SCALAR", scalar: { value } })),
       command: { value: command },
     };
+    wanted--;
     offers.delete(offer.id.value);
+    rackOfTask.set(task.task_id.value, rack);
     tasksOnRack.set(rack, tasksOnRack.get(rack) + 1);
     console.log(`${task.task_id.value} goes to ${offer.hostname} ${JSON.stringify(attributesOf(offer))}`);
     const operations = [{ type: "LAUNCH", launch: { task_infos: [task] } }];
@@ -88,10 +91,18 @@ for await (const event of eventsIn(stream.body)) {
     await launchWhereEven();
   }
   if (event.type === "UPDATE") {
-    const { task_id, agent_id, uuid, state, message = "" } = event.update.status;
+    const { task_id, agent_id, uuid, state, reason, message = "" } = event.update.status;
     if (uuid) await call("ACKNOWLEDGE", { task_id, agent_id, uuid });
     if (state === "TASK_RUNNING") continue;
     console.log(`${task_id.value} ${state} ${message}`);
+    // Other work took the room first, so another task has to take this one's place.
+    if (reason === "REASON_INVALID_OFFERS") {
+      const rack = rackOfTask.get(task_id.value);
+      tasksOnRack.set(rack, tasksOnRack.get(rack) - 1);
+      wanted++;
+      await launchWhereEven();
+      continue;
+    }
     if (state !== "TASK_FINISHED") process.exitCode = 1;
     if (++finished === Number(count)) await call("TEARDOWN");
   }
