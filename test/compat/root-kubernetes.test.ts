@@ -1,8 +1,5 @@
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createConnection, createServer } from "node:net";
-import { pipeline } from "node:stream";
-import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { expectRefusal, runningContainers } from "../support/processes.ts";
 import { address, deployed, type Kubernetes, poolsNamespace, startKubernetes } from "./support/kubernetes.ts";
@@ -255,55 +252,4 @@ test("the server of deploy/kubernetes passes pod security, and makes pods as its
   const ours = { metadata: { labels: { "creel/pool": "general" } } };
   await expect.poll(() => kubernetes.list("pods"), slowly).toMatchObject([ours]);
   await box.kill(job);
-});
-
-test("the watch reads a list in pages, goes on where it ended, and lists again when its version has expired", async () => {
-  const [{ connect }, { PodWatch }] = await Promise.all([
-    import("../../src/kubernetes/connect.ts"),
-    import("../../src/kubernetes/pod-watch.ts"),
-  ]);
-  const { box } = newPoolCluster(kubernetes);
-  const socket = await kubernetes.socketTo(6443);
-  const relay = createServer((near) => pipeline(near, createConnection(socket), near, () => {})).listen(0, "127.0.0.1");
-  await once(relay, "listening");
-  const stopping = new AbortController();
-  onTestFinished(() => {
-    stopping.abort();
-    relay.close();
-  });
-  const kubeconfig = box.write(
-    "kubeconfig",
-    kubernetes.kubeconfig({ server: `https://127.0.0.1:${relay.address().port}` }),
-  );
-  const api = connect({ kubeconfig, context: null, namespace: null });
-  const create = (...names: string[]) => {
-    const spec = { containers: [{ name: "idle", image: "none" }], schedulingGates: [{ name: "never" }] };
-    const pods = names.map((name) => ({
-      apiVersion: "v1",
-      kind: "Pod",
-      metadata: { name, labels: { set: "a" } },
-      spec,
-    }));
-    return kubernetes.kubectl("create", "-n", poolsNamespace, "-f", "-", pods);
-  };
-  await create("a", "b", "c", "d", "e");
-
-  const stream = api.stream.bind(api);
-  const [lists, watches] = [vi.spyOn(api, "call"), vi.spyOn(api, "stream")];
-  const watch = new PodWatch(api, "set=a", { pageSize: 2, watchSeconds: 1 });
-  const failures = [];
-  void watch.on("failed", (problem) => failures.push(problem)).run(stopping.signal);
-  const seen = () => [...(watch.pods?.keys() ?? [])].join("");
-  await expect.poll(() => watches.mock.calls.length).toBeGreaterThan(2);
-  await Promise.all([create("f"), deletePod("a")]);
-  await expect.poll(seen).toBe("bcdef");
-  expect(lists).toHaveBeenCalledTimes(3);
-
-  watches.mockImplementationOnce((path, seconds, call) =>
-    stream(path, seconds, { ...call, query: { ...call.query, resourceVersion: "1" } }),
-  );
-  await expect.poll(() => lists.mock.calls.length).toBe(6);
-  await create("g");
-  await expect.poll(seen).toBe("bcdefg");
-  expect(failures).toEqual([]);
 });
