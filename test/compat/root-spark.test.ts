@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { startMachines } from "./support/machines.ts";
 import { expectWorkingPages, installSpark, killJvm, type SparkJob, submitSpark } from "./support/spark.ts";
+import { browse } from "./support/yarn-job.ts";
 
 /** A node has room for one executor, and for a master beside it. */
 async function submitOnMachines(job: Omit<SparkJob, "home">, options = {}) {
@@ -18,6 +19,30 @@ async function replaceExecutor(box, job, victim) {
   const { exit } = (await box.containers(job.id)).find(({ id }) => id === victim.id);
   expect(exit).toMatchObject({ cause: "exited", code: 137 });
 }
+
+test("[quick] Spark uploads its own jars, shuffles between two machines, and shows its pages", async () => {
+  const { box, client, job } = await submitOnMachines({
+    mode: "cluster",
+    homeOnNodes: null,
+    phases: ["work:seen"],
+    conf: { "spark.executor.instances": 2 },
+  });
+  await job.shuffled(({ containers }) => containers.length === 2);
+  expect((await job.executors()).map(({ node }) => node).sort()).toEqual(["ash", "birch"]);
+  const base = await expectWorkingPages(client, job);
+
+  const [master] = await job.masters();
+  const [, port] = /service 'SparkUI' on port (\d+)/.exec(await box.api("GET", `/containers/${master.id}/logs/stderr`));
+  const direct = await browse(client, `http://${master.host}:${port}/stages/`);
+  expect(direct).toMatchObject({ status: 200, url: `http://oak:8089${base.pathname}stages/` });
+  expect(await browse({ ...client, env: {} }, `${base}jobs/`)).toMatchObject({ status: 401 });
+
+  await job.open("seen");
+  await job.expectSuccess();
+  expect(job.submit.stderr).toMatch(/Uploading resource \S+__spark_libs__\S+ -> webhdfs:\/\/oak:8088\/user\/ana\//);
+  expect(await box.app(job.id)).toMatchObject({ user: "ana", containers: 3 });
+  expect(await browse(client, `${base}jobs/`)).toMatchObject({ status: 200, url: expect.stringContaining(":8088/") });
+});
 
 test("in client mode, executors come and go with the work, and a killed one is replaced", async () => {
   const { box, client, job } = await submitOnMachines({

@@ -50,7 +50,9 @@ export async function startMachines({ installed = [] as string[], standby = fals
       TMPDIR: home,
       ...(trust && { NODE_EXTRA_CA_CERTS: `${home}/trusted.pem`, CURL_CA_BUNDLE: `${home}/trusted.pem` }),
     };
-    return { home, prefix: [...machine.prefix, "env", `--chdir=${home}`], env };
+    // Linux shares the CPUs among sessions, and each container has one. In the test's own, the daemons would starve.
+    const session = ["setpriv", "--pdeathsig=KILL", "setsid"];
+    return { home, prefix: [...machine.prefix, ...session, "env", `--chdir=${home}`], env };
   }
 
   /** Started again, it is on the same machine with the same data. */
