@@ -26,7 +26,7 @@ async function installFlink(home: string) {
     copyFileSync(jar, join(home, "lib", basename(jar)));
 }
 
-test("[quick] a Flink job runs in application mode on other machines, with tokens on, and shows its page", async () => {
+test("a Flink job runs in application mode on other machines, with tokens on, and shows its page", async () => {
   const { box, client } = await startMachines();
   const home = join(client.home, "flink");
   await installFlink(home);

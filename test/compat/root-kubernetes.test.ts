@@ -19,7 +19,7 @@ const service = { type: "service", command: "sleep 3000" };
 const deletePod = (name: string) => kubernetes.kubectl("delete", "pod", name, "-n", poolsNamespace);
 const slowly = { interval: 500 };
 
-test("[quick] a pool grows from zero, runs a job, replaces a deleted pod, and shrinks to zero with the logs readable", async () => {
+test("a pool grows from zero, runs a job, replaces a deleted pod, and shrinks to zero with the logs readable", async () => {
   const cluster = newPoolCluster(kubernetes);
   const { box } = cluster;
   cluster.configure({ general: { idleTimeout: "2s", attributes: { disk: "ssd" } } }, { nodeTimeout: "1h" });

@@ -56,7 +56,7 @@ function excuse(pattern: RegExp) {
   complaints = complaints.filter((text) => !pattern.test(text));
 }
 
-test("[quick] the page submits a job, says why it waits, follows its log, kills it and drains a node", async () => {
+test("the page submits a job, says why it waits, follows its log, kills it and drains a node", async () => {
   await box.startServer();
   await open("/");
   await sees("No node has joined yet");
