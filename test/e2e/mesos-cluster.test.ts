@@ -92,9 +92,10 @@ test("a framework and a batch job on a full cluster settle at their queues' shar
 
   const framework = await Framework.subscribe(box, { role: "web" });
   const resources = [scalar("cpus", 1), scalar("mem", 1024)];
-  let made = 0;
+  const accepts = [];
   framework.on("OFFERS", ({ offers }) => {
-    for (const offer of offers.offers) void framework.accept(offer, [task(`t${made++}`, stay.wait, { resources })]);
+    for (const offer of offers.offers)
+      accepts.push(framework.accept(offer, [task(`t${accepts.length}`, stay.wait, { resources })]));
   });
   start.open();
   await runningContainers(box, framework.id, 3);
@@ -102,6 +103,8 @@ test("a framework and a batch job on a full cluster settle at their queues' shar
   const succeeded = async () => (await box.app(job)).instances.succeeded;
   await expect.poll(succeeded).toBeGreaterThan((await succeeded()) + 10);
   expect(await liveContainers(box, framework.id)).toHaveLength(3);
+  framework.removeAllListeners("OFFERS");
+  await Promise.all(accepts);
   await box.kill(job);
 });
 
