@@ -4,7 +4,7 @@ import { delimiter, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { newSandbox } from "../support/processes.ts";
 import { projectRoot } from "../support/sandbox.js";
-import { installFromCondaForge } from "./support/install.ts";
+import { installFromCondaForge } from "./support/install.js";
 import { TestPostgres } from "./support/postgres.js";
 import { startS3 } from "./support/s3.ts";
 

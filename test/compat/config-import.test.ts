@@ -8,7 +8,7 @@ import { configuration, folderWith, imported, properties, property } from "../su
 import { Sandbox } from "../support/sandbox.js";
 import { clientPackages } from "./support/fs-shell.ts";
 import { startHadoop } from "./support/hadoop.ts";
-import { installFromMaven, runProgram } from "./support/install.ts";
+import { installFromMaven, runProgram } from "./support/install.js";
 
 const defaults = ["core", "mapred", "yarn"].map((part) => `${part}-default.xml`);
 

@@ -5,7 +5,7 @@ import { newSandbox } from "../support/processes.ts";
 import { selfSigned } from "../support/self-signed.ts";
 import { sha256, WebHdfs } from "../support/webhdfs.ts";
 import { startFsShell } from "./support/fs-shell.ts";
-import { runProgram } from "./support/install.ts";
+import { runProgram } from "./support/install.js";
 
 async function start(flags = []) {
   const box = newSandbox();

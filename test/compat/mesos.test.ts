@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { newSandbox } from "../support/processes.ts";
-import { buildWithGo, installFromPyPI, unpackFromDebian } from "./support/install.ts";
+import { buildWithGo, installFromPyPI, unpackFromDebian } from "./support/install.js";
 
 // Each framework wants three tasks: "text" on rack r1, "scalar" where level is above 2, and "ranges" where vlans has 15.
 // It kills the last once that runs, and reconciles all three whenever it has subscribed again.

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { newSandbox } from "../support/processes.ts";
 import { projectRoot } from "../support/sandbox.js";
-import { runProgram, unpackFromDebian } from "./support/install.ts";
+import { runProgram, unpackFromDebian } from "./support/install.js";
 
 async function promtool(args: string[], input?: string) {
   // Later releases of Debian give it a package of its own.

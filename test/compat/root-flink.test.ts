@@ -9,7 +9,7 @@ import {
   installFromPyPI,
   packageFolder,
   runProgram,
-} from "./support/install.ts";
+} from "./support/install.js";
 import { startMachines } from "./support/machines.ts";
 import { browse, jvmOptions, startYarnJob } from "./support/yarn-job.ts";
 

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { YarnClient } from "../../src/client/index.ts";
 import { yarnClientSuite } from "../support/yarn-client-suite.ts";
 import { startHadoop } from "./support/hadoop.ts";
-import { runProgram } from "./support/install.ts";
+import { runProgram } from "./support/install.js";
 
 let hadoop;
 beforeAll(async () => {

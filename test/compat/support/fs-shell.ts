@@ -1,7 +1,7 @@
 import { delimiter, join } from "node:path";
 import { onTestFinished } from "vitest";
 import type { Sandbox } from "../../support/sandbox.js";
-import { installFromMaven } from "./install.ts";
+import { installFromMaven } from "./install.js";
 import { startJavaCommands } from "./java-commands.ts";
 
 export const clientPackages = [

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { installFromMaven } from "./install.ts";
+import { installFromMaven } from "./install.js";
 
 export const miniClusterPackages = [
   "org.apache.hadoop:hadoop-client-minicluster:3.4.2",

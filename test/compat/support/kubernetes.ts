@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { vi } from "vitest";
 import { projectRoot } from "../../support/sandbox.js";
-import { installFromCondaForge, runProgram, unpackFromDebian } from "./install.ts";
+import { installFromCondaForge, runProgram, unpackFromDebian } from "./install.js";
 import { requireRoot } from "./root.ts";
 
 /** The machine's address, which its pods reach too. */

@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { newSandbox } from "../../support/processes.ts";
 import { selfSigned } from "../../support/self-signed.ts";
-import { runProgram } from "./install.ts";
+import { runProgram } from "./install.js";
 import { TestPostgres } from "./postgres.js";
 import { newNamespace, startRelay } from "./root.ts";
 import { startS3 } from "./s3.ts";

@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { paginateListObjectsV2, S3Client } from "@aws-sdk/client-s3";
-import { installFromCondaForge } from "./install.ts";
+import { installFromCondaForge } from "./install.js";
 
 const credentials = { accessKeyId: "creel-test-key", secretAccessKey: "creel-test-secret-0f9a" };
 

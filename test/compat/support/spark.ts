@@ -5,7 +5,7 @@ import { tarOf } from "../../support/archives.ts";
 import { liveContainers, patience } from "../../support/processes.ts";
 import type { Sandbox } from "../../support/sandbox.js";
 import { WebHdfs } from "../../support/webhdfs.ts";
-import { installFromPyPI, packageFolder } from "./install.ts";
+import { installFromPyPI, packageFolder } from "./install.js";
 import { browse, type Client, jvmOptions, startYarnJob } from "./yarn-job.ts";
 
 /** The numbers below 10,000, added up by their remainder of 3. */

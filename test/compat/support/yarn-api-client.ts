@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { installFromPyPI, runProgram } from "./install.ts";
+import { installFromPyPI, runProgram } from "./install.js";
 
 /**
  * Has the unmodified Python client run `true` to its end, then start, list and kill a `sleep`.

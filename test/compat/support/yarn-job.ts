@@ -1,7 +1,7 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { onTestFinished } from "vitest";
 import type { Sandbox } from "../../support/sandbox.js";
-import { runProgram } from "./install.ts";
+import { runProgram } from "./install.js";
 
 /** They make a short run much cheaper. */
 export const jvmOptions = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";

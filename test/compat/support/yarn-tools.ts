@@ -1,7 +1,7 @@
 import { delimiter, join } from "node:path";
 import type { Sandbox } from "../../support/sandbox.js";
 import { miniClusterPackages } from "./hadoop.ts";
-import { installFromMaven, runProgram } from "./install.ts";
+import { installFromMaven, runProgram } from "./install.js";
 import { startJavaCommands } from "./java-commands.ts";
 
 /** Compiles YarnTools and Master into the sandbox, and returns their class path. LogsCLI needs the mini cluster's JSON classes. */

@@ -6,20 +6,22 @@ import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
 
+// Plain JavaScript, so that the benchmarks can use it without a loader.
+
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "creel-compat");
 
 /** Runs a program to its end and returns its standard output. A failure shows all that it printed. */
-export async function runProgram(program: string, args: string[], cwd?: string) {
+export async function runProgram(program, args, cwd) {
   try {
     return (await promisify(execFile)(program, args, { cwd, maxBuffer: 64 * 1024 * 1024, timeout: 840_000 })).stdout;
   } catch (error) {
-    if (error.code === "ENOENT") throw new Error(`The compatibility tests need ${program} on the PATH`);
+    if (error.code === "ENOENT") throw new Error(`This needs ${program} on the PATH`);
     throw new Error(`${error.message}\n${error.stdout}`);
   }
 }
 
 /** Fills a folder once for each list of packages. It gets its name last, so a broken install is never reused. */
-async function installOnce(name: string, packages: string[], fill: (draft: string, folder: string) => Promise<void>) {
+async function installOnce(name, packages, fill) {
   const folder = join(cache, `${name}-${createHash("sha256").update(packages.join()).digest("hex").slice(0, 12)}`);
   if (existsSync(folder)) return folder;
   await mkdir(cache, { recursive: true });
@@ -36,7 +38,7 @@ async function installOnce(name: string, packages: string[], fill: (draft: strin
 }
 
 /** Installs `group:artifact:version` packages with all that they need, and returns a class path. */
-export async function installFromMaven(name: string, packages: string[]) {
+export async function installFromMaven(name, packages) {
   const dependencies = packages.map((coordinates) => {
     const [group, artifact, version] = coordinates.split(":");
     return `<dependency><groupId>${group}</groupId><artifactId>${artifact}</artifactId><version>${version}</version></dependency>`;
@@ -56,8 +58,8 @@ export async function installFromMaven(name: string, packages: string[]) {
 }
 
 /** Installs packages into a virtual environment, and returns its Python. Run their scripts with `python -m`. */
-export async function installFromPyPI(name: string, packages: string[]) {
-  const python = (folder: string) => join(folder, "bin", "python");
+export async function installFromPyPI(name, packages) {
+  const python = (folder) => join(folder, "bin", "python");
   const folder = await installOnce(name, packages, async (draft) => {
     await runProgram("python3", ["-m", "venv", draft]);
     await runProgram(python(draft), ["-m", "pip", "install", "--quiet", ...packages]);
@@ -66,13 +68,13 @@ export async function installFromPyPI(name: string, packages: string[]) {
 }
 
 /** Where the Python that `installFromPyPI` has returned keeps a package's files. */
-export async function packageFolder(python: string, name: string) {
+export async function packageFolder(python, name) {
   const packages = await runProgram(python, ["-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]);
   return join(packages.trim(), name);
 }
 
 /** Installs packages such as `minio-server=2025.01.20.14.49.07`, and returns the folder that has their programs. */
-export async function installFromCondaForge(name: string, packages: string[]) {
+export async function installFromCondaForge(name, packages) {
   const folder = await installOnce(name, packages, async (draft, folder) => {
     // Packages have their own path written into them, which must be the one that they will have after the rename.
     const place = ["--prefix", join(draft, "env"), "--relocate-prefix", join(folder, "env")];
@@ -83,7 +85,7 @@ export async function installFromCondaForge(name: string, packages: string[]) {
 }
 
 /** Builds the Go program in this folder, without the optimiser, which takes minutes over generated code. Returns its path. */
-export async function buildWithGo(name: string, source: string) {
+export async function buildWithGo(name, source) {
   const files = await Promise.all(["go.sum", "main.go"].map((file) => readFile(join(source, file), "utf8")));
   const folder = await installOnce(name, files, async (draft) => {
     await runProgram(
@@ -95,11 +97,12 @@ export async function buildWithGo(name: string, source: string) {
   return join(folder, name);
 }
 
-/** Unpacks one Debian package without installing it, which could start its service. Returns the folder with its programs. */
-export async function unpackFromDebian(name: string) {
-  const folder = await installOnce(`${name}-deb`, [name], async (draft) => {
-    await runProgram("apt-get", ["download", name], draft);
-    await runProgram("dpkg-deb", ["--extract", ...(await readdir(draft)), "."], draft);
+/** Unpacks a Debian package or a list of them. Installing could start a service. Returns the folder with the programs. */
+export async function unpackFromDebian(names) {
+  const packages = [names].flat();
+  const folder = await installOnce(`${packages[0]}-deb`, packages, async (draft) => {
+    await runProgram("apt-get", ["download", ...packages], draft);
+    for (const file of await readdir(draft)) await runProgram("dpkg-deb", ["--extract", file, "."], draft);
   });
   return join(folder, "usr", "bin");
 }
