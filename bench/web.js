@@ -1,14 +1,10 @@
-import { mkdirSync, readdirSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseJob, toSubmission } from "../dist/config/job.js";
-import { Cluster } from "../dist/core/cluster.js";
-import { defaultSettings, plainQueue } from "../dist/core/model/settings.js";
-import { openSqlite } from "../dist/storage/state/sqlite.js";
-import { Store } from "../dist/storage/state/store.js";
 import { launchChromium } from "../test/support/chromium.js";
 import { Sandbox } from "../test/support/sandbox.js";
 import { comparison, median } from "./figures.js";
 import { forkSimulatedAgents } from "./simulated-agents.js";
+import { queues, settingsText, writeHistory } from "./written-history.js";
 
 // Two clusters stand side by side, and one Chromium opens each view of the one and of the other in turn.
 
@@ -17,45 +13,11 @@ const sizes = {
   small: { apps: 100, nodes: 3, logBytes: 1e6 },
   large: { apps: 100_000, nodes: 2001, logBytes: 1e9 },
 };
-const queues = ["default", "etl", "adhoc", "services"];
-const [nodesPerRack, containersPerNode, appsPerCommit] = [40, 4, 500];
-
-/** The real core runs the jobs and the real store keeps them, with no server between, which would take far longer. */
-async function writeHistory(folder, apps) {
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const db = openSqlite(`${folder}/state.sqlite`);
-  const store = await Store.open(db, Date.now());
-  const core = new Cluster({ ...defaultSettings, queues: queues.map(plainQueue) }, await store.load(), Date.now());
-  const capacity = { milliCpu: appsPerCommit * 1000, memoryMiB: appsPerCommit * 512, counts: {} };
-  const node = { id: "past", name: "past", host: "past", port: 1, capacity, portRanges: [], attributes: {} };
-  core.connectNode({ ...node, bootId: "past", version: "past", isolation: "polling" }, [], { problem: null }, 1);
-  const job = toSubmission(parseJob({ command: "work" }), "", "");
-  for (let n = 0; n < apps; ) {
-    core.advanceTo(Date.now());
-    for (const last = Math.min(apps, n + appsPerCommit); n < last; n++) {
-      const facts = { user: `user-${n % 20}`, name: `job-${n}`, queue: queues[n % 3], tags: [`team-${n % 7}`] };
-      core.submit({ ...job, ...facts, id: core.issueId(), ...(n === 0 && { name: "the oldest" }) });
-    }
-    await store.commit(core.takeJournal(), []);
-    for (const { id, appId } of [...core.ledger.containers.values()]) {
-      const end = {
-        cause: "exited",
-        code: appId.endsWith("0") ? 1 : 0,
-        message: "",
-        peakMemoryMiB: 100,
-        at: Date.now(),
-      };
-      core.reportContainer(node.id, { id, startedAt: Date.now(), end });
-    }
-    await store.commit(core.takeJournal(), []);
-  }
-  await db.deleteFrom("nodes").execute();
-  await db.destroy();
-}
+const [nodesPerRack, containersPerNode] = [40, 4];
 
 async function build(box, { apps, nodes, logBytes }, onEnd) {
   await writeHistory(box.path("data/server"), apps);
-  const config = box.write("creel.yaml", `queues: { ${queues.map((name) => `${name}: {}`).join(", ")} }`);
+  const config = box.write("creel.yaml", settingsText);
   await box.startServer(["--config", config]);
   if (!(await box.app(String(apps))).finishedAt) throw new Error("the server has not taken up the history");
   await box.startAgent("real");
@@ -161,6 +123,7 @@ export async function benchWeb() {
           }
         }
         const [value, base] = samples.map(median);
+        console.error(`${name}: ${value.toFixed(0)} ms against ${base.toFixed(0)} ms`);
         rows.push(comparison(`web, large against small: ${name}`, { value, base, unit: "ms", atMost }));
       }
     }
