@@ -1,7 +1,7 @@
 import type { AppRecord } from "../core/model/application.ts";
 import type { AppFilter } from "../core/model/views.ts";
 
-/** The filter as it applies to applications that are still in memory. history.ts has the same in SQL. */
+/** The filter as it applies to applications that are still in memory. finished-apps.ts has the same in SQL. */
 export function matchesLive(app: Readonly<AppRecord>, filter: AppFilter): boolean {
   const { states, user, users, queues, name, applicationTypes, tags } = filter;
   return (

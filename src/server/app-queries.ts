@@ -5,13 +5,13 @@ import type { ContainerRecord } from "../core/model/container.ts";
 import { Rejection } from "../core/model/errors.ts";
 import type { AppFilter, AppView, Explanation } from "../core/model/views.ts";
 import { type Attempt, attemptsOf } from "../hadoop/attempts.ts";
+import { findFinishedApps } from "../storage/state/finished-apps.ts";
 import {
   type ContainerPage,
   countFinishedApps,
   findApp,
   findContainer,
   findContainers,
-  findFinishedApps,
   findMasters,
 } from "../storage/state/history.ts";
 import type { Database } from "../storage/state/tables.ts";

@@ -5,10 +5,12 @@ import { newRecord } from "../../src/core/admission.ts";
 import { Cluster } from "../../src/core/cluster.ts";
 import { Journal } from "../../src/core/journal.ts";
 import { defaultSettings } from "../../src/core/model/settings.ts";
+import { matchesLive } from "../../src/server/app-filter.ts";
 import { Changes } from "../../src/storage/files/changes.ts";
 import { Tree } from "../../src/storage/files/tree.ts";
 import { findOrphans, recordLogBlob } from "../../src/storage/state/blob-names.ts";
-import { countFinishedApps, findApp, findContainers, findFinishedApps } from "../../src/storage/state/history.ts";
+import { findFinishedApps } from "../../src/storage/state/finished-apps.ts";
+import { countFinishedApps, findApp, findContainers } from "../../src/storage/state/history.ts";
 import { migrate, migrations } from "../../src/storage/state/migrations.ts";
 import { removeOldApps, removeOldContainers, removeOldLogBlobs } from "../../src/storage/state/retention.ts";
 import { Store } from "../../src/storage/state/store.ts";
@@ -162,6 +164,48 @@ export function stateStoreContract(engine: string, newDatabase) {
       ])
         expect(await serialsOf(db, filter), JSON.stringify(filter)).toEqual(serials);
       expect(await countFinishedApps(db, "spark")).toMatchObject({ succeeded: 0, failed: 1, killed: 0 });
+    });
+
+    test("any mix of filters lists what a look at every application would, whichever index it walks", async () => {
+      const store = await newStore();
+      const journal = finishing(
+        Array.from({ length: 1500 }, (_, n) => ({
+          user: `u${n % 3}`,
+          name: `n${n % 4}`,
+          queue: `q${n % 5}`,
+          tags: [`t${n % 2}`, `t${n % 7}`],
+          state: n % 11 ? "succeeded" : "failed",
+          submittedAt: n >> 1,
+          finishedAt: (n >> 1) + (n % 13) * 20,
+        })),
+      );
+      const newestFirst = [...journal.apps].reverse();
+      await store.commit(journal, []);
+      const [time, some] = [fc.nat(1000), (...values) => fc.subarray(values, { minLength: 1 })];
+      const conditions = {
+        user: fc.constant("u1"),
+        users: some("u0", "u1"),
+        name: fc.constant("n2"),
+        queues: some("q0", "q3"),
+        tags: some("t0", "t1", "t5"),
+        states: some("succeeded", "failed"),
+        search: fc.constant("t3"),
+        beforeSerial: time,
+        submittedFrom: time,
+        submittedTo: time,
+        finishedFrom: fc.nat(400),
+        finishedTo: time,
+      };
+      const filters = fc.tuple(fc.record(conditions), fc.shuffledSubarray(Object.keys(conditions), { maxLength: 3 }));
+      for (const [values, keys] of fc.sample(filters, { seed: 3, numRuns: 200 })) {
+        const filter = { ...Object.fromEntries(keys.map((key) => [key, values[key]])), limit: 20 };
+        const { finishedFrom = 0, finishedTo = 10_000, ...rest } = filter;
+        const all = newestFirst.filter(
+          (app) => matchesLive(app, rest) && app.finishedAt >= finishedFrom && app.finishedAt <= finishedTo,
+        );
+        const expected = all.slice(0, filter.limit).map(({ serial }) => serial);
+        expect(await serialsOf(store.db, filter), JSON.stringify(filter)).toEqual(expected);
+      }
     });
 
     test("any text is stored, found and told from any other", async () => {

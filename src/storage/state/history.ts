@@ -1,61 +1,16 @@
-import { type ExpressionBuilder, sql } from "kysely";
-import { type AppRecord, type Ending, endings, finalStateOf } from "../../core/model/application.ts";
+import type { AppRecord, Ending } from "../../core/model/application.ts";
 import type { ContainerRecord } from "../../core/model/container.ts";
 import { formatContainerId } from "../../core/model/ids.ts";
-import type { AppFilter } from "../../core/model/views.ts";
 import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { Write } from "./batches.ts";
 import { indexKey } from "./index-keys.ts";
-import type { Database, Tables } from "./tables.ts";
+import type { Database } from "./tables.ts";
 
 /** Reads of applications and containers through indexes. They see only what is committed. */
 
 export async function findApp(db: Database, id: string): Promise<AppRecord | undefined> {
   const row = await db.selectFrom("apps").select("record").where("id", "=", id).executeTakeFirst();
   return row && JSON.parse(row.record);
-}
-
-/** The newest first. */
-export async function findFinishedApps(db: Database, filter: AppFilter): Promise<AppRecord[]> {
-  const { user, users, queues, name, applicationTypes, tags, beforeSerial } = filter;
-  const states = (filter.endings ?? endings).filter((each) => filter.states?.includes(finalStateOf[each]) ?? true);
-  if ([states, users, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
-  let query = db.selectFrom("apps").select("record").orderBy("serial", "desc").limit(filter.limit);
-  // Asked for every final state, the planner would sort the whole history through the state index.
-  if (states.length === endings.length) query = query.where("finished_at", "is not", null);
-  else query = query.where("state", "in", states);
-  if (user !== undefined) query = query.where("owner", "=", user);
-  if (users) query = query.where("owner", "in", users);
-  if (name !== undefined) query = query.where("name", "=", indexKey(name));
-  if (queues) query = query.where("queue", "in", queues.map(indexKey));
-  if (applicationTypes) query = query.where("type", "in", applicationTypes.map(indexKey));
-  if (tags) query = query.where("serial", "in", db.selectFrom("app_tags").select("serial").where("tag", "in", tags));
-  if (beforeSerial !== undefined) query = query.where("serial", "<", beforeSerial);
-  if (filter.fromSerial !== undefined) query = query.where("serial", ">=", filter.fromSerial);
-  if (filter.search !== undefined) query = query.where(mentioning(filter.search));
-  if (filter.submittedFrom !== undefined) query = query.where("submitted_at", ">=", filter.submittedFrom);
-  if (filter.submittedTo !== undefined) query = query.where("submitted_at", "<=", filter.submittedTo);
-  if (filter.finishedFrom !== undefined) query = query.where("finished_at", ">=", filter.finishedFrom);
-  if (filter.finishedTo !== undefined) query = query.where("finished_at", "<=", filter.finishedTo);
-  return (await query.execute()).map((row) => JSON.parse(row.record));
-}
-
-/** Both engines lower only the ASCII of a column. PostgreSQL would lower a parameter by its locale, so that is done here. */
-function mentioning(search: string) {
-  const literal = search.replace(/[!%_]/g, "!$&").replace(/[A-Z]/g, (letter) => letter.toLowerCase());
-  const like = (column: string, pattern: string) => sql<boolean>`lower(${sql.ref(column)}) like ${pattern} escape '!'`;
-  return ({ or, exists, selectFrom }: ExpressionBuilder<Tables, "apps">) =>
-    or([
-      like("id", `%${literal}`),
-      like("name", `%${literal}%`),
-      like("owner", `%${literal}%`),
-      exists(
-        selectFrom("app_tags")
-          .select("tag")
-          .whereRef("app_tags.serial", "=", "apps.serial")
-          .where(like("tag", `%${literal.toLowerCase()}%`)),
-      ),
-    ]);
 }
 
 export async function countFinishedApps(db: Database, lowerCaseType?: string): Promise<Record<Ending, number>> {

@@ -16,6 +16,7 @@ export const migrations: readonly Migration[] = [
   addBlobStore,
   prepareForPostgres,
   addMastersAndFrameworks,
+  indexEndings,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */
@@ -177,4 +178,16 @@ async function addMastersAndFrameworks(db: Database): Promise<void> {
     .insertInto("secrets")
     .values({ name: "signing", value: randomBytes(32).toString("base64") })
     .execute();
+}
+
+/** For lists such as one user's failures. They hold only what has ended, so a submission writes to neither. */
+async function indexEndings(db: Database): Promise<void> {
+  for (const column of ["owner", "queue"]) {
+    await db.schema
+      .createIndex(`apps_by_${column}_and_ending`)
+      .on("apps")
+      .columns([column, "state", "serial"])
+      .where(sql.ref("finished_at"), "is not", null)
+      .execute();
+  }
 }
