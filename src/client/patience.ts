@@ -3,9 +3,30 @@ import type { WaitOptions } from "./creel-types.ts";
 import { CreelError, isOutage } from "./errors.ts";
 
 const longestPauseMs = 1000;
+const backOffMs = { first: 500, longest: 8000 };
 
 export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
   await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
+}
+
+/** The pauses of one call at an overloaded server. They double, and vary so that those refused together return apart. */
+export class BackOff {
+  #leftMs: number;
+  #nextMs = backOffMs.first;
+
+  constructor(forMs: number) {
+    this.#leftMs = forMs;
+  }
+
+  /** False, at once, when there is no time left for it. */
+  async wait(atLeastMs = 0, signal?: AbortSignal): Promise<boolean> {
+    const ms = Math.max(0, atLeastMs) + this.#nextMs * Math.random();
+    this.#nextMs = Math.min(this.#nextMs * 2, backOffMs.longest);
+    this.#leftMs -= ms;
+    if (this.#leftMs < 0) return false;
+    await pause(ms, signal);
+    return true;
+  }
 }
 
 /** Rides out a restart or failover, but only of a server that has answered: a wrong address should fail at once. */
@@ -50,6 +71,7 @@ export class Patience {
     this.#signal?.throwIfAborted();
     this.#lostAt ??= performance.now();
     const outageMs = performance.now() - this.#lostAt;
+    if (error instanceof CreelError && error.status === 429) this.answered();
     if (!this.#answered || !isOutage(error) || outageMs >= this.#maxOutageMs) throw error;
     await pause(Math.min(longestPauseMs, 50 + outageMs / 2), this.#signal);
   }

@@ -5,7 +5,7 @@ import { authorizationOf, type ConnectionOptions, checkedDuration, parseAddresse
 import { CreelError, type CreelErrorCode, codeOfStatus } from "./errors.ts";
 import { Connections, NetworkFailure, readText } from "./exchange.ts";
 import { LeaderWatch } from "./leader-watch.ts";
-import { pause } from "./patience.ts";
+import { BackOff, pause } from "./patience.ts";
 
 export interface Call {
   method: "GET" | "HEAD" | "POST" | "PUT" | "DELETE";
@@ -51,6 +51,8 @@ interface Miss {
   leader?: URL;
   /** It is a standby of Creel's, so some server should lead soon. */
   awaitsLeader?: boolean;
+  /** It leads, but is overloaded. It has done nothing, and asks for this long a pause. */
+  busyForMs?: number;
 }
 
 const mostRedirects = 5;
@@ -119,9 +121,13 @@ export class Transport {
 
   /** `accept` takes a 2xx reply, and gives undefined if it came from a standby. */
   async #failOver<T>(call: Call, accept: (response: IncomingMessage) => Promise<T | undefined>): Promise<T> {
+    const backOff = new BackOff(this.#timeoutMs);
     for (let giveUpAt: number | undefined; ; ) {
       const outcome = await this.#goRound(call, accept);
       if ("value" in outcome) return outcome.value;
+      const busy = outcome.find((miss) => miss.busyForMs !== undefined);
+      if (busy && !(await backOff.wait(busy.busyForMs, call.signal))) throw noServer([busy]);
+      if (busy) continue;
       giveUpAt ??= performance.now() + Math.min(takeoverMs, this.#timeoutMs);
       if (!outcome.some((miss) => miss.awaitsLeader) || performance.now() >= giveUpAt) throw noServer(outcome);
       await pause(roundPauseMs, call.signal);
@@ -144,6 +150,7 @@ export class Transport {
         return outcome;
       }
       misses.push(outcome);
+      if (outcome.busyForMs !== undefined) break;
       if (outcome.redirect && redirects++ < mostRedirects) pending.unshift(withQuery(outcome.redirect, call));
       if (outcome.leader && redirects++ < mostRedirects) {
         // Last, because the addresses that were given may be the only way to it, as through a proxy.
@@ -202,6 +209,7 @@ export class Transport {
     if (status < 400) return this.#redirection(url, reply);
     const { code = codeOfStatus(status), message } = this.#dialect.explain(parseJson(reply.text)) ?? {};
     const reason = `answered ${status}${message ? ` (${printable(message)})` : excerpt(reply)}`;
+    if (status === 429) return { url, status, reason, busyForMs: Number(reply.headers["retry-after"]) * 1000 || 0 };
     const gatewayLostIt = status === 502 || status === 504;
     if (status === 503 || (gatewayLostIt && isRepeatable(call))) return { url, status, reason };
     throw new CreelError(code, message ? printable(message) : `${url.origin}${url.pathname} ${reason}`, { status });

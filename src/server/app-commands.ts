@@ -1,12 +1,14 @@
 import type { Cluster } from "../core/cluster.ts";
 import type { Submission } from "../core/model/application.ts";
-import { Rejection } from "../core/model/errors.ts";
+import { Overloaded, Rejection } from "../core/model/errors.ts";
+import { limits } from "../core/model/limits.ts";
 import type { AppView, Plan } from "../core/model/views.ts";
 import { Turns } from "../system/turns.ts";
 import { type Caller, requireAccess } from "./access.ts";
 import type { AppQueries } from "./app-queries.ts";
 import type { Audit, Details } from "./audit.ts";
 import type { Runner } from "./runner.ts";
+import type { Turnstile } from "./turnstile.ts";
 
 export interface Admission {
   /** False when the id was taken already. Nothing is then started, and `owner` is whoever used it first. */
@@ -21,23 +23,32 @@ export interface SubmitOptions {
   failWith?: string;
 }
 
+const backlogFull = new Overloaded(
+  `the cluster has its limit of ${limits.liveApps} applications that wait or run; try again when some have ended`,
+);
+
 /** Everything that changes an application. Each call resolves once its change is on disk. */
 export class AppCommands {
   readonly #runner: Runner;
   readonly #audit: Audit;
   readonly #queries: AppQueries;
+  readonly #turnstile: Turnstile;
   /** Submissions of one id take turns, so that each sees what the one before it did. */
   readonly #submitting = new Turns();
 
-  constructor(runner: Runner, queries: AppQueries, audit: Audit) {
+  constructor(runner: Runner, queries: AppQueries, audit: Audit, turnstile: Turnstile) {
     this.#runner = runner;
     this.#audit = audit;
     this.#queries = queries;
+    this.#turnstile = turnstile;
   }
 
   issueId({ user, role }: Caller): Promise<string> {
-    // Without tokens a name is only a claim, and clients often give it in just one of the two calls.
-    return this.#runner.run((cluster) => cluster.issueId(role === "anyone" ? null : user));
+    return this.#runner.run((cluster) => {
+      this.#requireRoom(cluster);
+      // Without tokens a name is only a claim, and clients often give it in just one of the two calls.
+      return cluster.issueId(role === "anyone" ? null : user);
+    });
   }
 
   submit(caller: Caller, submission: Submission, options: SubmitOptions = {}): Promise<Admission> {
@@ -84,6 +95,7 @@ export class AppCommands {
     const existing = isFresh ? undefined : await this.#queries.find(submission.id);
     if (existing) return { created: false, owner: existing.user };
     await this.#runner.run((cluster) => {
+      this.#requireRoom(cluster);
       try {
         if (failWith === undefined) cluster.submit(submission);
         else cluster.submitRejected(submission, failWith);
@@ -97,6 +109,10 @@ export class AppCommands {
       }
     });
     return { created: true, owner: submission.user };
+  }
+
+  #requireRoom({ ledger }: Cluster): void {
+    if (ledger.apps.size >= limits.liveApps) throw this.#turnstile.refusal(backlogFull);
   }
 
   async #change(

@@ -28,6 +28,7 @@ import { HadoopTokens } from "./hadoop-tokens.ts";
 import { addAgentDoors } from "./http/agent-doors.ts";
 import { createHttp, type Route, type Tls } from "./http/app.ts";
 import { Gate } from "./http/gate.ts";
+import { addTurnstile } from "./http/overload.ts";
 import { Janitor } from "./janitor.ts";
 import { Election } from "./leadership/election.ts";
 import type { Leadership } from "./leadership/servers.ts";
@@ -42,7 +43,11 @@ import { SharedCache } from "./shared-cache.ts";
 import { SidePorts } from "./side-ports.ts";
 import { State } from "./state.ts";
 import { Tokens } from "./tokens.ts";
+import { Turnstile } from "./turnstile.ts";
 import { UsageHistory } from "./usage-history.ts";
+
+/** Connections that wait to be accepted: Linux's usual most, where Node would allow 511. */
+const backlog = 4096;
 
 export interface ServerOptions {
   host: string;
@@ -157,11 +162,12 @@ async function assemble(
   const serverUrls = () => addresses.urls();
   const pools = new PodPools({ clusterId, runner, tokens, serverUrls, log }, options.loadSupplier, auth === "token");
   onStop(() => pools.stop());
+  const turnstile = new Turnstile(log);
   const services: Services = {
     info: { clusterId, clusterTimestamp, startedAt: Date.now(), auth },
     addresses,
     apps,
-    commands: new AppCommands(runner, apps, audit),
+    commands: new AppCommands(runner, apps, audit, turnstile),
     cluster: new ClusterAdmin(runner, options.readSettings, pools, audit),
     masters: new MasterCalls(runner),
     frameworks: new FrameworkCalls(runner, tokens, audit),
@@ -173,6 +179,7 @@ async function assemble(
     usage,
     map: new ClusterMap(runner),
     hadoopTokens,
+    turnstile,
   };
 
   await pools.check(settings, await hasNodes(db));
@@ -187,11 +194,12 @@ async function assemble(
   onStop(() => Promise.all([http.close(), agents.stop()]));
   onStop(() => services.frameworks.hangUpAll());
   onStop(() => http.drain.finish());
-  addMetrics(http, runner);
+  addTurnstile(http, turnstile);
+  addMetrics(http, runner, turnstile);
   http.register(async (scope) => addAgentDoors(scope, gate, agents, blobs, services, options.advertise, rpc.relayed));
   for (const protocol of options.protocols) http.register(async (scope) => protocol(scope, services));
   // Given "localhost", Fastify would add a second listener that the agents' upgrade handler does not cover.
-  await http.listen({ host: host === "localhost" ? "127.0.0.1" : host, port }).catch((error) => {
+  await http.listen({ host: host === "localhost" ? "127.0.0.1" : host, port, backlog }).catch((error) => {
     throw listenFailure(error, host, port, "choose another with --host or --port");
   });
   // An address needs no look-up, so all ports are known before the first request is read.

@@ -17,6 +17,7 @@ import type { Logs } from "./logs.ts";
 import type { MasterCalls } from "./master-calls.ts";
 import type { SharedCache } from "./shared-cache.ts";
 import type { Tokens } from "./tokens.ts";
+import type { Turnstile } from "./turnstile.ts";
 import type { UsageHistory } from "./usage-history.ts";
 
 /** All that a protocol may use. It stays the same object through every change of role. Every expected failure is a Rejection. */
@@ -42,6 +43,8 @@ export interface Services {
   usage: UsageHistory;
   map: ClusterMap;
   hadoopTokens: HadoopTokens;
+  /** HTTP requests have passed it before they reach a protocol. */
+  turnstile: Turnstile;
 }
 
 /** Adds routes in a scope of its own. `request.caller` is set, and the route's `config.door` enforced, before they run. */

@@ -29,6 +29,13 @@ export class InternalError extends Rejection {
   }
 }
 
+/** The server has too much to do, and has done nothing of this request. */
+export class Overloaded extends Rejection {
+  constructor(message: string) {
+    super("unavailable", message);
+  }
+}
+
 /** Whether the same request may well succeed in a moment. */
 export function isPassing(error: unknown): boolean {
   return (

@@ -25,6 +25,14 @@ export const limits = {
   userLength: 128,
   cacheEntries: 200_000,
   issuedIds: 100_000,
+  /** That wait or run. */
+  liveApps: 100_000,
+  /** Of one caller and kind: those that wait for their turn, and those that wait or are being answered. */
+  requestsInLine: 1000,
+  openRequests: 10_000,
+  /** Of all callers. */
+  waitingRequests: 10_000,
+  requestWaitMs: 5000,
   listedApps: 10_000,
   fileNameBytes: 255,
   pathBytes: 4096,

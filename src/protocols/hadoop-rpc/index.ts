@@ -1,5 +1,6 @@
 import { isPassing, messageOf, Rejection } from "../../core/model/errors.ts";
 import type { RpcProtocol } from "../../server/services.ts";
+import type { Turnstile } from "../../server/turnstile.ts";
 import { Connection } from "./transport/connection.ts";
 import type { Host, Method, Methods, Peer } from "./transport/host.ts";
 import { appChanges, appReads } from "./yarn/app-calls.ts";
@@ -16,12 +17,17 @@ type Protocol = [name: string, methods: Map<string, Method<Peer<Ticket>>>];
 /** `identify` says who the peer is to this protocol, or refuses it. */
 function protocol<Context>(
   name: string,
+  turnstile: Turnstile,
   identify: (peer: Peer<Ticket>) => Context,
   methods: Methods<Context>,
 ): Protocol {
   const guarded = Object.entries(methods).map(([method, run]): [string, Method<Peer<Ticket>>] => [
     method,
-    async (request, peer) => run(request, identify(peer)),
+    async (request, peer) => {
+      const context = identify(peer);
+      const line = `${method} ${peer.ticket?.identifier.toString("latin1") ?? peer.claimedUser}`;
+      return turnstile.pass(line, () => run(request, context));
+    },
   ]);
   return [`org.apache.hadoop.yarn.api.${name}`, new Map(guarded)];
 }
@@ -32,8 +38,9 @@ const plainAddress = (address = ""): string => address.replace(/^::ffff:/, "");
 
 /** YARN's four protocols over Hadoop's RPC. docs/yarn-rpc.md describes them. */
 export const hadoopRpcProtocol: RpcProtocol = (services, log) => {
+  const { turnstile } = services;
   const visitors = new Visitors();
-  const forNodes = protocol("ContainerManagementProtocolPB", nodeCallerOf, {
+  const forNodes = protocol("ContainerManagementProtocolPB", turnstile, nodeCallerOf, {
     ...nodeCalls(services, log),
     ...unsupportedNodeCalls,
   });
@@ -59,9 +66,9 @@ export const hadoopRpcProtocol: RpcProtocol = (services, log) => {
   });
   const everything = hostOf(
     new Map([
-      protocol("ApplicationClientProtocolPB", (peer) => clientOf(peer, services), forClients),
-      protocol("ApplicationMasterProtocolPB", masterOf, masterCalls(services)),
-      protocol("ClientSCMProtocolPB", (peer) => peer, cacheCalls(services, visitors)),
+      protocol("ApplicationClientProtocolPB", turnstile, (peer) => clientOf(peer, services), forClients),
+      protocol("ApplicationMasterProtocolPB", turnstile, masterOf, masterCalls(services)),
+      protocol("ClientSCMProtocolPB", turnstile, (peer) => peer, cacheCalls(services, visitors)),
       forNodes,
     ]),
   );
@@ -72,11 +79,13 @@ export const hadoopRpcProtocol: RpcProtocol = (services, log) => {
     explain: (error) => explain(isPassing(error) ? new Rejection("unavailable", messageOf(error)) : error, log),
   };
   return {
-    direct: (socket) =>
-      void new Connection(socket, everything, {
+    direct(socket) {
+      turnstile.noteConnection();
+      new Connection(socket, everything, {
         address: plainAddress(socket.remoteAddress),
         dialled: plainAddress(socket.localAddress),
-      }),
+      });
+    },
     relayed: (stream) => void new Connection(stream, nodesOnly, { address: "", dialled: "" }),
   };
 };

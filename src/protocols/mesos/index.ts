@@ -21,9 +21,9 @@ export const mesosProtocol: Protocol = (http, services) => {
   acceptBuffers(http);
   http.setErrorHandler((error, _, reply) => {
     const { message, status } = fail(error, reply);
-    // Mesos' clients take a 404 to mean that the API is not there.
+    // Mesos' clients take a 404 to mean that the API is not there, and know only 503 as a reason to try again.
     reply
-      .status(status === 404 ? 400 : status)
+      .status(status === 404 ? 400 : status === 429 ? 503 : status)
       .type("text/plain; charset=utf-8")
       .send(message);
   });

@@ -1,5 +1,5 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { type ErrorCode, messageOf, Rejection } from "../../core/model/errors.ts";
+import { type ErrorCode, messageOf, Overloaded, Rejection } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
 
 const statuses: Record<ErrorCode, number> = {
@@ -27,7 +27,7 @@ export function fail(error: unknown, reply: FastifyReply): Failure {
   const failure = classify(error);
   if (failure.status === 500) reply.log.error({ err: error }, "a request failed");
   if (failure.status === 401) reply.header("www-authenticate", 'Basic realm="Creel"');
-  if (failure.status === 503) reply.header("retry-after", "1");
+  if (failure.status === 429 || failure.status === 503) reply.header("retry-after", "1");
   // Fastify would hang up on a client that is still sending, and the reset could overtake the reason.
   if (failure.status === 413 && reply.raw.shouldKeepAlive) reply.header("connection", "keep-alive");
   reply.status(failure.status);
@@ -35,6 +35,7 @@ export function fail(error: unknown, reply: FastifyReply): Failure {
 }
 
 export function classify(error: unknown): Failure {
+  if (error instanceof Overloaded) return { status: 429, code: error.code, message: error.message };
   if (error instanceof Rejection) return { status: statuses[error.code], code: error.code, message: error.message };
   const status = error instanceof Error && "statusCode" in error ? Number(error.statusCode) : 500;
   if (status === 413)

@@ -1,0 +1,91 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { connect } from "node:net";
+import { expect, test } from "vitest";
+import { Framework } from "../support/mesos.js";
+import { newSandbox } from "../support/processes.ts";
+import { projectRoot } from "../support/sandbox.js";
+import { failure, YarnRpc } from "../support/yarn-rpc.ts";
+
+/** The real limits take minutes to reach. */
+function withLimits(box, lowered) {
+  const source = JSON.stringify(`${projectRoot}dist/core/model/limits.js`);
+  const file = box.write(
+    "limits.mjs",
+    `import { limits } from ${source}; Object.assign(limits, ${JSON.stringify(lowered)});`,
+  );
+  return { env: { NODE_OPTIONS: `--import=${file}` } };
+}
+
+/** Writes them all at once on one connection. */
+function pipeline(box, request: string, count: number) {
+  const socket = connect(Number(new URL(box.url).port), "127.0.0.1").setEncoding("utf8");
+  const head = `${request} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n`;
+  socket.write(`${`${head}\r\n`.repeat(count - 1)}${head}Connection: close\r\n\r\n`);
+  return socket;
+}
+
+test("a flood is refused with 429 and leaves nothing behind, while the agent stays and a job runs", async () => {
+  const box = newSandbox();
+  const server = await box.startServer([], withLimits(box, { requestsInLine: 20, openRequests: 100 }));
+  await box.startAgent();
+  const gate = box.gate();
+  const id = await box.submit({ command: gate.wait });
+
+  const replies = (await pipeline(box, "POST /creel/v1/app-ids", 500).toArray()).join("").split("HTTP/1.1 ").slice(1);
+  const refused = replies.filter((reply) => !reply.startsWith("200"));
+  expect(replies).toHaveLength(500);
+  expect(refused.length).toBeGreaterThan(300);
+  for (const reply of refused) expect(reply).toMatch(/^429 .*retry-after: 1\r.*"code":"unavailable"/s);
+  expect((await box.request("GET", "/metrics")).text).toContain(`creel_requests_refused_total ${refused.length}\n`);
+  await server.printed(/warning: overloaded/);
+  const next = (await box.api("POST", "/app-ids")).id;
+  expect(Number(next.split("_")[2])).toBe(2 + replies.length - refused.length);
+
+  // Long polls whose client hangs up must give their places back.
+  for (let round = 0; round < 8; round++) {
+    const socket = pipeline(box, `GET /creel/v1/apps/${id}?afterRevision=999&waitSeconds=60`, 15);
+    await once(socket, "connect");
+    await box.app(id);
+    socket.destroy();
+  }
+  gate.open();
+  expect((await box.finished(id)).state).toBe("succeeded");
+  expect(server.stderr).not.toContain("disconnected");
+});
+
+test("a full backlog is refused in the way that each client retries, and `creel run` waits for room", async () => {
+  const box = newSandbox();
+  await box.startServer([], withLimits(box, { liveApps: 2 }));
+  const rpc = await YarnRpc.of(box);
+  const [first, spare] = [await box.submit({ command: "true" }), await rpc.newId()];
+  await box.submit({ command: "true" });
+
+  const message = /limit of 2 applications/;
+  await expect(box.api("PUT", `/apps/${spare}`, { command: "true" })).rejects.toMatchObject({ status: 429 });
+  await expect(rpc.submit("true", { id: spare })).rejects.toMatchObject(failure("RetriableException", message));
+  expect(await box.request("POST", "/ws/v1/cluster/apps/new-application")).toMatchObject({
+    status: 429,
+    headers: { "retry-after": "1" },
+    text: expect.stringMatching(message),
+  });
+  expect((await box.api("PUT", `/apps/${first}`, { command: "true" })).id).toBe(first);
+
+  const run = box.creel(["run", "--detach", "--", "true"]);
+  await expect
+    .poll(async () => (await box.request("GET", "/metrics")).text, { timeout: 30_000 })
+    .toMatch(/refused_total [4-9]/);
+  await box.kill(first);
+  expect(await run).toMatchObject({ code: 0, stdout: expect.stringMatching(/^application_/) });
+});
+
+test("with no place in any line, Mesos gets 503 and RPC a RetriableException, but agents and health checks pass", async () => {
+  const box = newSandbox();
+  await box.startServer([], withLimits(box, { waitingRequests: 0 }));
+  await box.startAgent();
+  expect((await box.request("GET", "/readyz")).status).toBe(200);
+  await expect(Framework.subscribe(box)).rejects.toThrow(/^503 the server has more requests/);
+  expect((await box.request("GET", "/webhdfs/v1/?op=LISTSTATUS")).text).toContain("RetriableException");
+  const { rpcPorts } = JSON.parse(readFileSync(box.path("data/server/ports.json"), "utf8"));
+  await expect(new YarnRpc(rpcPorts[0]).newId()).rejects.toMatchObject(failure("RetriableException", /more requests/));
+});

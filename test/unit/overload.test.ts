@@ -1,0 +1,70 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { afterEach, expect, test, vi } from "vitest";
+import { Transport } from "../../src/client/transport.ts";
+import { Overloaded } from "../../src/core/model/errors.ts";
+import { limits } from "../../src/core/model/limits.ts";
+import { Turnstile } from "../../src/server/turnstile.ts";
+import { scriptedServer } from "../support/scripted-server.ts";
+
+afterEach(() => vi.restoreAllMocks());
+
+const newTurnstile = (warn = vi.fn()) => new Turnstile({ warn });
+const times = (count: number, make) => Array.from({ length: count }, (_, n) => make(n));
+const refusalsIn = (outcomes) => outcomes.filter(({ reason }) => reason instanceof Overloaded).length;
+
+test("a flood begins a few at a time and in order, overflows only its own line, and lets others go ahead", async () => {
+  const warn = vi.fn();
+  const turnstile = newTurnstile(warn);
+  const begun = [];
+  const flood = Promise.allSettled(
+    times(10 * limits.requestsInLine, (n) => turnstile.pass("ana", async () => begun.push(n))),
+  );
+  const place = await turnstile.pass("bo", async () => begun.length);
+  expect(place).toBeLessThan(50);
+  expect(begun.length).toBeLessThan(100);
+  const refused = refusalsIn(await flood);
+  expect(begun).toEqual(times(10 * limits.requestsInLine - refused, (n) => n));
+  expect(begun.length).toBeGreaterThan(limits.requestsInLine);
+  expect(begun.length).toBeLessThan(limits.requestsInLine + 50);
+  expect([turnstile.refused, warn.mock.calls.length]).toEqual([refused, 1]);
+  await nextTurn();
+  await nextTurn();
+  expect(turnstile.enter("ana")).toBeUndefined();
+});
+
+test("many lines are bounded together, and whoever has waited too long is refused", async () => {
+  const turnstile = newTurnstile();
+  const work = vi.fn(async () => {});
+  const flood = Promise.allSettled(times(2 * limits.waitingRequests, (n) => turnstile.pass(`user-${n}`, work)));
+  expect(turnstile.refused).toBeGreaterThan(limits.waitingRequests - 50);
+  vi.spyOn(performance, "now").mockReturnValue(performance.now() + limits.requestWaitMs + 1);
+  expect(refusalsIn(await flood)).toBe(2 * limits.waitingRequests - work.mock.calls.length);
+  expect(work.mock.calls.length).toBeLessThan(50);
+});
+
+test("requests that stay open count until they leave", async () => {
+  const turnstile = newTurnstile();
+  for (let open = 0; open < limits.openRequests; open += 500)
+    await Promise.all(times(500, () => turnstile.enter("ana")));
+  await expect(turnstile.pass("ana", async () => "in")).rejects.toBeInstanceOf(Overloaded);
+  turnstile.leave("ana");
+  expect(await turnstile.pass("ana", async () => "in")).toBe("in");
+});
+
+const transportTo = (url, options = {}) => new Transport({ url, ...options }, { explain: () => undefined });
+
+test("a client sends even a POST again after a 429, to the same server", async () => {
+  vi.spyOn(Math, "random").mockReturnValue(0);
+  const busy = await scriptedServer((_, __, count) => (count < 3 ? { status: 429 } : { body: "ok" }));
+  const other = await scriptedServer(() => ({}));
+  expect((await transportTo([busy.url, other.url]).send({ method: "POST", path: "a", json: [1] })).text).toBe("ok");
+  expect(busy.requests.map(({ body }) => body)).toEqual(["[1]", "[1]", "[1]"]);
+  expect(other.requests).toEqual([]);
+});
+
+test("a client gives up rather than come back sooner than it was asked to", async () => {
+  const busy = await scriptedServer(() => ({ status: 429, headers: { "retry-after": "31" } }));
+  const sent = transportTo(busy.url).send({ method: "GET", path: "a" });
+  await expect(sent).rejects.toMatchObject({ code: "unavailable", status: 429 });
+  expect(busy.requests).toHaveLength(1);
+});
