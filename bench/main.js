@@ -8,7 +8,10 @@ const benchmarks = {
   files: async () => (await import("./files.js")).benchFiles(),
   web: async () => (await import("./web.js")).benchWeb(),
   scheduler: async () => (await import("./scheduler.js")).benchScheduler(),
+  overload: async () => (await import("./overload.js")).benchOverload(),
+  soak: async () => (await import("./soak.js")).benchSoak(),
 };
+const onlyWhenAsked = ["soak"];
 
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !Object.hasOwn(benchmarks, name));
@@ -20,5 +23,5 @@ if (unknown) {
 console.log(`Node ${process.version}, ${availableParallelism()} × ${cpus()[0].model}`);
 const rows = [];
 for (const [name, run] of Object.entries(benchmarks))
-  if (asked.length === 0 || asked.includes(name)) rows.push(...(await run()));
+  if (asked.length === 0 ? !onlyWhenAsked.includes(name) : asked.includes(name)) rows.push(...(await run()));
 console.table(Object.fromEntries(rows.map(({ measure, ...figures }) => [measure, figures])));
