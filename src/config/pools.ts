@@ -127,6 +127,12 @@ function* contradictions({ min = 0, max, attributes = {}, template }: WrittenPoo
     yield { path: ["template", "metadata", "labels", key], message: "is set by Creel; choose another name" };
 }
 
+/** A formatter that reorders the file's keys must not replace every pod. */
+function withSortedKeys(_: string, value: unknown): unknown {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
 export function toPools(written: Record<string, WrittenPool>, rackAttribute: string, locate: Locate): PodPool[] {
   if (Object.keys(written).length > limits.pools)
     throw refusal({ path: ["pools"], message: `has more than ${limits.pools} pools; remove some` }, locate);
@@ -154,7 +160,7 @@ export function toPools(written: Record<string, WrittenPool>, rackAttribute: str
       ...makings,
       writtenAt: locate(["pools", name, "template"]),
       revision: createHash("sha256")
-        .update(JSON.stringify([makings, rackAttribute]))
+        .update(JSON.stringify([makings, rackAttribute], withSortedKeys))
         .digest("hex")
         .slice(0, 12),
     };

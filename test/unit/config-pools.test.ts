@@ -31,12 +31,17 @@ test("a pool has defaults, and its kubeconfig is found beside the file", () => {
 test("only what makes a different pod changes a pool's revision", () => {
   const revision = (change) => read(pool(change)).pools[0].revision;
   expect(revision({ min: 1, max: 9, idleTimeout: "1h" })).toBe(revision({}));
+  expect(revision({ attributes: "{ a: b, c: d }", ...spec("priority: 1, dnsConfig: { a: 1, b: 2 }") })).toBe(
+    revision({ attributes: "{ c: d, a: b }", ...spec("dnsConfig: { b: 2, a: 1 }, priority: 1") }),
+  );
   const changes = [
     {},
     { size: "{ cpus: 3, mem: 4G }" },
     { attributes: "{ a: b }" },
     { runAs: "bo" },
     spec("priority: 1"),
+    spec("tolerations: [a, b]"),
+    spec("tolerations: [b, a]"),
   ];
   expect(new Set(changes.map(revision)).size).toBe(changes.length);
 });
