@@ -42,10 +42,12 @@ export function podManifest(name: string, pool: PodPool, clusterId: string, serv
       // Otherwise a Spark driver gives its executors the pod's name, which other pods cannot resolve.
       { name: "SPARK_LOCAL_HOSTNAME", value: "$(CREEL_POD_IP)" },
       { name: "CREEL_ATTRIBUTES", valueFrom: { secretKeyRef: { name, key: "attributes" } } },
+      // Not a file, which an fsGroup would open to the jobs' group. They do not inherit this variable.
+      { name: "CREEL_TOKEN", valueFrom: { secretKeyRef: { name, key: "token" } } },
       ...env,
     ],
     volumeMounts: [
-      { name: "creel-token", mountPath: secretFolder, readOnly: true },
+      { name: "creel-secret", mountPath: secretFolder, readOnly: true },
       ...(hasOwnData ? [] : [data]),
       ...volumeMounts,
     ],
@@ -69,7 +71,8 @@ export function podManifest(name: string, pool: PodPool, clusterId: string, serv
       automountServiceAccountToken: false,
       containers: [container, ...others],
       volumes: [
-        { name: "creel-token", secret: { secretName: name, items: [{ key: "token", path: "token", mode: 0o400 }] } },
+        // The kubelet looks again within a second for a missing volume, and only after ten for a missing variable.
+        { name: "creel-secret", secret: { secretName: name, items: [{ key: "attributes", path: "attributes" }] } },
         ...(hasOwnData ? [] : [{ name: data.name, emptyDir: {} }]),
         ...(spec.volumes ?? []),
       ],
@@ -85,7 +88,6 @@ function agentFlags(name: string, { size, runAs }: PodPool, servers: readonly st
     name,
     advertise: "$(CREEL_POD_IP)",
     data: dataFolder,
-    "token-file": `${secretFolder}/token`,
     "run-as": runAs,
     resources: asList({ ...resources, ...counts }),
     attributes: "$(CREEL_ATTRIBUTES)",
