@@ -3,6 +3,8 @@ import { Applications } from "./applications.ts";
 import type { Cache } from "./cache/cache.ts";
 import { Context } from "./context.ts";
 import { Frameworks } from "./frameworks.ts";
+import { awaitsPod } from "./growth/outlook.ts";
+import type { Resizing } from "./growth/resize.ts";
 import { Inspector } from "./inspector.ts";
 import { IssuedIds } from "./issued-ids.ts";
 import { type Counters, Journal, type Snapshot } from "./journal.ts";
@@ -50,6 +52,7 @@ export class Cluster {
       else this.#applications.stop(container, "preempted");
       this.#applications.changed(app);
     },
+    awaitsPod: (demand) => awaitsPod(this.ledger, this.#context.fleet, demand, this.#context.timers.now),
   };
 
   constructor(settings: Settings, snapshot: Snapshot, now: number) {
@@ -197,6 +200,7 @@ export class Cluster {
     session: number,
     appFolders: readonly string[] = [],
   ): void {
+    this.#requireStaying(description.name);
     this.#membership.connect(description, reports, health, session, appFolders);
   }
 
@@ -220,6 +224,7 @@ export class Cluster {
 
   setNodeMode(name: string, mode: NodeMode): NodeView {
     const node = this.#membership.named(name);
+    if (mode !== "draining") this.#requireStaying(name);
     this.#membership.setMode(node, mode);
     return this.inspect().node(node);
   }
@@ -231,6 +236,23 @@ export class Cluster {
 
   reportFleet(fleet: Fleet): void {
     this.#context.fleet = fleet;
+  }
+
+  /** Decides how the pools change. From this moment no work can reach the pods that are to go. */
+  resizePools(): Resizing {
+    const resizing = this.inspect().resizing();
+    for (const name of resizing.drain) this.#membership.setMode(this.#membership.named(name), "draining");
+    const { pods, leaving, problems } = this.#context.fleet;
+    const removed = new Set(resizing.remove);
+    this.reportFleet({
+      pods: pods.filter(({ name }) => !removed.has(name)),
+      leaving: new Map([
+        ...leaving,
+        ...pods.flatMap(({ name, pool }) => (removed.has(name) ? [[name, { pool }] as const] : [])),
+      ]),
+      problems,
+    });
+    return resizing;
   }
 
   reconfigure(settings: Settings): void {
@@ -269,6 +291,10 @@ export class Cluster {
     journal.newApps.set(record, submission.launch);
     journal.apps.add(record);
     return record;
+  }
+
+  #requireStaying(name: string): void {
+    if (this.#context.fleet.leaving.has(name)) throw new Rejection("conflict", `pod ${name} is being deleted`);
   }
 
   #app(id: string): App {

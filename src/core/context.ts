@@ -15,7 +15,7 @@ export class Context {
   readonly offers: OfferBook;
   scheduler: Scheduler;
   journal = new Journal();
-  fleet: Fleet = { pods: [], problems: new Map() };
+  fleet: Fleet = { pods: [], leaving: new Map(), problems: new Map() };
 
   constructor(settings: Settings, snapshot: Snapshot, now: number, decisions: Decisions) {
     this.ledger = new Ledger(settings);

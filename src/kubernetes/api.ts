@@ -74,11 +74,14 @@ export class Api {
   }
 
   /** One JSON document to a line. The API server ends the stream after `seconds`; silence beyond that is an outage. */
-  async *stream<T>(path: string, seconds: number, { query, signal }: Call): AsyncGenerator<T> {
+  async *stream<T>(path: string, seconds: number, { query, signal }: Call, opened: () => void): AsyncGenerator<T> {
     const exchange = this.#begin(signal, seconds * 1000 + answerWithinMs);
     try {
       const input = await this.#send("GET", path, { query: { ...query, timeoutSeconds: seconds } }, exchange.signal);
-      for await (const line of createInterface({ input })) if (line !== "") yield JSON.parse(line);
+      opened();
+      // Once the caller has left the loop, the cut that ends the exchange would be an error that nobody listens for.
+      const lines = createInterface({ input }).on("error", () => {});
+      for await (const line of lines) if (line !== "") yield JSON.parse(line);
     } catch (error) {
       throw this.#explain(error, exchange.signal);
     } finally {

@@ -1,16 +1,16 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { zoneLabel } from "../config/pools.ts";
 import type { Cluster } from "../core/cluster.ts";
+import { BackOffs, Setbacks } from "../core/growth/setbacks.ts";
 import { messageOf, Rejection } from "../core/model/errors.ts";
 import type { Fleet, PodPool } from "../core/model/pods.ts";
 import { type PoolSite, podOfToken, podUser } from "../server/pod-pools.ts";
 import { type Api, ApiError } from "./api.ts";
-import { BackOffs } from "./back-off.ts";
 import { Loop } from "./loop.ts";
 import { isPodsNode, labels, newPodName, podManifest, secretManifest } from "./manifests.ts";
 import { lastWordsOf } from "./pod-status.ts";
 import { PodWatch } from "./pod-watch.ts";
-import { type Entry, problemWith, Roster } from "./roster.ts";
+import { type Entry, overdueReason, problemWith, Roster } from "./roster.ts";
 
 /** Of each kind, in one round. The decision is made afresh for the next. */
 const callsAtOnce = 16;
@@ -25,11 +25,9 @@ export class Controller {
   readonly #signal: AbortSignal;
   readonly #watch: PodWatch;
   readonly #roster: Roster;
-  /** By the name of a pod, or by the revision of a pool. */
+  /** By the name of a pod that could not be admitted or deleted. */
   readonly #refusals = new BackOffs(30_000);
-  /** By the revision of a pool whose pods end before they join. */
-  readonly #crashes = new BackOffs(300_000);
-  readonly #joined = new WeakSet<Entry>();
+  readonly #setbacks = new Setbacks();
 
   constructor(api: Api, site: PoolSite, signal: AbortSignal) {
     this.#api = api;
@@ -53,10 +51,8 @@ export class Controller {
     this.#watch
       .on("changed", wake)
       .on("listed", wake)
-      .on("failed", (problem) => {
-        log.warn(`the pools stay as they are: ${problem}; trying again`);
-        this.#watch.once("listed", () => log.info("Kubernetes answers again"));
-      });
+      .on("failed", (problem) => log.warn(`the pools stay as they are: ${problem}; trying again`))
+      .on("recovered", () => log.info("Kubernetes answers again"));
     await Promise.all([this.#watch.run(this.#signal), ...loops.map((loop) => loop.run(this.#signal))]);
   }
 
@@ -70,17 +66,19 @@ export class Controller {
   }
 
   #fleet(pools: readonly PodPool[]): Fleet {
+    const now = Date.now();
     const pods = this.#roster.live.map((entry) => {
-      const { name, pool, revision, seenAt, neededAt } = entry;
-      const refusal = this.#refusals.problemOf(name);
-      const problem = refusal ? `cannot start: ${refusal}` : problemWith(entry, Date.now());
-      return { name, pool, revision, seenAt, neededAt, problem };
+      const { name, pool, revision, seenAt, neededAt, placedAt, startedAt } = entry;
+      const refusal = this.#refusals.problemOf(name, now);
+      const problem = refusal ? `cannot start: ${refusal}` : problemWith(entry, now);
+      return { name, pool, revision, seenAt, neededAt, placedAt, startedAt, problem };
     });
+    const leaving = this.#roster.leaving.map(({ name, pool, deletedAt }) => [name, { pool, deletedAt }] as const);
     const problems = pools.flatMap(({ name, revision }) => {
-      const problem = this.#watch.problem ?? this.#refusals.problemOf(revision) ?? this.#crashes.problemOf(revision);
+      const problem = this.#watch.problem ?? this.#setbacks.problemOf(revision, now);
       return problem === undefined ? [] : [[name, problem] as const];
     });
-    return { pods, problems: new Map(problems) };
+    return { pods, leaving: new Map(leaving), problems: new Map(problems) };
   }
 
   /** Takes the tokens and nodes of pods that are gone out of the cluster, those that an earlier leader left too. */
@@ -92,8 +90,8 @@ export class Controller {
     if (!this.#watch.pods) return;
     const { entries } = this.#roster;
     for (const entry of names.flatMap((name) => entries.get(name) ?? [])) {
-      if (!this.#joined.has(entry)) this.#crashes.clear(entry.revision);
-      this.#joined.add(entry);
+      if (entry.joinedAt === undefined) this.#setbacks.joined(entry, Date.now());
+      entry.joinedAt ??= Date.now();
     }
     const isGone = (name: string | undefined): boolean =>
       name !== undefined && (!entries.has(name) || entries.get(name)?.end !== undefined);
@@ -112,62 +110,74 @@ export class Controller {
       entry.isSettled = true;
       this.#refusals.clear(entry.name);
       if (entry.isDismissed || !entry.manifest) continue;
-      const hasCrashed = !this.#joined.has(entry) && entry.end !== "was deleted";
-      const said = hasCrashed ? lastWordsOf(entry.manifest) : "";
+      const hasCrashed = entry.end !== "was deleted";
+      const said = hasCrashed && entry.joinedAt === undefined ? lastWordsOf(entry.manifest) : "";
       const problem = `pod ${entry.name} ${entry.end}${said && `: ${said}`}`;
       log.warn({ pod: entry.name }, problem);
-      if (hasCrashed) this.#crashes.failed(entry.revision, problem);
+      if (hasCrashed) this.#setbacks.failed(entry, problem, Date.now());
     }
   }
 
   async #act(): Promise<void> {
     // A pod that is drained now could be neither removed nor replaced.
     if (!this.#watch.pods || this.#watch.problem) return;
-    const { entries } = this.#roster;
-    const { resizing, pools } = await this.#withCore((cluster) => {
-      const resizing = cluster.inspect().resizing();
-      for (const name of resizing.drain) cluster.setNodeMode(name, "draining");
-      return { resizing, pools: cluster.ledger.settings.pools };
-    });
-    for (const entry of resizing.needed.flatMap((name) => entries.get(name) ?? [])) entry.neededAt = Date.now();
-    const unwanted = new Set(resizing.remove);
-    const due = [...entries.values()].filter(
-      ({ name, manifest, isDismissed }) =>
-        manifest && !manifest.metadata?.deletionTimestamp && !isDismissed && this.#refusals.remainingMs(name) === 0,
+    const { create, pools } = await this.#withCore((cluster) => this.#decide(cluster));
+    const now = Date.now();
+    const due = [...this.#roster.entries.values()].filter(
+      ({ name, manifest, deletedAt }) => manifest && deletedAt === undefined && !this.#refusals.isPaused(name, now),
     );
-    const leaving = due.filter(({ name, isSettled }) => isSettled || unwanted.has(name));
-    const placed = due.filter((entry) => entry.placedAt && !entry.hasSecret && !entry.end && !unwanted.has(entry.name));
+    const leaving = due.filter(({ isSettled, isDismissed }) => isSettled || isDismissed);
+    const placed = due.filter((entry) => entry.placedAt && !entry.hasSecret && !entry.end && !entry.isDismissed);
+    const forEach = (entries: Entry[], calls: (entry: Entry) => Promise<void>): Promise<boolean>[] =>
+      entries.slice(0, callsAtOnce).map((entry) => this.#attempt(this.#refusals, entry.name, () => calls(entry)));
     await Promise.all([
-      ...leaving.slice(0, callsAtOnce).map((entry) => this.#attempt(entry.name, () => this.#delete(entry))),
-      ...placed.slice(0, callsAtOnce).map((entry) => this.#attempt(entry.name, () => this.#admit(entry, pools))),
-      ...pools.map((pool) => this.#grow(pool, resizing.create.get(pool.name) ?? 0)),
+      ...forEach(leaving, (entry) => this.#delete(entry)),
+      ...forEach(placed, (entry) => this.#admit(entry, pools)),
+      ...pools.map((pool) => this.#grow(pool, create.get(pool.name) ?? 0)),
     ]);
+  }
+
+  /** The notes are made in the core's own step, so that the next report cannot bring a dismissed pod back. */
+  #decide(cluster: Cluster) {
+    const { create, remove, overdue, needed } = cluster.resizePools();
+    const now = Date.now();
+    const named = (names: string[]): Entry[] => names.flatMap((name) => this.#roster.entries.get(name) ?? []);
+    for (const entry of named(needed)) entry.neededAt = now;
+    for (const entry of named(remove)) entry.isDismissed = true;
+    for (const entry of named(overdue)) {
+      const problem = `pod ${entry.name} was given up, ${overdueReason(entry)}`;
+      this.#site.log.warn({ pod: entry.name }, problem);
+      this.#setbacks.failed(entry, problem, now);
+    }
+    return { create, pools: cluster.ledger.settings.pools };
   }
 
   /** One at a time, so that a quota or an admission rule refuses one request and not all of them. */
   async #grow(pool: PodPool, count: number): Promise<void> {
     const { revision } = pool;
-    const isSuspect = this.#crashes.problemOf(revision) !== undefined;
-    const isTrying = this.#roster.live.some((entry) => entry.revision === revision && !this.#joined.has(entry));
-    const isEnding = [...this.#roster.entries.values()].some((entry) => entry.end && !entry.isSettled);
-    if (isEnding || (isSuspect && isTrying)) return;
-    for (let left = Math.min(count, isSuspect ? 1 : callsAtOnce); left > 0; left--) {
-      if (this.#refusals.remainingMs(revision) + this.#crashes.remainingMs(revision) > 0) return;
+    for (let left = Math.min(count, callsAtOnce); left > 0; left--) {
+      // An end that is not settled yet may be about to start a pause.
+      if ([...this.#roster.entries.values()].some((entry) => entry.end && !entry.isSettled && !entry.isDismissed))
+        return;
+      if (!this.#setbacks.mayGrow(revision, this.#roster.live, Date.now())) return;
       const servers = await this.#site.serverUrls();
-      await this.#attempt(revision, () => this.#create(pool, servers));
+      if (!(await this.#attempt(this.#setbacks.refusals, revision, () => this.#create(pool, servers)))) return;
     }
   }
 
-  async #attempt(key: string, calls: () => Promise<void>): Promise<void> {
+  async #attempt(refusals: BackOffs, key: string, calls: () => Promise<void>): Promise<boolean> {
     // The term is read from the clock, so a leader that was frozen stops here, before any timer has told it.
-    if (this.#signal.aborted || !this.#site.runner.isServing) return;
+    if (this.#signal.aborted || !this.#site.runner.isServing) return false;
     try {
       await calls();
-      this.#refusals.clear(key);
+      refusals.clear(key);
+      return true;
     } catch (error) {
-      if (this.#signal.aborted) return;
-      if (this.#refusals.problemOf(key) === undefined) this.#site.log.warn(`${messageOf(error)}; trying again`);
-      this.#refusals.failed(key, error);
+      if (this.#signal.aborted) return false;
+      const now = Date.now();
+      if (refusals.problemOf(key, now) === undefined) this.#site.log.warn(`${messageOf(error)}; trying again`);
+      refusals.failed(key, messageOf(error), now, error instanceof ApiError ? error.retryAfterMs : 0);
+      return false;
     }
   }
 
@@ -206,14 +216,8 @@ export class Controller {
   async #delete(entry: Entry): Promise<void> {
     const { name, manifest } = entry;
     const call = { body: { preconditions: { uid: manifest?.metadata?.uid } }, signal: this.#signal };
-    // The watch can be quicker than the answer.
-    entry.isDismissed = true;
-    try {
-      await this.#api.call("DELETE", `${this.#api.pathOf("pods")}/${name}`, call).catch(ignoring(404, 409));
-    } catch (error) {
-      entry.isDismissed = false;
-      throw error;
-    }
+    await this.#api.call("DELETE", `${this.#api.pathOf("pods")}/${name}`, call).catch(ignoring(404, 409));
+    entry.deletedAt ??= Date.now();
     this.#site.log.info({ pod: name }, `removed pod ${name}`);
   }
 }

@@ -25,6 +25,10 @@ export function endOf(pod: V1Pod): string | undefined {
   return exit ? `ended with exit code ${exit.exitCode} (${exit.reason})` : "failed before its agent started";
 }
 
+export function hasStarted(pod: V1Pod): boolean {
+  return agentOf(pod)?.state?.running !== undefined;
+}
+
 /** The last line that its agent printed. Only for one that never joined: a later line may be about somebody's job. */
 export function lastWordsOf(pod: V1Pod): string {
   return oneLine(agentOf(pod)?.state?.terminated?.message?.trim().split("\n").at(-1) ?? "");

@@ -1,22 +1,22 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import type { Pod, PodPool } from "../core/model/pods.ts";
+import type { Trial } from "../core/growth/setbacks.ts";
+import type { LeavingPod, Pod, PodPool } from "../core/model/pods.ts";
 import { labels } from "./manifests.ts";
-import { endOf, holdUpOf } from "./pod-status.ts";
+import { endOf, hasStarted, holdUpOf } from "./pod-status.ts";
 import { nameOf, type PodWatch } from "./pod-watch.ts";
 
 /** A creation that got no answer may yet happen. If it does after this long, the pod is adopted like any other. */
 const expectedForMs = 60_000;
 
-export interface Entry extends Omit<Pod, "problem"> {
+export interface Entry extends Omit<Pod, "problem">, LeavingPod, Trial {
   /** Missing until the watch shows it. */
   manifest?: V1Pod;
   /** Set once its agent is gone for good. */
   end?: string | undefined;
-  placedAt?: number;
   hasSecret?: boolean;
   /** Kept until its secret is known to exist, so that every try carries the same. */
   token?: string | undefined;
-  /** This server has had it deleted. */
+  /** The core has decided that it goes, which is final. */
   isDismissed?: boolean;
   /** Its end has been dealt with. */
   isSettled?: boolean;
@@ -41,6 +41,15 @@ export class Roster {
     return [...this.entries.values()].filter(({ end, isDismissed }) => !end && !isDismissed);
   }
 
+  /** One that has ended as a whole, or is gone, takes no room. */
+  get leaving(): Entry[] {
+    return [...this.entries.values()].filter(({ name, end, isDismissed, manifest }) => {
+      const isOver =
+        manifest && (!this.#watch.pods?.has(name) || /Failed|Succeeded/.test(manifest.status?.phase ?? ""));
+      return (end || isDismissed) && !isOver;
+    });
+  }
+
   /** Notes the pods that have vanished, and forgets those that need nothing more. */
   review(now: number): void {
     for (const entry of this.entries.values()) {
@@ -63,10 +72,18 @@ export class Roster {
     entry.manifest = manifest;
     entry.end ??= endOf(manifest);
     if (manifest.spec?.nodeName) entry.placedAt ??= Date.now();
+    if (hasStarted(manifest)) entry.startedAt ??= Date.now();
+    if (manifest.metadata?.deletionTimestamp) entry.deletedAt ??= Date.now();
     if (manifest.status?.phase !== "Pending") entry.hasSecret = true;
   }
 }
 
 export function problemWith({ manifest, placedAt, seenAt }: Entry, now: number): string | null {
   return manifest ? holdUpOf(manifest, now - (placedAt ?? seenAt)) : null;
+}
+
+export function overdueReason(entry: Entry): string {
+  if (entry.startedAt !== undefined)
+    return "as its agent ran and did not join; can pods reach the server's --advertise name?";
+  return `as it ${problemWith(entry, Date.now())}`;
 }

@@ -93,12 +93,21 @@ export class PodPools {
     const ended = this.#lead(signal)
       .catch((error) => {
         this.#site.log.error(`the pools stay as they are: ${messageOf(error)}; trying again`);
+        this.#report(messageOf(error));
         return sleep(pauseAfterFailureMs, undefined, { signal }).catch(() => {});
       })
       .finally(() => {
         this.#term = undefined;
       });
     this.#term = { stopping, ended };
+  }
+
+  /** Or `creel why` would say that pods are on their way. */
+  #report(problem: string): void {
+    const { runner } = this.#site;
+    if (!runner.isServing) return;
+    const problems = new Map(runner.settings.pools.map(({ name }) => [name, problem]));
+    runner.tell((cluster) => cluster.reportFleet({ pods: [], leaving: new Map(), problems }));
   }
 
   /** A standby reads its file again as it takes over, and may only then find pools in it. */

@@ -1,6 +1,11 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { createConnection, createServer } from "node:net";
+import { pipeline } from "node:stream";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { connect } from "../../src/kubernetes/connect.ts";
+import { PodWatch } from "../../src/kubernetes/pod-watch.ts";
 import { expectRefusal, runningContainers } from "../support/processes.ts";
 import { address, deployed, type Kubernetes, poolsNamespace, startKubernetes } from "./support/kubernetes.ts";
 import { newPoolCluster } from "./support/pools.ts";
@@ -22,11 +27,13 @@ const slowly = { interval: 500 };
 test("a pool grows from zero, runs a job, replaces a deleted pod, and shrinks to zero with the logs readable", async () => {
   const cluster = newPoolCluster(kubernetes);
   const { box } = cluster;
-  cluster.configure({ general: { idleTimeout: "2s", attributes: { disk: "ssd" } } }, { nodeTimeout: "1h" });
+  // The jobs' own group, which may then read every volume.
+  const template = { spec: { ...kubernetes.podSpec(), securityContext: { fsGroup: 65534 } } };
+  cluster.configure({ general: { idleTimeout: "2s", attributes: { disk: "ssd" }, template } }, { nodeTimeout: "1h" });
   const server = await cluster.start();
   expect(await cluster.pods()).toEqual([]);
 
-  const secrets = "cat /run/creel/token /proc/$PPID/environ; ls /var/run/secrets/kubernetes.io";
+  const secrets = "grep -RaE 'creel_[0-9a-f]{12}_' /run/creel /proc/[0-9]*/environ; ls /var/run/secrets/kubernetes.io";
   const command = `echo $CREEL_RACK $(id -un) $({ ${secrets}; } 2>/dev/null | wc -c)`;
   const job = await box.submit({ command, instances: 2, placement: { gang: true, require: { disk: "ssd" } } });
   expect(await cluster.why(job)).toMatchObject({ reason: "poolGrowing", waitingHelps: true });
@@ -81,6 +88,31 @@ test("`why` has Kubernetes' reason for a Pending pod, a quota and an agent that 
 
   await kubernetes.kubectl("delete", "quota", "none", "-n", poolsNamespace);
   expect(await box.finished(job)).toMatchObject({ state: "succeeded" });
+  await cluster.expectNothingLeft();
+});
+
+test("a pod that dies soon after it joined is replaced after a pause, and so is one that never joins", async () => {
+  const cluster = newPoolCluster(kubernetes);
+  const { box } = cluster;
+  cluster.configure({ general: { max: 1 } }, { nodeTimeout: "10s" });
+  const server = await cluster.start();
+  const kept = await box.submit(service);
+  const message = async () => (await cluster.why(kept))?.message;
+  const [{ node }] = await runningContainers(box, kept);
+  const told = expect.poll(message).toMatch(new RegExp(`but pod ${node} ended with exit code`));
+  await Promise.all([
+    told,
+    kubernetes.kubectl("exec", "-n", poolsNamespace, node, "--", "sh", "-c", "kill 1").catch(String),
+  ]);
+  await expect.poll(() => box.containers(kept)).toMatchObject([{ exit: { cause: "lost" } }, { state: "running" }]);
+  await box.kill(kept);
+
+  const spec = kubernetes.podSpec();
+  Object.assign(spec.containers[0], { args: [`--server=http://${address}:6444`] });
+  await cluster.reload({ general: { min: 1, max: 1, template: { spec } } }, { nodeTimeout: "10s" });
+  const [, givenUp] = await server.printed(/pod (\S+) was given up, as its agent ran and did not join/);
+  await expect.poll(cluster.pods, slowly).toEqual([expect.not.stringMatching(givenUp)]);
+  await cluster.reload({});
   await cluster.expectNothingLeft();
 });
 
@@ -252,4 +284,86 @@ test("the server of deploy/kubernetes passes pod security, and makes pods as its
   const ours = { metadata: { labels: { "creel/pool": "general" } } };
   await expect.poll(() => kubernetes.list("pods"), slowly).toMatchObject([ours]);
   await box.kill(job);
+});
+
+/** A watch in this process, on pods that are never scheduled. Its requests are the real ones, and are counted. */
+async function watchIdlePods(names: string[]) {
+  const { box } = newPoolCluster(kubernetes);
+  const socket = await kubernetes.socketTo(6443);
+  const relay = createServer((near) => pipeline(near, createConnection(socket), near, () => {})).listen(0, "127.0.0.1");
+  await once(relay, "listening");
+  const stopping = new AbortController();
+  onTestFinished(() => {
+    stopping.abort();
+    relay.close();
+  });
+  const server = `https://127.0.0.1:${relay.address().port}`;
+  const kubeconfig = box.write("kubeconfig", kubernetes.kubeconfig({ server }));
+  const api = connect({ kubeconfig, context: null, namespace: null });
+  const create = (...more: string[]) => {
+    const spec = { containers: [{ name: "idle", image: "none" }], schedulingGates: [{ name: "never" }] };
+    const pods = more.map((name) => ({
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { name, labels: { set: "a" } },
+      spec,
+    }));
+    return kubernetes.kubectl("create", "-n", poolsNamespace, "-f", "-", pods);
+  };
+  await create(...names);
+
+  const stream = api.stream.bind(api);
+  const [pages, watches] = [vi.spyOn(api, "call"), vi.spyOn(api, "stream")];
+  const watch = new PodWatch(api, "set=a", { pageSize: 2, watchSeconds: 1 });
+  const news = [];
+  watch.on("failed", (problem) => news.push(problem)).on("recovered", () => news.push("recovered"));
+  void watch.run(stopping.signal);
+  return { watch, stream, pages, watches, news, create, seen: () => [...(watch.pods?.keys() ?? [])].join("") };
+}
+
+test("the watch reads a list in pages, goes on where it ended, and lists again when its version has expired", async () => {
+  const { stream, pages, watches, news, create, seen } = await watchIdlePods(["a", "b", "c", "d", "e"]);
+  await expect.poll(() => watches.mock.calls.length).toBeGreaterThan(2);
+  await Promise.all([create("f"), deletePod("a")]);
+  await expect.poll(seen).toBe("bcdef");
+  expect(pages).toHaveBeenCalledTimes(3);
+
+  // An error event makes the reader leave a stream that may still be open, which must not end the process.
+  for await (const _ of stream(watches.mock.calls[0][0], 60, { query: { watch: true } }, () => {})) break;
+
+  // A young API server remembers every version, and a restarted one none from before. The next watch waits for that.
+  const restarted = new Promise((resolve, reject) => {
+    watches.mockImplementationOnce(async function* (...call) {
+      await deletePod("b").then(kubernetes.stopApi).then(kubernetes.startApi).then(resolve, reject);
+      yield* stream(...call);
+    });
+  });
+  await restarted;
+  await expect.poll(seen).toBe("cdef");
+  expect(pages).toHaveBeenCalledTimes(5);
+  await create("g");
+  await expect.poll(seen).toBe("cdefg");
+  expect(news).toEqual([]);
+});
+
+test("a watch that is refused is a problem until one is accepted, however many lists succeed, and backs off", async () => {
+  const { watch, news, seen } = await watchIdlePods(["a"]);
+  await expect.poll(seen).toBe("a");
+  const listedAt = [];
+  watch.on("listed", () => listedAt.push(performance.now()));
+  const setVerbs = (...value: string[]) => {
+    const patch = JSON.stringify([{ op: "replace", path: "/rules/0/verbs", value }]);
+    return kubernetes.kubectl("patch", "role", "creel", "-n", poolsNamespace, "--type=json", "-p", patch);
+  };
+  const restore = async () => void (await setVerbs("create", "delete", "list", "watch"));
+  onTestFinished(restore);
+  await setVerbs("list");
+  await expect.poll(() => listedAt.length).toBe(3);
+  expect(listedAt[2] - listedAt[1]).toBeGreaterThan(3900);
+  expect(news).toEqual([expect.stringMatching(/cannot watch resource "pods"/)]);
+  expect(watch.problem).toBe(news[0]);
+
+  await restore();
+  await expect.poll(() => news.slice(1)).toEqual(["recovered"]);
+  expect(watch.problem).toBeUndefined();
 });

@@ -169,6 +169,124 @@ describe("a pool grows", () => {
   });
 });
 
+describe("a pod is replaced", () => {
+  test.each([
+    ["its agent runs and has not joined for nodeTimeout", "startedAt", "2m", 2 * minute],
+    ["that has lasted 30 s, where nodeTimeout is shorter", "startedAt", "5s", minute / 2],
+    ["it has had a machine for half an hour and has not started", "placedAt", "2m", 30 * minute],
+  ])("once %s", (_, since, nodeTimeout, ms) => {
+    const sim = general({ max: 1 }, { nodeTimeout });
+    const id = sim.submit();
+    sim.resize();
+    sim.advance(ms);
+    sim.pods[0][since] = sim.now;
+    sim.advance(ms - 1);
+    expect(sim.resize().remove).toEqual([]);
+    sim.advance(1);
+    expect(sim.resize()).toMatchObject({ remove: ["general-1"], overdue: ["general-1"] });
+    sim.converge();
+    sim.pods[0][since] = sim.now;
+    sim.advance(60 * minute);
+    expect([sim.running(id), sim.decide().remove]).toEqual([{ "general-2": 1 }, []]);
+  });
+
+  test("once it is unhealthy and has been idle for idleTimeout, even at the pool's min", () => {
+    const sim = general({ min: 1, max: 1 });
+    sim.converge();
+    sim.setProblem("general-1", "the disk is full");
+    const id = sim.submit();
+    sim.advance(5 * minute - 1);
+    expect(sim.resize().drain).toEqual([]);
+    sim.advance(1);
+    sim.converge();
+    expect(sim.running(id)).toEqual({ "general-2": 1 });
+  });
+
+  test("within max, where one that is being deleted counts for a minute", () => {
+    const sim = general({ max: 2 });
+    const id = sim.submit({ instances: 8 });
+    sim.leaving.set("general-0", { pool: "general" });
+    sim.advance(10 * minute);
+    sim.converge();
+    expect([sim.pods.length, sim.why(id).reason]).toEqual([1, "poolGrowing"]);
+    sim.leaving.get("general-0").deletedAt = sim.now;
+    sim.advance(minute - 1);
+    expect(sim.decide().create).toEqual({});
+    sim.advance(1);
+    expect(sim.decide().create).toEqual({ general: 1 });
+  });
+});
+
+describe("no work reaches a pod that is to be deleted", () => {
+  function decideToRemove(sim) {
+    sim.decide();
+    expect(sim.do((core) => core.resizePools()).remove).toEqual(["general-1"]);
+    return sim.submit();
+  }
+
+  test("if it joins only then", () => {
+    const sim = general();
+    const unwanted = sim.submit();
+    sim.resize();
+    sim.do((core) => core.kill(unwanted, ""));
+    sim.advance(5 * minute);
+    const id = decideToRemove(sim);
+    expect(() => sim.startPods()).toThrow("pod general-1 is being deleted");
+    expect([sim.count(id), sim.core.ledger.nodes.size]).toEqual([0, 0]);
+  });
+
+  test("if it was lost and comes back", () => {
+    const sim = general({ min: 1 });
+    sim.converge();
+    sim.partition("general-1");
+    sim.advance(5 * minute);
+    const id = decideToRemove(sim);
+    expect(() => sim.heal("general-1")).toThrow("is being deleted");
+    expect(sim.count(id)).toBe(0);
+  });
+
+  test("if it was drained and the operator activates it", () => {
+    const sim = general({ min: 1 });
+    sim.converge();
+    sim.setMode("general-1", "draining");
+    const id = decideToRemove(sim);
+    expect(() => sim.setMode("general-1", "active")).toThrow("is being deleted");
+    expect(sim.count(id)).toBe(0);
+  });
+});
+
+describe("masters that fill the nodes", () => {
+  function standstill(pool) {
+    const sim = general(pool);
+    sim.addNode("ash");
+    const masters = [1, 2, 3, 4].map(() => runningMaster(sim));
+    for (const master of masters) master.ask(1, { cpus: 2 });
+    sim.resize();
+    return { sim, masters, running: () => masters.filter(({ id }) => sim.app(id).state === "running").length };
+  }
+
+  test("all stay while pods are on their way for what they ask", () => {
+    const { sim, masters, running } = standstill({});
+    sim.advance(50_000);
+    expect(running()).toBe(4);
+    sim.startPods();
+    expect(masters.map((master) => master.allocate().granted.length)).toEqual([1, 1, 1, 1]);
+  });
+
+  test.each([
+    ["may have no pod", { max: 0 }, () => {}],
+    ["has too small a size", { size: { cpus: 1, mem: 4096 } }, () => {}],
+    ["is refused its pods", {}, (sim) => sim.problems.set("general", "exceeded quota")],
+    ["has a pod that stays Pending", {}, (sim) => Object.assign(sim.pods[0], { problem: "is Pending" })],
+  ])("make way for the first if the pool %s", (_, pool, fault) => {
+    const { sim, running } = standstill(pool);
+    fault(sim);
+    sim.decide();
+    sim.advance(65_000);
+    expect(running()).toBe(2);
+  });
+});
+
 describe("a pool shrinks", () => {
   test("to its min, after idleTimeout without work, and its nodes are forgotten", () => {
     const sim = general({ min: 1 });

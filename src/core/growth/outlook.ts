@@ -19,6 +19,14 @@ export function withOutlook(
   return { ...given, ...outlook(given, new Forecast(ledger, fleet, now), demand) };
 }
 
+/** Whether a pod that would take the demand is on its way or about to be made, with no sign that it will not come. */
+export function awaitsPod(ledger: Ledger, fleet: Fleet, demand: Demand, now: number): boolean {
+  if (ledger.settings.pools.length === 0) return false;
+  return [...new Forecast(ledger, fleet, now).book(demand).keys()].some(
+    ({ supply, node }) => supply && !node && !supply.isStalled,
+  );
+}
+
 function outlook(given: Verdict, forecast: Forecast, demand: Demand): Verdict | undefined {
   const lacksNodes = ["noNodes", "noMatchingNode", "tooLarge"].includes(given.reason);
   const suitable = forecast.suppliesFor(demand);

@@ -41,13 +41,25 @@ export interface Pod {
   seenAt: number;
   /** When waiting work last counted on it. */
   neededAt: number;
+  /** When this server first saw it on a machine, and first saw its agent running. */
+  placedAt?: number | undefined;
+  startedAt?: number | undefined;
   /** Why its agent has not joined, in Kubernetes' words. */
   problem: string | null;
+}
+
+/** A pod on its way out, which may still take room in Kubernetes. Its agent can no longer join. */
+export interface LeavingPod {
+  pool: string;
+  /** When this server saw that Kubernetes had begun to delete it. */
+  deletedAt?: number | undefined;
 }
 
 /** What is known of Kubernetes. It is never stored: each leader asks again. */
 export interface Fleet {
   pods: readonly Pod[];
+  /** By name. */
+  leaving: ReadonlyMap<string, LeavingPod>;
   /** By pool: why no pod of it can be made now. */
   problems: ReadonlyMap<string, string>;
 }

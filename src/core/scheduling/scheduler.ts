@@ -21,6 +21,8 @@ const reviewEveryMs = 1000;
 export interface Decisions {
   place(demand: Demand, slot: Slot, node: Node): void;
   preempt(container: ContainerRecord): void;
+  /** Whether a pool is growing for it, which the scheduler cannot see. */
+  awaitsPod(demand: Demand): boolean;
 }
 
 type Found = { node: Node; slot?: Slot }[] | Obstacle;
@@ -168,7 +170,7 @@ export class Scheduler {
     const { now } = this.#timers;
     for (const { demand, expiresAt } of this.holds.all) if (expiresAt <= now) this.holds.release(demand);
     this.#guarantees.review(now);
-    breakStandstill(this.#ledger, this.#backlog, this.holds, now, this.#decisions.preempt);
+    breakStandstill(this.#ledger, this.#backlog, this.holds, now, this.#decisions);
     this.#starvation.review(now);
     // A holder may fit partly on its own room, and a queue that has fallen below its guarantee may use others'.
     for (const { demand, nodes } of this.holds.all) {

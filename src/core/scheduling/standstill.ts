@@ -26,7 +26,7 @@ export function breakStandstill(
   backlog: Backlog,
   holds: Holds,
   now: number,
-  preempt: (container: ContainerRecord) => void,
+  { preempt, awaitsPod }: { preempt(container: ContainerRecord): void; awaitsPod(ask: Ask): boolean },
 ): void {
   const asks = unservedAsks(backlog).sort(compareRanks);
   const masters = [...new Set(asks.flatMap((ask) => [...ask.containers]))].filter((master) => !master.stopCause);
@@ -35,6 +35,7 @@ export function breakStandstill(
   for (const rivals of queues.values()) {
     const due = rivals.filter((ask) => ask.wantingSince + ledger.settings.preemptAfterMs <= now);
     if (due.length === 0 || firstOfEachKind(rivals).some((ask) => findWay(ledger, ask, masters, []))) continue;
+    if (firstOfEachKind(rivals).some(awaitsPod)) continue;
     for (const ask of firstOfEachKind(due)) {
       const later = masters.filter(
         (master) => ledger.appOf(master) !== ask.app && compareRanks(ledger.appOf(master), ask) > 0,

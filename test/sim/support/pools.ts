@@ -13,6 +13,7 @@ function withDefaults({ pools, ...config }) {
 /** A simulation whose pods are names in a list. Nothing happens to them but what the test asks for. */
 export class PoolSimulation extends Simulation {
   pods = [];
+  leaving = new Map();
   problems = new Map();
   created = 0;
 
@@ -25,7 +26,7 @@ export class PoolSimulation extends Simulation {
   }
 
   decide() {
-    this.core.reportFleet({ pods: this.pods, problems: this.problems });
+    this.core.reportFleet({ pods: this.pods, leaving: this.leaving, problems: this.problems });
     const resizing = this.core.inspect().resizing();
     return { ...resizing, create: Object.fromEntries(resizing.create) };
   }
@@ -34,7 +35,7 @@ export class PoolSimulation extends Simulation {
   resize() {
     const resizing = this.decide();
     for (const pod of this.pods) if (resizing.needed.includes(pod.name)) pod.neededAt = this.now;
-    for (const name of resizing.drain) this.setMode(name, "draining");
+    this.do((core) => core.resizePools());
     for (const name of resizing.remove) this.deletePod(name);
     for (const { name: pool, revision } of this.settings.pools) {
       for (let left = resizing.create[pool] ?? 0; left > 0; left--) {
