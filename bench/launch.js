@@ -1,13 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
-import { Agent, request } from "node:http";
-import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { seededRandom } from "../test/support/random.js";
 import { Sandbox } from "../test/support/sandbox.js";
 import { comparison, median, percentile } from "./figures.js";
 import { commandFor, latency, stampIn, wallClockMs } from "./first-instruction.js";
+import { jsonClient } from "./json-client.js";
 
 // The floor runs the same command with a bare `bash -c`.
 
@@ -15,18 +14,7 @@ export const burstJobs = 300;
 const [latencyJobs, submitters, burstRounds] = [30, 16, 3];
 
 export function yarnSubmitter(url) {
-  const agent = new Agent({ keepAlive: true });
-  const call = async (method, path, body) => {
-    const sent = request(`${url}/ws/v1/cluster${path}`, {
-      method,
-      agent,
-      headers: { "content-type": "application/json" },
-    });
-    const [response] = await once(sent.end(body && JSON.stringify(body)), "response");
-    const answer = await text(response);
-    if (response.statusCode >= 300) throw new Error(`${path}: ${response.statusCode} ${answer}`);
-    return answer && JSON.parse(answer);
-  };
+  const call = jsonClient(`${url}/ws/v1/cluster`);
   return {
     async submit(command) {
       const { "application-id": id } = await call("POST", "/apps/new-application");
@@ -34,22 +22,25 @@ export function yarnSubmitter(url) {
         "application-id": id,
         "am-container-spec": { commands: { command } },
         resource: { memory: 1024, vCores: 1 },
+        // YARN would run it again, since it never registers as a master.
+        "max-app-attempts": 1,
       });
     },
     async untilIdle() {
       while ((await call("GET", "/metrics")).clusterMetrics.containersAllocated > 0) await sleep(20);
     },
+    listApps: () => call.bytes("GET", "/apps"),
   };
 }
 
-const floor = {
+export const floor = {
   submit: (command) => once(spawn("bash", ["-c", command], { stdio: "ignore" }), "exit"),
   untilIdle() {},
 };
 
-export async function burst(system, folder) {
+export async function burst(system, folder, jobs = burstJobs) {
   mkdirSync(folder);
-  const files = Array.from({ length: burstJobs }, (_, n) => `${folder}/${n}`);
+  const files = Array.from({ length: jobs }, (_, n) => `${folder}/${n}`);
   const left = [...files];
   const before = wallClockMs();
   await Promise.all(

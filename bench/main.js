@@ -14,13 +14,16 @@ const benchmarks = {
 const onlyWhenAsked = ["soak"];
 
 const asked = process.argv.slice(2);
+const machine = `Node ${process.version}, ${availableParallelism()} × ${cpus()[0].model}`;
+if (asked.includes("--peers")) process.exit(await (await import("./peers/main.js")).benchPeers(asked, machine));
+
 const unknown = asked.find((name) => !Object.hasOwn(benchmarks, name));
 if (unknown) {
   console.error(`there is no benchmark "${unknown}"; choose among ${Object.keys(benchmarks).join(", ")}`);
   process.exit(2);
 }
 
-console.log(`Node ${process.version}, ${availableParallelism()} × ${cpus()[0].model}`);
+console.log(machine);
 const rows = [];
 for (const [name, run] of Object.entries(benchmarks))
   if (asked.length === 0 ? !onlyWhenAsked.includes(name) : asked.includes(name)) rows.push(...(await run()));

@@ -1,0 +1,31 @@
+import { once } from "node:events";
+import { commandFor, stampIn, wallClockMs } from "../first-instruction.js";
+import { inFolder, printLogs } from "./daemons.js";
+import { measures } from "./measures.js";
+import { systems } from "./systems.js";
+
+// One system's run, inside the namespaces and the folder that session.js has made.
+
+function fail(error) {
+  console.error(error.message);
+  printLogs();
+  process.exit(1);
+}
+process.on("disconnect", () => process.exit(1)).on("uncaughtException", fail);
+setTimeout(() => fail(new Error("the session has taken over 15 minutes")), 900_000);
+
+const [{ system: name, measures: names, installed, isTrial }] = await once(process, "message");
+const cpus = Math.max(...names.map((measure) => measures[measure].cpus ?? 16));
+const system = await systems[name].configure({ installed: installed[name], cpus, memoryMiB: cpus * 1024 });
+
+const startedAt = wallClockMs();
+await system.start();
+await system.submit(commandFor(inFolder("first")));
+const coldStartMs = (await stampIn(inFolder("first"))) - startedAt;
+
+const samples = {};
+for (const measure of names)
+  samples[measure] = await measures[measure].run(system, { installed: installed[measure], isTrial, coldStartMs, cpus });
+const description = await system.describe();
+await system.stop?.();
+process.send({ samples, description }, () => process.exit(0));

@@ -1,0 +1,17 @@
+import { floor } from "../launch.js";
+import { creel } from "./systems/creel.js";
+import { nomad } from "./systems/nomad.js";
+import { slurm } from "./systems/slurm.js";
+import { yarn } from "./systems/yarn.js";
+
+/**
+ * `install` runs outside the namespaces. `configure` writes a system's settings into a session's folder, and returns
+ * its `start`, which waits until it takes jobs, its `submit(command)`, `untilIdle` and `describe`.
+ */
+export const systems = {
+  creel,
+  yarn,
+  nomad,
+  slurm,
+  floor: { configure: () => ({ ...floor, start() {}, describe: () => "bash -c, spawned from Node" }) },
+};
