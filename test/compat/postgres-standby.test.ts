@@ -1,10 +1,11 @@
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { CopyObjectCommand } from "@aws-sdk/client-s3";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { CreelClient, YarnClient } from "../../src/client/index.ts";
 import { expectRefusal, newSandbox, printedPids } from "../support/processes.ts";
 import { TestPostgres } from "./support/postgres.js";
 import { startS3 } from "./support/s3.ts";
+import { compileYarnTools, startYarnTools } from "./support/yarn-tools.ts";
 
 let postgres;
 let s3;
@@ -157,4 +158,21 @@ describe("a standby server [quick]", () => {
     await untilLeads(first);
     expect(await box.app(id)).toMatchObject({ state: "succeeded", containers: 1 });
   });
+});
+
+test("`creel env` takes several addresses, and Hadoop's client moves on from a standby that answers its RPC", async () => {
+  const { box, first, second, untilLeads } = await startPair();
+  const id = await box.submit({ command: "true" });
+  await expect.poll(async () => (await box.api("GET", "/hadoop-access")).servers, { timeout: 30_000 }).toHaveLength(2);
+  const classPath = await compileYarnTools(box);
+  box.url = [second.url, first.url].join();
+  const java = await startYarnTools(box, classPath, box.token);
+  onTestFinished(() => java.stop());
+
+  // The configuration names the leader of its time first, which now becomes a standby on the same ports.
+  first.child.kill("SIGSTOP");
+  await untilLeads(second);
+  first.child.kill("SIGCONT");
+  await first.printed(/standing by for/);
+  expect(await java.run("application", "-list")).toContain(id);
 });
