@@ -1,4 +1,4 @@
-import { type ExpressionBuilder, sql } from "kysely";
+import { type ExpressionBuilder, type RawBuilder, sql } from "kysely";
 import { type AppRecord, endings, finalStateOf } from "../../core/model/application.ts";
 import type { AppFilter } from "../../core/model/views.ts";
 import { indexKey } from "./index-keys.ts";
@@ -7,71 +7,92 @@ import type { Database, Tables } from "./tables.ts";
 // A list must cost what it holds, not what the history does. So each walks one index from its newest entry and stops at
 // its limit. Left to itself, a planner would often gather all that one condition matches, and sort that.
 
+type Column = "name" | "owner" | "queue" | "type" | "state" | "submitted_at" | "finished_at";
+/** The column whose index is walked. `serial` leaves the choice to the planner, among the indexes that end in it. */
+type Walk = Column | "tag" | "serial";
+type Conditions = Map<Column | "tag", (value: RawBuilder<unknown>) => RawBuilder<boolean>>;
+
+/** A condition that no more than this many meet is quick to walk to its end. */
+const few = 1000;
+
 /** The newest first. */
 export async function findFinishedApps(db: Database, filter: AppFilter): Promise<AppRecord[]> {
-  const { users, queues, applicationTypes, tags, name, limit } = filter;
-  if ([endingsOf(filter), users, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
+  const { users, queues, applicationTypes, tags, limit } = filter;
+  const wanted = endingsOf(filter);
+  if ([wanted, users, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
+  const walk = await chooseWalk(db, conditionsOf(filter), limit);
+  // An index has the entries of each tag or ending in order, but not those of several together.
+  let parts = [filter];
+  if (walk === "tag" && tags) parts = [...new Set(tags)].map((tag) => ({ ...filter, tags: [tag] }));
+  if (walk === "serial" && wanted.length < endings.length) parts = wanted.map((one) => ({ ...filter, endings: [one] }));
   const records = new Map<number, string>();
-  const walks: Walk[] =
-    tags && name === undefined ? [...new Set(tags)].map((tag) => ({ tag })) : [await chooseWalk(db, filter)];
-  for (const walk of walks)
-    for (const { serial, record } of await rowsAlong(db, filter, walk)) records.set(serial, record);
+  for (const part of parts)
+    for (const { serial, record } of await rowsAlong(db, part, walk)) records.set(serial, record);
   return [...records]
     .sort(([a], [b]) => b - a)
     .slice(0, limit)
     .map(([, record]) => JSON.parse(record));
 }
 
-/** `serial` stands for every index that ends in it. */
-type Walk = "serial" | "submitted_at" | "finished_at" | { tag: string };
-
 function endingsOf(filter: AppFilter) {
   return (filter.endings ?? endings).filter((each) => filter.states?.includes(finalStateOf[each]) ?? true);
 }
 
-async function chooseWalk(db: Database, filter: AppFilter): Promise<Walk> {
-  const { user, users, name, submittedFrom, submittedTo, finishedFrom, finishedTo, limit } = filter;
-  if (finishedFrom !== undefined) {
-    // When fewer have ended in that time than the list may hold, no other walk could stop early.
-    let ended = db.selectFrom("apps").select("finished_at").where("finished_at", ">=", finishedFrom);
-    if (finishedTo !== undefined) ended = ended.where("finished_at", "<=", finishedTo);
-    if (!(await ended.limit(1).offset(Math.max(limit, 1000)).executeTakeFirst())) return "finished_at";
+function conditionsOf(filter: AppFilter): Conditions {
+  const { user, users, name, submittedFrom, submittedTo, finishedFrom, finishedTo } = filter;
+  const conditions: Conditions = new Map();
+  const oneOf = (column: Column | "tag", values: readonly string[] | undefined): void => {
+    if (values) conditions.set(column, (value) => sql`${value} in (${sql.join(values.length > 0 ? values : [null])})`);
+  };
+  const between = (column: Column, from = Number.NEGATIVE_INFINITY, to = Number.POSITIVE_INFINITY): void => {
+    if (Number.isFinite(from) || Number.isFinite(to))
+      conditions.set(column, (value) => sql`${value} between ${from} and ${to}`);
+  };
+  const wanted = endingsOf(filter);
+  oneOf("name", name === undefined ? undefined : [indexKey(name)]);
+  oneOf("owner", user === undefined ? users : [user].filter((each) => users?.includes(each) ?? true));
+  oneOf("tag", filter.tags);
+  oneOf("queue", filter.queues?.map(indexKey));
+  oneOf("type", filter.applicationTypes?.map(indexKey));
+  oneOf("state", wanted.length < endings.length ? wanted : undefined);
+  between("finished_at", finishedFrom, finishedTo);
+  // Nothing ends before it is submitted.
+  between("submitted_at", submittedFrom, Math.min(...[submittedTo ?? [], finishedTo ?? []].flat()));
+  return conditions;
+}
+
+async function chooseWalk(db: Database, conditions: Conditions, limit: number): Promise<Walk> {
+  const needsLook = conditions.size > 1 || conditions.has("finished_at");
+  for (const [column, holds] of needsLook ? conditions : []) {
+    const entries = sql`select 1 from ${sql.table(column === "tag" ? "app_tags" : "apps")} where ${holds(sql.ref(column))}`;
+    const { rows } = await sql`${entries} limit 1 offset ${Math.max(limit, few)}`.execute(db);
+    if (rows.length === 0) return column;
   }
-  if ((user ?? users ?? name) !== undefined) return "serial";
-  return (submittedFrom ?? submittedTo ?? finishedTo) === undefined ? "serial" : "submitted_at";
+  if (conditions.has("name")) return "name";
+  if (conditions.has("tag")) return "tag";
+  return conditions.has("submitted_at") ? "submitted_at" : "serial";
 }
 
 function rowsAlong(db: Database, filter: AppFilter, walk: Walk): Promise<{ serial: number; record: string }[]> {
-  const { user, users, queues, name, applicationTypes, tags, beforeSerial, fromSerial, search, limit } = filter;
+  const { beforeSerial, fromSerial, search, limit } = filter;
+  const isTime = (column: Walk): boolean => column === "submitted_at" || column === "finished_at";
   // No index serves an expression, so these keep the planner to the walk.
-  const text = (column: string) => sql<string>`${sql.ref(column)}${sql.raw(walk === "serial" ? "" : " || ''")}`;
-  const time = (column: string) => sql<number>`${sql.ref(column)}${sql.raw(walk === column ? "" : " + 0")}`;
-  const tag = typeof walk === "object" ? walk.tag : undefined;
-  const serial = tag === undefined ? time("serial") : sql<number>`app_tags.serial`;
+  const operand = (column: Column) => {
+    if (column === walk || (walk === "serial" && !isTime(column))) return sql.ref(column);
+    return sql`(${sql.ref(column)} ${sql.raw(isTime(column) ? "+ 0" : "|| ''")})`;
+  };
+  const serial = sql.raw<number>(walk === "tag" ? "app_tags.serial" : isTime(walk) ? "serial + 0" : "serial");
 
   let query = db.selectFrom("apps").select(["apps.serial", "record"]).where("finished_at", "is not", null);
-  if (tag !== undefined)
-    query = query.innerJoin("app_tags", "app_tags.serial", "apps.serial").where("tag", "=", tag) as typeof query;
-  else if (tags) query = query.where((row) => row.exists(ownTags(row).where("own.tag", "in", tags)));
-  const states = endingsOf(filter);
-  if (states.length < endings.length) query = query.where(text("state"), "in", states);
-  if (user !== undefined) query = query.where(text("owner"), "=", user);
-  if (users) query = query.where(text("owner"), "in", users);
-  if (name !== undefined) query = query.where(text("name"), "=", indexKey(name));
-  if (queues) query = query.where(text("queue"), "in", queues.map(indexKey));
-  // Most applications share one type, so the state says more.
-  const type = states.length < endings.length || (user ?? users ?? name) !== undefined ? sql`type || ''` : text("type");
-  if (applicationTypes) query = query.where(type, "in", applicationTypes.map(indexKey));
+  if (walk === "tag") query = query.innerJoin("app_tags", "app_tags.serial", "apps.serial") as typeof query;
+  for (const [column, holds] of conditionsOf(filter)) {
+    if (column !== "tag") query = query.where(holds(operand(column)));
+    else if (walk === "tag") query = query.where(holds(sql.ref("tag")));
+    else query = query.where((row) => row.exists(ownTags(row).where(holds(sql.ref("own.tag")))));
+  }
   if (beforeSerial !== undefined) query = query.where(serial, "<", beforeSerial);
   if (fromSerial !== undefined) query = query.where(serial, ">=", fromSerial);
   if (search !== undefined) query = query.where(mentioning(search));
-  const { submittedFrom, submittedTo, finishedFrom, finishedTo } = filter;
-  // Nothing ends before it is submitted.
-  const latest = Math.min(submittedTo ?? Number.POSITIVE_INFINITY, finishedTo ?? Number.POSITIVE_INFINITY);
-  if (submittedFrom !== undefined) query = query.where(time("submitted_at"), ">=", submittedFrom);
-  if (Number.isFinite(latest)) query = query.where(time("submitted_at"), "<=", latest);
-  if (finishedFrom !== undefined) query = query.where(time("finished_at"), ">=", finishedFrom);
-  if (finishedTo !== undefined) query = query.where(time("finished_at"), "<=", finishedTo);
   if (walk === "submitted_at") query = query.orderBy("submitted_at", "desc");
   return query.orderBy(serial, "desc").limit(limit).execute();
 }
