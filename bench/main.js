@@ -3,12 +3,15 @@ import { availableParallelism, cpus } from "node:os";
 // The launch benchmark goes first: the scheduler's leaves this process large, and so slow to fork the floor.
 const benchmarks = {
   launch: async () => (await import("./launch.js")).benchLaunch(),
+  cli: async () => (await import("./cli.js")).benchCli(),
   mesos: async () => (await import("./mesos.js")).benchMesos(),
   postgres: async () => (await import("./postgres.js")).benchPostgres(),
   files: async () => (await import("./files.js")).benchFiles(),
   web: async () => (await import("./web.js")).benchWeb(),
   scheduler: async () => (await import("./scheduler.js")).benchScheduler(),
   overload: async () => (await import("./overload.js")).benchOverload(),
+  agents: async () => (await import("./agents.js")).benchAgents(),
+  history: async () => (await import("./history.js")).benchHistory(),
   soak: async () => (await import("./soak.js")).benchSoak(),
 };
 const onlyWhenAsked = ["soak"];
