@@ -4,7 +4,7 @@ import { runSession, whyNoSessions } from "./session.js";
 import { systems } from "./systems.js";
 
 /** The measures of one entry share a cluster, which starts from empty state. */
-const plan = [["latency"], ["burst", "list"], ...Array(3).fill(["start", "memory"]), ["grants"], ["spark"]];
+const plan = [["latency"], ["burst"], ...Array(3).fill(["start", "memory"]), ["grants"], ["spark"], ["list"]];
 
 const choices = `measures: ${Object.keys(measures).join(", ")}
 systems: ${Object.keys(systems).join(", ")}
@@ -50,7 +50,7 @@ async function runAll(sessions, installed) {
   for (const session of sessions) {
     const title = `${session.system}: ${session.measures.join(", ")}`;
     console.error(`${new Date().toTimeString().slice(0, 8)} ${title}`);
-    const result = await runSession({ ...session, installed }, interrupt.signal);
+    const result = await runSession({ ...session, installed, nodeFlags: process.execArgv }, interrupt.signal);
     if (interrupt.signal.aborted) break;
     if (!result) failed.push(title);
     else descriptions[session.system] = result.description;

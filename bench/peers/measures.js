@@ -5,7 +5,7 @@ import { seededRandom } from "../../test/support/random.js";
 import { latency } from "../first-instruction.js";
 import { burst, burstJobs } from "../launch.js";
 import { inFolder, logOf, residentMiB, runToEnd } from "./daemons.js";
-import { installHadoop, java } from "./systems/yarn.js";
+import { installHadoop, java, lightJvm } from "./systems/yarn.js";
 
 const managers = ["creel", "yarn", "nomad", "slurm"];
 const speakingYarn = ["creel", "yarn"];
@@ -66,18 +66,20 @@ async function measureGrants(system, { installed: jars, isTrial, cpus }) {
   const env = await system.hadoopEnv();
   await system.untilIdle();
   const program = [join(import.meta.dirname, "Grants.java"), cpus, warmUp + rounds];
-  await runToEnd("grants", [...java(env.HADOOP_CONF_DIR, jars), ...program], env);
+  await runToEnd("grants", [...java(env.HADOOP_CONF_DIR, jars, lightJvm), ...program], env);
   return [...logOf("grants").matchAll(/^seconds: (\S+)$/gm)].slice(warmUp).map(([, seconds]) => cpus / seconds);
 }
 
 async function measureSpark(system, { installed: home, isTrial }) {
+  const jvm = lightJvm.join(" ");
   const env = {
     ...(await system.hadoopEnv()),
     SPARK_HOME: home,
-    SPARK_SUBMIT_OPTS: `-Djava.io.tmpdir=${inFolder()} -Duser.home=${inFolder()}`,
+    SPARK_SUBMIT_OPTS: `${jvm} -Djava.io.tmpdir=${inFolder()} -Duser.home=${inFolder()}`,
   };
   const conf = [
     "spark.pyspark.python=/usr/bin/python3",
+    ...["driver", "executor"].map((of) => `spark.${of}.extraJavaOptions=${jvm}`),
     // Otherwise the client hears of the end up to a second late.
     "spark.yarn.report.interval=100ms",
   ];
@@ -93,8 +95,8 @@ async function measureSpark(system, { installed: home, isTrial }) {
 
 /** `run` returns samples. It gets a system that has run one job, on a node of `cpus` CPUs and as many GiB, or 16. */
 export const measures = {
-  latency: { systems: [...managers, "floor"], run: measureLatency },
-  burst: { systems: [...managers, "floor"], run: measureBurst },
+  latency: { systems: [...managers, "srun", "floor"], run: measureLatency },
+  burst: { systems: [...managers, "srun", "floor"], run: measureBurst },
   start: { systems: managers, run: (_, { coldStartMs }) => [coldStartMs] },
   memory: { systems: managers, run: measureMemory },
   grants: { systems: speakingYarn, cpus: 1000, install: installHadoop, run: measureGrants },

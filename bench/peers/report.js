@@ -40,5 +40,5 @@ export function printReport(samples) {
       };
     }
   }
-  console.table(table);
+  if (Object.keys(table).length > 0) console.table(table);
 }

@@ -16,7 +16,12 @@ setTimeout(() => fail(new Error("the session has taken over 15 minutes")), 900_0
 
 const [{ system: name, measures: names, installed, isTrial }] = await once(process, "message");
 const cpus = Math.max(...names.map((measure) => measures[measure].cpus ?? 16));
-const system = await systems[name].configure({ installed: installed[name], cpus, memoryMiB: cpus * 1024 });
+const system = await systems[name].configure({
+  installed: installed[name],
+  cpus,
+  memoryMiB: cpus * 1024,
+  measures: names,
+});
 
 const startedAt = wallClockMs();
 await system.start();

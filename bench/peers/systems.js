@@ -1,7 +1,7 @@
 import { floor } from "../launch.js";
 import { creel } from "./systems/creel.js";
 import { nomad } from "./systems/nomad.js";
-import { slurm } from "./systems/slurm.js";
+import { slurm, srun } from "./systems/slurm.js";
 import { yarn } from "./systems/yarn.js";
 
 /**
@@ -13,5 +13,6 @@ export const systems = {
   yarn,
   nomad,
   slurm,
+  srun,
   floor: { configure: () => ({ ...floor, start() {}, describe: () => "bash -c, spawned from Node" }) },
 };

@@ -6,16 +6,16 @@ import { inFolder, logOf, startDaemon, untilListening } from "../daemons.js";
 
 const program = join(projectRoot, "bin/creel.js");
 
-function configure({ cpus, memoryMiB }) {
+function configure({ cpus, memoryMiB, nodeFlags }) {
   const up = ["up", "--data", inFolder("data"), "--resources", `cpus:${cpus};mem:${memoryMiB}`];
   let stop;
   return {
     ...yarnSubmitter("http://127.0.0.1:8088"),
     start() {
-      stop = startDaemon("creel", [process.execPath, program, ...up]);
+      stop = startDaemon("creel", [process.execPath, ...nodeFlags, program, ...up]);
       return untilListening(8088);
     },
-    // In good order, so that a profile asked for in NODE_OPTIONS is written.
+    // In good order, so that `node --cpu-prof --cpu-prof-dir=/FOLDER bench/main.js --peers creel` leaves its profile.
     stop: () => stop(),
     describe: () => `its defaults; ${/agent: (.*(?:cgroup|polled).*)/.exec(logOf("creel"))[1]}`,
     async hadoopEnv() {

@@ -26,11 +26,13 @@ TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
 SlurmdParameters=config_overrides
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=${cpus} RealMemory=${memoryMiB}
 PartitionName=all Nodes=localhost Default=YES State=UP
 `;
+
+const job = ["--quiet", "--cpus-per-task=1", "--mem=1024", "--output=output/%j"];
 
 /** Slurm has the paths of its programs compiled in, so this session alone sees them laid over /usr. */
 async function appearInstalled(programs) {
@@ -47,7 +49,6 @@ async function configure({ installed: programs, cpus, memoryMiB }) {
   for (const folder of ["state", "spool", "output"]) mkdirSync(folder);
   await runProgram("/usr/sbin/mungekey", ["--keyfile", inFolder("munge.key")]);
   const mungeFiles = ["key", "pid", "seed"].map((kind) => `--${kind}-file=${inFolder(`munge.${kind}`)}`);
-  const job = ["--quiet", "--cpus-per-task=1", "--mem=1024", "--output=output/%j"];
   return {
     startsOnTicks: true,
     async start() {
@@ -73,3 +74,13 @@ async function configure({ installed: programs, cpus, memoryMiB }) {
 }
 
 export const slurm = { install: () => unpackFromDebian(packages), configure };
+
+/** Not a submission, since the job ends with its caller. But it waits for no timer, so it is shown too. */
+export const srun = {
+  install: slurm.install,
+  configure: async (options) => ({
+    ...(await configure(options)),
+    startsOnTicks: false,
+    submit: (command) => runToEnd("srun", ["srun", ...job, "bash", "-c", command]),
+  }),
+};
