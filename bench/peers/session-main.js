@@ -14,13 +14,14 @@ function fail(error) {
 process.on("disconnect", () => process.exit(1)).on("uncaughtException", fail);
 setTimeout(() => fail(new Error("the session has taken over 15 minutes")), 900_000);
 
-const [{ system: name, measures: names, installed, isTrial }] = await once(process, "message");
+const [{ system: name, measures: names, installed, isTrial, nodeFlags }] = await once(process, "message");
 const cpus = Math.max(...names.map((measure) => measures[measure].cpus ?? 16));
 const system = await systems[name].configure({
   installed: installed[name],
   cpus,
   memoryMiB: cpus * 1024,
   measures: names,
+  nodeFlags,
 });
 
 const startedAt = wallClockMs();
