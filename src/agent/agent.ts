@@ -20,6 +20,8 @@ import { Localiser } from "./localise/localiser.ts";
 import { NodeCache } from "./localise/node-cache.ts";
 import { capacityOf, diskMiBOf, HealthMeter, readBootId } from "./machine.ts";
 import { openNodePort } from "./node-port.ts";
+import { SupervisorPool } from "./supervisor-pool.ts";
+import { Sweeper } from "./sweeper.ts";
 
 /** Plain data, so that `creel up` can send it to its agent's process. */
 export interface AgentOptions {
@@ -86,15 +88,18 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   };
   const cache = new NodeCache(folder, node.bootId, options.cacheBytes, log);
   const localiser = new Localiser(cache, connection.server, account, log);
+  const sweeper = new Sweeper(log);
   const site = {
     localiser,
-    appFolders: new AppFolders(folder, account, log),
+    appFolders: new AppFolders(folder, account, sweeper),
     hadoop: new HadoopSetup(folder),
     node: address,
     bootId: node.bootId,
     bash,
     account,
     cgroupParent,
+    supervisors: new SupervisorPool(bash),
+    sweeper,
     server: connection.server,
   };
   const containers = new Containers(folder, site, connection, log);

@@ -1,23 +1,20 @@
 import { chownSync, mkdirSync, readdirSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { Logger } from "pino";
-import { messageOf } from "../core/model/errors.ts";
 import { parseAppId } from "../core/model/ids.ts";
-import { removeTree } from "../system/remove-tree.ts";
 import type { Account } from "./account.ts";
+import type { Sweeper } from "./sweeper.ts";
 
 /** YARN's LOCAL_DIRS: an application's containers on one node share a folder, which stays until the application ends. */
 export class AppFolders {
   readonly #root: string;
   readonly #account: Account | undefined;
-  readonly #log: Logger;
+  readonly #sweeper: Sweeper;
   readonly #ids: Set<string>;
 
-  constructor(agentFolder: string, account: Account | undefined, log: Logger) {
+  constructor(agentFolder: string, account: Account | undefined, sweeper: Sweeper) {
     this.#root = join(agentFolder, "apps");
     this.#account = account;
-    this.#log = log;
+    this.#sweeper = sweeper;
     mkdirSync(this.#root, { recursive: true, mode: 0o711 });
     this.#ids = new Set(readdirSync(this.#root).filter((name) => parseAppId(name)?.id === name));
   }
@@ -35,15 +32,6 @@ export class AppFolders {
   }
 
   async remove(appId: string): Promise<void> {
-    if (!this.#ids.delete(appId)) return;
-    const path = join(this.#root, appId);
-    try {
-      // Node's own rm saves a fork, where no other account could lead it astray.
-      await (this.#account
-        ? removeTree(path)
-        : rm(path, { recursive: true, force: true }).catch(() => removeTree(path)));
-    } catch (error) {
-      this.#log.warn(`could not remove ${path}: ${messageOf(error)}`);
-    }
+    if (this.#ids.delete(appId)) await this.#sweeper.remove(join(this.#root, appId));
   }
 }

@@ -1,9 +1,17 @@
-import { chownSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import {
+  chownSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import type { AgentCause, ContainerReport } from "../core/model/container.ts";
 import { codeOf } from "../system/errors.ts";
-import { removeTree } from "../system/remove-tree.ts";
 import type { Account } from "./account.ts";
 import type { CgroupFolders } from "./isolation/cgroup.ts";
 import { type ProcessInfo, parseStat } from "./isolation/processes.ts";
@@ -45,6 +53,7 @@ export class ContainerFolder {
   readonly local: string;
   readonly script: string;
   readonly #account: Account | undefined;
+  #jobFolders: string[] = [];
 
   constructor(path: string, account: Account | undefined) {
     this.path = path;
@@ -55,9 +64,11 @@ export class ContainerFolder {
     this.#account = account;
   }
 
-  create(): void {
+  /** A YARN command shares its application's folder instead of `local`. */
+  create(isYarn: boolean): void {
     mkdirSync(this.path, { mode: 0o711 });
-    for (const folder of [this.work, this.logs, this.local]) mkdirSync(folder, { mode: 0o700 });
+    this.#jobFolders = isYarn ? [this.work, this.logs] : [this.work, this.logs, this.local];
+    for (const folder of this.#jobFolders) mkdirSync(folder, { mode: 0o700 });
     for (const name of ["stdout", "stderr"]) this.#writeForJob(join(this.logs, name), "");
   }
 
@@ -66,7 +77,7 @@ export class ContainerFolder {
     // Spark expects it. A job file may have taken the name, even with a link that leads nowhere.
     const tmp = join(this.work, "tmp");
     if (!lstatSync(tmp, { throwIfNoEntry: false })) mkdirSync(tmp);
-    if (this.#account) for (const folder of [this.work, this.logs, this.local]) this.#handOverFolders(folder);
+    if (this.#account) for (const folder of this.#jobFolders) this.#handOverFolders(folder);
   }
 
   /** Returns the file's path. YARN has it in the working folder, unless a job file has taken the name. */
@@ -126,13 +137,11 @@ export class ContainerFolder {
     return true;
   }
 
-  async remove(): Promise<void> {
-    // Without its start record, a half-removed folder is swept away by the next agent.
-    rmSync(join(this.path, "start.json"), { force: true });
-    // Node's own rm saves a fork, where no other account could lead it astray.
-    await (this.#account
-      ? removeTree(this.path)
-      : rm(this.path, { recursive: true, force: true }).catch(() => removeTree(this.path)));
+  /** Without its start record, a half-removed folder is swept away by the next agent. */
+  disown(): void {
+    try {
+      unlinkSync(join(this.path, "start.json"));
+    } catch {}
   }
 
   /** A job with the agent's account can put anything here, and what is not a small plain file counts as absent. */

@@ -9,11 +9,11 @@ import { CgroupEnclosure, cgroupBelow, createCgroup } from "./isolation/cgroup.t
 import type { Enclosure } from "./isolation/enclosure.ts";
 import { PolledEnclosure } from "./isolation/polling.ts";
 import { isAlive, type ProcessInfo, signal } from "./isolation/processes.ts";
-import { launchScript } from "./launch-script.ts";
+import { launchScript, needsOwnShell } from "./launch-script.ts";
 import { logExcess } from "./log-files.ts";
 import { mebibyte } from "./machine.ts";
 import type { Site } from "./site.ts";
-import { adoptSupervisor, type Farewell, type Supervision, startSupervisor } from "./supervisor.ts";
+import { adoptSupervisor, type Farewell, type Supervision, type Supervisor } from "./supervisor.ts";
 
 /** From SIGTERM to SIGKILL. With the time that the order and the report take, a kill is over within 5 s. */
 const graceMs = 4000;
@@ -31,6 +31,7 @@ export class Container {
   #start: StartRecord | undefined;
   #enclosure: Enclosure | undefined;
   #supervisor: ProcessInfo | undefined;
+  #borrowed: Supervisor | undefined;
   #verdict: Verdict | undefined;
   #end: End | undefined;
 
@@ -61,10 +62,10 @@ export class Container {
   async launch(order: LaunchOrder, { credentials, servers }: HadoopProvisions, onStarted: () => void): Promise<void> {
     let supervisor: Supervision;
     try {
-      this.folder.create();
+      const isYarn = order.launch.command.kind === "yarn";
+      this.folder.create(isYarn);
       const files = order.launch.files.length > 0 ? await this.#localise(order) : { cacheEntries: [], filesMs: 0 };
       this.#stopping.signal.throwIfAborted();
-      const isYarn = order.launch.command.kind === "yarn";
       if (isYarn) this.#site.hadoop.pointTo(servers);
       const tokenFile = credentials && this.folder.writeCredentials(credentials, isYarn);
       this.folder.openToJob();
@@ -135,7 +136,7 @@ export class Container {
   }
 
   #startCommand(order: LaunchOrder, files: Localised, tokenFile: string | undefined): Supervision {
-    const { node, bash, account, bootId, cgroupParent, appFolders, hadoop } = this.#site;
+    const { node, bash, account, bootId, cgroupParent, supervisors, appFolders, hadoop } = this.#site;
     const { work, logs } = this.folder;
     const local = order.launch.command.kind === "yarn" ? appFolders.open(order.appId) : this.folder.local;
     const text = launchScript(order, {
@@ -162,7 +163,9 @@ export class Container {
     this.#start = start;
     this.#enclose(start, true);
     const cgroupFiles = cgroup ? createCgroup(cgroup, order.resources) : [];
-    return startSupervisor(this.folder, this.#key, cgroupFiles, [...(account?.prefix ?? []), bash, "../launch.sh"]);
+    const interpreter = account || needsOwnShell(order.launch) ? [...(account?.prefix ?? []), bash] : [];
+    this.#borrowed = supervisors.take();
+    return this.#borrowed.supervise({ folder: this.folder, key: this.#key, cgroupFiles, interpreter });
   }
 
   #enclose({ cgroup, memoryMiB }: StartRecord, justStarted: boolean): void {
@@ -205,7 +208,7 @@ export class Container {
   }
 
   #judge(farewell: Farewell): End {
-    const { exit, launchError } = this.folder;
+    const { exit } = this.folder;
     const { peakBytes = null, exceeded = false } = this.#enclosure?.memory() ?? {};
     const code = exit?.code ?? (farewell && "code" in farewell ? farewell.code : null);
     const facts = {
@@ -219,7 +222,7 @@ export class Container {
       return { ...facts, cause: "outOfMemory", message: `it ran out of memory (${use} at the peak); ask for more` };
     }
     if (this.#verdict) return { ...facts, ...this.#verdict };
-    const failure = farewell && "failed" in farewell ? farewell.failed : code !== 0 && launchError;
+    const failure = farewell && "failed" in farewell ? farewell.failed : code !== 0 && this.folder.launchError;
     if (failure) return { ...facts, code: null, cause: "launchFailed", message: failure };
     if (code !== null) return { ...facts, cause: "exited", message: this.#logExcess };
     return {
@@ -232,17 +235,24 @@ export class Container {
   async #conclude(end: End): Promise<void> {
     const short = { ...end, message: end.message.slice(0, 2000) };
     // Before the cgroup goes, since that holds the evidence of a memory kill.
-    this.#note(() => this.folder.write("end", short));
+    const isNoted = this.#note(() => this.folder.write("end", short));
     // The kernel can take a moment to let go of a cgroup whose last process has just died.
     for (let tries = 0; this.#enclosure?.remove() === false && tries < 100; tries++) await sleep(10);
     this.#end = short;
-    this.#ended.abort();
+    // Without the record, a later agent would take the supervisor's next command for this one.
+    if (isNoted && this.#borrowed) this.#site.supervisors.giveBack(this.#borrowed);
+    else this.#borrowed?.dismiss();
+    // A reason spares it the making of an error with a stack.
+    this.#ended.abort("ended");
   }
 
   /** These records only help a later agent, so a full disk must not keep this one from going on. */
-  #note(write: () => void): void {
+  #note(write: () => void): boolean {
     try {
       write();
-    } catch {}
+      return true;
+    } catch {
+      return false;
+    }
   }
 }

@@ -58,6 +58,7 @@ export class Containers {
   /** Takes back what an earlier agent started. What it had not started is swept away, and the server orders it again. */
   async recover(): Promise<void> {
     mkdirSync(this.#folder, { recursive: true, mode: 0o711 });
+    const removals: Promise<void>[] = [];
     for (const id of readdirSync(this.#folder)) {
       const container = this.#newContainer(id);
       const start = container.folder.read("start");
@@ -66,9 +67,10 @@ export class Containers {
         this.#track(container, container.adopt(start));
       } else {
         if (start?.cgroup) new CgroupEnclosure(start.cgroup).remove();
-        await this.#remove(container);
+        removals.push(this.#remove(container));
       }
     }
+    await Promise.all(removals);
   }
 
   launch(order: LaunchOrder, hadoop: HadoopProvisions): void {
@@ -175,7 +177,8 @@ export class Containers {
     this.#connection.send({ kind: "container", report: container.report, logs });
   }
 
-  async #remove({ folder }: Container): Promise<void> {
-    await folder.remove().catch((error) => this.#log.warn(`could not remove ${folder.path}: ${messageOf(error)}`));
+  #remove({ folder }: Container): Promise<void> {
+    folder.disown();
+    return this.#site.sweeper.remove(folder.path);
   }
 }

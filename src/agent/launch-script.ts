@@ -30,7 +30,7 @@ const inherited = [
   "SPARK_LOCAL_HOSTNAME",
 ];
 
-const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+export const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /**
  * Gives the command pipes, because `echo failed >/dev/stderr` would reopen a log file and so empty it. Each `cat` ignores
@@ -43,6 +43,11 @@ function throughPipes(logs: string): string[] {
   return ["trap '' HUP INT QUIT TERM", pipe(1, "stdout"), pipe(2, "stderr"), "trap - HUP INT QUIT TERM"];
 }
 
+/** The script expands YARN's text, which may ask for `$$`. Only in a shell of its own is that the command's pid. */
+export function needsOwnShell({ command, env }: LaunchOrder["launch"]): boolean {
+  return command.kind === "yarn" && [command.text, ...Object.values(env)].some((text) => /[$`]|\{\{/.test(text));
+}
+
 /** A bash script. It runs as the job's account, in the working folder. */
 export function launchScript(order: LaunchOrder, place: Surroundings): string {
   const { command, env } = order.launch;
@@ -51,13 +56,15 @@ export function launchScript(order: LaunchOrder, place: Surroundings): string {
       value === undefined ? [] : `export ${name}=${quoted(String(value))}`,
     );
   const lines = [
+    // Not exported. It spares this shell the loading of a locale, which takes as long as all the rest.
+    ...(needsOwnShell(order.launch) ? [] : ["LC_ALL=C"]),
     // YARN's commands get files, as they do in YARN, and mostly redirect to <LOG_DIR> themselves.
     ...(command.kind === "yarn"
       ? [`exec >>${quoted(`${place.logs}/stdout`)} 2>>${quoted(`${place.logs}/stderr`)}`]
       : throughPipes(place.logs)),
     ...exports(Object.fromEntries(inherited.map((name) => [name, process.env[name]]))),
     ...exports(ownVariables(order, place)),
-    "export JVM_PID=$$",
+    "export JVM_PID=$BASHPID",
   ];
   if (command.kind !== "yarn") {
     const argv = command.kind === "argv" ? command.argv : [place.bash, "-c", command.text];
@@ -77,7 +84,7 @@ export function launchScript(order: LaunchOrder, place: Surroundings): string {
 
 function ownVariables(
   order: LaunchOrder,
-  { node, home, work, logs, local, tokenFile, forYarn }: Surroundings,
+  { node, bash, home, work, logs, local, tokenFile, forYarn }: Surroundings,
 ): Record<string, string | number | undefined> {
   return {
     CREEL_APP_ID: order.appId,
@@ -98,6 +105,7 @@ function ownVariables(
     USER: order.user,
     LOGNAME: order.user,
     HOME: home,
+    SHELL: bash,
     PWD: work,
     ...Object.fromEntries((order.launch.folderVariables ?? []).map((name) => [name, work])),
     HADOOP_TOKEN_FILE_LOCATION: tokenFile,

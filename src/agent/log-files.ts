@@ -1,4 +1,4 @@
-import { constants, lstatSync, opendirSync, type Stats } from "node:fs";
+import { constants, lstatSync, opendirSync, readdirSync, type Stats } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { limits } from "../core/model/limits.ts";
@@ -13,9 +13,12 @@ function isLog(file: Stats, folder: Stats): boolean {
 }
 
 const ownLogs = ["stdout", "stderr"];
+/** A folder's own size grows with its entries, so one this small can be read in one go, which is far quicker. */
+const smallFolderBytes = 4096;
 
 /** Stops one past the limit, so that a folder of millions costs no more than a full one. */
 function namesIn(folder: string): string[] {
+  if (lstatSync(folder).size <= smallFolderBytes) return readdirSync(folder).slice(0, limits.logFiles + 1);
   const names: string[] = [];
   const listing = opendirSync(folder);
   try {

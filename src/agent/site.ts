@@ -5,6 +5,8 @@ import type { HadoopSetup } from "./hadoop-setup.ts";
 import type { CgroupFolders } from "./isolation/cgroup.ts";
 import type { Localiser } from "./localise/localiser.ts";
 import type { ServerAccess } from "./server-access.ts";
+import type { SupervisorPool } from "./supervisor-pool.ts";
+import type { Sweeper } from "./sweeper.ts";
 
 /** What all containers of one agent have in common. */
 export interface Site {
@@ -14,6 +16,8 @@ export interface Site {
   account: Account | undefined;
   /** Null when memory is polled. */
   cgroupParent: CgroupFolders | null;
+  supervisors: SupervisorPool;
+  sweeper: Sweeper;
   server: ServerAccess;
   localiser: Localiser;
   appFolders: AppFolders;

@@ -1,32 +1,46 @@
-import { spawn } from "node:child_process";
-import { constants } from "node:os";
+import { type ChildProcess, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import { constants, getPriority } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../core/model/errors.ts";
 import type { ContainerFolder } from "./container-folder.ts";
 import { markerVariable } from "./isolation/polling.ts";
 import { isAlive, type ProcessInfo, readProcess } from "./isolation/processes.ts";
+import { quoted } from "./launch-script.ts";
 
 /**
- * The command's parent, which outlives the agent and leaves the exit code in a file. It stays outside the cgroup, so a
- * memory kill spares it, and it ignores the signals that a job may send to its own process group. Creating `pid` with
- * noclobber is the claim on the right to start: see ContainerFolder.forestall.
+ * An order is its length and then its quoted words, and the answer is the exit code. Creating `pid` with noclobber is the
+ * claim on the right to start: see ContainerFolder.forestall.
  */
 const script = `
-trap : HUP INT QUIT TERM USR1 USR2
+trap : HUP INT QUIT TERM USR1 USR2 PIPE
 set -C
-read -r self </proc/$$/stat && echo "$self" >pid || exit 125
-(
-  while [ "$1" != -- ]; do echo 0 >|"$1" || exit 125; shift; done
-  shift
-  cd work && unset OLDPWD && exec "$@"
-) 2>launch-error
-code=$?
-echo $code >exit
-exit $code`;
+read -r self </proc/$$/stat
+supervise() {
+  cd "$1" && echo "$self" >pid || return 125
+  (
+    set +C
+    export ${markerVariable}="$2"
+    shift 2
+    while [ "$1" != -- ]; do echo 0 >"$1" || exit 125; shift; done
+    shift
+    cd work && unset OLDPWD || exit 125
+    [ $# = 0 ] || exec "$@" ../launch.sh
+    . ../launch.sh
+  ) </dev/null >/dev/null 2>launch-error
+  code=$?
+  echo $code >exit
+  return $code
+}
+while read -r length && read -rN "$length" order; do
+  eval "supervise $order"
+  echo $?
+  cd /
+done`;
 
 const adoptedPollMs = 100;
 
-/** How a supervisor ended, where this agent could see that. It matters when no `exit` file could be written. */
+/** How a command ended, where this agent could see that. It matters when no `exit` file could be written. */
 export type Farewell = { code: number } | { failed: string } | undefined;
 
 /** Who it is, is kept in memory: a job with the agent's account can remove the `pid` file. */
@@ -35,28 +49,76 @@ export interface Supervision {
   farewell: Promise<Farewell>;
 }
 
-export function startSupervisor(
-  folder: ContainerFolder,
-  key: string,
-  cgroupFiles: readonly string[],
-  command: readonly string[],
-): Supervision {
-  const child = spawn("/bin/sh", ["-c", script, "creel-supervisor", ...cgroupFiles, "--", ...command], {
-    cwd: folder.path,
-    detached: true,
-    stdio: "ignore",
-    env: { [markerVariable]: key },
-  });
-  child.unref();
-  const farewell = new Promise<Farewell>((resolve) => {
-    child.on("error", (error) => resolve({ failed: messageOf(error) }));
-    child.on("exit", (code, signal) => {
-      if (code === 125 && !folder.supervisor)
-        resolve({ failed: "nothing could be written to the node's disk, which may be full" });
-      else resolve({ code: code ?? 128 + constants.signals[signal ?? "SIGKILL"] });
+export interface Charge {
+  folder: ContainerFolder;
+  key: string;
+  cgroupFiles: readonly string[];
+  /** The command that runs the launch script. Without one the supervisor's child reads it, which saves starting a shell. */
+  interpreter: readonly string[];
+}
+
+/**
+ * The parent of one command at a time, in a session of its own. It outlives the agent until that command has ended, and
+ * leaves the exit code in a file. It stays outside the cgroup, so a memory kill spares it, and it ignores the signals that
+ * a job may send to its own process group.
+ */
+export class Supervisor {
+  readonly #child: ChildProcess;
+  readonly #process: ProcessInfo | undefined;
+  #onFarewell: (farewell: NonNullable<Farewell>) => void = () => {};
+  #isGone = false;
+
+  constructor(bash: string) {
+    // With a socket for its input, bash would take itself for a remote login and read ~/.bashrc.
+    const child = spawn(bash, ["--norc", "-c", script, "creel-supervisor"], {
+      cwd: "/",
+      detached: true,
+      stdio: ["pipe", "pipe", "ignore"],
+      env: { SHELL: bash },
     });
-  });
-  return { process: (child.pid === undefined ? undefined : readProcess(child.pid)) ?? folder.supervisor, farewell };
+    const end = (farewell: NonNullable<Farewell>): void => {
+      this.#isGone = true;
+      this.#onFarewell(farewell);
+    };
+    child.on("error", (error) => end({ failed: messageOf(error) }));
+    child.on("exit", (code, signal) => end({ code: code ?? 128 + constants.signals[signal ?? "SIGKILL"] }));
+    child.unref();
+    // A spawn that has run out of descriptors has no pipes.
+    for (const pipe of [child.stdin, child.stdout]) (pipe as Socket | undefined)?.on("error", () => {}).unref();
+    child.stdout?.on("data", (line) => this.#onFarewell({ code: Number(String(line)) }));
+    this.#child = child;
+    this.#process = child.pid === undefined ? undefined : readProcess(child.pid);
+  }
+
+  /** A job can renice its whole process group, and the next one must not inherit that. */
+  get isFit(): boolean {
+    try {
+      return !this.#isGone && this.#process !== undefined && getPriority(this.#process.pid) === getPriority();
+    } catch {
+      return false;
+    }
+  }
+
+  supervise({ folder, key, cgroupFiles, interpreter }: Charge): Supervision {
+    const words = [folder.path, key, ...cgroupFiles, "--", ...interpreter].map(quoted).join(" ");
+    this.#child.stdin?.write(`${Buffer.byteLength(words)}\n${words}`);
+    // What the last job left behind may have stopped it.
+    if (this.#process) this.#child.kill("SIGCONT");
+    const farewell = new Promise<Farewell>((resolve) => {
+      this.#onFarewell = (said) =>
+        resolve(
+          "code" in said && said.code === 125 && !folder.supervisor
+            ? { failed: "nothing could be written to the node's disk, which may be full" }
+            : said,
+        );
+    });
+    return { process: this.#process, farewell };
+  }
+
+  dismiss(): void {
+    this.#child.stdin?.end();
+    if (this.#process) this.#child.kill("SIGCONT");
+  }
 }
 
 /** For a supervisor that an earlier agent started. */

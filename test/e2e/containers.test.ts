@@ -276,6 +276,46 @@ describe.each(["auto", "polling"])("with --isolation %s", (isolation) => {
     });
   });
 
+  describe("a supervisor", () => {
+    const probe = "echo $PPID $(nice) $(cut -d' ' -f6 /proc/$$/stat) $LEFT";
+    const look = async (before = "", more = {}) =>
+      (await box.run({ command: `${before}\n${probe}`, ...more })).stdout.trim().split(" ");
+
+    test("serves one container after another, and passes nothing on", async () => {
+      const [pid, niceness, session] = await look("", { env: { LEFT: "over" } });
+      expect(session).toBe(pid);
+      const later = [await look(), await look(), await look()];
+      expect(later).toContainEqual([pid, niceness, session]);
+      const [reniced] = await look("renice -n 15 -g $PPID >/dev/null");
+      expect((await look())[1]).toBe(niceness);
+      await expect.poll(() => isRunning(Number(reniced))).toBe(false);
+    });
+
+    test("is never shared by two that run together", async () => {
+      const gate = box.gate();
+      const id = await box.submit({ command: `echo $PPID; ${gate.wait}`, instances: 5 });
+      const containers = await runningContainers(box, id, 5);
+      const parents = async () => new Set((await Promise.all(containers.map(stdoutOf))).filter(Boolean)).size;
+      await expect.poll(parents).toBe(5);
+      gate.open();
+      await box.finished(id);
+    });
+
+    test.each(["SIGKILL", "SIGSTOP"])("that got %s while idle holds up no job", async (signal) => {
+      const pid = Number((await look())[0]);
+      process.kill(pid, signal);
+      await expect.poll(() => existsSync(`/proc/${pid}`)).toBe(signal === "SIGSTOP");
+      expect(await box.run({ command: "echo fine" })).toMatchObject({ state: "succeeded", stdout: "fine\n" });
+    });
+
+    test("ends with its agent when it is idle", async () => {
+      const pid = Number((await look())[0]);
+      await agent.kill();
+      await expect.poll(() => isRunning(pid)).toBe(false);
+      await startAgent();
+    });
+  });
+
   test("nothing is left on the node", async () => {
     await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
     expect(await box.node()).toMatchObject({ containers: 0, used: { cpus: 0, mem: 0, ports: 0, gpus: 0 } });

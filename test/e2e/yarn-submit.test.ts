@@ -96,6 +96,7 @@ describe("commands", () => {
     ["words are joined with spaces", ["echo", "one", "two"], "one two\n"],
     ["the first pass expands inside single quotes", "X=5; echo 'a   $USER' x=$X", "a   dr.who x=\n"],
     ["escapes are left for the second pass", 'X=5; echo \\"a   \\$X\\"', "a   5\n"],
+    ["both passes have the command's own pid", "test $$ = \\$\\$ && test $JVM_PID = $$ && echo same", "same\n"],
     ["placeholders are replaced", "echo {{USER}}<CPS>b; test -d <LOG_DIR>", "dr.who:b\n"],
   ])("%s", async (_, command, expected) => {
     expect(await output(command)).toBe(expected);

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Resources } from "../../core/model/resources.ts";
 import { codeOf } from "../../system/errors.ts";
@@ -50,7 +50,9 @@ function set(folder: string, name: string, value: string | number, tolerated?: s
 
 /** The deepest first: a container may have made cgroups of its own. */
 function subtree(folder: string): string[] {
-  const entries = unlessGone(() => readdirSync(folder, { withFileTypes: true }));
+  const links = unlessGone(() => statSync(folder).nlink);
+  // Two links mean no folder inside, which spares a listing of some forty files.
+  const entries = links === 2 ? [] : unlessGone(() => readdirSync(folder, { withFileTypes: true }));
   if (!entries) return [];
   return [
     ...entries.filter((entry) => entry.isDirectory()).flatMap((entry) => subtree(join(folder, entry.name))),
