@@ -1,7 +1,8 @@
 import type { Journal, Snapshot } from "../../core/journal.ts";
 import { noCacheUse } from "../../core/model/cache.ts";
 import { inBatches, type Write } from "./batches.ts";
-import type { Database } from "./tables.ts";
+import { forRows } from "./prepared.ts";
+import type { Database, Tables } from "./tables.ts";
 
 /** The cache's rows, and those of the issued ids under which references can be made. */
 
@@ -65,7 +66,10 @@ export function cacheWrites(journal: Journal): Write[] {
         .execute(),
     ),
     ...references,
-    ...inBatches(issued, (db, rows) => db.insertInto("issued_ids").values(rows).execute()),
-    ...inBatches(removed(journal.issuedIds), (db, ids) => db.deleteFrom("issued_ids").where("id", "in", ids).execute()),
+    ...addIssuedIds(issued),
+    ...removeIssuedIds(removed(journal.issuedIds)),
   ];
 }
+
+const addIssuedIds = forRows<Tables["issued_ids"]>((db, rows) => db.insertInto("issued_ids").values(rows));
+const removeIssuedIds = forRows<string>((db, ids) => db.deleteFrom("issued_ids").where("id", "in", ids));

@@ -4,6 +4,7 @@ import { formatContainerId } from "../../core/model/ids.ts";
 import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { Write } from "./batches.ts";
 import { indexKey } from "./index-keys.ts";
+import { forRow } from "./prepared.ts";
 import type { Database } from "./tables.ts";
 
 /** Reads of applications and containers through indexes. They see only what is committed. */
@@ -78,10 +79,12 @@ function storedContainer({ record, logs }: { record: string; logs: string | null
 }
 
 export function recordLogs(containerId: string, nodeId: string, logs: readonly ShippedLog[]): Write {
-  const row = { logs: JSON.stringify(logs) };
-  return (db) =>
-    db.updateTable("containers").set(row).where("id", "=", containerId).where("node_id", "=", nodeId).execute();
+  return putLogs({ logs: JSON.stringify(logs), containerId, nodeId });
 }
+
+const putLogs = forRow<{ logs: string; containerId: string; nodeId: string }>((db, { logs, containerId, nodeId }) =>
+  db.updateTable("containers").set({ logs }).where("id", "=", containerId).where("node_id", "=", nodeId),
+);
 
 export async function hasNodes(db: Database): Promise<boolean> {
   return (await db.selectFrom("nodes").select("id").limit(1).execute()).length > 0;

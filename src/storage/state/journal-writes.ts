@@ -1,74 +1,30 @@
+import { getOrAdd } from "../../core/collections/maps.ts";
 import type { Journal } from "../../core/journal.ts";
 import { type AppRecord, endingOf } from "../../core/model/application.ts";
+import type { ContainerRecord } from "../../core/model/container.ts";
 import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
 import { indexKey } from "./index-keys.ts";
+import { forRow, forRows } from "./prepared.ts";
+import type { Tables } from "./tables.ts";
 import { taskUpdateWrites } from "./task-updates.ts";
 
 /** Copies every record now, so that the writes do not see later changes. */
 export function journalWrites(journal: Journal): Write[] {
-  const counters = journal.counters
-    ? [{ last_sequence: journal.counters.lastSequence, last_serial: journal.counters.lastSerial }]
-    : [];
-  const nodes = [...journal.nodes].map((node) => ({ id: node.id, record: JSON.stringify(node) }));
+  const { counters } = journal;
   const apps = [...journal.apps].map(appRow);
-  const launches = [...journal.newApps].map(([{ serial }, launch]) => ({ serial, launch: JSON.stringify(launch) }));
-  const tags = [...journal.newApps.keys()].flatMap(({ serial, tags }) =>
-    [...new Set(tags)].map((tag) => ({ tag, serial })),
-  );
-  const containers = [...journal.containers].map((container) => ({
-    id: container.id,
-    app_id: container.appId,
-    number: container.number,
-    node_id: container.node.id,
-    finished_at: container.finishedAt,
-    record: JSON.stringify(container),
-  }));
+  const newApps = [...journal.newApps];
   return [
-    ...counters.map(
-      (row): Write =>
-        (db) =>
-          db.updateTable("cluster").set(row).execute(),
-    ),
+    ...(counters ? [putCounters({ last_sequence: counters.lastSequence, last_serial: counters.lastSerial })] : []),
     ...inBatches([...journal.removedNodeIds], (db, ids) => db.deleteFrom("nodes").where("id", "in", ids).execute()),
-    ...inBatches(nodes, (db, rows) =>
-      db
-        .insertInto("nodes")
-        .values(rows)
-        .onConflict((conflict) => conflict.column("id").doUpdateSet(({ ref }) => ({ record: ref("excluded.record") })))
-        .execute(),
-    ),
-    ...inBatches(apps, (db, rows) =>
-      db
-        .insertInto("apps")
-        .values(rows)
-        .onConflict((conflict) =>
-          conflict.column("serial").doUpdateSet(({ ref }) => ({
-            queue: ref("excluded.queue"),
-            state: ref("excluded.state"),
-            finished_at: ref("excluded.finished_at"),
-            record: ref("excluded.record"),
-          })),
-        )
-        .execute(),
-    ),
-    ...inBatches(launches, (db, rows) => db.insertInto("launches").values(rows).execute()),
-    ...inBatches(tags, (db, rows) => db.insertInto("app_tags").values(rows).execute()),
-    ...inBatches(containers, (db, rows) =>
-      db
-        .insertInto("containers")
-        .values(rows)
-        .onConflict((conflict) =>
-          conflict
-            .column("id")
-            .doUpdateSet(({ ref }) => ({ finished_at: ref("excluded.finished_at"), record: ref("excluded.record") })),
-        )
-        .execute(),
-    ),
+    ...putNodes([...journal.nodes].map((node) => ({ id: node.id, record: JSON.stringify(node) }))),
+    ...putApps(apps),
+    ...addLaunches(newApps.map(([{ serial }, launch]) => ({ serial, launch: JSON.stringify(launch) }))),
+    ...addTags(newApps.flatMap(([{ serial, tags }]) => [...new Set(tags)].map((tag) => ({ tag, serial })))),
+    ...putContainers([...journal.containers].map(containerRow)),
     ...cacheWrites(journal),
     ...taskUpdateWrites(journal),
-    // An application leaves the core as it ends, so its final record is journalled exactly once.
-    ...apps.filter((row) => row.finished_at !== null).map(countFinished),
+    ...addCounts(countFinished(apps)),
   ];
 }
 
@@ -87,13 +43,72 @@ function appRow(app: AppRecord) {
   };
 }
 
-function countFinished({ type, state }: { type: string; state: string }): Write {
-  return (db) =>
-    db
-      .insertInto("finished_counts")
-      .values({ type, state, count: 1 })
-      .onConflict((conflict) =>
-        conflict.columns(["type", "state"]).doUpdateSet((row) => ({ count: row("finished_counts.count", "+", 1) })),
-      )
-      .execute();
+function containerRow(container: ContainerRecord) {
+  return {
+    id: container.id,
+    app_id: container.appId,
+    number: container.number,
+    node_id: container.node.id,
+    finished_at: container.finishedAt,
+    record: JSON.stringify(container),
+  };
 }
+
+/** An application leaves the core as it ends, so its final record is journalled exactly once. */
+function countFinished(apps: ReturnType<typeof appRow>[]): Tables["finished_counts"][] {
+  const counts = new Map<string, Tables["finished_counts"]>();
+  for (const { type, state, finished_at } of apps)
+    if (finished_at !== null) getOrAdd(counts, `${state} ${type}`, () => ({ type, state, count: 0 })).count++;
+  return [...counts.values()];
+}
+
+const putCounters = forRow<{ last_sequence: number; last_serial: number }>((db, row) =>
+  db.updateTable("cluster").set(row),
+);
+
+const putNodes = forRows<Tables["nodes"]>((db, rows) =>
+  db
+    .insertInto("nodes")
+    .values(rows)
+    .onConflict((conflict) => conflict.column("id").doUpdateSet(({ ref }) => ({ record: ref("excluded.record") }))),
+);
+
+const putApps = forRows<ReturnType<typeof appRow>>((db, rows) =>
+  db
+    .insertInto("apps")
+    .values(rows)
+    .onConflict((conflict) =>
+      conflict.column("serial").doUpdateSet(({ ref }) => ({
+        queue: ref("excluded.queue"),
+        state: ref("excluded.state"),
+        finished_at: ref("excluded.finished_at"),
+        record: ref("excluded.record"),
+      })),
+    ),
+);
+
+const addLaunches = forRows<Tables["launches"]>((db, rows) => db.insertInto("launches").values(rows));
+
+const addTags = forRows<Tables["app_tags"]>((db, rows) => db.insertInto("app_tags").values(rows));
+
+const putContainers = forRows<ReturnType<typeof containerRow>>((db, rows) =>
+  db
+    .insertInto("containers")
+    .values(rows)
+    .onConflict((conflict) =>
+      conflict
+        .column("id")
+        .doUpdateSet(({ ref }) => ({ finished_at: ref("excluded.finished_at"), record: ref("excluded.record") })),
+    ),
+);
+
+const addCounts = forRows<Tables["finished_counts"]>((db, rows) =>
+  db
+    .insertInto("finished_counts")
+    .values(rows)
+    .onConflict((conflict) =>
+      conflict
+        .columns(["type", "state"])
+        .doUpdateSet((row) => ({ count: row("finished_counts.count", "+", row.ref("excluded.count")) })),
+    ),
+);

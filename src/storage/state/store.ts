@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { sql } from "kysely";
+import { type CompiledQuery, sql } from "kysely";
 import type { Journal, Snapshot } from "../../core/journal.ts";
 import { Rejection } from "../../core/model/errors.ts";
 import { type Write, withoutAnswers } from "./batches.ts";
@@ -25,6 +25,7 @@ export class Store {
   readonly leadership: Leadership;
   /** Apart from `db` where that is a pool, so that slow reads cannot hold a commit up. */
   readonly #writer: Database;
+  #fence: CompiledQuery | undefined;
 
   constructor(db: Database, leadership: Leadership, writer = db) {
     this.db = db;
@@ -105,11 +106,17 @@ export class Store {
   #fenced(writes: readonly Write[]): Promise<void> {
     const { epoch } = this.leadership;
     return inLockingTransaction(this.#writer, async (transaction) => {
-      const own = transaction.selectFrom("cluster").select("epoch").where("epoch", "=", epoch);
-      if (!(await (isPostgres(transaction) ? own.forUpdate() : own).executeTakeFirst()))
+      this.#fence ??= fenceOf(transaction);
+      if ((await transaction.executeQuery({ ...this.#fence, parameters: [epoch] })).rows.length === 0)
         throw new Rejection("standby", "another server has taken over this cluster");
       const hurried = transaction.withPlugin(withoutAnswers);
       for (const write of writes) await write(hurried);
     });
   }
+}
+
+/** Its one parameter is the epoch. */
+function fenceOf(db: Database): CompiledQuery {
+  const own = db.selectFrom("cluster").select("epoch").where("epoch", "=", 0);
+  return (isPostgres(db) ? own.forUpdate() : own).compile();
 }
