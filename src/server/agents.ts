@@ -89,10 +89,10 @@ export class Agents {
     } else if (message.kind === "log") {
       link.answered(message.request, message.found);
     } else if (message.kind === "pulse") {
-      this.#runner.tell((cluster) => cluster.pulse(nodeId, message.health));
+      this.#runner.report((cluster) => cluster.pulse(nodeId, message.health));
     } else {
       const { report, logs } = message;
-      this.#runner.tell((cluster, writes) => {
+      this.#runner.report((cluster, writes) => {
         cluster.reportContainer(nodeId, report);
         if (!logs || !report.end) return;
         writes.push(recordLogs(report.id, nodeId, logs));

@@ -11,6 +11,8 @@ import { storageFailure } from "../system/errors.ts";
 
 const pauseAfterFailureMs = 1000;
 const longestSleepMs = 60_000;
+/** A commit for which no caller waits comes no sooner than this after the last, so that a busy cluster's reports share one. */
+const unhurriedMs = 15;
 
 /** Changes that will be committed together, and the callers who wait for that. */
 class Batch {
@@ -23,9 +25,22 @@ class Batch {
     this.reject = reject;
   });
 
+  hurry: () => void = () => {};
+  readonly #hurried = new Promise<void>((resolve) => {
+    this.hurry = resolve;
+  });
+
   constructor() {
     // Agents' reports wait for nothing, so a failed batch may have no listener.
     this.done.catch(() => {});
+  }
+
+  async untilDue(at: number): Promise<void> {
+    const waitMs = at - performance.now();
+    if (waitMs < 1) return;
+    const timer = setTimeout(this.hurry, waitMs);
+    await this.#hurried;
+    clearTimeout(timer);
   }
 }
 
@@ -55,6 +70,7 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
   #batch: Batch | undefined;
   #committing: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #storedAt = Number.NEGATIVE_INFINITY;
   #stopped = false;
 
   constructor(store: Store, settings: Settings, log: Logger) {
@@ -105,6 +121,7 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
   /** Runs a step now, and gives its result once all that it may have changed or seen is on disk. */
   async run<T>(step: (cluster: Cluster, writes: Write[]) => T): Promise<T> {
     const batch = this.#openBatch();
+    batch.hurry();
     const result = this.tell(step);
     await batch.done;
     return result;
@@ -112,6 +129,13 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
 
   /** Runs a step now, for a caller that learns of the commit through the effects. */
   tell<T>(step: (cluster: Cluster, writes: Write[]) => T): T {
+    const result = this.report(step);
+    this.#batch?.hurry();
+    return result;
+  }
+
+  /** The same, but its commit may wait a moment for company. */
+  report<T>(step: (cluster: Cluster, writes: Write[]) => T): T {
     const cluster = this.#current;
     if (cluster instanceof Rejection) throw cluster;
     try {
@@ -167,6 +191,7 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
 
   async #commitAll(): Promise<void> {
     do {
+      await this.#batch?.untilDue(this.#storedAt + unhurriedMs);
       await new Promise(setImmediate);
       await this.#commit();
     } while (this.#batch);
@@ -183,6 +208,7 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
       const journal = cluster.takeJournal();
       const now = performance.now();
       const storingAt = (await this.#store.commit(journal, batch.writes)) ? now : undefined;
+      if (storingAt !== undefined) this.#storedAt = performance.now();
       if (cluster === this.#current) this.emit("committed", journal, { openedAt: batch.openedAt, storingAt });
       batch.resolve();
       this.#sleep(0);
@@ -233,6 +259,6 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
     if (this.#stopped || !(this.#cluster instanceof Cluster)) return;
     const dueInMs = (this.#cluster.nextTimerAt ?? Number.POSITIVE_INFINITY) - Date.now();
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#openBatch(), Math.max(atLeastMs, Math.min(dueInMs, longestSleepMs)));
+    this.#timer = setTimeout(() => this.#openBatch().hurry(), Math.max(atLeastMs, Math.min(dueInMs, longestSleepMs)));
   }
 }
