@@ -3,10 +3,12 @@ import { isLoopback } from "../../system/hosts.ts";
 import { createLog } from "../../system/log.ts";
 import { type ServerFlags, serversOf, tokenOf } from "../credentials.ts";
 import { nodeOptions } from "./agent-options.ts";
+import { spareTheOptimiser } from "./engine.ts";
 import type { AgentFlags } from "./flags.ts";
 import { untilSignalled } from "./signals.ts";
 
 export async function join(flags: AgentFlags & ServerFlags): Promise<never> {
+  spareTheOptimiser();
   const signalled = untilSignalled();
   const servers = serversOf(flags);
   const node = nodeOptions(

@@ -2,6 +2,7 @@ import { type AgentOptions, type RunningAgent, startAgent } from "../../agent/ag
 import { createLog, type LogFormat } from "../../system/log.ts";
 import { removeTree } from "../../system/remove-tree.ts";
 import { describeFailure } from "../failure.ts";
+import { spareTheOptimiser } from "./engine.ts";
 
 /** The process of the agent that `creel up` and `creel run --local` start. It ends with its parent, however that ends. */
 
@@ -14,6 +15,7 @@ export interface LocalAgentTask {
 
 export type LocalAgentNews = { joined: true } | { failed: string };
 
+spareTheOptimiser();
 let started: Promise<{ agent: RunningAgent; task: LocalAgentTask }> | undefined;
 const tell = (news: LocalAgentNews, then = (): void => {}): unknown => process.send?.(news, then);
 

@@ -15,6 +15,7 @@ import type { Tls } from "../../server/http/app.ts";
 import { type RunningServer, startServer } from "../../server/server.ts";
 import { isLoopback } from "../../system/hosts.ts";
 import { createLog } from "../../system/log.ts";
+import { spareTheOptimiser } from "./engine.ts";
 import { dataFolder, type ServerFlags } from "./flags.ts";
 import { untilSignalled } from "./signals.ts";
 
@@ -30,6 +31,7 @@ export async function serve(flags: ServerFlags): Promise<never> {
 }
 
 export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalAgent = false): Promise<RunningServer> {
+  spareTheOptimiser();
   const { host, port, advertise, auth, config, blobs, proxyPort, rpcPorts } = flags;
   const data = dataFolder(flags);
   const tls = readTls(flags);

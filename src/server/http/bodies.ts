@@ -2,12 +2,14 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
 
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
 /** UTF-8, or UTF-16 after a byte order mark: a body is often a file that somebody saved and sent with curl. */
 export function decodeText(body: Buffer): string {
-  const encoding =
-    body[0] === 0xff && body[1] === 0xfe ? "utf-16le" : body[0] === 0xfe && body[1] === 0xff ? "utf-16be" : "utf-8";
+  const marked =
+    body[0] === 0xff && body[1] === 0xfe ? "utf-16le" : body[0] === 0xfe && body[1] === 0xff ? "utf-16be" : undefined;
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(body);
+    return (marked ? new TextDecoder(marked, { fatal: true }) : utf8).decode(body);
   } catch {
     throw new Rejection("invalid", "the request's body is not UTF-8 text");
   }

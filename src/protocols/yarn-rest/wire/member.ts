@@ -54,7 +54,10 @@ export class Member {
       if (meant) throw stray.wrong(`is not a member; did you mean ${meant}?`);
       stray.warn("is unknown and was ignored");
     }
-    return Object.fromEntries(names.map((name) => [name, this.#child(name)])) as Record<Name, Member>;
+    const prefix = this.#path && `${this.#path}.`;
+    const members = {} as Record<Name, Member>;
+    for (const name of names) members[name] = new Member(found.get(name), prefix + name, this.#warnings);
+    return members;
   }
 
   /** A single item stands for a list of one. */
