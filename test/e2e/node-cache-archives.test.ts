@@ -124,6 +124,19 @@ describe("a zip", () => {
   test("with a wrong CRC is refused", async () => {
     await expectRefused(zipOf([{ path: "a.jar", text: "bytes", crc: 1 }]), /"env".*its member "a.jar" is damaged/);
   });
+
+  const large = { path: "large", text: Array.from({ length: 400_000 }, (_, n) => n).join() };
+
+  test.each([false, true])("has its large members whole (deflated: %s)", async (deflate) => {
+    const archive = zipOf([large, { path: "small", text: ",end" }], { deflate });
+    expect(await inArchive(archive, "cat large small | tail -c 17; wc -c <large")).toBe(
+      `399998,399999,end${large.text.length}\n`,
+    );
+  });
+
+  test.each([{ crc: 1 }, { size: 100 }, { size: 9_000_000 }])("whose large member claims %j is refused", (claim) =>
+    expectRefused(zipOf([{ ...large, ...claim }], { deflate: true }), /its member "large" is damaged/),
+  );
 });
 
 test("a script finds its neighbour module, although both are links", async () => {

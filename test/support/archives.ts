@@ -1,4 +1,4 @@
-import { crc32 } from "node:zlib";
+import { crc32, deflateRawSync } from "node:zlib";
 import { Header } from "tar";
 
 export interface Member {
@@ -34,16 +34,18 @@ const u32 = (...values: number[]) => Buffer.from(Uint32Array.from(values).buffer
 const u64 = (...values: number[]) => Buffer.from(BigUint64Array.from(values, BigInt).buffer);
 
 /** `flags` of 0 leaves out the mark that names are UTF-8, as some archivers do. */
-export function zipOf(members: Member[], { zip64 = false, flags = 0x800 } = {}) {
+export function zipOf(members: Member[], { zip64 = false, flags = 0x800, deflate = false } = {}) {
   let body = Buffer.alloc(0);
-  const entries = members.map(({ path, text = "", mode = 0o644, symlink, mtime = new Date(1980, 0), crc }) => {
+  const entries = members.map(({ path, text = "", mode = 0o644, symlink, mtime = new Date(1980, 0), crc, size }) => {
     const [name, bytes, offset] = [Buffer.from(path), Buffer.from(symlink ?? text), body.length];
     const time = (mtime.getHours() << 11) | (mtime.getMinutes() << 5) | (mtime.getSeconds() >> 1);
     const date = ((mtime.getFullYear() - 1980) << 9) | ((mtime.getMonth() + 1) << 5) | mtime.getDate();
-    const size = zip64 ? -1 : bytes.length;
-    const extra = zip64 ? Buffer.concat([u16(1, 16), u64(bytes.length, bytes.length)]) : Buffer.alloc(0);
-    const facts = [u16(45, flags, 0, time, date), u32(crc ?? crc32(bytes), size, size), u16(name.length, extra.length)];
-    body = Buffer.concat([body, u32(0x04034b50), ...facts, name, extra, bytes]);
+    const stored = deflate ? deflateRawSync(bytes) : bytes;
+    const [packed, whole] = [stored.length, size ?? bytes.length];
+    const extra = zip64 ? Buffer.concat([u16(1, 16), u64(whole, packed)]) : Buffer.alloc(0);
+    const sizes = u32(crc ?? crc32(bytes), zip64 ? -1 : packed, zip64 ? -1 : whole);
+    const facts = [u16(45, flags, deflate ? 8 : 0, time, date), sizes, u16(name.length, extra.length)];
+    body = Buffer.concat([body, u32(0x04034b50), ...facts, name, extra, stored]);
     const unixMode = mode | (symlink ? 0o120000 : 0o100000);
     return Buffer.concat([u32(0x02014b50), u16(0x32d), ...facts, u16(0, 0, 0, 0, unixMode), u32(offset), name, extra]);
   });

@@ -3,12 +3,13 @@ import { createReadStream, mkdirSync, readlinkSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../core/model/errors.ts";
 import { codeOf } from "../../system/errors.ts";
-import { unpack, zipMembersDigest } from "./archives.ts";
+import { formatOf, unpack } from "./archives.ts";
 import { contentOf, membersOf, seal } from "./manifest.ts";
 import type { Unpacked, UnpackReply, UnpackTask } from "./unpacker.ts";
+import { zipMembersDigest } from "./zip.ts";
 
 async function perform({ archive, entryFolder, pattern, known }: UnpackTask): Promise<Unpacked> {
-  const listed = await zipMembersDigest(archive);
+  const listed = (await formatOf(archive)) === "zip" ? await zipMembersDigest(archive) : undefined;
   if (listed !== undefined && known.includes(listed)) return { members: listed };
   const content = contentOf(entryFolder);
   mkdirSync(content);
