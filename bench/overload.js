@@ -71,10 +71,8 @@ async function measure(way, keepAlive) {
     const capacity = await capacityOf(client);
     const [succeededBefore, memoryBefore] = [await succeededOnceIdle(box), residentMiB(server.child.pid)];
 
-    const over = new AbortController();
-    const watched = watch(bystander, over.signal);
+    const watched = watch(bystander, AbortSignal.timeout(floodMs));
     const { offered, accepted, refused, unanswered, seconds } = await flood(client, capacity * overload);
-    over.abort();
     const times = await watched;
     const lost = accepted - ((await succeededOnceIdle(box)) - succeededBefore);
     const dropped = server.stderr.match(/node \S+ disconnected/g)?.length ?? 0;

@@ -32,6 +32,29 @@ test("a flood begins a few at a time and in order, overflows only its own line, 
   expect(turnstile.enter("ana")).toBeUndefined();
 });
 
+test("reads, which can be dear, begin only two in a turn at first", async () => {
+  const turnstile = newTurnstile();
+  const entered = times(10, () => turnstile.enter("ana", true));
+  expect(entered.filter((turn) => turn === undefined)).toHaveLength(2);
+  await Promise.all(entered);
+});
+
+test("a stream of new connections holds work up, but not for ever", async () => {
+  const turnstile = newTurnstile();
+  const clock = vi.spyOn(performance, "now").mockReturnValue(1000);
+  const work = vi.fn(async () => {});
+  for (let turn = 0; turn < 5; turn++) {
+    turnstile.noteConnection();
+    if (turn === 1) void turnstile.pass("ana", work);
+    await nextTurn();
+  }
+  expect(work).not.toHaveBeenCalled();
+  clock.mockReturnValue(2000);
+  turnstile.noteConnection();
+  await nextTurn();
+  expect(work).toHaveBeenCalled();
+});
+
 test("many lines are bounded together, and whoever has waited too long is refused", async () => {
   const turnstile = newTurnstile();
   const work = vi.fn(async () => {});

@@ -26,7 +26,7 @@ function protocol<Context>(
     async (request, peer) => {
       const context = identify(peer);
       const line = `${method} ${peer.ticket?.identifier.toString("latin1") ?? peer.claimedUser}`;
-      return turnstile.pass(line, () => run(request, context));
+      return turnstile.pass(line, () => run(request, context), /^get(?!New)/.test(method));
     },
   ]);
   return [`org.apache.hadoop.yarn.api.${name}`, new Map(guarded)];

@@ -20,7 +20,7 @@ export function addTurnstile(http: FastifyInstance, turnstile: Turnstile): void 
     reply.raw.on("close", leave);
     // A pipelined request's reply hears nothing of the connection until those before it are sent.
     if (!reply.raw.socket) request.socket.setMaxListeners(0).on("close", leave);
-    const turn = turnstile.enter(line);
+    const turn = turnstile.enter(line, request.method === "GET");
     // A handler would never hear of a close that came before it.
     if (turn) turn.then(() => done(request.socket.destroyed ? gone : undefined), done);
     else done();
