@@ -105,12 +105,15 @@ export class Supervisor {
     // What the last job left behind may have stopped it.
     if (this.#process) this.#child.kill("SIGCONT");
     const farewell = new Promise<Farewell>((resolve) => {
-      this.#onFarewell = (said) =>
-        resolve(
-          "code" in said && said.code === 125 && !folder.supervisor
-            ? { failed: "nothing could be written to the node's disk, which may be full" }
-            : said,
-        );
+      this.#onFarewell = (said) => {
+        if ("failed" in said || !(this.#isGone || said.code === 125) || folder.supervisor) return resolve(said);
+        // Without a pid file the command never started, so the code is not its own.
+        resolve({
+          failed: this.#isGone
+            ? `its supervisor ended first, with code ${said.code}; check that the node has bash 4.1 or later`
+            : "nothing could be written to the node's disk, which may be full",
+        });
+      };
     });
     return { process: this.#process, farewell };
   }

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { isRunning, memoryHog, patience, printedPids, runningContainers } from "../support/processes.ts";
+import { isRunning, memoryHog, newSandbox, patience, printedPids, runningContainers } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
 
 /** Prints three pids: one in a session of its own, one orphan and one plain child. */
@@ -319,5 +319,16 @@ describe.each(["auto", "polling"])("with --isolation %s", (isolation) => {
   test("nothing is left on the node", async () => {
     await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
     expect(await box.node()).toMatchObject({ containers: 0, used: { cpus: 0, mem: 0, ports: 0, gpus: 0 } });
+  });
+});
+
+test("a supervisor that ends without taking its order fails the launch, and does not pass for the command", async () => {
+  const box = newSandbox();
+  await box.startServer();
+  chmodSync(box.write("bash", "#!/bin/sh\nread -r length\n"), 0o755);
+  await box.startAgent("ash", [], { env: { PATH: `${box.path("")}:${process.env.PATH}` } });
+  expect(await box.finished(await box.submit({ command: ["true"] }))).toMatchObject({
+    state: "failed",
+    diagnostics: expect.stringMatching(/could not start .* its supervisor ended first/),
   });
 });
