@@ -1,12 +1,12 @@
 import type { Cluster } from "../core/cluster.ts";
 import type { Submission } from "../core/model/application.ts";
-import { Overloaded, Rejection } from "../core/model/errors.ts";
-import { limits } from "../core/model/limits.ts";
+import { Rejection } from "../core/model/errors.ts";
 import type { AppView, Plan } from "../core/model/views.ts";
 import { Turns } from "../system/turns.ts";
 import { type Caller, requireAccess } from "./access.ts";
 import type { AppQueries } from "./app-queries.ts";
 import type { Audit, Details } from "./audit.ts";
+import { requireRoomForApp } from "./backlog-limit.ts";
 import type { Runner } from "./runner.ts";
 import type { Turnstile } from "./turnstile.ts";
 
@@ -22,10 +22,6 @@ export interface SubmitOptions {
   /** Stores it as failed, with this message. */
   failWith?: string;
 }
-
-const backlogFull = new Overloaded(
-  `the cluster has its limit of ${limits.liveApps} applications that wait or run; try again when some have ended`,
-);
 
 /** Everything that changes an application. Each call resolves once its change is on disk. */
 export class AppCommands {
@@ -45,7 +41,7 @@ export class AppCommands {
 
   issueId({ user, role }: Caller): Promise<string> {
     return this.#runner.run((cluster) => {
-      this.#requireRoom(cluster);
+      requireRoomForApp(cluster, this.#turnstile);
       // Without tokens a name is only a claim, and clients often give it in just one of the two calls.
       return cluster.issueId(role === "anyone" ? null : user);
     });
@@ -95,7 +91,7 @@ export class AppCommands {
     const existing = isFresh ? undefined : await this.#queries.find(submission.id);
     if (existing) return { created: false, owner: existing.user };
     await this.#runner.run((cluster) => {
-      this.#requireRoom(cluster);
+      requireRoomForApp(cluster, this.#turnstile);
       try {
         if (failWith === undefined) cluster.submit(submission);
         else cluster.submitRejected(submission, failWith);
@@ -109,10 +105,6 @@ export class AppCommands {
       }
     });
     return { created: true, owner: submission.user };
-  }
-
-  #requireRoom({ ledger }: Cluster): void {
-    if (ledger.apps.size >= limits.liveApps) throw this.#turnstile.refusal(backlogFull);
   }
 
   async #change(

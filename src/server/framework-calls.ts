@@ -6,8 +6,10 @@ import type { Notice, Subscription, Task, TaskQuestion, TaskRefusal } from "../c
 import { noResources } from "../core/model/resources.ts";
 import type { Caller } from "./access.ts";
 import type { Audit } from "./audit.ts";
+import { requireRoomForApp } from "./backlog-limit.ts";
 import type { Runner } from "./runner.ts";
 import type { Tokens } from "./tokens.ts";
+import type { Turnstile } from "./turnstile.ts";
 
 /** The far end of one subscription. */
 export interface Listener {
@@ -37,12 +39,14 @@ export class FrameworkCalls {
   readonly #runner: Runner;
   readonly #tokens: Tokens;
   readonly #audit: Audit;
+  readonly #turnstile: Turnstile;
   readonly #sessions = new Map<string, { caller: Caller; appId: string; listener: Listener }>();
 
-  constructor(runner: Runner, tokens: Tokens, audit: Audit) {
+  constructor(runner: Runner, tokens: Tokens, audit: Audit, turnstile: Turnstile) {
     this.#runner = runner;
     this.#tokens = tokens;
     this.#audit = audit;
+    this.#turnstile = turnstile;
     runner.on("committed", ({ notices }) => {
       for (const notice of notices) this.#sessions.get(notice.session)?.listener.hear(notice);
     });
@@ -66,6 +70,7 @@ export class FrameworkCalls {
     const subscribed = this.#runner.run((cluster) => {
       // It may have happened while the request's body was on its way.
       if (this.#tokens.isRevoked(caller)) throw new Rejection("unauthenticated", "the token has been revoked");
+      if (known === undefined) requireRoomForApp(cluster, this.#turnstile);
       const appId =
         known === undefined ? enrol(cluster, caller, applicant) : readmit(cluster, caller, known, applicant);
       cluster.frameworks.subscribe(appId, workload, subscription);

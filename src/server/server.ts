@@ -170,7 +170,7 @@ async function assemble(
     commands: new AppCommands(runner, apps, audit, turnstile),
     cluster: new ClusterAdmin(runner, options.readSettings, pools, audit),
     masters: new MasterCalls(runner),
-    frameworks: new FrameworkCalls(runner, tokens, audit),
+    frameworks: new FrameworkCalls(runner, tokens, audit, turnstile),
     cache,
     files: new FileStore(runner, db, blobs, cache, new AppLogs(db, logs, blobs), audit),
     logs,

@@ -52,6 +52,7 @@ test("a flood is refused with 429 and leaves nothing behind, while the agent sta
   gate.open();
   expect((await box.finished(id)).state).toBe("succeeded");
   expect(server.stderr).not.toContain("disconnected");
+  expect((await server.kill("SIGTERM")).stderr).not.toContain("unanswered");
 });
 
 test("a full backlog is refused in the way that each client retries, and `creel run` waits for room", async () => {
@@ -69,12 +70,13 @@ test("a full backlog is refused in the way that each client retries, and `creel 
     headers: { "retry-after": "1" },
     text: expect.stringMatching(message),
   });
+  await expect(Framework.subscribe(box)).rejects.toThrow(/^503 .*limit of 2 applications/);
   expect((await box.api("PUT", `/apps/${first}`, { command: "true" })).id).toBe(first);
 
   const run = box.creel(["run", "--detach", "--", "true"]);
   await expect
     .poll(async () => (await box.request("GET", "/metrics")).text, { timeout: 30_000 })
-    .toMatch(/refused_total [4-9]/);
+    .toMatch(/refused_total [5-9]/);
   await box.kill(first);
   expect(await run).toMatchObject({ code: 0, stdout: expect.stringMatching(/^application_/) });
 });

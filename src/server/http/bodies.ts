@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
+import { onReplyEnd } from "./reply-end.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
@@ -69,7 +70,7 @@ export function untilClosed(reply: FastifyReply, timeoutMs?: number): AbortSigna
   const controller = new AbortController();
   const timer = timeoutMs === undefined ? undefined : setTimeout(() => controller.abort(), timeoutMs);
   if (timer) reply.server.drain.hurry(reply, () => controller.abort());
-  reply.raw.once("close", () => {
+  onReplyEnd(reply, () => {
     clearTimeout(timer);
     controller.abort();
   });

@@ -3,6 +3,7 @@ import type { ServerResponse } from "node:http";
 import type { FastifyBaseLogger, FastifyInstance, FastifyReply } from "fastify";
 import { Rejection } from "../../core/model/errors.ts";
 import { plural } from "../../core/model/resources.ts";
+import { onReplyEnd } from "./reply-end.ts";
 
 declare module "fastify" {
   interface FastifyInstance {
@@ -29,7 +30,7 @@ export class Drain {
         throw new Rejection("unavailable", "the server is stopping");
       }
       this.#underWay.set(reply.raw, undefined);
-      reply.raw.once("close", () => this.doNotWaitFor(reply));
+      onReplyEnd(reply, () => this.doNotWaitFor(reply));
     });
   }
 

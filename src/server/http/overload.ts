@@ -1,6 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { Rejection } from "../../core/model/errors.ts";
 import type { Turnstile } from "../turnstile.ts";
+import { onReplyEnd } from "./reply-end.ts";
 
 const gone = new Rejection("unavailable", "the client left before its request's turn came");
 
@@ -11,15 +12,7 @@ export function addTurnstile(http: FastifyInstance, turnstile: Turnstile): void 
     const { config, url } = request.routeOptions;
     if (config.door === "agent" || (config.door === "open" && config.onStandby === "serve")) return done();
     const line = `${request.method} ${url} ${request.caller.user}`;
-    let hasLeft = false;
-    const leave = (): void => {
-      request.socket.off("close", leave);
-      if (!hasLeft) turnstile.leave(line);
-      hasLeft = true;
-    };
-    reply.raw.on("close", leave);
-    // A pipelined request's reply hears nothing of the connection until those before it are sent.
-    if (!reply.raw.socket) request.socket.setMaxListeners(0).on("close", leave);
+    onReplyEnd(reply, () => turnstile.leave(line));
     const turn = turnstile.enter(line, request.method === "GET");
     // A handler would never hear of a close that came before it.
     if (turn) turn.then(() => done(request.socket.destroyed ? gone : undefined), done);

@@ -3,6 +3,7 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { Rejection } from "../../core/model/errors.ts";
 import { leaderHeader } from "../../link/leader.ts";
 import type { Servers } from "../leadership/servers.ts";
+import { onReplyEnd } from "./reply-end.ts";
 
 /**
  * What a standby does with a route's requests, if not redirect them. Hadoop's WebHDFS client takes any redirect for one
@@ -29,7 +30,7 @@ export class StandbyDoor {
     const { isLeader, leaderUrl } = this.#servers;
     if (isLeader) {
       this.#underWay.add(reply.raw);
-      reply.raw.once("close", () => this.#underWay.delete(reply.raw));
+      onReplyEnd(reply, () => this.#underWay.delete(reply.raw));
       return false;
     }
     reply.header(leaderHeader, leaderUrl ?? "none");
