@@ -2,12 +2,13 @@ import { acceptBuffers, acceptStreams } from "../../server/http/bodies.ts";
 import type { Protocol } from "../../server/services.ts";
 import { addAppRoutes } from "./app-routes.ts";
 import { addCacheRoutes, addCacheUploadRoute } from "./cache-routes.ts";
-import { addClusterRoutes, addTokenRoutes } from "./cluster-routes.ts";
+import { addClusterRoutes } from "./cluster-routes.ts";
 import { addHadoopRoutes } from "./hadoop-routes.ts";
 import { addLogRoutes } from "./log-routes.ts";
 import { openApiDocument } from "./openapi.ts";
 import { addOverviewRoutes } from "./overview-routes.ts";
 import { type Operation, prefix, Router } from "./router.ts";
+import { addTokenRoutes } from "./token-routes.ts";
 
 /** Creel's own API. */
 export const nativeProtocol: Protocol = (http, services) => {
