@@ -116,10 +116,6 @@ export class Connections {
   abandon(origin: string, reason: Error): void {
     for (const each of this.#underWay) if (each.origin === origin) each.stop(reason);
   }
-
-  close(): void {
-    for (const agent of this.#agents.values()) agent.destroy();
-  }
 }
 
 export async function readText(response: IncomingMessage): Promise<string> {

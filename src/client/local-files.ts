@@ -3,8 +3,6 @@ import { lstat, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { chunkBytes } from "../system/streams.ts";
 
-export { isLocalPath } from "./local-path.ts";
-
 export interface Member {
   path: string;
   /** `.`, or `./` and its path below that. */

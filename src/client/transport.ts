@@ -110,11 +110,6 @@ export class Transport {
     });
   }
 
-  /** Drops every pooled connection, in use or not. A later call opens new ones. */
-  close(): void {
-    this.#connections.close();
-  }
-
   get #known(): readonly URL[] {
     return this.#learned ? [...this.#addresses, this.#learned] : this.#addresses;
   }

@@ -7,7 +7,8 @@ import type { CachedFile, CacheEntry, FileOptions, Job, PutOptions } from "./cre
 import { CreelError, isOutage } from "./errors.ts";
 import { inParallel } from "./in-parallel.ts";
 import { LocalContent } from "./local-content.ts";
-import { ChangedWhileRead, isLocalPath } from "./local-files.ts";
+import { ChangedWhileRead } from "./local-files.ts";
+import { isLocalPath } from "./local-path.ts";
 import type { Patience } from "./patience.ts";
 import { newId, releaseEntry, useEntry } from "./shared-calls.ts";
 import type { Call } from "./transport.ts";

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { yarnStates } from "../hadoop/states.ts";
 import { type CallOptions, type ConnectionOptions, checkedDuration, connectionKeys } from "./connection.ts";
 import { CreelError, isOutage, refuseUnknownKeys } from "./errors.ts";
 import { type Call, type Dialect, isRecord, Transport, unexpectedReply } from "./transport.ts";
@@ -8,7 +9,6 @@ import {
   type YarnApplication,
   type YarnFinalStatus,
   type YarnState,
-  yarnStates,
 } from "./yarn-report.ts";
 import { submissionBody, type YarnSubmission } from "./yarn-submission.ts";
 

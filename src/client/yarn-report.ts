@@ -1,20 +1,10 @@
+import { type FinalStatus, type YarnState, yarnStates } from "../hadoop/states.ts";
 import { isRecord } from "./transport.ts";
 
-/** In the order that an application passes through them. The last three are its possible ends. */
-export const yarnStates = [
-  "NEW",
-  "NEW_SAVING",
-  "SUBMITTED",
-  "ACCEPTED",
-  "RUNNING",
-  "FINISHED",
-  "FAILED",
-  "KILLED",
-] as const;
-export type YarnState = (typeof yarnStates)[number];
+export type { YarnState };
 
 /** A few Hadoop applications report ENDED, for an outcome that they do not judge. */
-export type YarnFinalStatus = "UNDEFINED" | "SUCCEEDED" | "FAILED" | "KILLED" | "ENDED";
+export type YarnFinalStatus = FinalStatus;
 
 /** YARN's application report, under YARN's names. A member that the server left out reads as "" or 0. */
 export interface YarnApplication {

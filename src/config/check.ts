@@ -11,7 +11,7 @@ export interface Problem {
 /** Says where a path is in a file, such as `job.yaml line 3`. */
 export type Locate = (path: Path) => string;
 
-export function formatPath(path: Path): string {
+function formatPath(path: Path): string {
   return path
     .map((key, depth) => {
       if (typeof key !== "string") return `[${String(key)}]`;

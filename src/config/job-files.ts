@@ -8,7 +8,7 @@ import { parseSourceUrl, sourceName } from "./sources.ts";
 import { invalid, printable, quote } from "./wording.ts";
 
 /** Undefined for a path on the submitter's machine, which the client has to upload. */
-export function parseSource(source: string): FileSource | undefined {
+function parseSource(source: string): FileSource | undefined {
   if (/^sha256:/i.test(source)) {
     if (/^sha256:[0-9a-f]{64}$/i.test(source)) return { kind: "cache", key: source.slice(7).toLowerCase() };
     throw invalid(`${quote(source)} is not a checksum; write sha256: and 64 hexadecimal digits`);
@@ -42,7 +42,7 @@ export const filesSchema = z
 type FileEntry = z.input<typeof fileEntry>;
 
 /** The long form of an entry, with `as` filled in. It is empty where the source has no name. */
-export function expandFile(written: string | FileEntry): FileEntry & { as: string } {
+function expandFile(written: string | FileEntry): FileEntry & { as: string } {
   const entry = typeof written === "string" ? { source: written } : written;
   const parsed = parseSource(entry.source);
   return { ...entry, as: entry.as ?? (parsed ? sourceName(parsed) : posix.basename(entry.source)) };

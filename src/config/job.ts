@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Submission } from "../core/model/application.ts";
-import { envNamePattern, problemWithSize } from "../core/model/launch.ts";
+import { envNamePattern, problemWithSize, readOnlyInBash } from "../core/model/launch.ts";
 import { limits } from "../core/model/limits.ts";
 import type { Resources } from "../core/model/resources.ts";
 import { check, type Problem } from "./check.ts";
@@ -23,14 +23,14 @@ const command = z
   .check(rule((value) => !(typeof value === "string" ? value : value[0])?.trim() && "is empty; name a program to run"));
 
 const setByCreel = /^CREEL_(APP_ID|INDEX|INSTANCES|ATTEMPT|NODE|RACK)$/;
-const readOnlyInBash = /^(UID|EUID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$/;
 
 function problemWithEnvName(name: string): string | undefined {
   if (!envNamePattern.test(name)) {
     return "a shell cannot export this name; use letters, digits and _, and do not start with a digit";
   }
   if (name.length > limits.nameLength) return `the name is too long; the limit is ${limits.nameLength} characters`;
-  if (readOnlyInBash.test(name)) return "a shell cannot export this name, which is read-only in bash; choose another";
+  if (readOnlyInBash.includes(name))
+    return "a shell cannot export this name, which is read-only in bash; choose another";
   return setByCreel.test(name) ? "Creel sets this variable in every container; choose another name" : undefined;
 }
 
@@ -147,7 +147,7 @@ function toResources({ cpus = 1, mem = 512, gpus = 0, ports = 0, custom }: Job["
   return { milliCpu: toMilliCpu(cpus), memoryMiB: parseMemoryMiB(mem), counts: Object.fromEntries(counts) };
 }
 
-/** `job` has passed `parseJob`, and its local files have been replaced by uploads. */
+/** `job` has passed `jobSchema`, and its local files have been replaced by uploads. */
 export function toSubmission(job: Job, id: string, user: string): Submission {
   const { command } = job;
   const [firstWord = ""] = typeof command === "string" ? command.trim().split(/\s/, 1) : command;

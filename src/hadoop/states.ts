@@ -14,6 +14,7 @@ import type { NodeView } from "../core/model/views.ts";
 
 /** Creel's states in YARN's words. Each list is in the order of the numbers that RPC uses. */
 
+/** It is also the order in which an application passes through them. The last three are its possible ends. */
 export const yarnStates = [
   "NEW",
   "NEW_SAVING",

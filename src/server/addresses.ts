@@ -1,7 +1,8 @@
 import { lookup } from "node:dns/promises";
-import { hostname, networkInterfaces } from "node:os";
+import { hostname } from "node:os";
 import { type Endpoints, originOf } from "../hadoop/site-files.ts";
 import { isLoopback } from "../system/hosts.ts";
+import { ownAddresses } from "../system/own-addresses.ts";
 import type { Servers } from "./leadership/servers.ts";
 
 const refreshEveryMs = 10_000;
@@ -65,16 +66,9 @@ export class Addresses {
 
   /** All that a container may have resolved that server's name to. */
   spellings({ host }: Endpoints): string[] {
-    const own = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses.map(({ address }) => address));
+    const own = ownAddresses().filter((address) => !address.includes(":"));
     // Debian gives a machine's own name this address.
-    return [
-      ...new Set([
-        host,
-        ...(this.#resolved.get(host) ?? []),
-        ...own.filter((address) => !address.includes(":")),
-        "127.0.1.1",
-      ]),
-    ];
+    return [...new Set([host, ...(this.#resolved.get(host) ?? []), ...own, "127.0.1.1"])];
   }
 
   /** Not awaited: a slow resolver must hold up nothing. */

@@ -2,7 +2,8 @@ import type { Cluster } from "../core/cluster.ts";
 import { type CacheEntry, type CacheEntryView, type CacheTotals, cachePath, mayUseEntry } from "../core/model/cache.ts";
 import { Rejection } from "../core/model/errors.ts";
 import { limits } from "../core/model/limits.ts";
-import { formatBytes } from "../core/model/resources.ts";
+import { requireAtMost } from "../storage/blobs/blob-store.ts";
+
 import type { Caller } from "./access.ts";
 import { Arrivals } from "./arrivals.ts";
 import type { Audit } from "./audit.ts";
@@ -76,9 +77,7 @@ export class SharedCache {
     const { name, key, size, appId } = options;
     try {
       requireName(name);
-      if (size !== undefined && size > limits.uploadBytes) {
-        throw new Rejection("tooLarge", `the file is above the limit of ${formatBytes(limits.uploadBytes)}`);
-      }
+      requireAtMost(size ?? 0, limits.uploadBytes);
       this.#runner.tell((cluster) => {
         if (appId !== undefined) requireLive(cluster, appId);
         // Whether others have these bytes must not show before this user has sent them.

@@ -32,7 +32,7 @@ function measure({ total, queues, apps, nodes, containers }: Ledger) {
 }
 
 /** Each step has the highest of each figure, since an average would hide a short burst. */
-export function inSteps(samples: readonly Sample[], stepMs: number): Sample[] {
+function inSteps(samples: readonly Sample[], stepMs: number): Sample[] {
   const steps = new Map<number, Sample>();
   for (const sample of samples) {
     const at = sample.at - (sample.at % stepMs);

@@ -153,7 +153,7 @@ export function stateStoreContract(engine: string, newDatabase) {
       for (const [filter, serials] of [
         [{}, [3, 2, 1]],
         [{ limit: 1, beforeSerial: 3 }, [2]],
-        [{ user: "bo" }, [1]],
+        [{ users: ["bo"] }, [1]],
         [{ name: "Load" }, [3]],
         [{ name: "load" }, []],
         [{ states: ["failed", "running"] }, [2]],
@@ -183,7 +183,6 @@ export function stateStoreContract(engine: string, newDatabase) {
       await store.commit(journal, []);
       const [time, some] = [fc.nat(1000), (...values) => fc.subarray(values, { minLength: 1 })];
       const conditions = {
-        user: fc.constant("u1"),
         users: some("u0", "u1"),
         name: fc.constant("n2"),
         queues: some("q0", "q3"),

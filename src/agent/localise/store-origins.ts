@@ -3,6 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { json } from "node:stream/consumers";
 import type { FileSource } from "../../core/model/launch.ts";
 import type { FolderMember } from "../../link/protocol.ts";
+import { firstBytes } from "../../system/streams.ts";
 import { fetchBlob, lookUpFile, type ServerAccess } from "../server-access.ts";
 import { type Origin, requireTime } from "./origin.ts";
 import { ask, bodyOf } from "./web.ts";
@@ -73,7 +74,9 @@ async function foreignOrigin(
     );
   };
   const look = async (signal: AbortSignal): Promise<{ version: string; length: number }> => {
-    const reply = await json(atMost(largestStatusBytes, await call("GETFILESTATUS", signal))).catch(() => undefined);
+    const reply = await json(firstBytes(await call("GETFILESTATUS", signal), largestStatusBytes)).catch(
+      () => undefined,
+    );
     const { type, length, modificationTime, fileId } =
       (reply as { FileStatus?: Record<string, unknown> } | undefined)?.FileStatus ?? {};
     if (type === "DIRECTORY") throw new Error("it is a folder; name its files, or pack them into an archive");
@@ -94,13 +97,4 @@ async function foreignOrigin(
   }
   // A file's status is open to users who may not read it, so each user has to read it once.
   return { name: `${version} ${user}`, open: async (signal) => ({ bytes: read(signal) }) };
-}
-
-async function* atMost(limit: number, bytes: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
-  let size = 0;
-  for await (const chunk of bytes) {
-    size += chunk.length;
-    if (size > limit) return;
-    yield chunk;
-  }
 }

@@ -1,5 +1,5 @@
 import { dirname, resolve } from "node:path";
-import { isLocalPath } from "../../client/local-files.ts";
+import { isLocalPath } from "../../client/local-path.ts";
 import { check } from "../../config/check.ts";
 import { type Job, jobSchema } from "../../config/job.ts";
 import type { Path } from "../../config/shape.ts";

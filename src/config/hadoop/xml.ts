@@ -1,6 +1,7 @@
 import { type XMLMetaData, XMLParser, XMLValidator } from "fast-xml-parser";
 import { messageOf } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
+import { decodeEntities } from "../../hadoop/xml-entities.ts";
 import { readTextFile } from "../text-file.ts";
 import { invalid, printable, quote } from "../wording.ts";
 
@@ -34,7 +35,6 @@ const parser = new XMLParser({
   maxNestedTags: 2 * limits.nesting,
 });
 
-const predefined = new Map(Object.entries({ lt: "<", gt: ">", amp: "&", quot: '"', apos: "'" }));
 const closers: Record<string, string> = { "<!--": "-->", "<![CDATA[": "]]>", "<?": "?>" };
 
 function declaredEncoding(bytes: Buffer): string | undefined {
@@ -146,10 +146,7 @@ class XmlFile {
   }
 
   #decode(text: string, place: string, depth = 0): string {
-    return text.replace(/&([^&;]*);/g, (entity, name: string) => {
-      const code = /^#(\d+|x[\da-fA-F]+)$/.test(name) ? Number(`0${name.slice(1)}`) : Number.NaN;
-      const character = code <= 0x10ffff ? String.fromCodePoint(code) : predefined.get(name);
-      if (character !== undefined) return character;
+    return decodeEntities(text, (entity, name) => {
       const value = this.#entities.get(name);
       if (value === undefined) throw invalid(`${place}: the entity ${quote(entity)} is not declared; write & as &amp;`);
       this.#expansionLeft -= value.length + 1;

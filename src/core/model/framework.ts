@@ -8,7 +8,6 @@ import type { Range, Resources } from "./resources.ts";
 export interface Offer {
   id: string;
   node: NodeAddress;
-  rack: string;
   /** The rack attribute included. */
   attributes: Attributes;
   /** Without a count of ports. */

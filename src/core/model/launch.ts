@@ -99,3 +99,5 @@ export function problemWithSize(words: readonly string[], env: Readonly<Record<s
 
 /** The environment is set by a shell, which can export no other names. */
 export const envNamePattern = /^[A-Za-z_][A-Za-z0-9_]*$/;
+
+export const readOnlyInBash = ["BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"];

@@ -84,7 +84,7 @@ export function dominantShare(used: Resources, total: Resources): number {
   return share;
 }
 
-export function formatMemory(mebibytes: number): string {
+function formatMemory(mebibytes: number): string {
   // Two decimals could print a shortage as "needs 8 GiB; 8 GiB is free", so odd sizes stay in MiB.
   return mebibytes >= 1024 && mebibytes % 256 === 0 ? `${mebibytes / 1024} GiB` : `${mebibytes} MiB`;
 }

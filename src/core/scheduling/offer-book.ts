@@ -191,7 +191,6 @@ export class OfferBook {
     const offer: Offer = {
       id: `${this.#openedAt}-O${++this.#made}`,
       node: { id, name, host, port },
-      rack: node.rack,
       attributes: { ...attributes, [this.#ledger.settings.rackAttribute]: node.rack },
       resources,
       portRanges,

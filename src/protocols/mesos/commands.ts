@@ -9,11 +9,10 @@ import {
   type OwnCopy,
   problemWithPaths,
   problemWithSize,
+  readOnlyInBash,
 } from "../../core/model/launch.ts";
 import { limits } from "../../core/model/limits.ts";
 import type { CommandInfo, CommandInfo_Uri, CommandInfo_Variable } from "./scheduler_pb.ts";
-
-const readOnlyInBash = ["BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"];
 
 /** The task's own variables win over those that are `given`. */
 export function readCommand(info: CommandInfo, given: Record<string, string>): Launch {

@@ -94,7 +94,7 @@ export function addAppRoutes(router: Router, { addresses, apps, commands, cluste
     async ({ query: { state, user, queue, name, tag, search, limit = 100, cursor } }) => {
       const page = await pageOfApps(apps, {
         states: state?.split(",").map(parseState),
-        user,
+        users: user === undefined ? undefined : [user],
         name,
         queues: queue === undefined ? undefined : await cluster.queuePaths(queue),
         tags: tag === undefined ? undefined : [tag.toLowerCase()],

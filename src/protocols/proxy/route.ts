@@ -1,8 +1,8 @@
 import { lookup } from "node:dns/promises";
 import { BlockList, isIPv6 } from "node:net";
-import { networkInterfaces } from "node:os";
 import { quote } from "../../config/wording.ts";
 import { Rejection } from "../../core/model/errors.ts";
+import { ownAddresses } from "../../system/own-addresses.ts";
 
 export interface Route {
   url: URL;
@@ -25,11 +25,7 @@ export const isLinkLocal = blockList("169.254.0.0/16", "fe80::/10", "fd00:ec2::/
 const isLoopback = blockList("127.0.0.0/8", "0.0.0.0/8", "::/127");
 
 function isOwn(address: string | undefined): address is string {
-  if (address === undefined) return false;
-  return (
-    isLoopback(address) ||
-    Object.values(networkInterfaces()).some((own) => own?.some((each) => each.address === address))
-  );
+  return address !== undefined && (isLoopback(address) || ownAddresses().includes(address));
 }
 
 async function resolve(host: string | undefined): Promise<string | undefined> {

@@ -1,11 +1,11 @@
 import { lookup } from "node:dns/promises";
-import { networkInterfaces } from "node:os";
 import type { FastifyRequest } from "fastify";
 import { Rejection } from "../../core/model/errors.ts";
 import { storeNameService } from "../../hadoop/site-files.ts";
 import type { StoreLookup } from "../../link/protocol.ts";
 import { cacheFolder, type Path, parsePath } from "../../storage/files/paths.ts";
 import { isLoopback } from "../../system/hosts.ts";
+import { ownAddresses } from "../../system/own-addresses.ts";
 import { type Caller, checkedUserName } from "../access.ts";
 import type { Services } from "../services.ts";
 import { noBlob } from "./app-logs.ts";
@@ -45,7 +45,7 @@ async function isThisServer(authority: string, request: FastifyRequest, advertis
   const dialled = split(request.host, secure ? 443 : 80);
   if (port !== request.socket.localPort && port !== dialled.port) return false;
   if (host === dialled.host || host === advertised?.toLowerCase()) return true;
-  const own = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses.map(({ address }) => address));
+  const own = ownAddresses();
   const found = await lookup(host, { all: true }).catch(() => []);
   return found.some(({ address }) => isLoopback(address) || own.includes(address));
 }

@@ -18,7 +18,8 @@ import type { Client } from "./callers.ts";
 import { YarnRefusal } from "./errors.ts";
 import { appReport, attemptReport, containerReport, lifetimeType } from "./reports.ts";
 import { wireMaximum } from "./resources.ts";
-import { checkedText, readSubmission } from "./submission.ts";
+import { readSubmission } from "./submission.ts";
+import { checkedText } from "./texts.ts";
 
 const scopes = { viewable: 1, own: 2 };
 

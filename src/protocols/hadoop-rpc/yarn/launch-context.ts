@@ -15,6 +15,7 @@ import { type LaunchContext, type LocalResource, LocalResourceSchema } from "../
 import { unpackingOf, whyNoService } from "../../../hadoop/submissions.ts";
 import { hostAndPort } from "../../../system/hosts.ts";
 import { YarnRefusal } from "./errors.ts";
+import { checkedText } from "./texts.ts";
 
 const resourceTypes = [undefined, "ARCHIVE", "FILE", "PATTERN"] as const;
 const publicVisibility = 1;
@@ -51,12 +52,7 @@ export function whatNodesLack(context: LaunchContext | undefined): Error | undef
   );
 }
 
-function checkedWord(what: string, text: string): string {
-  if (text.includes("\0")) throw invalid(`${what} has a NUL character`);
-  if (Buffer.byteLength(text) > limits.wordBytes)
-    throw invalid(`${what} is longer than the limit of ${limits.wordBytes} bytes`);
-  return text;
-}
+const checkedWord = (what: string, text: string): string => checkedText(what, text, limits.wordBytes);
 
 function checkedName(name: string): string {
   if (envNamePattern.test(name)) return name;

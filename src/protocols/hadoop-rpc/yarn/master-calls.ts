@@ -26,7 +26,8 @@ import type { Services } from "../../../server/services.ts";
 import { type Methods, method } from "../transport/host.ts";
 import { containerStatus, wireNodeId } from "./reports.ts";
 import { badAsk, readSize, requireGuaranteed, requireWithin, wireMaximum, wireSize } from "./resources.ts";
-import { aclAccess, checkedText, readLabels } from "./submission.ts";
+import { aclAccess, readLabels } from "./submission.ts";
+import { checkedText } from "./texts.ts";
 
 const memoryAndCpu = [0, 1];
 const longestUrlBytes = 4096;

@@ -8,6 +8,7 @@ import type { Acl, Submission as WireSubmission } from "../../../hadoop/proto/re
 import { mostAttempts, parseAcl, parseLabels, parseTags } from "../../../hadoop/submissions.ts";
 import { readLaunchContext } from "./launch-context.ts";
 import { badAsk, readSize, requireWithin } from "./resources.ts";
+import { checkedText } from "./texts.ts";
 
 export const aclAccess = { view: 1, modify: 2 } as const;
 
@@ -63,12 +64,6 @@ export function readSubmission(
 
 export function readLabels(expression: string): AttributeChoices | null {
   return expression.trim() === "" ? null : named("the node label expression", () => parseLabels(expression));
-}
-
-export function checkedText(what: string, text: string, mostBytes: number = limits.nameLength): string {
-  if (text.includes("\0")) throw invalid(`${what} has a NUL character`);
-  if (Buffer.byteLength(text) > mostBytes) throw invalid(`${what} is longer than the limit of ${mostBytes} bytes`);
-  return text;
 }
 
 function refuseUnsupported({

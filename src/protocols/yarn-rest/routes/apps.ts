@@ -96,10 +96,10 @@ async function findApps({ apps, cluster }: Services, { query, warnings }: Call):
   const [submittedFrom, submittedTo] = timeRange(query, "startedTime");
   const [finishedFrom, finishedTo] = timeRange(query, "finishedTime");
   const limit = query.integer("limit", 1) ?? Number.POSITIVE_INFINITY;
-  const queue = query.text("queue");
+  const [user, queue] = [query.text("user"), query.text("queue")];
   const filter = {
     ...byState,
-    user: query.text("user"),
+    users: user === undefined ? undefined : [user],
     name: query.text("name"),
     queues: queue === undefined ? undefined : await cluster.queuePaths(queue),
     applicationTypes: inLowerCase(query.list("applicationTypes")),

@@ -2,6 +2,7 @@ import { XMLParser, XMLValidator } from "fast-xml-parser";
 import { invalid, printable, quote } from "../../../config/wording.ts";
 import { messageOf } from "../../../core/model/errors.ts";
 import { limits } from "../../../core/model/limits.ts";
+import { decodeEntities } from "../../../hadoop/xml-entities.ts";
 import { decodeText, parseJson } from "../../../server/http/bodies.ts";
 
 /**
@@ -99,7 +100,7 @@ function elementTree(name: string, children: XmlNode[], attributes: object): Tre
   let text = "";
   for (const { ":@": own = {}, ...node } of children) {
     for (const [kind, content] of Object.entries(node)) {
-      if (kind === "#text") text += decodeEntities(String(content));
+      if (kind === "#text") text += decodeEntities(String(content), refuseEntity);
       else if (kind === "#cdata") text += (content as XmlNode[])[0]?.["#text"] ?? "";
       else addMember(members, kind, elementTree(`<${kind}>`, content as XmlNode[], own as object));
     }
@@ -109,14 +110,6 @@ function elementTree(name: string, children: XmlNode[], attributes: object): Tre
   throw invalid(`${name} mixes text with elements or attributes; in text, write < as &lt;`);
 }
 
-const predefined = new Map(Object.entries({ lt: "<", gt: ">", amp: "&", quot: '"', apos: "'" }));
-
-function decodeEntities(text: string): string {
-  return text.replace(/&([^&;]*);/g, (entity, name: string) => {
-    const code = /^#(\d+|x[\da-fA-F]+)$/.test(name) ? Number(`0${name.slice(1)}`) : Number.NaN;
-    const character = code <= 0x10ffff ? String.fromCodePoint(code) : predefined.get(name);
-    if (character === undefined)
-      throw invalid(`the request's XML has the unknown entity ${quote(entity)}; write & as &amp;`);
-    return character;
-  });
+function refuseEntity(entity: string): never {
+  throw invalid(`the request's XML has the unknown entity ${quote(entity)}; write & as &amp;`);
 }
