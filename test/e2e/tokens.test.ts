@@ -5,6 +5,7 @@ import { userInfo } from "node:os";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import * as schemas from "../../src/protocols/native/schemas.ts";
+import { unlessMissing } from "../../src/system/errors.ts";
 import { expectRefusal, isRunning, newSandbox, printedPids } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
 import { selfSigned } from "../support/self-signed.ts";
@@ -164,7 +165,8 @@ describe("with tokens and TLS", () => {
       .map((name) => box.path(name))
       .filter((path) => !path.endsWith("admin.token") && statSync(path, { throwIfNoEntry: false })?.isFile());
     const texts = [
-      ...files.map((path) => readFileSync(path, "latin1")),
+      // The restarted server may be sweeping away a blob that the crash left without its row.
+      ...files.map((path) => unlessMissing(() => readFileSync(path, "latin1")) ?? ""),
       ...daemons.flatMap((d) => [d.stdout, d.stderr]),
     ];
     expect(files).toContain(box.path("data/server/state.sqlite"));
