@@ -29,7 +29,8 @@ def modulus():
 
 
 def keyed(numbers):
-    time.sleep(0.5)
+    # Spark asks for another executor only when tasks have waited for a second.
+    time.sleep(1.5)
     by = modulus()
     return ((number % by, number) for number in numbers)
 
