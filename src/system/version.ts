@@ -1,5 +1,4 @@
 import { readFileSync } from "node:fs";
+import { packageRoot } from "./package-root.ts";
 
-const manifest = new URL("../../package.json", import.meta.url);
-
-export const version: string = JSON.parse(readFileSync(manifest, "utf8")).version;
+export const version: string = JSON.parse(readFileSync(new URL("package.json", packageRoot), "utf8")).version;

@@ -7,14 +7,14 @@ import { newSandbox } from "../support/processes.ts";
 import { projectRoot } from "../support/sandbox.js";
 import { failure, YarnRpc } from "../support/yarn-rpc.ts";
 
-/** The real limits take minutes to reach. */
+/** The real limits take minutes to reach. Only the unbundled program has them in a module of their own. */
 function withLimits(box, lowered) {
   const source = JSON.stringify(`${projectRoot}dist/core/model/limits.js`);
   const file = box.write(
     "limits.mjs",
     `import { limits } from ${source}; Object.assign(limits, ${JSON.stringify(lowered)});`,
   );
-  return { env: { NODE_OPTIONS: `--import=${file}` } };
+  return { entry: "dist/cli/main.js", env: { NODE_OPTIONS: `--import=${file}` } };
 }
 
 /** Writes them all at once on one connection. */

@@ -20,8 +20,8 @@ export class Process {
   stdout = "";
   stderr = "";
 
-  constructor(args, { cwd, env, prefix = [] }) {
-    const [program, ...rest] = [...prefix, process.execPath, join(projectRoot, "bin/creel.js"), ...args];
+  constructor(args, { cwd, env, prefix = [], entry = "bin/creel.js" }) {
+    const [program, ...rest] = [...prefix, process.execPath, join(projectRoot, entry), ...args];
     const outside = Object.entries(process.env).filter(([name]) => !name.startsWith("CREEL_"));
     this.child = spawn(program, rest, {
       cwd,
@@ -80,11 +80,11 @@ export class Sandbox {
   }
 
   /** `prefix` is a command that runs the rest, such as `["prlimit", "--fsize=1000000"]`. */
-  start(args, { env, prefix, cwd = this.dir } = {}) {
+  start(args, { env, cwd = this.dir, ...more } = {}) {
     // Without a server of its own, a command must fail rather than find one on the default port.
     const own = { XDG_STATE_HOME: this.path("state"), CREEL_SERVER: this.url ?? "none", CREEL_TOKEN: this.token };
     own.XDG_CACHE_HOME = this.path("cache-home");
-    const started = new Process(args, { cwd, prefix, env: { ...own, ...env } });
+    const started = new Process(args, { ...more, cwd, env: { ...own, ...env } });
     this.#processes.push(started);
     return started;
   }
@@ -216,7 +216,7 @@ async function endContainersIn(data) {
     isolation: "polling",
     cacheBytes: 0,
   };
-  const agent = fork(join(projectRoot, "dist/cli/daemon/local-agent-main.js"), { execArgv: [], stdio: "ignore" });
+  const agent = fork(join(projectRoot, "dist/bin/local-agent-main.js"), { execArgv: [], stdio: "ignore" });
   const exited = once(agent, "exit");
   agent.send({ options, temporary: true });
   await Promise.race([once(nobody, "connection"), exited]);

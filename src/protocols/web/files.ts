@@ -3,9 +3,9 @@ import { extname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { Rejection } from "../../core/model/errors.ts";
+import { packageRoot } from "../../system/package-root.ts";
 
-/** The same folder whether this file runs from src/ or from dist/. */
-const folder = fileURLToPath(new URL("../../../dist/web", import.meta.url));
+const folder = fileURLToPath(new URL("dist/web", packageRoot));
 
 const types: Record<string, string> = {
   ".html": "text/html; charset=utf-8",

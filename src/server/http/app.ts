@@ -38,12 +38,18 @@ const protocolNames = new Map(Object.entries({ creel: "native", ws: "yarn-rest",
 /** A writer may idle for hours, so only TCP's probes can tell that its machine has gone and its draft can go. */
 const probing = { keepAlive: true, keepAliveInitialDelay: 60_000 };
 
+/** Routes check their input with zod, so Fastify need not load its own compilers. */
+function noSchemas(): never {
+  throw new Error("a route has a Fastify schema; use zod");
+}
+
 /** The HTTP port before any protocol is mounted: every path, known or not, passes the gate first. */
 export function createHttp(gate: Gate, log: FastifyBaseLogger, tls: Tls | undefined, runner: Runner, servers: Servers) {
   const options = {
     loggerInstance: log,
     bodyLimit: limits.bodyBytes,
     forceCloseConnections: true,
+    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1024 },
   };
   const http = Fastify({

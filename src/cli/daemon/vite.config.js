@@ -1,0 +1,29 @@
+import { fileURLToPath } from "node:url";
+
+// Node takes five times as long over a server's thousand modules as over a few large ones, so bin/creel.js runs this bundle.
+// Each program that is forked is an entry, and all are in one folder, where they look for each other.
+
+export default {
+  logLevel: "warn",
+  ssr: {
+    noExternal: true,
+    // One is native, and the others are large and seldom loaded.
+    external: ["better-sqlite3", "pg", "@aws-sdk/client-s3", "@kubernetes/client-node"],
+  },
+  build: {
+    ssr: true,
+    outDir: "../../../dist/bin",
+    emptyOutDir: true,
+    target: "node20",
+    license: { fileName: "LICENSES.md" },
+    rolldownOptions: {
+      input: [
+        "../main.ts",
+        "local-agent-main.ts",
+        "../../agent/localise/unpacker-main.ts",
+        "../../agent/localise/s3-reader-main.ts",
+      ].map((path) => fileURLToPath(new URL(path, import.meta.url))),
+      output: { chunkFileNames: "[name]-[hash].js", comments: false },
+    },
+  },
+};
