@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../core/model/errors.ts";
 import type { ContainerFolder } from "./container-folder.ts";
 import { markerVariable } from "./isolation/polling.ts";
-import { isAlive, type ProcessInfo, readProcess } from "./isolation/processes.ts";
+import { isAlive, type ProcessInfo, readProcess, readProcFile } from "./isolation/processes.ts";
 import { quoted } from "./launch-script.ts";
 
 /**
@@ -90,10 +90,12 @@ export class Supervisor {
     this.#process = child.pid === undefined ? undefined : readProcess(child.pid);
   }
 
-  /** A job can renice its whole process group, and the next one must not inherit that. */
+  /** Whether its child would get what a new one's would: a job can renice its process group, and limits can change. */
   get isFit(): boolean {
+    const pid = this.#process?.pid;
+    if (this.#isGone || pid === undefined) return false;
     try {
-      return !this.#isGone && this.#process !== undefined && getPriority(this.#process.pid) === getPriority();
+      return getPriority(pid) === getPriority() && readProcFile(pid, "limits") === readProcFile("self", "limits");
     } catch {
       return false;
     }
