@@ -266,7 +266,7 @@ describe("the command line", () => {
 
   test("reading commands load none of the heavy libraries", async () => {
     const libraries = async (...args) => {
-      const { stderr } = await box.creel(args, { env: { NODE_DEBUG: "esm" } });
+      const { stderr } = await box.creel(args, { entry: "dist/cli/main.js", env: { NODE_DEBUG: "esm" } });
       return [...new Set(stderr.match(/(?<=Storing file:\S*node_modules\/)[\w-]+/g))].sort();
     };
     for (const args of [["ls"], ["logs", "1"], ["why", "1"], ["nodes"]])
