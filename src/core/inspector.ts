@@ -19,10 +19,10 @@ import { tryOut } from "./scheduling/placement.ts";
 import type { Queue } from "./scheduling/queues.ts";
 import { followNodes } from "./workloads/per-node.ts";
 
+/** It takes the record over: copying one costs a list as much as reading it did. */
 export function finishedView(record: AppRecord): AppView {
   const diagnostics = record.outcome?.message ?? "";
-  return {
-    ...record,
+  return Object.assign(record, {
     diagnostics,
     waitReason: null,
     allocated: noResources(),
@@ -34,7 +34,7 @@ export function finishedView(record: AppRecord): AppView {
     done: 1,
     held: noResources(),
     share: { cluster: 0, queue: 0 },
-  };
+  });
 }
 
 /** Answers questions about one settled moment of the cluster. It must not be kept across a change. */
