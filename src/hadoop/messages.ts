@@ -1,19 +1,9 @@
-import {
-  create,
-  type DescMessage,
-  fromBinary,
-  type MessageInitShape,
-  type MessageShape,
-  toBinary,
-} from "@bufbuild/protobuf";
+import { type DescMessage, fromBinary, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import { messageOf, Rejection } from "../core/model/errors.ts";
+import { encode } from "./encoder.ts";
 
 /** Protobuf, with refusals that begin with `what`. */
-
-export function encode<Schema extends DescMessage>(schema: Schema, message: MessageInitShape<Schema>): Uint8Array {
-  return toBinary(schema, create(schema, message));
-}
 
 export function decode<Schema extends DescMessage>(
   schema: Schema,

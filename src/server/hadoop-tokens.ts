@@ -1,4 +1,4 @@
-import { createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac, createSecretKey, type KeyObject, timingSafeEqual } from "node:crypto";
 import type { LaunchOrder } from "../core/model/container.ts";
 import { Rejection } from "../core/model/errors.ts";
 import type { Launch } from "../core/model/launch.ts";
@@ -12,8 +12,9 @@ import {
   parseTokenText,
 } from "../hadoop/credentials.ts";
 import { type BareToken, type Delegation, delegationTokens, rpcDelegationKind } from "../hadoop/delegation.ts";
+import { encode } from "../hadoop/encoder.ts";
 import { wireAttemptId } from "../hadoop/ids.ts";
-import { decode, encode } from "../hadoop/messages.ts";
+import { decode } from "../hadoop/messages.ts";
 import { DelegationClaimSchema, MasterClaimSchema } from "../hadoop/proto/tokens_pb.ts";
 import type { Endpoints } from "../hadoop/site-files.ts";
 import { sized, WritableReader } from "../hadoop/writable.ts";
@@ -39,14 +40,14 @@ const never = 2n ** 63n - 1n;
  * that it names as its renewer.
  */
 export class HadoopTokens {
-  readonly #secret: string;
+  readonly #secret: KeyObject;
   readonly #runner: Runner;
   /** Not given when the server needs no tokens. Masters have theirs even then. */
   readonly #tokens: Tokens | undefined;
   readonly #addresses: Addresses;
 
   constructor(secret: string, runner: Runner, tokens: Tokens | undefined, addresses: Addresses) {
-    this.#secret = secret;
+    this.#secret = createSecretKey(secret, "utf8");
     this.#runner = runner;
     this.#tokens = tokens;
     this.#addresses = addresses;

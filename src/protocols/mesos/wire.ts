@@ -4,7 +4,8 @@ import { FeatureSet_FieldPresence } from "@bufbuild/protobuf/wkt";
 import { invalid, printable, quote } from "../../config/wording.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
-import { decode, encode } from "../../hadoop/messages.ts";
+import { encode } from "../../hadoop/encoder.ts";
+import { decode } from "../../hadoop/messages.ts";
 import { asciiOnly, decodeText, parseJson } from "../../server/http/bodies.ts";
 import { type Call, CallSchema, EventSchema, type Id } from "./scheduler_pb.ts";
 

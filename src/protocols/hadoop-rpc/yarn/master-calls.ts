@@ -14,9 +14,9 @@ import {
   rackPlace,
 } from "../../../core/model/master.ts";
 import type { Resources } from "../../../core/model/resources.ts";
+import { encode } from "../../../hadoop/encoder.ts";
 import { nodeIdOf, queueOf, roundedDown } from "../../../hadoop/figures.ts";
 import { containerIdOf, wireAttemptId, wireContainerId } from "../../../hadoop/ids.ts";
-import { encode } from "../../../hadoop/messages.ts";
 import * as calls from "../../../hadoop/proto/calls_pb.ts";
 import type { Ask, ContainerSchema, NodeTokenSchema } from "../../../hadoop/proto/records_pb.ts";
 import { ContainerClaimSchema, NodeClaimSchema } from "../../../hadoop/proto/tokens_pb.ts";
@@ -141,6 +141,7 @@ function readAsk(ask: Ask, largest: Resources | undefined): AskChange {
 /** Each container with the token that starts it, and a token for each of their nodes. */
 function handOver(grants: readonly Grant[], ref: AttemptRef, user: string, tokens: HadoopTokens) {
   const nodeTokens = new Map<string, MessageInitShape<typeof NodeTokenSchema>>();
+  const clusterTimestamp = BigInt(parseAppId(ref.appId)?.clusterTimestamp ?? 0);
   const containers = grants.map((grant): MessageInitShape<typeof ContainerSchema> => {
     const [id, node, address] = [wireContainerId(grant.id), wireNodeId(grant.node), nodeIdOf(grant.node)];
     const [size, priority] = [wireSize(grant.resources, { echo: true }), { value: grant.priority }];
@@ -154,7 +155,7 @@ function handOver(grants: readonly Grant[], ref: AttemptRef, user: string, token
       user,
       size,
       expiresAt: BigInt(grant.placedAt + grantLastsMs),
-      clusterTimestamp: BigInt(parseAppId(ref.appId)?.clusterTimestamp ?? 0),
+      clusterTimestamp,
       priority,
     });
     const token = tokens.sign("container", claim, address);

@@ -57,14 +57,19 @@ export function write({ root, wrapped, content }: Document, format: Format): str
   return asciiOnly(toJson(wrapped ? { [root]: content } : content));
 }
 
+const needsEscapes = /[^ !#-[\]-~]/;
+
 const isList = (value: Value): value is readonly Value[] => Array.isArray(value);
 
+/** A long list has tens of thousands of values, and a call of JSON.stringify for each would be most of its time. */
 function toJson(value: Value): string {
-  if (typeof value === "bigint") return String(value);
-  if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
+  if (typeof value === "string") return needsEscapes.test(value) ? JSON.stringify(value) : `"${value}"`;
+  if (typeof value === "number") return Number.isFinite(value) ? `${value}` : "null";
+  if (typeof value !== "object" || value === null) return `${value ?? null}`;
   if (isList(value)) return `[${value.map(toJson).join(",")}]`;
   const members: string[] = [];
-  for (const [name, member] of Object.entries(value)) {
+  for (const name in value) {
+    const member = (value as Members)[name];
     const label = `"${name === subtype ? "type" : name}":`;
     if (member instanceof Repeated) for (const item of member.items) members.push(label + toJson(item));
     else if (member !== undefined) members.push(label + toJson(member));

@@ -1,0 +1,56 @@
+import { create, fromBinary, ScalarType, toBinary } from "@bufbuild/protobuf";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { encode } from "../../src/hadoop/encoder.ts";
+import * as calls from "../../src/hadoop/proto/calls_pb.ts";
+import * as ipc from "../../src/hadoop/proto/ipc_pb.ts";
+import { PrioritySchema } from "../../src/hadoop/proto/records_pb.ts";
+import * as tokens from "../../src/hadoop/proto/tokens_pb.ts";
+import { EventSchema } from "../../src/protocols/mesos/scheduler_pb.ts";
+
+const scalars = {
+  [ScalarType.INT32]: fc.integer(),
+  [ScalarType.SINT32]: fc.integer(),
+  [ScalarType.UINT32]: fc.nat(2 ** 32 - 1),
+  [ScalarType.INT64]: fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
+  [ScalarType.UINT64]: fc.bigInt(0n, 2n ** 64n - 1n),
+  [ScalarType.BOOL]: fc.boolean(),
+  [ScalarType.FLOAT]: fc.float({ noNaN: true }),
+  [ScalarType.DOUBLE]: fc.double({ noNaN: true }),
+  // Lengths of one, two and three bytes.
+  [ScalarType.STRING]: fc
+    .tuple(fc.string({ unit: "binary" }), fc.constantFrom(0, 0, 0, 0, 120, 16_380))
+    .map(([text, more]) => text + "x".repeat(more)),
+  [ScalarType.BYTES]: fc.uint8Array({ maxLength: 200 }),
+};
+
+function anyMessage({ fields: all }, depth = 0) {
+  // A queue holds queues.
+  const fields = all.filter((field) => depth < 6 || field.fieldKind !== "list");
+  const anyValue = (field) =>
+    field.message
+      ? anyMessage(field.message, depth + 1)
+      : (scalars[field.scalar] ?? fc.constantFrom(...field.enum.values.map(({ number }) => number)));
+  const members = fields.map((field) => [
+    field.localName,
+    field.fieldKind === "list" ? fc.array(anyValue(field), { maxLength: 2 }) : anyValue(field),
+  ]);
+  const requiredKeys = fields.filter(({ proto }) => proto.label === 2).map(({ localName }) => localName);
+  return fc.record(Object.fromEntries(members), { requiredKeys, noNullPrototype: true });
+}
+
+test("every message is written as the library writes it, also when it has been decoded", () => {
+  const schemas = [calls, ipc, tokens].flatMap(Object.values).filter(({ kind }) => kind === "message");
+  expect(schemas.length).toBeGreaterThan(30);
+  for (const schema of [...schemas, EventSchema]) {
+    const isAlike = (message) => {
+      const expected = toBinary(schema, create(schema, message));
+      return [message, fromBinary(schema, expected)].every((each) => !Buffer.compare(encode(schema, each), expected));
+    };
+    fc.assert(fc.property(anyMessage(schema), isAlike), { seed: 1, numRuns: 20 });
+  }
+});
+
+test.each([2 ** 31, 0.5, Number.NaN])("%s is no int32", (value) => {
+  expect(() => encode(PrioritySchema, { value })).toThrow(/does not fit/);
+});
