@@ -1,25 +1,3 @@
-import { type Command, CommanderError } from "commander";
-import { describeFailure, describeMisuse, ownFailureCode } from "./failure.ts";
-import { exit, note } from "./output/streams.ts";
-import { createProgram } from "./program.ts";
+import { runProgram } from "./run-program.ts";
 
-const program = createProgram();
-let chosen = program;
-function track(command: Command): void {
-  command.exitOverride().hook("preSubcommand", (_, subcommand) => {
-    chosen = subcommand;
-  });
-  command.commands.forEach(track);
-}
-track(program);
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  const isCommander = error instanceof CommanderError;
-  if (!isCommander) note(describeFailure(error));
-  else if (error.exitCode !== 0 && error.code !== "commander.help") note(describeMisuse(error.message, chosen));
-  // Low codes from `creel run` are the job's.
-  if (!isCommander || error.exitCode !== 0) process.exitCode = chosen.name() === "run" ? ownFailureCode : 1;
-}
-await exit();
+await runProgram();

@@ -1,5 +1,3 @@
-import { fileURLToPath } from "node:url";
-
 // Node takes five times as long over a server's thousand modules as over a few large ones, so bin/creel.js runs this bundle.
 // Each program that is forked is an entry, and all are in one folder, where they look for each other.
 
@@ -12,17 +10,12 @@ export default {
   },
   build: {
     ssr: true,
-    outDir: "../../../dist/bin",
+    outDir: "dist/bin",
     emptyOutDir: true,
     target: "node20",
     license: { fileName: "LICENSES.md" },
     rolldownOptions: {
-      input: [
-        "../main.ts",
-        "local-agent-main.ts",
-        "../../agent/localise/unpacker-main.ts",
-        "../../agent/localise/s3-reader-main.ts",
-      ].map((path) => fileURLToPath(new URL(path, import.meta.url))),
+      input: ["src/cli/main.ts", "src/cli/daemon/local-agent-main.ts", "src/agent/localise/unpacker-main.ts", "src/agent/localise/s3-reader-main.ts"],
       output: { chunkFileNames: "[name]-[hash].js", comments: false },
     },
   },
