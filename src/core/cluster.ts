@@ -111,10 +111,7 @@ export class Cluster {
 
   /** With a user, nobody else may submit it. */
   issueId(user: string | null = null): string {
-    const id = formatAppId(this.#counters.clusterTimestamp, ++this.#counters.lastSequence);
-    this.#context.journal.counters = this.#counters;
-    this.#issuedIds.add(id, user);
-    return id;
+    return this.#issuedIds.issue(user, () => this.#newId());
   }
 
   /** An id that is found here has never been submitted. */
@@ -272,6 +269,11 @@ export class Cluster {
     this.#membership.resetClocks();
   }
 
+  #newId(): string {
+    this.#context.journal.counters = this.#counters;
+    return formatAppId(this.#counters.clusterTimestamp, ++this.#counters.lastSequence);
+  }
+
   #enrol(submission: Submission): AppRecord {
     const { journal, timers } = this.#context;
     const counters = this.#counters;
@@ -286,7 +288,9 @@ export class Cluster {
       counters.lastSequence = Math.max(counters.lastSequence, sequence);
     }
     const record = newRecord(submission, ++counters.lastSerial, timers.now);
+    const wasIssued = this.#issuedIds.get(record.id);
     this.#issuedIds.remove(record.id);
+    if (wasIssued) this.#issuedIds.keepSpare(wasIssued.user, () => this.#newId());
     journal.counters = counters;
     journal.newApps.set(record, submission.launch);
     journal.apps.add(record);

@@ -64,6 +64,26 @@ describe("references", () => {
     expect(sim.clean(true)).toEqual([a, b]);
   });
 
+  test("the id after a submit has been stored ahead, for its user, and is never handed out twice", () => {
+    const sim = cluster();
+    const issue = (user) => {
+      const id = sim.core.issueId(user);
+      const { issuedIds, counters } = sim.core.takeJournal();
+      return { number: Number(id.split("_")[2]), stores: issuedIds.size > 0 || Boolean(counters) };
+    };
+    sim.submit({ id: sim.core.issueId("ana") });
+    expect(issue("ana")).toEqual({ number: 2, stores: false });
+    sim.restartServer();
+    sim.submit({ id: sim.core.issueId("ana") });
+    const forBo = sim.do((core) => core.issueId("bo"));
+    expect(forBo).toMatch(/_0004$/);
+    sim.restartServer();
+    expect(() => sim.submit({ id: forBo, user: "ana" })).toThrow(/issued to another user/);
+    sim.submit({ id: forBo, user: "bo" });
+    sim.advance(hourMs);
+    expect(issue("bo")).toEqual({ number: 5, stores: true });
+  });
+
   test("an id that is issued holds them for an hour, or for good once it is submitted", () => {
     const sim = cluster();
     const [unused, submitted] = [sim.core.issueId(), sim.core.issueId()];
@@ -251,6 +271,8 @@ function runAnyOrder(seed) {
   sim.eager = true;
   for (const id of [...sim.core.ledger.apps.keys()]) sim.core.kill(id, "killed");
   sim.settle();
+  // The spare id, if there is one, expires only once it has been handed out.
+  sim.core.issueId();
   sim.advance(hourMs);
   sim.do((core) => core.cache.clean(true));
   return { checked, left: [sim.store.cacheEntries.size, sim.store.cacheReferences.size, sim.store.issuedIds.size] };

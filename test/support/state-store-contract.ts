@@ -129,9 +129,12 @@ export function stateStoreContract(engine: string, newDatabase) {
       await store.commit(core.takeJournal(), []);
 
       const loaded = await store.load();
-      expect(loaded.counters).toEqual({ clusterTimestamp: 1000, lastSequence: 3, lastSerial: 2 });
+      expect(loaded.counters).toEqual({ clusterTimestamp: 1000, lastSequence: 4, lastSerial: 2 });
       expect(loaded.apps).toEqual([{ record: core.ledger.apps.get(live).record, launch: template.launch }]);
-      expect(loaded.issuedIds).toEqual([{ id: unused, user: "bo", issuedAt: 1_800_000_000_000 }]);
+      expect(loaded.issuedIds.toSorted((x, y) => x.id.localeCompare(y.id))).toEqual([
+        { id: unused, user: "bo", issuedAt: 1_800_000_000_000 },
+        { id: core.issueId("ana"), user: "ana", issuedAt: 1_800_000_000_000 },
+      ]);
       expect(loaded.cache.entries).toMatchObject([{ key: checksum(1), size: 2 ** 33 }]);
       expect(loaded.cache.references).toEqual([{ key: checksum(1), appId: live, user: "ana" }]);
       expect(await findApp(store.db, killed)).toMatchObject({ state: "killed" });

@@ -15,7 +15,12 @@ export default {
     target: "node20",
     license: { fileName: "LICENSES.md" },
     rolldownOptions: {
-      input: ["src/cli/main.ts", "src/cli/daemon/local-agent-main.ts", "src/agent/localise/unpacker-main.ts", "src/agent/localise/s3-reader-main.ts"],
+      input: [
+        "src/cli/main.ts",
+        "src/cli/daemon/local-agent-main.ts",
+        "src/agent/localise/unpacker-main.ts",
+        "src/agent/localise/s3-reader-main.ts",
+      ],
       output: { chunkFileNames: "[name]-[hash].js", comments: false },
     },
   },

@@ -66,10 +66,19 @@ export function cacheWrites(journal: Journal): Write[] {
         .execute(),
     ),
     ...references,
-    ...addIssuedIds(issued),
+    ...putIssuedIds(issued),
     ...removeIssuedIds(removed(journal.issuedIds)),
   ];
 }
 
-const addIssuedIds = forRows<Tables["issued_ids"]>((db, rows) => db.insertInto("issued_ids").values(rows));
+const putIssuedIds = forRows<Tables["issued_ids"]>((db, rows) =>
+  db
+    .insertInto("issued_ids")
+    .values(rows)
+    .onConflict((conflict) =>
+      conflict
+        .column("id")
+        .doUpdateSet(({ ref }) => ({ owner: ref("excluded.owner"), issued_at: ref("excluded.issued_at") })),
+    ),
+);
 const removeIssuedIds = forRows<string>((db, ids) => db.deleteFrom("issued_ids").where("id", "in", ids));
