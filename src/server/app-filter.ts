@@ -3,10 +3,9 @@ import type { AppFilter } from "../core/model/views.ts";
 
 /** The filter as it applies to applications that are still in memory. finished-apps.ts has the same in SQL. */
 export function matchesLive(app: Readonly<AppRecord>, filter: AppFilter): boolean {
-  const { states, user, users, queues, name, applicationTypes, tags } = filter;
+  const { states, users, queues, name, applicationTypes, tags } = filter;
   return (
     (states?.includes(app.state) ?? true) &&
-    (user ?? app.user) === app.user &&
     (users?.includes(app.user) ?? true) &&
     (name ?? app.name) === app.name &&
     (queues?.includes(app.queue) ?? true) &&

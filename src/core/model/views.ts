@@ -137,7 +137,6 @@ export interface AppFilter {
   /** Narrows the finished ones. */
   endings?: readonly Ending[];
   users?: readonly string[];
-  user?: string;
   /** Exact paths, without `root.`. */
   queues?: readonly string[];
   name?: string;

@@ -39,7 +39,7 @@ function endingsOf(filter: AppFilter) {
 }
 
 function conditionsOf(filter: AppFilter): Conditions {
-  const { user, users, name, submittedFrom, submittedTo, finishedFrom, finishedTo } = filter;
+  const { users, name, submittedFrom, submittedTo, finishedFrom, finishedTo } = filter;
   const conditions: Conditions = new Map();
   const oneOf = (column: Column | "tag", values: readonly string[] | undefined): void => {
     if (values) conditions.set(column, (value) => sql`${value} in (${sql.join(values.length > 0 ? values : [null])})`);
@@ -50,7 +50,7 @@ function conditionsOf(filter: AppFilter): Conditions {
   };
   const wanted = endingsOf(filter);
   oneOf("name", name === undefined ? undefined : [indexKey(name)]);
-  oneOf("owner", user === undefined ? users : [user].filter((each) => users?.includes(each) ?? true));
+  oneOf("owner", users);
   oneOf("tag", filter.tags);
   oneOf("queue", filter.queues?.map(indexKey));
   oneOf("type", filter.applicationTypes?.map(indexKey));
