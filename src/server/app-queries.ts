@@ -1,3 +1,4 @@
+import { FinishedViews } from "./finished-views.ts";
 import { EventEmitter, once } from "node:events";
 import { finishedView } from "../core/inspector.ts";
 import { type AppRecord, type Ending, isFinal } from "../core/model/application.ts";
@@ -5,7 +6,6 @@ import type { ContainerRecord } from "../core/model/container.ts";
 import { Rejection } from "../core/model/errors.ts";
 import type { AppFilter, AppView, Explanation } from "../core/model/views.ts";
 import { type Attempt, attemptsOf } from "../hadoop/attempts.ts";
-import { findFinishedApps } from "../storage/state/finished-apps.ts";
 import {
   type ContainerPage,
   countFinishedApps,
@@ -25,12 +25,16 @@ import type { Runner } from "./runner.ts";
 export class AppQueries {
   readonly #runner: Runner;
   readonly #db: Database;
+  readonly #finished: FinishedViews;
   /** Its events are named by application id. */
   readonly #changes = new EventEmitter().setMaxListeners(0);
 
   constructor(runner: Runner, db: Database) {
     this.#runner = runner;
     this.#db = db;
+    this.#finished = new FinishedViews(db);
+    // The store may have been restored from a backup meanwhile.
+    runner.on("reset", () => this.#finished.clear());
     runner.on("committed", ({ apps }) => {
       for (const app of apps) this.#changes.emit(app.id);
     });
@@ -79,7 +83,7 @@ export class AppQueries {
         .slice(0, filter.limit)
         .flatMap((app) => inspector.app(app.id) ?? []);
     });
-    const finished = (await findFinishedApps(this.#db, filter)).map(finishedView);
+    const finished = await this.#finished.list(filter);
     const byId = new Map([...live, ...finished].map((app) => [app.id, app]));
     return [...byId.values()].sort(newestFirst).slice(0, filter.limit);
   }

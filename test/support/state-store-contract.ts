@@ -9,7 +9,7 @@ import { matchesLive } from "../../src/server/app-filter.ts";
 import { Changes } from "../../src/storage/files/changes.ts";
 import { Tree } from "../../src/storage/files/tree.ts";
 import { findOrphans, recordLogBlob } from "../../src/storage/state/blob-names.ts";
-import { findFinishedApps } from "../../src/storage/state/finished-apps.ts";
+import { FinishedViews } from "../../src/server/finished-views.ts";
 import { countFinishedApps, findApp, findContainers } from "../../src/storage/state/history.ts";
 import { migrate, migrations } from "../../src/storage/state/migrations.ts";
 import { removeOldApps, removeOldContainers, removeOldLogBlobs } from "../../src/storage/state/retention.ts";
@@ -45,7 +45,7 @@ function finishing(variants: object[], first = 1) {
 }
 
 const serialsOf = async (db, filter) =>
-  (await findFinishedApps(db, { limit: 100, ...filter })).map((app) => app.serial);
+  (await new FinishedViews(db).list({ limit: 100, ...filter })).map((app) => app.serial);
 
 /** What the server relies on, whichever engine holds its state. `newDatabase` gives an empty one. */
 export function stateStoreContract(engine: string, newDatabase) {
@@ -225,7 +225,7 @@ export function stateStoreContract(engine: string, newDatabase) {
       await store.commit(finishing(variants), []);
       for (const [index, text] of texts.entries()) {
         const filter = { name: text, queues: [text], applicationTypes: [text], limit: 10 };
-        expect(await findFinishedApps(store.db, filter)).toMatchObject([{ serial: index + 1, name: text }]);
+        expect(await new FinishedViews(store.db).list(filter)).toMatchObject([{ serial: index + 1, name: text }]);
         expect(await serialsOf(store.db, { name: text })).toEqual([index + 1]);
         expect((await countFinishedApps(store.db, text)).succeeded).toBe(1);
       }

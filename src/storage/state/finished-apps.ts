@@ -1,5 +1,5 @@
 import { type ExpressionBuilder, type RawBuilder, sql } from "kysely";
-import { type AppRecord, endings, finalStateOf } from "../../core/model/application.ts";
+import { endings, finalStateOf } from "../../core/model/application.ts";
 import type { AppFilter } from "../../core/model/views.ts";
 import { indexKey } from "./index-keys.ts";
 import type { Database, Tables } from "./tables.ts";
@@ -14,9 +14,10 @@ type Conditions = Map<Column | "tag", (value: RawBuilder<unknown>) => RawBuilder
 
 /** A condition that no more than this many meet is quick to walk to its end. */
 const few = 1000;
+const recordsPerRead = 200;
 
 /** The newest first. */
-export async function findFinishedApps(db: Database, filter: AppFilter): Promise<AppRecord[]> {
+export async function findFinishedSerials(db: Database, filter: AppFilter): Promise<number[]> {
   const { users, queues, applicationTypes, tags, limit } = filter;
   const wanted = endingsOf(filter);
   if ([wanted, users, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
@@ -25,13 +26,18 @@ export async function findFinishedApps(db: Database, filter: AppFilter): Promise
   let parts = [filter];
   if (walk === "tag" && tags) parts = [...new Set(tags)].map((tag) => ({ ...filter, tags: [tag] }));
   if (walk === "serial" && wanted.length < endings.length) parts = wanted.map((one) => ({ ...filter, endings: [one] }));
-  const records = new Map<number, string>();
-  for (const part of parts)
-    for (const { serial, record } of await rowsAlong(db, part, walk)) records.set(serial, record);
-  return [...records]
-    .sort(([a], [b]) => b - a)
-    .slice(0, limit)
-    .map(([, record]) => JSON.parse(record));
+  const serials = new Set<number>();
+  for (const part of parts) for (const { serial } of await rowsAlong(db, part, walk)) serials.add(serial);
+  return [...serials].sort((a, b) => b - a).slice(0, limit);
+}
+
+export async function readRecords(db: Database, serials: number[]): Promise<{ serial: number; record: string }[]> {
+  const rows = [];
+  for (let from = 0; from < serials.length; from += recordsPerRead) {
+    const some = serials.slice(from, from + recordsPerRead);
+    rows.push(...(await db.selectFrom("apps").select(["serial", "record"]).where("serial", "in", some).execute()));
+  }
+  return rows;
 }
 
 function endingsOf(filter: AppFilter) {
@@ -73,7 +79,7 @@ async function chooseWalk(db: Database, conditions: Conditions, limit: number): 
   return conditions.has("submitted_at") ? "submitted_at" : "serial";
 }
 
-function rowsAlong(db: Database, filter: AppFilter, walk: Walk): Promise<{ serial: number; record: string }[]> {
+function rowsAlong(db: Database, filter: AppFilter, walk: Walk): Promise<{ serial: number }[]> {
   const { beforeSerial, fromSerial, search, limit } = filter;
   const isTime = (column: Walk): boolean => column === "submitted_at" || column === "finished_at";
   // No index serves an expression, so these keep the planner to the walk.
@@ -83,7 +89,7 @@ function rowsAlong(db: Database, filter: AppFilter, walk: Walk): Promise<{ seria
   };
   const serial = sql.raw<number>(walk === "tag" ? "app_tags.serial" : isTime(walk) ? "serial + 0" : "serial");
 
-  let query = db.selectFrom("apps").select(["apps.serial", "record"]).where("finished_at", "is not", null);
+  let query = db.selectFrom("apps").select("apps.serial").where("finished_at", "is not", null);
   if (walk === "tag") query = query.innerJoin("app_tags", "app_tags.serial", "apps.serial") as typeof query;
   for (const [column, holds] of conditionsOf(filter)) {
     if (column !== "tag") query = query.where(holds(operand(column)));

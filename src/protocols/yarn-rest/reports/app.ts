@@ -16,7 +16,7 @@ import {
 } from "../../../hadoop/figures.ts";
 import { finalStatusOf, logStatusOf, yarnStateOf } from "../../../hadoop/states.ts";
 import { formatLabels } from "../../../hadoop/submissions.ts";
-import { type Members, Repeated } from "../wire/documents.ts";
+import { type Members, Repeated, Settled } from "../wire/documents.ts";
 import { resourceInfo, usageByPartition } from "./figures.ts";
 
 export const deselectable = [
@@ -32,6 +32,21 @@ export interface ReportOptions {
   proxyOrigin: string;
   clusterTimestamp: number;
   without: readonly (typeof deselectable)[number][];
+}
+
+const settled = new WeakMap<AppView, { optionsKey: string; report: Settled }>();
+
+/** For a list, whose finished applications are mostly the same objects as in the last one. */
+export function appReports(apps: readonly AppView[], options: ReportOptions): (Members | Settled)[] {
+  const optionsKey = JSON.stringify(options);
+  return apps.map((app) => {
+    if (!isFinal(app.state)) return appReport(app, options);
+    const found = settled.get(app);
+    if (found?.optionsKey === optionsKey) return found.report;
+    const report = new Settled(() => appReport(app, options));
+    settled.set(app, { optionsKey, report });
+    return report;
+  });
 }
 
 export function appReport(app: AppView, { origin, proxyOrigin, clusterTimestamp, without }: ReportOptions): Members {

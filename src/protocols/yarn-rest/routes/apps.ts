@@ -13,7 +13,7 @@ import {
 } from "../../../hadoop/states.ts";
 import { maximumCapability } from "../../../hadoop/submissions.ts";
 import type { Services } from "../../../server/services.ts";
-import { appReport, deselectable, type ReportOptions } from "../reports/app.ts";
+import { appReport, appReports, deselectable, type ReportOptions } from "../reports/app.ts";
 import { readSubmission } from "../submission/submission.ts";
 import { bare, wrapped } from "../wire/documents.ts";
 import type { Query } from "../wire/query.ts";
@@ -42,7 +42,7 @@ export function addAppRoutes(router: Router, services: Services): void {
       const found = await findApps(services, call);
       // No one shape of the empty list suits every client: REEF sends no query, and those that need null send one.
       if (found.length === 0 && !call.query.isEmpty) return wrapped("apps", null);
-      return wrapped("apps", { app: found.map((app) => appReport(app, options)) });
+      return wrapped("apps", { app: appReports(found, options) });
     },
 
     async POST({ caller, body, warnings, accepted }) {

@@ -2,7 +2,7 @@ import { asciiOnly } from "../../../server/http/bodies.ts";
 
 /** Replies are built once, as plain data, and written as JSON or XML in the way that Hadoop's Jersey writes them. */
 
-export type Value = string | number | bigint | boolean | null | undefined | Members | Repeated | readonly Value[];
+export type Value = string | number | bigint | boolean | null | undefined | Members | Repeated | Settled | readonly Value[];
 
 /** A member that is undefined is left out. */
 export interface Members {
@@ -15,6 +15,21 @@ export class Repeated {
 
   constructor(items: readonly Value[]) {
     this.items = items;
+  }
+}
+
+/** Members that never change, whose JSON is therefore written only once. */
+export class Settled {
+  readonly members: () => Members;
+  #json: string | undefined;
+
+  constructor(members: () => Members) {
+    this.members = members;
+  }
+
+  get json(): string {
+    this.#json ??= toJson(this.members());
+    return this.#json;
   }
 }
 
@@ -45,6 +60,7 @@ function untypedValue(value: Value): Value {
   if (value === undefined || value === null) return value;
   if (typeof value !== "object") return String(value);
   if (value instanceof Repeated) return untypedValue(value.items);
+  if (value instanceof Settled) return untypedValue(value.members());
   if (isList(value)) return value.length > 1 ? value.map(untypedValue) : untypedValue(value[0]);
   return Object.keys(value).length > 0 ? untypedMembers(value) : null;
 }
@@ -54,7 +70,7 @@ export const unlessEmpty = <T>(list: readonly T[]): readonly T[] | undefined => 
 
 export function write({ root, wrapped, content }: Document, format: Format): string {
   if (format === "xml") return `<?xml version="1.0" encoding="UTF-8" standalone="yes"?>${toXml(root, content)}`;
-  return asciiOnly(toJson(wrapped ? { [root]: content } : content));
+  return toJson(wrapped ? { [root]: content } : content);
 }
 
 const needsEscapes = /[^ !#-[\]-~]/;
@@ -63,9 +79,10 @@ const isList = (value: Value): value is readonly Value[] => Array.isArray(value)
 
 /** A long list has tens of thousands of values, and a call of JSON.stringify for each would be most of its time. */
 function toJson(value: Value): string {
-  if (typeof value === "string") return needsEscapes.test(value) ? JSON.stringify(value) : `"${value}"`;
+  if (typeof value === "string") return needsEscapes.test(value) ? asciiOnly(JSON.stringify(value)) : `"${value}"`;
   if (typeof value === "number") return Number.isFinite(value) ? `${value}` : "null";
   if (typeof value !== "object" || value === null) return `${value ?? null}`;
+  if (value instanceof Settled) return value.json;
   if (isList(value)) return `[${value.map(toJson).join(",")}]`;
   const members: string[] = [];
   for (const name in value) {
@@ -82,6 +99,7 @@ function toXml(name: string, value: Value): string {
   if (value === null) return `<${name}/>`;
   if (typeof value !== "object") return `<${name}>${escapeXml(String(value))}</${name}>`;
   if (value instanceof Repeated) return toXml(name, value.items);
+  if (value instanceof Settled) return toXml(name, value.members());
   if (isList(value)) return value.map((item) => toXml(name, item)).join("");
   const { [subtype]: type, ...members } = value;
   const start = type ? `${name} xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" ${subtype}="${type}"` : name;
