@@ -1,4 +1,3 @@
-import { FinishedViews } from "./finished-views.ts";
 import { EventEmitter, once } from "node:events";
 import { finishedView } from "../core/inspector.ts";
 import { type AppRecord, type Ending, isFinal } from "../core/model/application.ts";
@@ -16,6 +15,7 @@ import {
 } from "../storage/state/history.ts";
 import type { Database } from "../storage/state/tables.ts";
 import { matchesLive } from "./app-filter.ts";
+import { FinishedViews } from "./finished-views.ts";
 import type { Runner } from "./runner.ts";
 
 /**

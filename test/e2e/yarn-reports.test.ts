@@ -98,6 +98,16 @@ describe("lists", () => {
     expect(all.filter((name) => !some.includes(name))).toEqual(["resourceRequests", "timeouts"]);
   });
 
+  test("a list that is asked for again follows each request's own wishes", async () => {
+    const failed = async (query = "") => (await rest.get(`/apps?states=FAILED${query}`)).apps.app;
+    const { timeouts, ...without } = await rest.app(ids.failed);
+    for (const round of [1, 2]) {
+      expect(await failed(), `round ${round}`).toEqual([{ ...without, timeouts }]);
+      expect(await failed()).toEqual([{ ...without, timeouts }]);
+      expect(await failed("&deSelects=timeouts")).toEqual([without]);
+    }
+  });
+
   test("statistics count by state and type", async () => {
     const counts = async (query) => (await rest.get(`/appstatistics${query}`)).appStatInfo.statItem;
     expect((await counts("")).map(({ count }) => count)).toEqual([0, 0, 0, 2, 1, 1, 1, 1]);

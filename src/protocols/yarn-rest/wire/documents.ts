@@ -2,7 +2,8 @@ import { asciiOnly } from "../../../server/http/bodies.ts";
 
 /** Replies are built once, as plain data, and written as JSON or XML in the way that Hadoop's Jersey writes them. */
 
-export type Value = string | number | bigint | boolean | null | undefined | Members | Repeated | Settled | readonly Value[];
+export type Value =
+  string | number | bigint | boolean | null | undefined | Members | Repeated | Settled | readonly Value[];
 
 /** A member that is undefined is left out. */
 export interface Members {
