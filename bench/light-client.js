@@ -1,21 +1,16 @@
-import { connect } from "node:net";
+import { Link } from "./http-link.js";
 
 const [mostConnections, timeoutMs] = [9000, 30_000];
 
-/**
- * Requests to Creel's own API over bare sockets, since Node's HTTP client costs more than the server's refusal does.
- * A request that finds no free connection opens one.
- */
+/** Requests to Creel's own API, whose refusals are answers too. One that finds no free connection opens another. */
 export class LightClient {
   #port;
   #headers;
-  #keepAlive;
   #idle = [];
   #all = new Set();
 
   constructor(url, { user = "ana", keepAlive = true } = {}) {
     this.#port = Number(new URL(url).port);
-    this.#keepAlive = keepAlive;
     this.#headers = `Host: 127.0.0.1\r\nCreel-User: ${user}\r\nConnection: ${keepAlive ? "keep-alive" : "close"}\r\n`;
   }
 
@@ -23,17 +18,15 @@ export class LightClient {
     return this.#idle.length > 0 || this.#all.size < mostConnections;
   }
 
-  /** `{ status, body }`, with a status of 0 when no answer came. Both directions must be ASCII. */
-  send(method, path, body = "") {
-    let socket = this.#idle.pop();
-    while (socket?.destroyed) socket = this.#idle.pop();
-    socket ??= this.#open();
-    socket.write(
-      `${method} /creel/v1${path} HTTP/1.1\r\n${this.#headers}Content-Length: ${body.length}\r\n\r\n${body}`,
-    );
-    return new Promise((resolve) => {
-      socket.answer = resolve;
-    });
+  /** `{ status, body }`, with a status of 0 when no answer came. The body must be ASCII. */
+  async send(method, path, body = "") {
+    let link = this.#idle.pop();
+    while (link?.isStale) link = this.#idle.pop();
+    link ??= this.#open();
+    const request = `${method} /creel/v1${path} HTTP/1.1\r\n${this.#headers}Content-Length: ${body.length}\r\n\r\n${body}`;
+    const answer = await link.exchange(request).catch(() => ({ status: 0, body: "" }));
+    if (!link.isStale) this.#idle.push(link);
+    return { status: answer.status, body: String(answer.body) };
   }
 
   /** Asks for an id, and submits the job's JSON under it. Gives the last answer. */
@@ -43,25 +36,12 @@ export class LightClient {
   }
 
   close() {
-    for (const socket of this.#all) socket.destroy();
+    for (const link of this.#all) link.close();
   }
 
   #open() {
-    const socket = connect({ host: "127.0.0.1", port: this.#port, noDelay: true, timeout: timeoutMs });
-    let text = "";
-    this.#all.add(socket);
-    socket.on("error", () => {}).on("timeout", () => socket.destroy());
-    socket.on("close", () => {
-      this.#all.delete(socket);
-      socket.answer({ status: 0, body: "" });
-    });
-    return socket.on("data", (chunk) => {
-      text += chunk.toString("latin1");
-      const start = text.indexOf("\r\n\r\n") + 4;
-      if (start < 4 || text.length - start < Number(/content-length: (\d+)/i.exec(text)[1])) return;
-      socket.answer({ status: Number(text.slice(9, 12)), body: text.slice(start) });
-      text = "";
-      if (this.#keepAlive) this.#idle.push(socket);
-    });
+    const link = new Link("127.0.0.1", this.#port, { timeoutMs, onClose: () => this.#all.delete(link) });
+    this.#all.add(link);
+    return link;
   }
 }

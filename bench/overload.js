@@ -8,7 +8,8 @@ import { forkSimulatedAgents } from "./simulated-agents.js";
 // One user submits at ten times the rate that the server was seen to manage, while another lists applications.
 
 const [nodes, submitters, capacityMs, floodMs, overload] = [200, 64, 5000, 20_000, 10];
-const job = JSON.stringify({ command: "work", env: { PRETEND_RUN_MS: "100" } });
+// With jobs of one instance, the driver could not send ten times as many as the server takes.
+const job = JSON.stringify({ command: "work", instances: 20, env: { PRETEND_RUN_MS: "100" } });
 
 /** In jobs a second, for submitters who each wait for their answer. */
 async function capacityOf(client) {
