@@ -1,6 +1,6 @@
 import { connect } from "node:net";
+import { create, toBinary } from "@bufbuild/protobuf";
 import { expect, onTestFinished, test } from "vitest";
-import { encode } from "../../src/hadoop/encoder.ts";
 import { decode } from "../../src/hadoop/messages.ts";
 import { Call_Type, CallSchema, EventSchema } from "../../src/protocols/mesos/scheduler_pb.ts";
 import { clusterForFrameworks } from "../support/frameworks.ts";
@@ -60,9 +60,11 @@ test("a JSON stream is chunked, with one line of ASCII to a chunk, and heartbeat
   });
 });
 
+const encodeCall = (call) => toBinary(CallSchema, create(CallSchema, call));
+
 test("calls and events can be protobuf", async () => {
   const frameworkInfo = { user: "ana", name: "binary" };
-  const read = subscribeRaw(protobuf, encode(CallSchema, { type: Call_Type.SUBSCRIBE, subscribe: { frameworkInfo } }));
+  const read = subscribeRaw(protobuf, encodeCall({ type: Call_Type.SUBSCRIBE, subscribe: { frameworkInfo } }));
   await expect.poll(() => read().chunks.length).toBeGreaterThan(1);
   const { head, chunks } = read();
   expect(head).toContain(`\r\nContent-Type: ${protobuf}\r\n`);
@@ -70,7 +72,7 @@ test("calls and events can be protobuf", async () => {
   expect(second.offers.offers[0].attributes[0]).toMatchObject({ name: "site", text: { value: "Zürich" } });
   const { frameworkId } = first.subscribed;
   const headers = { "content-type": protobuf, "mesos-stream-id": /Stream-Id: (\S+)/.exec(head)[1] };
-  const teardown = encode(CallSchema, { type: Call_Type.TEARDOWN, frameworkId });
+  const teardown = encodeCall({ type: Call_Type.TEARDOWN, frameworkId });
   expect(await post(teardown, headers)).toMatchObject({ status: 202, text: "" });
   expect(await box.finished(frameworkId.value)).toMatchObject({ name: "binary", state: "succeeded" });
 });

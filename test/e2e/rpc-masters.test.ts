@@ -42,6 +42,7 @@ test("a master registers, is granted containers in the same reply, starts each o
   const starts = await Promise.all([1, 2].map(() => master.start(writer, "echo once >> $LOCAL_DIRS/shared")));
   expect(starts).toMatchObject([1, 2].map(() => ({ done: [writer.id], failures: [] })));
   expect(await master.nextEnd()).toMatchObject({ id: writer.id, state: 3, exitStatus: 0 });
+  expect(await master.start(writer, "echo again >> $LOCAL_DIRS/shared")).toMatchObject({ failures: [] });
   await master.start(reader, "echo $LOCAL_DIRS; cat $LOCAL_DIRS/shared; exit 3");
   expect(await master.nextEnd()).toMatchObject({ exitStatus: 3 });
   const [folder, shared] = (await stdoutOf(reader)).split(/\n(.*)/s);

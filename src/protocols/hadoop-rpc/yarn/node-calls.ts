@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import { invalid } from "../../../config/wording.ts";
 import type { ContainerRecord } from "../../../core/model/container.ts";
 import { isPassing, Rejection } from "../../../core/model/errors.ts";
+import { MasterRefusal } from "../../../core/model/master.ts";
 import { nodeIdOf } from "../../../hadoop/figures.ts";
 import { containerIdOf } from "../../../hadoop/ids.ts";
 import { decode } from "../../../hadoop/messages.ts";
@@ -55,7 +56,12 @@ export function nodeCalls({ apps, masters, hadoopTokens }: Services, log: Logger
         if (lack) await masters.giveUp(caller, `its containers cannot start: ${lack.message}`);
         const launch = readLaunchContext(context);
         if (launch.command.text.trim() === "") throw invalid("there is nothing to run: the container has no command");
-        await masters.launch(caller, containerIdOf(id), launch);
+        await masters.launch(caller, containerIdOf(id), launch).catch(async (error) => {
+          // A short command can have ended by the time that its start is repeated.
+          const hasEnded = error instanceof MasterRefusal && error.kind === "noSuchContainer";
+          const stored = hasEnded ? await apps.container(containerIdOf(id)) : undefined;
+          if (stored?.appId !== caller.appId || !stored.grant?.launched) throw error;
+        });
         return id;
       });
     }),
