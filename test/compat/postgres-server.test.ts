@@ -50,8 +50,9 @@ describe("one server on PostgreSQL [quick]", () => {
     const id = await box.submit({ command: `echo $$; ${gate.wait}; cat note; env`, files: [{ source, as: "note" }] });
     const [pid] = await printedPids(box, id);
 
+    const next = await box.api("POST", "/app-ids");
     await postgres.stop({ crash: true });
-    const refused = await box.request("POST", "/creel/v1/app-ids");
+    const refused = await box.request("PUT", `/creel/v1/apps/${next.id}`, { body: '{"command": "true"}' });
     expect(refused).toMatchObject({ status: 503, headers: { "retry-after": "1" } });
     expect(refused.text).toMatch(/the database is not available/);
     await server.printed(/no longer leading/);

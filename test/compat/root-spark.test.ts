@@ -20,7 +20,7 @@ async function replaceExecutor(box, job, victim) {
   expect(exit).toMatchObject({ cause: "exited", code: 137 });
 }
 
-test("Spark uploads its own jars, shuffles between two machines, and shows its pages", async () => {
+test("[quick] Spark uploads its own jars, shuffles between two machines, and shows its pages", async () => {
   const { box, client, job } = await submitOnMachines({
     mode: "cluster",
     homeOnNodes: null,

@@ -56,7 +56,7 @@ function excuse(pattern: RegExp) {
   complaints = complaints.filter((text) => !pattern.test(text));
 }
 
-test("the page submits a job, says why it waits, follows its log, kills it and drains a node", async () => {
+test("[quick] the page submits a job, says why it waits, follows its log, kills it and drains a node", async () => {
   await box.startServer();
   await open("/");
   await sees("No node has joined yet");
@@ -99,7 +99,7 @@ test("the page submits a job, says why it waits, follows its log, kills it and d
   }
 });
 
-test("what users wrote stays text in every view, and fits a phone", async () => {
+test("[quick] what users wrote stays text in every view, and fits a phone", async () => {
   const markup = `<img src=x onerror=alert(1)>"'&amp</td>`;
   const hostile = `${markup}\u202e${"w".repeat(150)}`;
   await box.startServer();

@@ -32,13 +32,17 @@ async function submitJobs() {
 async function probe(server, kind, method, path) {
   while (!isFinishing) {
     const sentAt = Date.now();
-    try {
-      const response = await fetch(`${servers[server]}/creel/v1/${path}`, {
+    const ask = () =>
+      fetch(`${servers[server]}/creel/v1/${path}`, {
         method,
         redirect: "manual",
         headers: { authorization: `Bearer ${token}` },
         signal: AbortSignal.timeout(2000),
       });
+    try {
+      // One id may have been stored ahead, but two cannot be had without a commit.
+      if (kind === "write" && !(await (await ask()).json()).id) throw new Error("refused");
+      const response = await ask();
       const { nodes, id } = await response.json();
       const connected = nodes?.filter((node) => node.state === "active").map((node) => node.name);
       if (response.ok) record({ kind, server, sentAt, connected, id });
