@@ -1,5 +1,5 @@
 #!/usr/bin/env node
 // These only ask the server and print, so loading is most of their time. src/cli/bundles says what each file holds.
-const short = ["ls", "status", "logs", "kill", "scale", "why", "nodes", "queues", "token"];
-if (short.includes(process.argv[2])) require("../dist/bin/short-commands.cjs").runProgram();
+const short = require("./short-commands.json");
+if (Object.hasOwn(short, process.argv[2])) require("../dist/bin/short-commands.cjs").runProgram();
 else import("../dist/bin/main.js");

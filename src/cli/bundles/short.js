@@ -1,8 +1,12 @@
-// Node 20 spends most of a short command's time on finding and linking its modules, so bin/creel.js takes those commands
-// from this one file. It is CommonJS, which starts sooner still. What only other commands load is left out.
+import { readFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 
-const leftOut =
-  /\/cli\/(run\/|daemon\/(up|server|agent|copy-cluster)|commands\/(cache|env|import))|\/uploads|\/settings-file/;
+// Node 20 spends most of a short command's time on finding and linking its modules, so bin/creel.js takes those commands
+// from this one file. It is CommonJS, which starts sooner still. Of the modules that are loaded on demand, it has only
+// the one that bin/short-commands.json names for each command.
+
+const commands = JSON.parse(readFileSync("bin/short-commands.json", "utf8"));
+const wanted = new Set(Object.values(commands).map((path) => resolve(path)));
 
 export default {
   logLevel: "warn",
@@ -10,8 +14,7 @@ export default {
     {
       name: "leave-out",
       enforce: "pre",
-      resolveDynamicImport: (source, importer) =>
-        leftOut.test(new URL(source, `file://${importer}`).href) ? false : null,
+      resolveDynamicImport: (source, importer) => (wanted.has(resolve(dirname(importer), source)) ? null : false),
     },
   ],
   build: {
