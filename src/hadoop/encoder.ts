@@ -1,4 +1,6 @@
 import { type DescField, type DescMessage, type MessageInitShape, ScalarType } from "@bufbuild/protobuf";
+import { FeatureSet_FieldPresence } from "@bufbuild/protobuf/wkt";
+import { getOrAdd } from "../core/collections/maps.ts";
 
 // The library builds a message, reflects on it and joins many small arrays, which made up most of the time that a master
 // waited for a thousand containers. This writes the same bytes straight from plain objects, for proto2 without maps,
@@ -58,15 +60,21 @@ function within(least: number, most: number, convert = (value: number) => value)
   };
 }
 
+function longWithin(least: bigint, most: bigint): Writer {
+  return (output, value: bigint) => {
+    if (value < least || value > most) throw new Error(`${value} does not fit in 64 bits`);
+    output.integer(value);
+  };
+}
+
 const int32 = within(-(2 ** 31), 2 ** 31 - 1);
-const int64: Writer = (output, value: bigint) => output.integer(value);
 
 const scalars: Partial<Record<ScalarType, [wireType: number, Writer]>> = {
   [ScalarType.INT32]: [varint, int32],
   [ScalarType.UINT32]: [varint, within(0, 2 ** 32 - 1)],
   [ScalarType.SINT32]: [varint, within(-(2 ** 31), 2 ** 31 - 1, (value) => ((value << 1) ^ (value >> 31)) >>> 0)],
-  [ScalarType.INT64]: [varint, int64],
-  [ScalarType.UINT64]: [varint, int64],
+  [ScalarType.INT64]: [varint, longWithin(-(2n ** 63n), 2n ** 63n - 1n)],
+  [ScalarType.UINT64]: [varint, longWithin(0n, 2n ** 64n - 1n)],
   [ScalarType.BOOL]: [varint, (output, value: boolean) => output.unsigned(value ? 1 : 0)],
   [ScalarType.FLOAT]: [
     fourBytes,
@@ -119,27 +127,31 @@ function writerOf(field: DescField): [wireType: number, Writer] {
   ];
 }
 
-const plans = new Map<DescMessage, { name: string; isList: boolean; tag: number; write: Writer }[]>();
+const plans = new Map<DescMessage, ReturnType<typeof planOf>>();
 
 function planOf({ fields }: DescMessage) {
   return fields
     .toSorted((a, b) => a.number - b.number)
     .map((field) => {
       const [wireType, write] = writerOf(field);
-      return { name: field.localName, isList: field.fieldKind === "list", tag: field.number * 8 + wireType, write };
+      return {
+        name: field.localName,
+        isList: field.fieldKind === "list",
+        isRequired: field.presence === FeatureSet_FieldPresence.LEGACY_REQUIRED,
+        tag: field.number * 8 + wireType,
+        write,
+      };
     });
 }
 
 function writeFields(output: Output, schema: DescMessage, message: object): void {
-  let plan = plans.get(schema);
-  if (!plan) {
-    plan = planOf(schema);
-    plans.set(schema, plan);
-  }
-  for (const { name, isList, tag, write } of plan) {
+  for (const { name, isList, isRequired, tag, write } of getOrAdd(plans, schema, () => planOf(schema))) {
     const value = (message as Record<string, unknown>)[name];
     // A decoded message inherits the defaults of the fields that were not set.
-    if (value === undefined || value === null || !Object.hasOwn(message, name)) continue;
+    if (value === undefined || value === null || !Object.hasOwn(message, name)) {
+      if (isRequired) throw new Error(`${schema.typeName}.${name} is required`);
+      continue;
+    }
     for (const item of isList ? (value as unknown[]) : [value]) {
       output.unsigned(tag);
       write(output, item as never);

@@ -54,3 +54,14 @@ test("every message is written as the library writes it, also when it has been d
 test.each([2 ** 31, 0.5, Number.NaN])("%s is no int32", (value) => {
   expect(() => encode(PrioritySchema, { value })).toThrow(/does not fit/);
 });
+
+test.each([
+  ["an int64 above its range", tokens.DelegationClaimSchema, { maxDate: 2n ** 63n }],
+  ["an int64 below its range", tokens.DelegationClaimSchema, { maxDate: -(2n ** 63n) - 1n }],
+  ["a negative uint64", ipc.MethodHeaderSchema, { version: -1n }],
+  ["a uint64 above its range", ipc.MethodHeaderSchema, { version: 2n ** 64n }],
+  ["a message without a required field", EventSchema, { error: {} }],
+])("%s is refused, as the library refuses it", (_, schema, message) => {
+  expect(() => toBinary(schema, create(schema, message))).toThrow();
+  expect(() => encode(schema, message)).toThrow(/does not fit|is required/);
+});
