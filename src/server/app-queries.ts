@@ -25,7 +25,7 @@ import type { Runner } from "./runner.ts";
 export class AppQueries {
   readonly #runner: Runner;
   readonly #db: Database;
-  readonly #finished: FinishedViews;
+  #finished: FinishedViews;
   /** Its events are named by application id. */
   readonly #changes = new EventEmitter().setMaxListeners(0);
 
@@ -33,8 +33,10 @@ export class AppQueries {
     this.#runner = runner;
     this.#db = db;
     this.#finished = new FinishedViews(db);
-    // The store may have been restored from a backup meanwhile.
-    runner.on("reset", () => this.#finished.clear());
+    // The store may have been restored from a backup meanwhile. A list that is under way fills only the old one.
+    runner.on("reset", () => {
+      this.#finished = new FinishedViews(db);
+    });
     runner.on("committed", ({ apps }) => {
       for (const app of apps) this.#changes.emit(app.id);
     });

@@ -35,11 +35,6 @@ export class FinishedViews {
     return [...views.values()].filter((view) => view !== undefined);
   }
 
-  clear(): void {
-    this.#kept.clear();
-    this.#length = 0;
-  }
-
   #trim(): void {
     if (this.#length <= keptLength) return;
     for (const [serial, { length }] of [...this.#kept].sort(([a], [b]) => a - b)) {

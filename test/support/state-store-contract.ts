@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseJob, toSubmission } from "../../src/config/job.ts";
@@ -6,6 +7,7 @@ import { Cluster } from "../../src/core/cluster.ts";
 import { Journal } from "../../src/core/journal.ts";
 import { defaultSettings } from "../../src/core/model/settings.ts";
 import { matchesLive } from "../../src/server/app-filter.ts";
+import { AppQueries } from "../../src/server/app-queries.ts";
 import { FinishedViews } from "../../src/server/finished-views.ts";
 import { Changes } from "../../src/storage/files/changes.ts";
 import { Tree } from "../../src/storage/files/tree.ts";
@@ -208,6 +210,28 @@ export function stateStoreContract(engine: string, newDatabase) {
         const expected = all.slice(0, filter.limit).map(({ serial }) => serial);
         expect(await serialsOf(store.db, filter), JSON.stringify(filter)).toEqual(expected);
       }
+    });
+
+    test("a list keeps nothing that retention has removed, or that it was reading when the state was reloaded", async () => {
+      const store = await newStore();
+      await store.commit(finishing([{ name: "old" }, { name: "before" }]), []);
+      const runner = Object.assign(new EventEmitter(), { run: async () => [] });
+      let resets = 1;
+      const db = store.db.withPlugin({
+        transformQuery: ({ node }) => node,
+        async transformResult({ result }) {
+          if (result.rows[0]?.record && resets-- > 0) runner.emit("reset");
+          return result;
+        },
+      });
+      const apps = new AppQueries(runner, db);
+      const names = async () => (await apps.list({ limit: 10 })).map(({ name }) => name);
+      expect(await names()).toEqual(["before", "old"]);
+      const record = JSON.stringify({ ...(await findApp(store.db, "app-2")), name: "restored" });
+      await store.db.updateTable("apps").set({ record }).where("serial", "=", 2).execute();
+      expect(await names()).toEqual(["restored", "old"]);
+      await removeOldApps(store.db, 1002);
+      expect(await names()).toEqual(["restored"]);
     });
 
     test("any text is stored, found and told from any other", async () => {

@@ -7,6 +7,7 @@ import { parseBody } from "../../src/protocols/yarn-rest/wire/bodies.ts";
 import { bare, write } from "../../src/protocols/yarn-rest/wire/documents.ts";
 import { Member } from "../../src/protocols/yarn-rest/wire/member.ts";
 import { acceptedFormat } from "../../src/protocols/yarn-rest/wire/negotiation.ts";
+import { originOf } from "../../src/protocols/yarn-rest/wire/router.ts";
 
 const seeded = { seed: 7, numRuns: 300 };
 const anyText = fc
@@ -120,4 +121,13 @@ test("any value in any member is either read or refused", () => {
     }
   };
   fc.assert(fc.property(fc.constantFrom(...names), value, holds), seeded);
+});
+
+test("a Host header that no address could be is not repeated in each report, where lists would keep it", () => {
+  const socket = { localAddress: "127.0.0.1", localPort: 1234 };
+  const originFor = (host) => originOf({ headers: { host }, protocol: "http", socket });
+  for (const host of [`${"h".repeat(253)}:65535`, "[::ffff:127.0.0.1]:80"])
+    expect(originFor(host)).toBe(`http://${host}`);
+  for (const host of ["h".repeat(254), `localhost:${"0".repeat(9000)}`, `[${"0".repeat(9000)}]`])
+    expect(originFor(host)).toBe("http://127.0.0.1:1234");
 });

@@ -78,7 +78,7 @@ function callOf(request: FastifyRequest, reply: FastifyReply): Call {
 
 export function originOf({ headers, protocol, socket }: FastifyRequest): string {
   const scheme = headers["x-forwarded-proto"] === "https" ? "https" : protocol;
-  const [, host, port] = /^([\w.-]+|\[[\da-f:.]+\])(:\d+)?$/i.exec(headers.host ?? "") ?? [];
+  const [, host, port] = /^([\w.-]{1,253}|\[[\da-f:.]{2,45}\])(:\d{1,5})?$/i.exec(headers.host ?? "") ?? [];
   if (!host) return `${scheme}://${hostAndPort(socket.localAddress ?? "localhost", socket.localPort ?? 0)}`;
   // REEF leaves the port out of Host. Behind a proxy, no port means the scheme's own.
   const isProxied = ["forwarded", "x-forwarded-for", "x-forwarded-proto"].some((name) => name in headers);
