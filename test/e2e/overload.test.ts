@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { connect } from "node:net";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { Framework } from "../support/mesos.js";
 import { newSandbox } from "../support/processes.ts";
 import { projectRoot } from "../support/sandbox.js";
@@ -18,8 +19,8 @@ function withLimits(box, lowered) {
 }
 
 /** Writes them all at once on one connection. */
-function pipeline(box, request: string, count: number) {
-  const socket = connect(Number(new URL(box.url).port), "127.0.0.1").setEncoding("utf8");
+function pipeline({ url }, request: string, count: number) {
+  const socket = connect(Number(new URL(url).port), "127.0.0.1").setEncoding("utf8");
   const head = `${request} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n`;
   socket.write(`${`${head}\r\n`.repeat(count - 1)}${head}Connection: close\r\n\r\n`);
   return socket;
@@ -90,4 +91,40 @@ test("with no place in any line, Mesos gets 503 and RPC a RetriableException, bu
   expect((await box.request("GET", "/webhdfs/v1/?op=LISTSTATUS")).text).toContain("RetriableException");
   const { rpcPorts } = JSON.parse(readFileSync(box.path("data/server/ports.json"), "utf8"));
   await expect(new YarnRpc(rpcPorts[0]).newId()).rejects.toMatchObject(failure("RetriableException", /more requests/));
+});
+
+test("the proxy passes on only so many requests at once, for each user and in all, and frees those of a visitor who leaves", async () => {
+  const box = newSandbox();
+  await box.startServer([], withLimits(box, { proxiedOfUser: 3, proxied: 4, requestsInLine: 20 }));
+  const unanswered = new Set();
+  const page = createServer((request, response) => {
+    if (request.url !== "/slow") return response.end();
+    unanswered.add(response.on("close", () => unanswered.delete(response)));
+  });
+  onTestFinished(() => page.close());
+  await once(page.listen(0, "127.0.0.1"), "listening");
+  const rpc = await YarnRpc.of(box);
+  const { id } = await rpc.unmanagedMaster({}, { trackingUrl: `127.0.0.1:${page.address().port}` });
+  const url = (await rpc.report(id)).trackingUrl;
+  const visit = (user, path = "quick") => fetch(url + path, { headers: { "creel-user": user } });
+
+  const leaver = pipeline({ url }, `GET /proxy/${id}/slow`, 3);
+  await expect.poll(() => unanswered.size).toBe(3);
+  const [own] = await pipeline({ url }, `GET /proxy/${id}/quick`, 1).toArray();
+  expect(own).toMatch(/^HTTP\/1.1 429 .*retry-after: 1\r.*limit of 3 /s);
+  const patient = visit("bo", "slow");
+  await expect.poll(() => unanswered.size).toBe(4);
+  const other = await visit("cy");
+  expect([other.status, await other.text()]).toEqual([429, expect.stringContaining("limit of 4 ")]);
+  expect((await box.request("GET", "/metrics")).text).toContain("creel_requests_refused_total 2\n");
+
+  leaver.destroy();
+  await expect.poll(() => unanswered.size).toBe(1);
+  for (const response of unanswered) response.end();
+  expect((await patient).status).toBe(200);
+  const statuses = async (path, count) =>
+    (await pipeline({ url }, `GET /proxy/${path}`, count).toArray()).join("").match(/(?<=HTTP\/1.1 )\d+/g);
+  expect(await statuses(`${id}/quick`, 3)).toEqual(["200", "200", "200"]);
+  // What the proxy answers by itself waits in a line, as on the main port.
+  expect(new Set(await statuses(id, 200))).toEqual(new Set(["302", "429"]));
 });

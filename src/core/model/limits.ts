@@ -33,6 +33,9 @@ export const limits = {
   /** Of all callers. */
   waitingRequests: 10_000,
   requestWaitMs: 5000,
+  /** Requests that the proxy has passed on to masters, and whose answers are not complete. */
+  proxied: 1000,
+  proxiedOfUser: 200,
   listedApps: 10_000,
   fileNameBytes: 255,
   pathBytes: 4096,

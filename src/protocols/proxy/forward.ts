@@ -4,6 +4,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { messageOf, Rejection } from "../../core/model/errors.ts";
+import { onReplyEnd } from "../../server/http/reply-end.ts";
 import type { Route } from "./route.ts";
 
 const silenceMs = 60_000;
@@ -38,7 +39,7 @@ export async function forward(request: IncomingMessage, response: ServerResponse
     timeout: silenceMs,
   });
   upstream.on("timeout", () => upstream.destroy(new Error("it is silent"))).on("error", () => {});
-  response.on("close", () => upstream.destroy());
+  onReplyEnd({ raw: response }, () => upstream.destroy());
   request.pipe(upstream);
   const [reply] = (await once(upstream, "response").catch((error) => {
     throw new Rejection("unavailable", `its master's page at ${url.origin} does not answer: ${messageOf(error)}`);

@@ -14,11 +14,13 @@ import type { ProxyProtocol, Services } from "../../server/services.ts";
 import { hostNameIn } from "../../system/hosts.ts";
 import { forward } from "./forward.ts";
 import { findRoute } from "./route.ts";
+import { Visits } from "./visits.ts";
 
 /** Masters' own pages, such as Spark's. They have a port of their own, so that they never share an origin with Creel's. */
 export const trackingProxy: ProxyProtocol = (services, { gate, tls, log }) => {
+  const visits = new Visits(services.turnstile);
   const handle = (request: IncomingMessage, response: ServerResponse): void =>
-    void serve(request, response, services, gate).catch((error) => refuse(error, response, log));
+    void serve(request, response, services, gate, visits).catch((error) => refuse(error, response, log));
   const server = tls ? createTlsServer(tls, handle) : createServer(handle);
   return (socket) => {
     socket.setTimeout(120_000, () => socket.destroy());
@@ -31,8 +33,10 @@ async function serve(
   response: ServerResponse,
   { apps, addresses }: Services,
   gate: Gate,
+  visits: Visits,
 ): Promise<void> {
   const caller = gate.admit(request, "user");
+  await visits.awaitTurn(caller.user, response);
   // A master sends whoever dials it directly to /proxy/redirect/.
   const [, redirect, id = "", rest = ""] = /^\/proxy\/(redirect\/)?(\w+)([/?].*)?$/s.exec(request.url ?? "") ?? [];
   const appId = parseAppId(id)?.id;
@@ -50,6 +54,9 @@ async function serve(
     return sendTo(trackingUrl(originOf(own, own.httpPort), appId));
   }
   const route = await findRoute(page, app.lead?.node.host, addresses.own().host);
+  // Nothing would hear of a close that has come already.
+  if (request.socket.destroyed) return;
+  visits.open(caller.user, response);
   await forward(request, response, { ...route, base, path: rest, user: caller.user });
 }
 
@@ -58,6 +65,7 @@ function refuse(error: unknown, response: ServerResponse, log: Logger): void {
   const { status, message } = classify(error);
   if (status === 500) log.error(`the proxy failed: ${messageOf(error)}`);
   if (status === 401) response.setHeader("www-authenticate", 'Basic realm="Creel"');
+  if (status === 429) response.setHeader("retry-after", "1");
   response.writeHead(status, { "content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff" });
   response.end(`${printable(message)}\n`);
 }

@@ -1,0 +1,41 @@
+import type { ServerResponse } from "node:http";
+import { bump } from "../../core/collections/maps.ts";
+import { Overloaded } from "../../core/model/errors.ts";
+import { limits } from "../../core/model/limits.ts";
+import { onReplyEnd } from "../../server/http/reply-end.ts";
+import type { Turnstile } from "../../server/turnstile.ts";
+
+const full = (limit: number, whose: string): Overloaded =>
+  new Overloaded(`the proxy has its limit of ${limit} open requests ${whose}; try again in a moment`);
+const fullForUser = full(limits.proxiedOfUser, "for one user");
+const fullForAll = full(limits.proxied, "for all users");
+
+/** Keeps the proxy's visitors from taking the server's time, or its sockets: each holds two for as long as a master takes. */
+export class Visits {
+  readonly #turnstile: Turnstile;
+  readonly #openByUser = new Map<string, number>();
+  #open = 0;
+
+  constructor(turnstile: Turnstile) {
+    this.#turnstile = turnstile;
+  }
+
+  async awaitTurn(user: string, response: ServerResponse): Promise<void> {
+    const line = `proxy ${user}`;
+    onReplyEnd({ raw: response }, () => this.#turnstile.leave(line));
+    await this.#turnstile.enter(line, true);
+  }
+
+  /** Holds a place until the reply has ended. Its visitor must still be there. */
+  open(user: string, response: ServerResponse): void {
+    if ((this.#openByUser.get(user) ?? 0) >= limits.proxiedOfUser) throw this.#turnstile.refusal(fullForUser);
+    if (this.#open >= limits.proxied) throw this.#turnstile.refusal(fullForAll);
+    this.#count(user, 1);
+    onReplyEnd({ raw: response }, () => this.#count(user, -1));
+  }
+
+  #count(user: string, change: number): void {
+    bump(this.#openByUser, user, change);
+    this.#open += change;
+  }
+}
