@@ -50,24 +50,26 @@ export class ContainerFolder {
   readonly path: string;
   readonly work: string;
   readonly logs: string;
-  readonly local: string;
   readonly script: string;
   readonly #account: Account | undefined;
-  #jobFolders: string[] = [];
+  #local: string | undefined;
 
   constructor(path: string, account: Account | undefined) {
     this.path = path;
     this.work = join(path, "work");
     this.logs = join(path, "logs");
-    this.local = join(path, "local");
     this.script = join(path, "launch.sh");
     this.#account = account;
   }
 
-  /** A YARN command shares its application's folder instead of `local`. */
+  /** A YARN command has none, and shares its application's folder instead. */
+  get local(): string | undefined {
+    return this.#local;
+  }
+
   create(isYarn: boolean): void {
     mkdirSync(this.path, { mode: 0o711 });
-    this.#jobFolders = isYarn ? [this.work, this.logs] : [this.work, this.logs, this.local];
+    if (!isYarn) this.#local = join(this.path, "local");
     for (const folder of this.#jobFolders) mkdirSync(folder, { mode: 0o700 });
     for (const name of ["stdout", "stderr"]) this.#writeForJob(join(this.logs, name), "");
   }
@@ -142,6 +144,10 @@ export class ContainerFolder {
     try {
       unlinkSync(join(this.path, "start.json"));
     } catch {}
+  }
+
+  get #jobFolders(): string[] {
+    return this.#local ? [this.work, this.logs, this.#local] : [this.work, this.logs];
   }
 
   /** A job with the agent's account can put anything here, and what is not a small plain file counts as absent. */

@@ -8,12 +8,12 @@ import type { ContainerFolder, StartRecord, Verdict } from "./container-folder.t
 import { CgroupEnclosure, cgroupBelow, createCgroup } from "./isolation/cgroup.ts";
 import type { Enclosure } from "./isolation/enclosure.ts";
 import { PolledEnclosure } from "./isolation/polling.ts";
-import { isAlive, type ProcessInfo, signal } from "./isolation/processes.ts";
-import { launchScript, needsOwnShell } from "./launch-script.ts";
+import { isAlive, signal } from "./isolation/processes.ts";
+import { launchScript } from "./launch-script.ts";
 import { logExcess } from "./log-files.ts";
 import { mebibyte } from "./machine.ts";
 import type { Site } from "./site.ts";
-import { adoptSupervisor, type Farewell, type Supervision, type Supervisor } from "./supervisor.ts";
+import { adoptSupervisor, type Farewell, type Supervision } from "./supervisor.ts";
 
 /** From SIGTERM to SIGKILL. With the time that the order and the report take, a kill is over within 5 s. */
 const graceMs = 4000;
@@ -30,8 +30,7 @@ export class Container {
   readonly #ended = new AbortController();
   #start: StartRecord | undefined;
   #enclosure: Enclosure | undefined;
-  #supervisor: ProcessInfo | undefined;
-  #borrowed: Supervisor | undefined;
+  #supervision: Supervision | undefined;
   #verdict: Verdict | undefined;
   #end: End | undefined;
 
@@ -138,8 +137,8 @@ export class Container {
   #startCommand(order: LaunchOrder, files: Localised, tokenFile: string | undefined): Supervision {
     const { node, bash, account, bootId, cgroupParent, supervisors, appFolders, hadoop } = this.#site;
     const { work, logs } = this.folder;
-    const local = order.launch.command.kind === "yarn" ? appFolders.open(order.appId) : this.folder.local;
-    const text = launchScript(order, {
+    const local = this.folder.local ?? appFolders.open(order.appId);
+    const { text, needsOwnShell } = launchScript(order, {
       node,
       bash,
       home: account?.home ?? homedir(),
@@ -163,22 +162,21 @@ export class Container {
     this.#start = start;
     this.#enclose(start, true);
     const cgroupFiles = cgroup ? createCgroup(cgroup, order.resources) : [];
-    const interpreter = account || needsOwnShell(order.launch) ? [...(account?.prefix ?? []), bash] : [];
-    this.#borrowed = supervisors.take();
-    return this.#borrowed.supervise({ folder: this.folder, key: this.#key, cgroupFiles, interpreter });
+    const interpreter = account || needsOwnShell ? [...(account?.prefix ?? []), bash] : [];
+    return supervisors.take().supervise({ folder: this.folder, key: this.#key, cgroupFiles, interpreter });
   }
 
   #enclose({ cgroup, memoryMiB }: StartRecord, justStarted: boolean): void {
     this.#enclosure = cgroup
       ? new CgroupEnclosure(cgroup)
-      : new PolledEnclosure(this.#key, () => this.#supervisor, memoryMiB * mebibyte, justStarted);
+      : new PolledEnclosure(this.#key, () => this.#supervision?.process, memoryMiB * mebibyte, justStarted);
   }
 
   /** Waits for the command's end or a stop, then for every process to go. */
-  async #seeOut({ process, farewell }: Supervision): Promise<void> {
-    this.#supervisor = process;
+  async #seeOut(supervision: Supervision): Promise<void> {
+    this.#supervision = supervision;
     let supervised = true;
-    const gone = farewell.finally(() => {
+    const gone = supervision.farewell.finally(() => {
       supervised = false;
     });
     const { signal: stopping } = this.#stopping;
@@ -201,7 +199,7 @@ export class Container {
       if (overdue || !warned) for (const pid of pids) signal(pid, overdue ? "SIGKILL" : "SIGTERM");
       warned ||= pids.length > 0;
       // A job can stop its whole process group, and a stopped supervisor would never end.
-      const supervisor = overdue && supervised ? this.#supervisor : undefined;
+      const supervisor = overdue && supervised ? this.#supervision?.process : undefined;
       if (supervisor && isAlive(supervisor)) signal(supervisor.pid, "SIGCONT");
       await sleep(pauseMs);
     }
@@ -239,9 +237,10 @@ export class Container {
     // The kernel can take a moment to let go of a cgroup whose last process has just died.
     for (let tries = 0; this.#enclosure?.remove() === false && tries < 100; tries++) await sleep(10);
     this.#end = short;
+    const borrowed = this.#supervision?.borrowed;
     // Without the record, a later agent would take the supervisor's next command for this one.
-    if (isNoted && this.#borrowed) this.#site.supervisors.giveBack(this.#borrowed);
-    else this.#borrowed?.dismiss();
+    if (isNoted && borrowed) this.#site.supervisors.giveBack(borrowed);
+    else borrowed?.dismiss();
     // A reason spares it the making of an error with a stack.
     this.#ended.abort("ended");
   }

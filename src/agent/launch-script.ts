@@ -45,20 +45,21 @@ function throughPipes(logs: string): string[] {
 }
 
 /** The script expands YARN's text, which may ask for `$$`. Only in a shell of its own is that the command's pid. */
-export function needsOwnShell({ command, env }: LaunchOrder["launch"]): boolean {
+function expandsText({ command, env }: LaunchOrder["launch"]): boolean {
   return command.kind === "yarn" && [command.text, ...Object.values(env)].some((text) => /[$`]|\{\{/.test(text));
 }
 
 /** A bash script. It runs as the job's account, in the working folder. */
-export function launchScript(order: LaunchOrder, place: Surroundings): string {
+export function launchScript(order: LaunchOrder, place: Surroundings): { text: string; needsOwnShell: boolean } {
   const { command, env } = order.launch;
+  const needsOwnShell = expandsText(order.launch);
   const exports = (variables: Record<string, string | number | undefined>): string[] =>
     Object.entries(variables).flatMap(([name, value]) =>
       value === undefined ? [] : `export ${name}=${quoted(String(value))}`,
     );
   const lines = [
     // Not exported. It spares this shell the loading of a locale, which takes as long as all the rest.
-    ...(needsOwnShell(order.launch) ? [] : ["LC_ALL=C"]),
+    ...(needsOwnShell ? [] : ["LC_ALL=C"]),
     // YARN's commands get files, as they do in YARN, and mostly redirect to <LOG_DIR> themselves.
     ...(command.kind === "yarn"
       ? [`exec >>${quoted(`${place.logs}/stdout`)} 2>>${quoted(`${place.logs}/stderr`)}`]
@@ -70,7 +71,8 @@ export function launchScript(order: LaunchOrder, place: Surroundings): string {
   if (command.kind !== "yarn") {
     const argv = command.kind === "argv" ? command.argv : [place.bash, "-c", command.text];
     const name = command.kind === "argv" && command.name !== undefined ? `-a ${quoted(command.name)} ` : "";
-    return [...lines, ...exports(env), `exec ${name}-- ${argv.map(quoted).join(" ")}\n`].join("\n");
+    const text = [...lines, ...exports(env), `exec ${name}-- ${argv.map(quoted).join(" ")}\n`].join("\n");
+    return { text, needsOwnShell };
   }
   if (!/^[\w/.+@:,=%-]+$/.test(place.logs)) {
     throw new Error(
@@ -80,7 +82,7 @@ export function launchScript(order: LaunchOrder, place: Surroundings): string {
   // YARN puts values and the command between double quotes with no escaping, and its clients escape for exactly that.
   const expand = (text: string): string => expandPlaceholders(text, place.logs);
   for (const name of inDependencyOrder(env)) lines.push(`export ${name}="${expand(env[name] as string)}"`);
-  return [...lines, `exec ${quoted(place.bash)} -c "${expand(command.text)}"\n`].join("\n");
+  return { text: [...lines, `exec ${quoted(place.bash)} -c "${expand(command.text)}"\n`].join("\n"), needsOwnShell };
 }
 
 function ownVariables(

@@ -47,6 +47,8 @@ export type Farewell = { code: number } | { failed: string } | undefined;
 export interface Supervision {
   process: ProcessInfo | undefined;
   farewell: Promise<Farewell>;
+  /** It is from this agent's pool, and not one that an earlier agent started. */
+  borrowed?: Supervisor;
 }
 
 export interface Charge {
@@ -117,7 +119,7 @@ export class Supervisor {
         });
       };
     });
-    return { process: this.#process, farewell };
+    return { process: this.#process, farewell, borrowed: this };
   }
 
   dismiss(): void {
