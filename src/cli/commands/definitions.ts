@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { addJobFlags, addServerFlags, repeated, wholeNumber } from "./flags.ts";
+import { addConnectionFlags, addJobFlags, repeated, wholeNumber } from "./flags.ts";
 
 // Each command loads its code only when it runs, so that none pays for another's libraries.
 const apps = () => import("./apps.ts");
@@ -18,7 +18,7 @@ function define(parent: Command, name: string, description: string, ...examples:
     .addHelpText("after", ["", heading, ...examples.map((example) => `  creel ${example}`)].join("\n"));
 }
 
-const remote: typeof define = (...definition) => addServerFlags(define(...definition));
+const remote: typeof define = (...definition) => addConnectionFlags(define(...definition));
 const reading: typeof define = (...definition) => remote(...definition).option("--json", "print JSON");
 
 export function addClientCommands(program: Command): void {

@@ -49,13 +49,13 @@ function pairs(text: string, earlier: Pair[] = []): Pair[] {
   return [...earlier, [text.slice(0, at), text.slice(at + 1)]];
 }
 
-export function addServerFlags(command: Command): Command {
+export function addConnectionFlags(command: Command, whichToken = "your token"): Command {
   return command
     .option(
       "--server <urls>",
       `the server's address, or several with commas (default: $CREEL_SERVER, or ${defaultServer})`,
     )
-    .option("--token-file <file>", "a file with your token (default: $CREEL_TOKEN)");
+    .option("--token-file <file>", `a file with ${whichToken} (default: $CREEL_TOKEN)`);
 }
 
 export function addJobFlags(command: Command): Command {

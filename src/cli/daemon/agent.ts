@@ -1,14 +1,12 @@
 import { startAgent } from "../../agent/agent.ts";
 import { isLoopback } from "../../system/hosts.ts";
-import { createLog } from "../../system/log.ts";
 import { type ServerFlags, serversOf, tokenOf } from "../credentials.ts";
 import { nodeOptions } from "./agent-options.ts";
-import { spareTheOptimiser } from "./engine.ts";
 import type { AgentFlags } from "./flags.ts";
+import { setUpDaemon } from "./set-up.ts";
 import { untilSignalled } from "./signals.ts";
 
 export async function join(flags: AgentFlags & ServerFlags): Promise<never> {
-  spareTheOptimiser();
   const signalled = untilSignalled();
   const servers = serversOf(flags);
   const node = nodeOptions(
@@ -17,7 +15,7 @@ export async function join(flags: AgentFlags & ServerFlags): Promise<never> {
   );
   const agent = await startAgent(
     { ...node, servers, token: tokenOf(flags), tokenFile: flags.tokenFile },
-    createLog("agent", "info", flags.logFormat),
+    setUpDaemon("agent", "info", flags.logFormat),
   );
   await Promise.race([agent.done, signalled]);
   await agent.stop();

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { defaultServer } from "../credentials.ts";
+import { addConnectionFlags } from "../commands/flags.ts";
 import { addAgentFlags, addCommonFlags, addServerFlags } from "./flags.ts";
 
 // Each command loads its code only when it runs: clients start quickly, and the agent stays small.
@@ -14,13 +14,8 @@ export function addDaemonCommands(program: Command): void {
     .addHelpText("after", "\nExample:\n  creel server --host 0.0.0.0 --auth token --config creel.yaml")
     .action(async (flags) => (await import("./server.ts")).serve(flags));
 
-  addAgentFlags(addCommonFlags(program.command("agent")))
+  addConnectionFlags(addAgentFlags(addCommonFlags(program.command("agent"))), "an agent's token")
     .description("offer this machine to a server, in the foreground")
-    .option(
-      "--server <urls>",
-      `the server's address, or several with commas (default: $CREEL_SERVER, or ${defaultServer})`,
-    )
-    .option("--token-file <file>", "a file with an agent's token (default: $CREEL_TOKEN)")
     .addHelpText(
       "after",
       "\nExample:\n  creel agent --server https://creel.example:8088 --token-file agent.token --run-as creel",

@@ -1,8 +1,8 @@
 import { type AgentOptions, type RunningAgent, startAgent } from "../../agent/agent.ts";
-import { createLog, type LogFormat } from "../../system/log.ts";
+import type { LogFormat } from "../../system/log.ts";
 import { removeTree } from "../../system/remove-tree.ts";
 import { describeFailure } from "../failure.ts";
-import { spareTheOptimiser } from "./engine.ts";
+import { setUpDaemon } from "./set-up.ts";
 
 /** The process of the agent that `creel up` and `creel run --local` start. It ends with its parent, however that ends. */
 
@@ -15,13 +15,12 @@ export interface LocalAgentTask {
 
 export type LocalAgentNews = { joined: true } | { failed: string };
 
-spareTheOptimiser();
 let started: Promise<{ agent: RunningAgent; task: LocalAgentTask }> | undefined;
 const tell = (news: LocalAgentNews, then = (): void => {}): unknown => process.send?.(news, then);
 
 process.once("message", async (task: LocalAgentTask) => {
   try {
-    started = startAgent(task.options, createLog("agent", task.temporary ? "error" : "info", task.logFormat)).then(
+    started = startAgent(task.options, setUpDaemon("agent", task.temporary ? "error" : "info", task.logFormat)).then(
       (agent) => ({
         agent,
         task,

@@ -40,11 +40,8 @@ export async function startLocalCluster(flags: ServerFlags & AgentFlags, tempora
     await server?.stop();
   };
   try {
-    const [{ startServerFrom }, { createLog }] = await Promise.all([
-      import("./server.ts"),
-      import("../../system/log.ts"),
-    ]);
-    server = await startServerFrom(flags, createLog("server", temporary ? "error" : "info", flags.logFormat), true);
+    const [{ startServerFrom }, { setUpDaemon }] = await Promise.all([import("./server.ts"), import("./set-up.ts")]);
+    server = await startServerFrom(flags, setUpDaemon("server", temporary ? "error" : "info", flags.logFormat), true);
     const { protocol, port } = new URL(server.url);
     const host = { "0.0.0.0": "127.0.0.1", localhost: "127.0.0.1", "::": "::1" }[flags.host] ?? flags.host;
     const servers = [`${protocol}//${hostAndPort(host, Number(port || (protocol === "https:" ? 443 : 80)))}`];

@@ -14,16 +14,15 @@ import { yarnRestProtocol } from "../../protocols/yarn-rest/index.ts";
 import type { Tls } from "../../server/http/app.ts";
 import { type RunningServer, startServer } from "../../server/server.ts";
 import { isLoopback } from "../../system/hosts.ts";
-import { createLog } from "../../system/log.ts";
-import { spareTheOptimiser } from "./engine.ts";
 import { dataFolder, type ServerFlags } from "./flags.ts";
+import { setUpDaemon } from "./set-up.ts";
 import { untilSignalled } from "./signals.ts";
 
 const protocols = [webProtocol, nativeProtocol, yarnRestProtocol, webHdfsProtocol, mesosProtocol];
 
 export async function serve(flags: ServerFlags): Promise<never> {
   const signalled = untilSignalled();
-  const server = await startServerFrom(flags, createLog("server", "info", flags.logFormat));
+  const server = await startServerFrom(flags, setUpDaemon("server", "info", flags.logFormat));
   process.stdout.write(`Creel is listening on ${server.url}\n`);
   await signalled;
   await server.stop();
@@ -31,7 +30,6 @@ export async function serve(flags: ServerFlags): Promise<never> {
 }
 
 export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalAgent = false): Promise<RunningServer> {
-  spareTheOptimiser();
   const { host, port, advertise, auth, config, blobs, proxyPort, rpcPorts } = flags;
   const data = dataFolder(flags);
   const tls = readTls(flags);
