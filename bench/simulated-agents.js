@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import WebSocket from "ws";
 import { linkPath, linkVersion } from "../dist/link/protocol.js";
+import { idleHealth } from "../test/support/idle-health.js";
 
 // Agents that speak the real link, each on a socket of its own, and start no process. A pretend container reads what to
 // do from its job's `env`:
@@ -13,15 +14,6 @@ import { linkPath, linkVersion } from "../dist/link/protocol.js";
 // It has no logs.
 
 const joiningAtOnce = 100;
-const health = {
-  problem: null,
-  machineMemoryMiB: 0,
-  machineMilliCpu: 0,
-  usedMemoryMiB: 0,
-  usedMilliCpu: 0,
-  containersMemoryMiB: 0,
-  containersMilliCpu: 0,
-};
 
 /** It dials again when it loses the server, and then reports what it has, as a real one does. */
 class SimulatedAgent {
@@ -66,7 +58,7 @@ class SimulatedAgent {
     this.#socket = new WebSocket(this.#url, { headers: this.#headers, perMessageDeflate: false });
     this.#socket.on("open", () => {
       const containers = [...this.#containers.values()].map(({ report }) => report);
-      const self = { incarnation: this.#incarnation, node: this.#node, health, containers };
+      const self = { incarnation: this.#incarnation, node: this.#node, health: idleHealth, containers };
       this.#send({ kind: "hello", linkVersion, ...this.#leader, ...self });
       for (const report of containers) if (report.end) this.#report(report);
     });
@@ -80,7 +72,7 @@ class SimulatedAgent {
 
   #receive(message, joining) {
     const container = this.#containers.get(message.containerId);
-    if (message.kind === "ping") this.#send({ kind: "pulse", health });
+    if (message.kind === "ping") this.#send({ kind: "pulse", health: idleHealth });
     else if (message.kind === "launch") this.#launch(message.order);
     else if (message.kind === "stop" && container) this.#end(container, "stopped", 143);
     else if (message.kind === "forget") this.#containers.delete(message.containerId);

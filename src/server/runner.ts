@@ -121,7 +121,6 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
   /** Runs a step now, and gives its result once all that it may have changed or seen is on disk. */
   async run<T>(step: (cluster: Cluster, writes: Write[]) => T): Promise<T> {
     const batch = this.#openBatch();
-    batch.hurry();
     const result = this.tell(step);
     await batch.done;
     return result;

@@ -1,14 +1,5 @@
 import { parseAttributesFlag, parseResourcesFlag } from "../../../src/config/node-flags.ts";
-
-const healthy = {
-  problem: null,
-  machineMemoryMiB: 0,
-  machineMilliCpu: 0,
-  usedMemoryMiB: 0,
-  usedMilliCpu: 0,
-  containersMemoryMiB: 0,
-  containersMilliCpu: 0,
-};
+import { idleHealth } from "../../support/idle-health.js";
 
 /** Keeps the real agent's side of the link, with imaginary processes. Messages wait in boxes until they are delivered. */
 export class SimulatedAgent {
@@ -20,7 +11,7 @@ export class SimulatedAgent {
   connected = false;
   welcomed = false;
   reachable = true;
-  health = healthy;
+  health = idleHealth;
   boots = 0;
 
   constructor(id, name, resources, attributes) {
