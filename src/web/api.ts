@@ -1,5 +1,5 @@
 import { CreelError, codeOfStatus, isOutage } from "../client/errors.ts";
-import { noteServerTime } from "./clock.ts";
+import { noteServerTime, noteServing } from "./clock.ts";
 import { claimedUser, logOut, session } from "./session.ts";
 import { Store } from "./store.ts";
 
@@ -18,9 +18,6 @@ export interface Call {
   /** For a transfer that may take any time. */
   patient?: boolean;
 }
-
-/** Since when the server has not been serving. */
-export const awaySince = new Store<number | undefined>(undefined);
 
 /** Its requests are sent on to the leader, which only a new page may ask: it is another origin. */
 export const isStandby = new Store(false);
@@ -67,14 +64,14 @@ async function exchange<T>(route: string, options: Call, read: (response: Respon
     noteServerTime(response.headers.get("date"));
     if (!response.ok) throw await refusalIn(response);
     const result = await read(response);
-    awaySince.set(undefined);
+    noteServing(true);
     return result;
   } catch (cause) {
     signal?.throwIfAborted();
     const error = cause instanceof CreelError ? cause : new CreelError("unreachable", "the server does not answer");
     // A log is also unavailable while only its node is away.
     const isAway = isOutage(error) && (error.code === "unreachable" || !route.startsWith("containers/"));
-    awaySince.set(isAway ? (awaySince.value ?? Date.now()) : undefined);
+    noteServing(!isAway);
     if (error.code === "unauthenticated" && token === session.value.token) logOut(token && error.message);
     throw error;
   }

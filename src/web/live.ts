@@ -1,6 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../core/model/errors.ts";
-import { awaySince, call, type Query, withQuery } from "./api.ts";
+import { call, type Query, withQuery } from "./api.ts";
+import { awaySince } from "./clock.ts";
 import { Store } from "./store.ts";
 import type { Queue } from "./types.ts";
 

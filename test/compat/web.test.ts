@@ -174,10 +174,27 @@ test("the page says when the server is away, and picks a log up again by itself"
   restarted.child.kill("SIGSTOP");
   await link("Queues").click();
   await sees("The server is away");
+  await sees("This had not been loaded yet");
   restarted.child.kill("SIGCONT");
   await sees("1 in use");
   await expect.poll(() => page.getByRole("alert").count()).toBe(0);
   excuse(/net::ERR_|status of 503/);
+});
+
+test("while the server is away, run times stand still at its last answer", async () => {
+  const server = await box.startServer();
+  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: "sim" }] });
+  await open(`/ui/apps/${await box.submit({ command: "work" })}`);
+  await hasState("running");
+  await server.kill();
+  await sees("The server is away");
+  const shownLater = async () => {
+    for (let n = 0; n < 2; n++) await page.waitForEvent("requestfailed", (request) => request.url().endsWith("/why"));
+    return page.locator("body").innerText();
+  };
+  const before = await shownLater();
+  expect(await shownLater()).toBe(before);
+  excuse(/net::ERR_/);
 });
 
 test("on PostgreSQL the page searches the history, and follows a change of leader", async () => {
@@ -451,4 +468,98 @@ test("a YARN master's containers have their own sizes, and its UI opens on anoth
   expect(await tab.evaluate((own) => [location.origin === own, opener], box.url)).toEqual([false, null]);
   await link("Overview").click();
   await sees(/^2 instances/, region("Waiting work"));
+});
+
+test("an empty cluster says in each view what comes next, in the system's theme", async () => {
+  await box.startServer(["--config", box.write("creel.yaml", "queues: { default: { guaranteed: 50% } }")]);
+  await page.emulateMedia({ colorScheme: "dark" });
+  for (const [path, text] of [
+    ["/", `On the server's machine, run creel agent --server ${box.url}`],
+    ["/ui/apps", "Nothing has been submitted yet"],
+    ["/ui/nodes", "No node has joined yet"],
+    ["/ui/queues", "Guarantees and maximums show once a node has joined"],
+    ["/ui/cache", "The cache is empty"],
+    ["/ui/apps/7", /^There is no application application_\d+_0007$/],
+  ]) {
+    await open(path);
+    await sees(text);
+  }
+  excuse(/status of 404/);
+  await open(`/ui/apps/${await box.submit({ command: "true" })}`);
+  await sees(/^creel agent$/, region("Why it waits").locator("code"));
+
+  const isDark = () => page.evaluate(() => getComputedStyle(document.body).colorScheme === "dark");
+  expect(await isDark()).toBe(true);
+  await page.emulateMedia({ colorScheme: "light" });
+  await expect.poll(isDark).toBe(false);
+});
+
+test("a rack that fills several pages says so, and its nodes that are not active are one click away", async () => {
+  await box.startServer();
+  const nodes = Array.from({ length: 90 }, (_, n) => ({ name: `w${n}.dc.example`, attributes: { rackid: "big" } }));
+  simulated = await startSimulatedAgents({ url: box.url, nodes });
+  await open("/ui/nodes");
+  await sees("90 nodes, 0% in use; 40 on this page", region("Rack big"));
+  await box.api("POST", "/nodes/w85.dc.example/freeze");
+  await box.api("POST", "/nodes/w86.dc.example/drain");
+  await link("1 drained").waitFor();
+  await link("1 frozen").click();
+  await expect.poll(() => page.locator("a.row").allInnerTexts()).toEqual(["w85"]);
+  await link("w85").click();
+  await page.getByRole("heading", { name: "w85.dc.example" }).waitFor();
+  await open("/ui/nodes?page=4");
+  await sees("This page is past the last node");
+});
+
+test("the map, the queues, the overview and the cache draw what the cluster holds", async () => {
+  const config = "queues: { default: {}, lab: {}, lab.a: { guaranteed: { cpus: 2, mem: 1G }, max: 50% } }";
+  await box.startServer(["--config", box.write("creel.yaml", config)]);
+  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: "sim", cpus: 16 }] });
+  const small = await box.submit({ name: "small", command: "work", resources: { cpus: 2 } });
+  const large = await box.submit({ name: "large", queue: "lab.a", command: "work", resources: { cpus: 4 } });
+  const colourOf = (part, property) => part.evaluate((each, name) => getComputedStyle(each)[name], property);
+  const shareOf = (part) => part.evaluate((each) => each.offsetWidth / each.parentElement.offsetWidth);
+
+  await open("/ui/nodes");
+  const colours = new Set();
+  for (const [name, queue, cpus] of [
+    ["small", "default", 2],
+    ["large", "lab.a", 4],
+  ]) {
+    const block = page.locator(".holdings a", { hasText: name });
+    const key = page.getByRole("list", { name: "Queues" }).locator("li", { hasText: queue }).locator(".swatch");
+    expect(await colourOf(block, "color")).toBe(await colourOf(key, "backgroundColor"));
+    expect(await shareOf(block)).toBeCloseTo(cpus / 16, 1);
+    colours.add(await colourOf(block, "color"));
+  }
+  expect(colours.size).toBe(2);
+
+  await link("Queues").click();
+  const [parent, child] = [await link("lab").boundingBox(), await link("a").boundingBox()];
+  expect([child.x > parent.x, child.y > parent.y]).toEqual([true, true]);
+  const bar = page.locator(".queue").last().locator(".share").first();
+  expect(await shareOf(bar.locator(".used"))).toBeCloseTo(4 / 16);
+  expect(await shareOf(bar.locator(".maximum"))).toBeCloseTo(8 / 16);
+
+  const key = (await box.upload("x".repeat(2048))).slice(7);
+  const use = (key, app) => box.request("POST", `/creel/v1/cache/${key}/use`, { body: JSON.stringify({ app }) });
+  await Promise.all([use(key, small), use("0".repeat(64), small)]);
+  await link("Cache").click();
+  await sees("Hit rate50% 1 of 2");
+  await sees("Uploads saved2 KiB");
+  await link("0001 dr.who", page.getByRole("table")).waitFor();
+
+  // The chart still has the past, under the pointer.
+  const steps = async () => (await box.api("GET", "/usage?seconds=600")).steps.map(({ used }) => used.cpus);
+  await expect.poll(steps, { timeout: 30_000 }).toContain(6);
+  await box.kill(large);
+  await open("/?seconds=600");
+  await sees("2 of 16", region("CPUs"));
+  const plot = await region("CPUs").locator(".u-over").boundingBox();
+  const seen = new Set();
+  for (let x = plot.width - 1; x > 0; x -= 5) {
+    await page.mouse.move(plot.x + x, plot.y + 20);
+    seen.add(await region("CPUs").locator("p").innerText());
+  }
+  expect([...seen]).toContain("38% 6 of 16");
 });

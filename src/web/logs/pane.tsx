@@ -1,7 +1,8 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../core/model/errors.ts";
 import { changed, go } from "../address.ts";
-import { awaySince, callForBytes } from "../api.ts";
+import { callForBytes } from "../api.ts";
+import { awaySince } from "../clock.ts";
 import { bytes } from "../format.ts";
 import { Problem } from "../parts/notices.tsx";
 import { around, earlier, follow, type Line, later, type ReadBytes } from "./excerpt.ts";

@@ -48,7 +48,8 @@ export function Chart({ title, times, values, limits, colour, isBinary, format, 
       axes: [
         {
           ...axis,
-          size: 22,
+          size: 26,
+          gap: 8,
           space: 70,
           grid: { show: false },
           values: (_, ticks, __, ___, step) => ticks.map((tick) => clock(tick * 1000).slice(0, step < 60 ? 8 : 5)),

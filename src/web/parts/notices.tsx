@@ -1,6 +1,9 @@
 import type { ComponentChildren } from "preact";
+import { awaySince } from "../clock.ts";
 import { counted, number, printable, sentence } from "../format.ts";
 import type { Live } from "../live.ts";
+import { session } from "../session.ts";
+import { useStore } from "../store.ts";
 import type { Explanation } from "../types.ts";
 
 export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
@@ -13,9 +16,21 @@ export function Empty({ title, children }: { title: string; children?: Component
 }
 
 export function NoNodes() {
+  const isLoopback = /^(localhost|127\.[\d.]+|\[::1\])$/.test(location.hostname);
+  const { needsToken } = session.value;
   return (
     <Empty title="No node has joined yet">
-      On each machine, run <code>creel agent --server {location.origin}</code>
+      {needsToken && (
+        <>
+          Make a token with <code>creel token create --agent &gt; agent.token</code>
+          <br />
+        </>
+      )}
+      On {isLoopback ? "the server's" : "each"} machine, run{" "}
+      <code>
+        creel agent --server {location.origin}
+        {needsToken && " --token-file agent.token --run-as USER"}
+      </code>
     </Empty>
   );
 }
@@ -35,7 +50,9 @@ export function Problem({ text }: { text: string | undefined }) {
 
 /** In the place of what has not come yet. */
 export function Pending({ of: { problem } }: { of: Live<unknown> }) {
+  const isAway = useStore(awaySince) !== undefined;
   if (problem !== undefined) return <Problem text={problem} />;
+  if (isAway) return <Empty title="This had not been loaded yet" />;
   return (
     <p class="pending" aria-busy="true">
       Loading…
@@ -58,11 +75,15 @@ const refusals: Record<Explanation["filters"][number]["filter"], string> = {
   held: "Room kept for other work",
 };
 
+/** The server writes for a terminal, with commands in backticks. */
+const withCommands = (text: string): ComponentChildren =>
+  text.split(/`(creel [a-z ]+)`/).map((part, position) => (position % 2 ? <code key={position}>{part}</code> : part));
+
 export function Waiting({ title, why }: { title: string; why: Explanation }) {
   return (
     <section class={`notice ${why.waitingHelps ? "warn" : "bad"}`} aria-label={title}>
       <h2>{title}</h2>
-      <p>{sentence(printable(why.message))}.</p>
+      <p>{withCommands(sentence(printable(why.message)))}.</p>
       {why.filters.length > 0 && (
         <ul class="refusals">
           {why.filters.map(({ filter, detail, nodes }) => (

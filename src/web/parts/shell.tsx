@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { links } from "../address.ts";
-import { awaySince, call, isStandby } from "../api.ts";
+import { call, isStandby } from "../api.ts";
+import { awaySince } from "../clock.ts";
 import { clock, printable } from "../format.ts";
 import icon from "../icon.svg";
 import { isHelpOpen, sections, shortcuts } from "../keys.ts";

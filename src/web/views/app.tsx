@@ -6,13 +6,19 @@ import { useRoute } from "../live.ts";
 import { LogsTab } from "../logs/tab.tsx";
 import { AskFirst } from "../parts/dialogs.tsx";
 import { Cut, Facts, State } from "../parts/figures.tsx";
-import { Pending, Problem, printableLines, Waiting } from "../parts/notices.tsx";
+import { Empty, Pending, Problem, printableLines, Waiting } from "../parts/notices.tsx";
 import type { App, Why } from "../types.ts";
 import { Timeline } from "./timeline.tsx";
 
 export function AppView({ id, showsLogs }: { id: string; showsLogs: boolean }) {
   const why = useRoute<Why>(path`apps/${id}/why`, {}, 1000);
   useTitle(why.data?.app.name ?? id);
+  if (!why.data && why.problem !== undefined)
+    return (
+      <Empty title={sentence(printable(why.problem))}>
+        <a href={links.apps()}>Show all</a>
+      </Empty>
+    );
   if (!why.data) return <Pending of={why} />;
   const { app, waiting } = why.data;
   return (
@@ -86,7 +92,7 @@ function AppFacts({ app }: { app: App }) {
 
 function Actions({ app }: { app: App }) {
   if (app.state !== "waiting" && app.state !== "running") return null;
-  const name = printable(app.name.slice(0, 60));
+  const name = `“${printable(app.name.slice(0, 60) || app.id)}”`;
   const scale = (fields: FormData) =>
     call(path`apps/${app.id}/scale`, { method: "POST", body: { instances: Number(fields.get("instances")) } });
   return (

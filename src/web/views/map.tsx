@@ -1,6 +1,7 @@
 import { address, go, links, numberParameter, parameter, useTitle } from "../address.ts";
+import { call, type Query, withQuery } from "../api.ts";
 import { amount, counted, number, percent, printable, queueColour, resources, shortId, width } from "../format.ts";
-import { useQueues, useRoute } from "../live.ts";
+import { useLive, useQueues, useRoute } from "../live.ts";
 import { Chip, Choices, filtered, Pager, Search, Select } from "../parts/controls.tsx";
 import { Cut, State, Swatch } from "../parts/figures.tsx";
 import { Empty, NoNodes, Pending } from "../parts/notices.tsx";
@@ -68,6 +69,7 @@ export function MapView() {
               {each}
             </Chip>
           ))}
+        {!filter.state && map.data && <Inactive filter={filter} racks={map.data.racks} />}
       </div>
       {map.data && queues ? (
         <Racks map={map.data} page={page} resource={parameter("by") === "mem" ? "mem" : "cpus"} queues={queues} />
@@ -76,6 +78,36 @@ export function MapView() {
       )}
     </>
   );
+}
+
+/** On a map of several pages, these would have to be hunted for. */
+function Inactive({ filter, racks }: { filter: Query; racks: readonly Rack[] }) {
+  const total = racks.reduce((sum, rack) => sum + rack.nodes - rack.activeNodes, 0);
+  const count = async (signal: AbortSignal) => {
+    const found: { state: string; nodes: number }[] = [];
+    for (const state of total > 0 ? nodeStates.slice(1) : []) {
+      const { matching } = await call<ClusterMap>("map", { query: { ...filter, state, limit: 1 }, signal });
+      if (matching > 0) found.push({ state, nodes: matching });
+    }
+    return found;
+  };
+  const { data = [] } = useLive(withQuery(String(total), filter), count, { everyMs: 10_000, keep: true });
+  if (data.length === 0) return null;
+  return (
+    <nav class="legend" aria-label="Nodes that are not active">
+      {data.map(({ state, nodes }) => (
+        <a key={state} href={filtered({ state })}>
+          <State state={state}>{`${number(nodes)} ${state}`}</State>
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+/** The domain that all of these have, if any. A tile has no room for it. */
+function sharedDomain(nodes: readonly MapNode[]): string {
+  const [domain = "", ...others] = new Set(nodes.map(({ name }) => /^[^.]+(\.[a-z].*)$/i.exec(name)?.[1]));
+  return others.length === 0 ? domain : "";
 }
 
 function Racks({ map, page, ...drawing }: { map: ClusterMap; page: number } & Drawing) {
@@ -89,6 +121,7 @@ function Racks({ map, page, ...drawing }: { map: ClusterMap; page: number } & Dr
   }
   const inUse = new Set(map.racks.flatMap((rack) => rack.queues.map(({ name }) => name)));
   const beyond = map.matching - map.racks.reduce((sum, rack) => sum + rack.nodes, 0);
+  const domain = sharedDomain(map.nodes);
   return (
     <>
       <ul class="legend" aria-label="Queues">
@@ -109,20 +142,25 @@ function Racks({ map, page, ...drawing }: { map: ClusterMap; page: number } & Dr
         </nav>
       )}
       {beyond > 0 && <p class="muted">Further racks, with {counted(beyond, "node")}, have no tile.</p>}
+      {map.nodes.length === 0 && <Empty title="This page is past the last node" />}
       {[...new Set(map.nodes.map(({ rack }) => rack))].map((name) => {
         const rack = map.racks.find((each) => each.name === name);
+        const nodes = map.nodes.filter((node) => node.rack === name);
         return (
           <section key={name} class="rack" aria-label={`Rack ${printable(name)}`}>
             <h2>
-              <Cut text={name} />
+              <Cut text={`Rack ${name}`} />
               {rack && (
                 <span class="muted">
                   {counted(rack.nodes, "node")}, {busyShare(rack, drawing.resource)} in use
+                  {nodes.length < rack.nodes && `; ${nodes.length} on this page`}
                 </span>
               )}
             </h2>
             <div class="nodes">
-              {map.nodes.map((node) => node.rack === name && <NodeTile key={node.id} node={node} {...drawing} />)}
+              {nodes.map((node) => (
+                <NodeTile key={node.id} node={node} domain={domain} {...drawing} />
+              ))}
             </div>
           </section>
         );
@@ -147,7 +185,7 @@ function RackTile({ rack, resource, queues }: { rack: Rack } & Drawing) {
     <a href={withAttribute("rack", rack.name)} title={`${printable(rack.name)}: ${told}`}>
       <span class="line">
         <span class="cut">{printable(rack.name)}</span>
-        {out > 0 && <span class="warn">{out} out</span>}
+        {out > 0 ? <span class="warn">{out} out</span> : <span class="muted">{busyShare(rack, resource)}</span>}
       </span>
       <span class="bar">
         {rack.queues.map((queue) => (
@@ -164,16 +202,19 @@ function RackTile({ rack, resource, queues }: { rack: Rack } & Drawing) {
   );
 }
 
-function NodeTile({ node, resource, queues }: { node: MapNode } & Drawing) {
+function NodeTile({ node, domain, resource, queues }: { node: MapNode; domain: string } & Drawing) {
   return (
     <div class={`panel node ${node.state}`}>
       <div class="line">
         <a class="row" href={links.node(node.name)}>
-          <Cut text={node.name} />
+          <span class="cut" title={printable(node.name)}>
+            {printable(node.name.slice(0, node.name.length - domain.length))}
+          </span>
         </a>
         {node.state === "active" ? (
           <span class="muted">
-            {amount(resource, node.used[resource])} of {amount(resource, node.capacity[resource])}
+            {amount(resource, node.used[resource])} of{" "}
+            {resource === "cpus" ? counted(node.capacity.cpus, "CPU") : amount(resource, node.capacity.mem)}
           </span>
         ) : (
           <State state={node.state} />

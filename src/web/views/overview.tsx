@@ -19,7 +19,7 @@ export function Overview() {
   const head = (
     <div class="head">
       <h1>Overview</h1>
-      <Choices label="Time span" name="seconds" options={spans} />
+      {usage.data?.now.nodes !== 0 && <Choices label="Time span" name="seconds" options={spans} />}
     </div>
   );
   if (!usage.data || !waiting.data || !latest.data)

@@ -37,6 +37,14 @@ export function QueuesView() {
           </li>
         </ul>
       </div>
+      {capacity?.cpus === 0 && (
+        <p class="notice warn">
+          <span>
+            The cluster has no capacity, so every share of it is zero. Guarantees and maximums show once{" "}
+            <a href={links.nodes()}>a node</a> has joined.
+          </span>
+        </p>
+      )}
       {queues.data && capacity ? (
         <Table label="Queues" columns={columns}>
           {queues.data.map((queue) => (
@@ -113,7 +121,7 @@ function Share({
   return (
     <>
       <span class="share" style={{ color: colour }} aria-hidden="true">
-        <i class="maximum" style={{ width: width(max, whole) }} />
+        <i class="maximum" style={{ width: whole > 0 ? width(max, whole) : "100%" }} />
         <i class="wanted" style={{ width: width(Math.min(max, used + wanted), whole) }} />
         <i class="used" style={{ width: width(used, whole) }} />
         {guaranteed > 0 && <i class="guarantee" style={{ left: width(guaranteed, whole) }} />}

@@ -127,7 +127,13 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
       </>,
       "w-memory",
     ],
-    [<span class="unseen">Logs</span>, "w-logs"],
+    [
+      <>
+        <span class="wide unseen">Logs</span>
+        <span class="narrow">Logs</span>
+      </>,
+      "w-logs",
+    ],
   ] as const;
   return (
     <Table label="Containers" columns={columns}>
