@@ -49,7 +49,7 @@ interface Miss {
   redirect?: URL;
   /** The address of the leader that a standby of Creel's has named. */
   leader?: URL;
-  /** It is a standby of Creel's, so some server should lead soon. */
+  /** It is a standby of Creel's or is taking over, so some server should serve soon. */
   awaitsLeader?: boolean;
   /** It leads, but is overloaded. It has done nothing, and asks for this long a pause. */
   busyForMs?: number;

@@ -1,4 +1,7 @@
-/** On a standby's answer: the leader's address, or "none". It tells that answer from a proxy's or a login page's. */
+/**
+ * On a standby's answer: the leader's address, or "none", which a new leader says too until it serves. It tells that answer
+ * from a proxy's or a login page's.
+ */
 export const leaderHeader = "creel-leader";
 
 /** The standby has been sent the token already, so it is trusted to name its leader, but not to give TLS up. */

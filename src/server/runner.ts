@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import { Cluster } from "../core/cluster.ts";
 import type { Journal } from "../core/journal.ts";
-import { InternalError, messageOf, Rejection } from "../core/model/errors.ts";
+import { InternalError, messageOf, Rejection, StillLoading } from "../core/model/errors.ts";
 import type { Settings } from "../core/model/settings.ts";
 import type { Write } from "../storage/state/batches.ts";
 import type { Store } from "../storage/state/store.ts";
@@ -107,7 +107,7 @@ export class Runner extends EventEmitter<{ committed: [Journal, CommitTimes]; re
   /** Loads the state and serves it until the term is over. If this first try fails, it goes on trying. */
   lead(term: Term): Promise<void> {
     this.#term = term;
-    this.#cluster = new Rejection("unavailable", "the server is loading its state");
+    this.#cluster = new StillLoading();
     return this.#load(term);
   }
 

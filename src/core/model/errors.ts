@@ -29,6 +29,13 @@ export class InternalError extends Rejection {
   }
 }
 
+/** The server has just come to lead, and will serve in a moment. */
+export class StillLoading extends Rejection {
+  constructor() {
+    super("unavailable", "the server is loading its state");
+  }
+}
+
 /** The server has too much to do, and has done nothing of this request. */
 export class Overloaded extends Rejection {
   constructor(message: string) {

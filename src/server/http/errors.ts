@@ -1,6 +1,7 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { type ErrorCode, messageOf, Overloaded, Rejection } from "../../core/model/errors.ts";
+import { type ErrorCode, messageOf, Overloaded, Rejection, StillLoading } from "../../core/model/errors.ts";
 import { limits } from "../../core/model/limits.ts";
+import { leaderHeader } from "../../link/leader.ts";
 
 const statuses: Record<ErrorCode, number> = {
   invalid: 400,
@@ -28,6 +29,7 @@ export function fail(error: unknown, reply: FastifyReply): Failure {
   if (failure.status === 500) reply.log.error({ err: error }, "a request failed");
   if (failure.status === 401) reply.header("www-authenticate", 'Basic realm="Creel"');
   if (failure.status === 429 || failure.status === 503) reply.header("retry-after", "1");
+  if (error instanceof StillLoading) reply.header(leaderHeader, "none");
   // Fastify would hang up on a client that is still sending, and the reset could overtake the reason.
   if (failure.status === 413 && reply.raw.shouldKeepAlive) reply.header("connection", "keep-alive");
   reply.status(failure.status);
