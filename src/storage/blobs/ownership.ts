@@ -1,7 +1,7 @@
 import { Rejection } from "../../core/model/errors.ts";
 import { labelName } from "../../system/blob-layout.ts";
 import { isPostgres } from "../state/engine.ts";
-import { isLeaseHeld } from "../state/lease.ts";
+import { isLeaseHeld, leaseMs } from "../state/lease.ts";
 import type { Database } from "../state/tables.ts";
 import type { BlobStore } from "./blob-store.ts";
 
@@ -80,11 +80,12 @@ export class BlobOwnership {
     // Blobs may follow their label into a bucket. A folder that is left behind is out of date, whatever it says.
     const hasMoved = isBucket(kept) !== isBucket(location);
     const mayMove = isBucket(location) && !label?.copying;
-    // A copy of a prefix has its label too, but lacks whatever the leader stores from now on.
-    const leadsElsewhere = isBucket(location) && location !== kept && (await this.#hasLeader());
-    if ((hasMoved && !mayMove) || leadsElsewhere || (label ? label.store !== own.store : this.#needsLabel))
+    if ((hasMoved && !mayMove) || (label ? label.store !== own.store : this.#needsLabel))
       throw new Rejection("invalid", mismatch(own, kept, location, label));
-    if (location !== kept) await this.#db.updateTable("blob_store").set({ location }).execute();
+    if (location === kept) return;
+    // A copy of a prefix has its label too, but lacks whatever the leader stores from now on.
+    if (isBucket(location) && (await this.#hasLeader())) throw new Rejection("invalid", leadsElsewhere(kept, location));
+    await this.#db.updateTable("blob_store").set({ location }).execute();
   }
 
   async #tie(clusterId: string): Promise<void> {
@@ -105,6 +106,12 @@ export class BlobOwnership {
   async #hasLeader(): Promise<boolean> {
     return isPostgres(this.#db) && (await isLeaseHeld(this.#db));
   }
+}
+
+/** A dump of a running cluster has its lease too, until that runs out. */
+function leadsElsewhere(kept: string, given: string): string {
+  const fix = isBucket(kept) ? `add --blobs ${kept}` : "stop that leader first";
+  return `${given} is a copy of ${kept}, which a leader has used in the last ${leaseMs / 1000} s; for a restored backup, try again after that time; otherwise ${fix}`;
 }
 
 function mismatch(own: Label, kept: string, given: string, found: Label | undefined): string {
