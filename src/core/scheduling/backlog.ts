@@ -1,6 +1,7 @@
 import { type Branch, FirstFitTree } from "../collections/first-fit-tree.ts";
 import { getOrAdd } from "../collections/maps.ts";
 import type { Timers } from "../timers.ts";
+import { Ask } from "./app.ts";
 import type { Demand } from "./demand.ts";
 import type { Ledger } from "./ledger.ts";
 import { demandKey, Line, ReadyLines } from "./lines.ts";
@@ -39,6 +40,7 @@ export class Backlog {
   readonly #ready: ReadyLines;
   readonly #lines = new Map<string, Line>();
   readonly #lineOf = new Map<Demand, Line>();
+  readonly #asks = new Set<Ask>();
   readonly #parked = new Map<Line, { obstacle: Obstacle; leave: () => void }>();
   readonly #lots = {
     room: new Map<Pool | Queue, Lot>(),
@@ -65,6 +67,14 @@ export class Backlog {
 
   get parked(): ReadonlyMap<Line, { obstacle: Obstacle }> {
     return this.#parked;
+  }
+
+  /** Masters' asks that some node could hold, found without a look at all the other work. */
+  get asksShortOfRoom(): Ask[] {
+    return [...this.#asks].filter((ask) => {
+      const parked = this.#parked.get(this.#lineOf.get(ask) as Line);
+      return parked && parked.obstacle.kind !== "node";
+    });
   }
 
   /** The caller must try the line's head, and park the line if that fails, before it asks again. */
@@ -99,6 +109,7 @@ export class Backlog {
       const key = JSON.stringify(demand.record.user) + demandKey(demand);
       line = getOrAdd(this.#lines, key, () => new Line(key, demand.account));
       this.#lineOf.set(demand, line);
+      if (demand instanceof Ask) this.#asks.add(demand);
       demand.wantingSince = demand.unservedSince = this.#timers.now;
     }
     const head = line.demands.peek();
@@ -111,6 +122,7 @@ export class Backlog {
     const line = this.#lineOf.get(demand);
     if (!line) return;
     this.#lineOf.delete(demand);
+    if (demand instanceof Ask) this.#asks.delete(demand);
     if (line.head !== demand) return void line.demands.remove(demand);
     this.#unpark(line);
     // Out of the ready heap first: it compares lines by their heads.

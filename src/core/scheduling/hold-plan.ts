@@ -26,6 +26,8 @@ export function planHold(
   let candidates = perNode
     ? progress.slots.flatMap((slot) => ledger.nodes.get(slot.nodeId ?? "") ?? [])
     : [...ledger.pools.get(demand.selector).seats.keys()];
+  // A trial hold is dear, and a gang with too few nodes would try every one of them at each review.
+  if (candidates.length * (demand.placement.maxPerNode ?? demand.stride) < demand.stride) return [];
   const chosen: Node[] = [];
   // A node that a rule refuses now may be allowed once others are chosen, so those get another round.
   for (let before = -1; before < chosen.length && chosen.length < count; ) {

@@ -2,7 +2,7 @@ import { compareRanks } from "../collections/first-fit-tree.ts";
 import { getOrAdd } from "../collections/maps.ts";
 import { type ContainerRecord, isWorker } from "../model/container.ts";
 import { addTo, fits, noResources, type Resources } from "../model/resources.ts";
-import { Ask } from "./app.ts";
+import type { Ask } from "./app.ts";
 import type { Backlog } from "./backlog.ts";
 import type { Holds } from "./holds.ts";
 import type { Ledger } from "./ledger.ts";
@@ -28,7 +28,7 @@ export function breakStandstill(
   now: number,
   { preempt, awaitsPod }: { preempt(container: ContainerRecord): void; awaitsPod(ask: Ask): boolean },
 ): void {
-  const asks = unservedAsks(backlog).sort(compareRanks);
+  const asks = backlog.asksShortOfRoom.filter((ask) => !hasWorker(ask)).sort(compareRanks);
   const masters = [...new Set(asks.flatMap((ask) => [...ask.containers]))].filter((master) => !master.stopCause);
   const queues = new Map<Queue, Ask[]>();
   for (const ask of asks) getOrAdd(queues, ask.queue, () => []).push(ask);
@@ -50,14 +50,7 @@ export function breakStandstill(
   }
 }
 
-function unservedAsks(backlog: Backlog): Ask[] {
-  const hasWorker = ({ containers }: Ask): boolean => containers.size > 1 || [...containers].some(isWorker);
-  return [...backlog.parked].flatMap(([line, { obstacle }]) =>
-    obstacle.kind === "node"
-      ? []
-      : line.demands.items.filter((each): each is Ask => each instanceof Ask && !hasWorker(each)),
-  );
-}
+const hasWorker = ({ containers }: Ask): boolean => containers.size > 1 || [...containers].some(isWorker);
 
 /** Where the first finds no way, none like it does: a later one has no more masters to move. */
 function firstOfEachKind(asks: readonly Ask[]): Ask[] {
