@@ -10,6 +10,8 @@ export const ownFailureCode = 125;
 /** An expected failure, Creel's or the system's, has a code and needs only its message. Anything else is a bug. */
 export function describeFailure(error: unknown): string {
   if (error instanceof Error && !("code" in error)) return error.stack ?? error.message;
+  if (codeOf(error) === "ERR_DLOPEN_FAILED" && messageOf(error).includes("NODE_MODULE_VERSION"))
+    return `it was installed with another version of Node than this ${process.version}; install it again, or run \`npm rebuild better-sqlite3\` in its folder`;
   if (!(error instanceof CreelError) || error.code !== "unreachable") return printable(messageOf(error));
   const cause = codeOf(error.cause) ?? "";
   // OpenSSL's own words for this are a file name and a line number.

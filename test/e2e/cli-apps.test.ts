@@ -48,7 +48,7 @@ describe("ls and status", () => {
     const name = `\x1b[2J\u009b\u202e\n${"long ".repeat(50)}`;
     const { id } = await box.run({ command: "true", name, tags: ["\x1b]0;title\x07"] });
     const narrow = (await box.creel(["ls"], { env: { COLUMNS: "80" } })).stdout;
-    expect(narrow).toContain(id);
+    expect(narrow).toMatch(new RegExp(`REASON\n${Number(id.split("_").at(-1))} `));
     expect(Math.max(...narrow.split("\n").map((line) => line.length))).toBe(80);
     const asJson = await printed("status", id, "--json");
     expect(JSON.parse(asJson).app.name).toBe(name);
@@ -254,7 +254,8 @@ describe("the command line", () => {
     ["status ..", /is not an application id/],
     ["cache put x", /x": there is no such file/],
     ["env --dir /dev/null/conf", /could not write to .* choose another folder with --dir/],
-    ["config import conf", /conf: has no yarn-site.xml/],
+    ["config import conf", /conf: does not exist/],
+    ["config import .", /: has no yarn-site.xml/],
   ])("creel %s fails with one line", async (line, message) => {
     const { code, stdout, stderr } = await box.creel(line.split(" "));
     expect({ code, stdout, lines: stderr.split("\n") }).toEqual({

@@ -43,3 +43,13 @@ test("attributes and reasons stay text in the tables of nodes and why, which fit
     expect(rows.map((row) => row.length <= 60)).toEqual([true, true]);
   }
 });
+
+test("before any node has joined, the commands say so once", async () => {
+  await box.startServer();
+  await box.submit({ command: "true" });
+  expect((await box.creel(["status", "1"])).stdout).toMatch(/^State +waiting: no node/m);
+  expect((await box.creel(["logs", "1"])).stderr).toMatch(/\(waiting: no node/);
+  expect((await box.creel(["queues"])).stderr).toMatch(/no node has joined/);
+  await box.startAgent();
+  expect((await box.creel(["queues"])).stderr).toBe("");
+});

@@ -5,7 +5,7 @@ import { plural } from "../../core/model/resources.ts";
 import { connect, type ReadFlags } from "../connect.ts";
 import type { ServerFlags } from "../credentials.ts";
 import { describeFailure } from "../failure.ts";
-import { describeResources, formatDuration, formatMem, timeBetween } from "../output/figures.ts";
+import { describeResources, describeState, formatDuration, formatMem, timeBetween } from "../output/figures.ts";
 import { note, print, report } from "../output/streams.ts";
 import { type Column, facts, table } from "../output/table.ts";
 
@@ -15,7 +15,7 @@ const killsAtOnce = 64;
 type ListFlags = ReadFlags & Omit<AppFilter, "states"> & { state?: App["state"][]; limit: number };
 
 const appColumns: Column<App>[] = [
-  { title: "ID", cell: (app) => app.id },
+  { title: "ID", cell: (app) => app.id, brief: (app) => Number(app.id.split("_").at(-1)) },
   { title: "NAME", cell: (app) => app.name, narrow: "cut" },
   { title: "STATE", cell: (app) => app.state },
   { title: "USER", cell: (app) => app.user, narrow: "cut" },
@@ -86,7 +86,7 @@ function describeApp(app: App): string[] {
   return facts({
     Id: app.id,
     Name: app.name,
-    State: app.diagnostics ? `${app.state}: ${app.diagnostics}` : app.state,
+    State: describeState(app),
     "Exit code": app.exitCode,
     Type: app.type,
     User: app.user,

@@ -64,7 +64,10 @@ const queueColumns: Column<Queue>[] = [
 ];
 
 export async function queues(flags: ReadFlags): Promise<void> {
-  await report(flags, await connect(flags).queues(), (all) => table(all, queueColumns));
+  const all = await connect(flags).queues();
+  await report(flags, all, () => table(all, queueColumns));
+  if (!flags.json && all.every(({ max }) => !amount(max)))
+    note("shares are of the nodes' room, and no node has joined");
 }
 
 export async function checkConfig(file: string, flags: { json?: boolean }): Promise<void> {

@@ -6,6 +6,7 @@ import { formatBytes, plural } from "../../core/model/resources.ts";
 import { codeOf } from "../../system/errors.ts";
 import { connect, type ReadFlags } from "../connect.ts";
 import { describeFailure } from "../failure.ts";
+import { describeState } from "../output/figures.ts";
 import { note, report, stdout } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 import { follow } from "./follow.ts";
@@ -70,7 +71,7 @@ function explainEmptiness(app: App, { instance, attempt, task }: LogFlags): void
   if (task !== undefined)
     throw new Rejection("notFound", `${app.id} has not run a task ${quote(task)}; see \`creel status\``);
   if (instance === undefined && attempt === undefined) {
-    note(printable(`${app.id} has had no container (${app.state}: ${app.diagnostics})`));
+    note(printable(`${app.id} has had no container (${describeState(app)})`));
     return;
   }
   const wanted = [attempt && `attempt ${attempt}`, instance !== undefined && `instance ${instance}`].filter(Boolean);

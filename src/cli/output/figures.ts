@@ -32,3 +32,9 @@ export function describeExit({ exit, node }: Container): string {
   if (exit.cause === "exited") return `exited with code ${exit.code} on node ${node}`;
   return `ended on node ${node}: ${exit.message || exit.cause}`;
 }
+
+/** A waiting application's diagnostics may begin with its state already. */
+export function describeState({ state, diagnostics }: { state: string; diagnostics: string }): string {
+  if (diagnostics.startsWith(`${state}: `)) return diagnostics;
+  return diagnostics ? `${state}: ${diagnostics}` : state;
+}

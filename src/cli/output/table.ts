@@ -3,6 +3,8 @@ import { printable } from "../../config/wording.ts";
 export interface Column<Row> {
   title: string;
   cell(row: Row): string | number;
+  /** A shorter form, which is used before any column is dropped. */
+  brief?(row: Row): string | number;
   /** On a narrow terminal `cut` cells are shortened, and then `drop` columns go, the last first. */
   narrow?: "cut" | "drop";
 }
@@ -46,6 +48,10 @@ export function table<Row>(rows: readonly Row[], columns: readonly Column<Row>[]
   const total = (size: "width" | "least"): number =>
     laid.reduce((sum, column) => sum + column[size] + gap.length, -gap.length);
 
+  if (total("least") > room && columns.some(({ brief }) => brief)) {
+    const briefer = columns.map(({ brief, ...column }) => ({ ...column, cell: brief ?? column.cell }));
+    return table(rows, briefer, room);
+  }
   while (total("least") > room) {
     const last = laid.findLastIndex(({ narrow }) => narrow === "drop");
     if (last === -1) break;

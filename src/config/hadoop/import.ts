@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { basename, isAbsolute, join } from "node:path";
 import { formatAmount, plural } from "../../core/model/resources.ts";
 import { readTextFile } from "../text-file.ts";
@@ -36,7 +37,8 @@ const siteFiles = ["core-site.xml", "yarn-site.xml", "resource-types.xml", "node
 export function importHadoop(folder: string, { cluster, environment }: ImportOptions): Imported {
   const has = (name: string): boolean => isFile(join(folder, name));
   if (!["yarn-site.xml", capacityFile, fairFile].some(has)) {
-    const problem = isFile(folder) ? "is a file" : `has no yarn-site.xml, ${capacityFile} or ${fairFile}`;
+    const lack = existsSync(folder) ? `has no yarn-site.xml, ${capacityFile} or ${fairFile}` : "does not exist";
+    const problem = isFile(folder) ? "is a file" : lack;
     throw invalid(`${printable(folder)}: ${problem}; name Hadoop's configuration folder, such as /etc/hadoop/conf`);
   }
   const remarks = new Remarks();
