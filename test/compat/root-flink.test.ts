@@ -1,35 +1,20 @@
-import { copyFileSync, cpSync } from "node:fs";
+import { copyFileSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
 import { expect, test } from "vitest";
 import { WebHdfs } from "../support/webhdfs.ts";
+import { installFlink } from "./support/flink.ts";
 import { clientPackages } from "./support/fs-shell.ts";
-import {
-  installFromCondaForge,
-  installFromMaven,
-  installFromPyPI,
-  packageFolder,
-  runProgram,
-} from "./support/install.js";
+import { installFromMaven, runProgram } from "./support/install.js";
 import { startMachines } from "./support/machines.ts";
 import { browse, jvmOptions, startYarnJob } from "./support/yarn-job.ts";
-
-/** One package has Flink's jars, and another its scripts. Hadoop's two client jars go beside its own. */
-async function installFlink(home: string) {
-  const [programs, python, hadoop] = await Promise.all([
-    installFromCondaForge("flink", ["--no-deps", "apache-flink-libraries=1.20.1"]),
-    installFromPyPI("flink-scripts", ["--no-deps", "apache-flink==1.20.1"]),
-    installFromMaven("hadoop-client", clientPackages),
-  ]);
-  for (const from of [join(programs, "../pyflink"), await packageFolder(python, "pyflink")])
-    cpSync(from, home, { recursive: true });
-  for (const jar of hadoop.split(delimiter).filter((path) => basename(path).startsWith("hadoop-client-")))
-    copyFileSync(jar, join(home, "lib", basename(jar)));
-}
 
 test("a Flink job runs in application mode on other machines, with tokens on, and shows its page", async () => {
   const { box, client } = await startMachines();
   const home = join(client.home, "flink");
   await installFlink(home);
+  const hadoop = await installFromMaven("hadoop-client", clientPackages);
+  for (const jar of hadoop.split(delimiter).filter((path) => basename(path).startsWith("hadoop-client-")))
+    copyFileSync(jar, join(home, "lib", basename(jar)));
   const source = join(import.meta.dirname, "support/Sums.java");
   await runProgram(
     "javac",

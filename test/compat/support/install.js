@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
@@ -21,12 +21,13 @@ export async function runProgram(program, args, cwd) {
 }
 
 /** Fills a folder once for each list of packages. It gets its name last, so a broken install is never reused. */
-async function installOnce(name, packages, fill) {
+export async function installOnce(name, packages, fill) {
   const folder = join(cache, `${name}-${createHash("sha256").update(packages.join()).digest("hex").slice(0, 12)}`);
   if (existsSync(folder)) return folder;
   await mkdir(cache, { recursive: true });
   const draft = await mkdtemp(`${folder}.draft-`);
   try {
+    await chmod(draft, 0o755); // Some tests run the programs under another account.
     await fill(draft, folder);
     await rename(draft, folder);
   } catch (error) {
@@ -65,6 +66,13 @@ export async function installFromPyPI(name, packages) {
     await runProgram(python(draft), ["-m", "pip", "install", "--quiet", ...packages]);
   });
   return python(folder);
+}
+
+/** Returns a folder from which pip can install these packages with no network. */
+export function buildWheels(name, packages) {
+  return installOnce(name, packages, async (draft) => {
+    await runProgram(await installFromPyPI("pip", ["wheel"]), ["-m", "pip", "wheel", "--quiet", ...packages], draft);
+  });
 }
 
 /** Where the Python that `installFromPyPI` has returned keeps a package's files. */

@@ -1,0 +1,48 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { projectRoot } from "../../../support/sandbox.js";
+
+/** A name for each example of each page, in order. An example is a fenced block that states its language. */
+export const exampleNames = {
+  "README.md": ["install", "firstCluster", "link"],
+  "CONTRIBUTING.md": ["contribute"],
+  "docs/api.md": ["api"],
+  "docs/cli.md": ["run", "cache"],
+  "docs/configuration.md": ["settings", "agentResources"],
+  "docs/file-store.md": ["fileStore", "storedFile"],
+  "docs/job-file.md": ["job", "jobWithSchema"],
+  // These two need a Kubernetes, and have a test file of their own.
+  "docs/kubernetes.md": ["pools", "kubernetes"],
+  "docs/library.md": ["library"],
+  "docs/mesos.md": ["mesos"],
+  "docs/monitoring.md": ["scrapeToken", "scrapeConfig", "alerts"],
+  "docs/moving-from-yarn.md": ["importHadoop"],
+  "docs/operations.md": ["severalMachines"],
+  "docs/production.md": ["postgres", "standby", "s3", "copy", "backUpFolder", "restoreFolder", "backUpS3", "restoreS3"],
+  "docs/spark-and-flink.md": ["spark", "sparkOnSeveral", "sparkArchive", "sparkDynamic", "sparkGpus", "flink"],
+  "docs/yarn-rpc.md": ["hadoopEnv"],
+  "docs/yarn.md": ["yarnRest"],
+};
+
+export const pages = [
+  "README.md",
+  "CONTRIBUTING.md",
+  ...readdirSync(join(projectRoot, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
+];
+
+const textOf = (page: string) => readFileSync(join(projectRoot, page), "utf8");
+
+export const blocksOf = (page: string) => [...textOf(page).matchAll(/^```\w+\n(.*?)^```$/gms)].map(([, text]) => text);
+
+export const example: Record<string, string> = Object.fromEntries(
+  Object.entries(exampleNames).flatMap(([page, names]) => blocksOf(page).map((text, index) => [names[index], text])),
+);
+
+/** The command in a page's running text that starts with these words. */
+export function inline(page: string, start: string) {
+  const command = textOf(page)
+    .split("`")
+    .find((part) => part.startsWith(start));
+  if (!command) throw new Error(`${page} has no \`${start}\``);
+  return command;
+}
