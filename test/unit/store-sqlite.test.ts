@@ -15,3 +15,10 @@ stateStoreContract("SQLite", newDatabase);
 test("every commit is synced to the disk", async () => {
   expect((await sql`pragma synchronous`.execute(await newDatabase())).rows).toEqual([{ synchronous: 2 }]);
 });
+
+test("half of a surrogate pair is stored as the same bytes under every version of Node", async () => {
+  const db = openSqlite(":memory:");
+  const texts = sql`select '?' as mark, hex(${"é"}) as whole, hex(${"a\udc00😀\ud800"}) as half`;
+  expect((await texts.execute(db)).rows).toEqual([{ mark: "?", whole: "C3A9", half: "61EDB080F09F9880EDA080" }]);
+  await db.destroy();
+});
