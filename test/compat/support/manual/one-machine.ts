@@ -21,7 +21,9 @@ export const onOneMachine = {
     const { shell } = await startLaptop(reader, `cd ~/creel; ${inline("README.md", "npx creel up")}`);
     const printed = await shell.run(`cd ~/creel\n${example.firstCluster}`);
     expect(printed).toMatch(/^Linux laptop .*_0002 .*hello.*9999 GiB.*{"apps":/ms);
-    expect(await shell.run("curl -sfL -H accept:text/html http://127.0.0.1:8088")).toContain("<title>Creel");
+    expect(await shell.run("curl -sfL -H accept:text/html,application/xhtml+xml http://127.0.0.1:8088")).toContain(
+      "<title>Creel",
+    );
     const states = JSON.parse(await shell.run("creel ls --json")).map(({ state }) => state);
     expect(states).toEqual(["killed", "killed", "succeeded"]);
   },

@@ -49,7 +49,7 @@ export const withSparkAndFlink = {
       javac -proc:none -cp "$FLINK_HOME/lib/*" Squares.java; jar --create --file job.jar --main-class Squares Squares.class`);
     await shell.run(`${example.flink}creel logs -f 1`);
     expect(JSON.parse(await shell.run("creel status 1 --json")).app.state).toBe("succeeded");
-    expect(await shell.run("creel logs 1")).toContain("square 9");
+    expect(await shell.run("creel logs 1 --file taskmanager.out")).toContain("square 9");
     expect(await shell.run(inline("docs/spark-and-flink.md", "creel logs ID --file").replace("ID", "1"))).toContain(
       "squares",
     );
