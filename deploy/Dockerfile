@@ -5,7 +5,8 @@
 FROM node:22-bookworm AS build
 WORKDIR /opt/creel
 COPY . .
-RUN npm ci && npm prune --omit=dev --ignore-scripts
+# A clone may be readable only by its owner, and the server runs as another user.
+RUN chmod -R a+rX . && npm ci && npm prune --omit=dev --ignore-scripts
 
 FROM node:22-bookworm-slim
 ARG PACKAGES=""

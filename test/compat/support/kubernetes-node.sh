@@ -1,14 +1,15 @@
 #!/bin/bash
-# A real, single-machine Kubernetes in the current folder, with no Docker and no image registry. See kubernetes.ts.
+# A real, single-machine Kubernetes in the current folder, with no Docker. See kubernetes.ts.
 #
 #   run      start, and stay in the foreground; killing this process ends the cluster
 #   clean    remove its cgroups afterwards
 #
 # The machine has its own network (with no route out), PID, mount and cgroup namespaces, so the kubelet sees nothing but
-# its own processes and cgroups. There is no kube-proxy and no DNS. The API server is down while the file api-off exists.
+# its own processes and cgroups. There is no kube-proxy. The API server is down while the file api-off exists.
 set -euo pipefail
 
 address=10.200.0.1
+api_service=10.202.0.1
 controllers=(cpu cpuacct cpuset memory devices freezer blkio pids name=systemd)
 export KUBECONFIG=$PWD/kubeconfig KUBECACHEDIR=$PWD/kube-cache
 
@@ -33,7 +34,7 @@ END
 write_config() {
   # One self-signed certificate is the authority, every server's certificate and the admin's identity.
   openssl req -x509 -newkey rsa:2048 -nodes -days 30 -keyout key.pem -out cert.pem \
-    -subj /O=system:masters/CN=admin -addext "subjectAltName=IP:127.0.0.1,IP:$address" 2>/dev/null
+    -subj /O=system:masters/CN=admin -addext "subjectAltName=IP:127.0.0.1,IP:$address,IP:$api_service,DNS:registry.example" 2>/dev/null
   cat >kubeconfig <<END
 apiVersion: v1
 kind: Config
@@ -61,15 +62,33 @@ containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 authentication: {x509: {clientCAFile: $PWD/cert.pem}}
 volumePluginDir: $PWD/flex
 cgroupDriver: cgroupfs
+cgroupsPerQOS: false  # Their cpuset would name CPUs that only look_larger has. Containers keep their own cgroups.
+enforceNodeAllocatable: []
 failCgroupV1: false
 failSwapOn: false
 oomScoreAdj: 0
 protectKernelDefaults: true  # Never write the host's sysctls.
 makeIPTablesUtilChains: false
 resolvConf: ""
+clusterDNS: [$address]
+clusterDomain: cluster.local
 evictionHard: {memory.available: 0%}  # No evictions because of the host's disk or memory.
 imageGCHighThresholdPercent: 100  # The images could not be pulled again.
 END
+  printf '%s\n' "127.0.0.1 localhost" "$address registry.example" >hosts
+}
+
+# The kubelet is shown 16 CPUs and 128 GiB, so that pods of a real size are scheduled on any machine.
+look_larger() {
+  mount -t tmpfs tmpfs /sys/devices/system
+  mkdir -p /sys/devices/system/cpu/cpu{0..15}/topology
+  echo 0-15 >/sys/devices/system/cpu/online
+  for n in {0..15}; do
+    echo "$n" >"/sys/devices/system/cpu/cpu$n/topology/core_id"
+    echo 0 >"/sys/devices/system/cpu/cpu$n/topology/physical_package_id"
+  done
+  sed "/^MemTotal:/s/[0-9]\+/$((128 << 20))/" /proc/meminfo >meminfo
+  mount --bind meminfo /proc/meminfo
 }
 
 serve_api() {
@@ -103,12 +122,15 @@ machine() {
     echo "${s#*=}" >"$copy"
     mount --bind "$copy" "/proc/sys/${s%=*}"
   done
+  look_larger
+  mount --bind hosts /etc/hosts
   mount --make-rshared / # Already cut off from the host's mounts by unshare.
   ip link set lo up
   ip address add $address/32 dev lo
+  ip address add $api_service/32 dev lo
 
   start() { "$@" >"$1.log" 2>&1 & }
-  start containerd --config containerd.toml
+  SSL_CERT_FILE=$PWD/cert.pem start containerd --config containerd.toml
   start etcd --data-dir etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
   start serve_api

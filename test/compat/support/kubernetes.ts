@@ -16,10 +16,11 @@ export const deployed = (name: string) => join(projectRoot, "deploy/kubernetes",
 
 const script = join(import.meta.dirname, "kubernetes-node.sh");
 const patience = { timeout: 240_000, interval: 500 };
+const apiService = "10.202.0.1";
 const relay = `net.createServer((near) => {
   const far = net.connect(process.argv[3], process.argv[2]);
   stream.pipeline(near, far, near, () => far.destroy());
-}).listen(process.argv[1], () => console.log())`;
+}).listen(JSON.parse(process.argv[1]), () => console.log())`;
 
 /** A real Kubernetes with one kubelet, and deploy/kubernetes/rbac.yaml applied. Call `close` at the end. */
 export async function startKubernetes() {
@@ -90,7 +91,9 @@ export async function startKubernetes() {
 
   return {
     prefix,
+    folder,
     kubectl,
+    kubectlProgram: join(tools, "kubectl"),
     close,
     certificate: join(folder, "cert.pem"),
     /** Of the service account that rbac.yaml makes. */
@@ -120,8 +123,41 @@ export async function startKubernetes() {
     /** A socket file that leads to this port in the cluster's network. */
     async socketTo(port: number, host = address) {
       const path = join(folder, `${children.length}.sock`);
-      await start([...prefix, process.execPath, "-e", relay, path, host, String(port)], /\n/);
+      await start([...prefix, process.execPath, "-e", relay, JSON.stringify({ path }), host, String(port)], /\n/);
       return path;
+    },
+
+    /** What most clusters come with: DNS, the API's Service address, and a registry, here at registry.example. */
+    async startAddOns() {
+      const [dns, registry] = await Promise.all([
+        installFromCondaForge("coredns", ["coredns"]),
+        unpackFromDebian("docker-registry"),
+      ]);
+      const zone = "kubernetes cluster.local {\nkubeconfig kubeconfig test\n}";
+      writeFileSync(join(folder, "Corefile"), `. {\nbind ${address}\n${zone}\ncache 30\n}\n`);
+      await start([...prefix, join(dns, "coredns")], /CoreDNS-/);
+
+      const http = { addr: `${address}:443`, tls: { certificate: "cert.pem", key: "key.pem" } };
+      const storage = { filesystem: { rootdirectory: join(folder, "registry") } };
+      writeFileSync(join(folder, "registry.json"), JSON.stringify({ version: "0.1", http, storage }));
+      await start([...prefix, join(registry, "docker-registry"), "serve", "registry.json"], /listening on/);
+
+      const service = JSON.stringify({ host: apiService, port: 443 });
+      await start([...prefix, process.execPath, "-e", relay, service, address, "6443"], /\n/);
+    },
+
+    /** An empty volume that only root may write, as a new disk is, for the next claim. */
+    async addVolume(storage: string) {
+      const path = mkdtempSync(join(folder, "volume-"));
+      const here = { matchExpressions: [{ key: "kubernetes.io/hostname", operator: "In", values: ["test-node"] }] };
+      const spec = {
+        capacity: { storage },
+        accessModes: ["ReadWriteOnce"],
+        local: { path },
+        nodeAffinity: { required: { nodeSelectorTerms: [here] } },
+      };
+      const metadata = { generateName: "disk-" };
+      await kubectl("create", "-f", "-", [{ apiVersion: "v1", kind: "PersistentVolume", metadata, spec }]);
     },
 
     async stopApi() {
