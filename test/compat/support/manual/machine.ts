@@ -13,10 +13,12 @@ export interface Reader {
   mounts: Record<string, string>;
 }
 
+const systemPath = "/opt/node/bin:/usr/local/bin:/usr/bin:/usr/sbin";
+
 export const homeOf = (account: string) => (account === "root" ? "/root" : `/home/${account}`);
 
 /**
- * A machine that may be changed freely: it has its own /etc, /var/lib, /tmp and processes, and the accounts ana and creel.
+ * A machine that may be changed freely: it has its own /etc, /opt, /usr/local/bin, /var/lib, /tmp and processes, and the accounts ana and creel.
  * Unless it is `online` it has its own network too, so the usual ports are free. Its terminals start in ~/work.
  */
 export async function startMachine(reader: Reader, name: string, { online = false, mounts = {} } = {}) {
@@ -41,12 +43,12 @@ export async function startMachine(reader: Reader, name: string, { online = fals
     ...mounts,
   };
   // Gathered under the disk first, since the sources may be in folders that the machine replaces.
-  asRoot(`cd '${disk}'; mkdir -p etc etc-work work state opt home root var/lib tmp; chmod 1777 tmp
+  asRoot(`cd '${disk}'; mkdir -p etc etc-work work state opt home root usr/local/bin var/lib tmp; chmod 1777 tmp
     ${Object.entries(all)
       .map(([there, here]) => `mount --mkdir --bind '${here}' '.${there}'`)
       .join("\n")}
     mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=etc-work etc /etc
-    for folder in opt home root var/lib tmp; do mount --no-canonicalize --rbind $folder /$folder; done
+    for folder in opt home root usr/local/bin var/lib tmp; do mount --no-canonicalize --rbind $folder /$folder; done
     hostname ${name}; echo 127.0.1.1 ${name} >> /etc/hosts
     ${online ? "" : "ip link set lo up"}
     useradd --no-log-init --uid 42001 --no-create-home --shell /bin/bash ana
@@ -63,7 +65,7 @@ export async function startMachine(reader: Reader, name: string, { online = fals
     },
     terminal(env: Record<string, string> = {}, account: string = reader.account) {
       const login = ["setpriv", `--reuid=${account}`, `--regid=${account}`, "--init-groups"];
-      const PATH = `${env.PATH ?? ""}:${home}/.local/bin:/opt/node/bin:/usr/bin:/usr/sbin`.replace(/^:/, "");
+      const PATH = `${env.PATH ?? ""}:${homeOf(account)}/.local/bin:${systemPath}`.replace(/^:/, "");
       const own = { HOME: homeOf(account), USER: account, LANG: "C.UTF-8", AWS_EC2_METADATA_DISABLED: "true" };
       return new Terminal([...enter, ...login, "env", `--chdir=${home}/work`], { ...own, ...env, PATH });
     },

@@ -36,7 +36,7 @@ export const onOneMachine = {
 
     const count = "import fs from 'fs'; console.log(fs.readFileSync(process.argv[2], 'utf8').split(' ').length)";
     laptop.write({ "main.mjs": example.library, "count.mjs": count, "words.txt": "a b c" });
-    await shell.run(inline("docs/library.md", "npm install").replace("PATH", "~/creel --offline --ignore-scripts"));
+    await shell.run(inline("docs/library.md", "npm install").replace("PATH", "~/creel"));
     expect(await shell.run("node main.mjs")).toBe("3\nsucceeded 0\n");
   },
 

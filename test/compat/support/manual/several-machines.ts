@@ -9,6 +9,13 @@ import { awsKeys, startSite } from "./site.ts";
 const paragraphs = (text: string) => text.split("\n\n");
 const listening = /listening on/;
 
+/** Root's terminal on a machine where root has installed Creel. */
+async function installForAll(reader: Reader, machine: Machine, env = {}) {
+  const shell = machine.terminal(env, "root");
+  await shell.run(`cd ~${reader.account}/creel\n${example.installForAll}cd -`);
+  return shell;
+}
+
 /** The cluster of operations.md, with the agent ash. Returns ana's variables too. */
 export async function startSeveralMachines(reader: Reader, { mounts = {}, prepare = (_: Machine) => {} } = {}) {
   const site = await startSite(reader);
@@ -21,7 +28,7 @@ export async function startSeveralMachines(reader: Reader, { mounts = {}, prepar
 
   prepare(ash);
   ash.write({ "agent.token": await admin.run("cat agent.token") });
-  await ash.terminal({}, "root").leave(`chmod 600 agent.token\n${join}`, /joined/);
+  await (await installForAll(reader, ash)).leave(`chmod 600 agent.token\n${join}`, /joined/);
   return { site, server, admin, ana: { CREEL_SERVER: "https://creel.example:8088", CREEL_TOKEN: token } };
 }
 
@@ -108,9 +115,8 @@ export const onSeveralMachines = {
     await shell.run(`${addresses}export CREEL_TOKEN=$(cat ~/.local/state/creel/admin.token)`);
     const ash = await site.machine("ash");
     const CREEL_TOKEN = (await shell.run("creel token create --agent 2>/dev/null")).trim();
-    await ash
-      .terminal({ CREEL_TOKEN }, "root")
-      .leave(`${addresses}creel agent --data /var/lib/creel --run-as creel`, /joined/);
+    const agent = await installForAll(reader, ash, { CREEL_TOKEN });
+    await agent.leave(`${addresses}creel agent --data /var/lib/creel --run-as creel`, /joined/);
     expect(await shell.run("creel run -q -- echo first")).toBe("first\n");
     await leader.interrupt();
     expect(await shell.run("creel run -q -- echo second; creel logs 1")).toMatch(/second\nfirst\n$/);
