@@ -17,7 +17,8 @@ export const exampleNames = {
   "docs/mesos.md": ["mesos"],
   "docs/monitoring.md": ["scrapeToken", "scrapeConfig", "alerts"],
   "docs/moving-from-yarn.md": ["importHadoop"],
-  "docs/operations.md": ["installForAll", "severalMachines"],
+  // The last needs a virtual machine, and has one too.
+  "docs/operations.md": ["installForAll", "severalMachines", "systemd"],
   "docs/production.md": ["postgres", "standby", "s3", "copy", "backUpFolder", "restoreFolder", "backUpS3", "restoreS3"],
   "docs/spark-and-flink.md": ["spark", "sparkOnSeveral", "sparkArchive", "sparkDynamic", "sparkGpus", "flink"],
   "docs/yarn-rpc.md": ["hadoopEnv"],

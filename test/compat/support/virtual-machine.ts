@@ -1,0 +1,29 @@
+import { mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { projectRoot } from "../../support/sandbox.js";
+import { installOnce, runProgram, unpackFromDebian } from "./install.js";
+import { Terminal } from "./manual/terminal.ts";
+import { requireRoot } from "./root.ts";
+
+const script = join(import.meta.dirname, "virtual-machine.sh");
+
+/** A release of Debian under QEMU, with this Node on its PATH and this build in /mnt/creel. Call `close` at the end. */
+export async function startVirtualMachine(release: string) {
+  requireRoot();
+  await runProgram("qemu-system-x86_64", ["--version"]);
+  const PATH = `PATH=${await unpackFromDebian("mmdebstrap")}:/usr/sbin:/usr/bin`;
+  const system = await installOnce("debian", [release], (draft) =>
+    runProgram("env", [PATH, "bash", script, "system", release], draft),
+  );
+  const files = mkdtempSync(join(tmpdir(), "creel-vm-"));
+  await runProgram("env", [PATH, "bash", script, "files", projectRoot, process.execPath], files);
+  const shell = new Terminal(["setpriv", "--pdeathsig=KILL", "bash", script, "run", system, files], process.env);
+  return {
+    run: (commands: string) => shell.run(commands),
+    async close() {
+      await shell.interrupt();
+      await runProgram("rm", ["-rf", "--one-file-system", files]);
+    },
+  };
+}
