@@ -67,7 +67,8 @@ export async function startMachine(reader: Reader, name: string, { online = fals
       const login = ["setpriv", `--reuid=${account}`, `--regid=${account}`, "--init-groups"];
       const PATH = `${env.PATH ?? ""}:${homeOf(account)}/.local/bin:${systemPath}`.replace(/^:/, "");
       const own = { HOME: homeOf(account), USER: account, LANG: "C.UTF-8", AWS_EC2_METADATA_DISABLED: "true" };
-      return new Terminal([...enter, ...login, "env", `--chdir=${home}/work`], { ...own, ...env, PATH });
+      const folder = ["root", reader.account].includes(account) ? `${home}/work` : "/";
+      return new Terminal([...enter, ...login, "env", `--chdir=${folder}`], { ...own, ...env, PATH });
     },
     async close() {
       holder.stdin.end();
