@@ -10,7 +10,8 @@ RUN chmod -R a+rX . && npm ci && npm prune --omit=dev --ignore-scripts
 
 FROM node:22-bookworm-slim
 ARG PACKAGES=""
-RUN apt-get update \
+# Java's package fails without the folder for its manual, which a slim image may lack.
+RUN mkdir -p /usr/share/man/man1 && apt-get update \
   && apt-get install --yes --no-install-recommends ca-certificates procps tini $PACKAGES \
   && rm -rf /var/lib/apt/lists/* \
   && useradd --uid 10000 --create-home creel \
