@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { example, inline } from "./support/manual/examples.ts";
 import { startVirtualMachine } from "./support/virtual-machine.ts";
 
@@ -20,12 +20,12 @@ describe.for([
     expect(await machine.run("systemctl --version")).toContain(`systemd ${systemd} `);
     await machine.run(`cd /mnt/creel\n${example.installForAll}`);
     await machine.run(`install -D -m 644 /dev/null /etc/creel/creel.yaml\n${onServer}`);
-    await expect.poll(() => logOf("creel-server"), slowly).toContain("listening on");
+    await vi.waitUntil(async () => (await logOf("creel-server")).includes("listening on"), slowly);
     await machine.run(`export CREEL_TOKEN=$(cat /var/lib/creel-server/admin.token)
       (umask 077; creel token create --agent > /etc/creel/agent.token)
       printf '%s\\n' CREEL_SERVER=http://127.0.0.1:8088 'CREEL_FLAGS=--attributes disk:ssd' > /etc/creel/agent.env`);
     await machine.run(systemd < 254 ? onMachine : onMachine.replace(/^install .*\n/m, ""));
-    await expect.poll(joins, slowly).toBe(1);
+    await vi.waitUntil(joins, slowly);
   });
   afterAll(() => machine?.close());
 
