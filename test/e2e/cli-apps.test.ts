@@ -151,6 +151,15 @@ describe("logs", () => {
     ]);
   });
 
+  test("a file that only some instances have", async () => {
+    const { id } = await box.run({ command: "echo mine > $LOG_DIRS/$CREEL_INDEX.log", instances: 3 });
+    expect(await box.creel(["logs", id, "--file", "1.log"])).toMatchObject({
+      code: 0,
+      stdout: "[1] mine\n",
+      stderr: "",
+    });
+  });
+
   test("what is not there is named", async () => {
     const refusal = (message) => ({ code: 1, stderr: expect.stringMatching(message) });
     expect(await box.creel(["logs", id, "-i", "2"])).toMatchObject(

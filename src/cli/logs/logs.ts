@@ -10,7 +10,7 @@ import { describeState } from "../output/figures.ts";
 import { note, report, stdout } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 import { follow } from "./follow.ts";
-import { LogPrinter } from "./printer.ts";
+import { LogPrinter, type Sink } from "./printer.ts";
 import { begun, startedAhead } from "./read-ahead.ts";
 import { Reconnection } from "./reconnection.ts";
 import { offsetOfTail } from "./tail.ts";
@@ -91,14 +91,17 @@ async function eachInReach<Reading>(
       await finish(container, reading);
     } catch (error) {
       if (codeOf(error) !== "notFound" && codeOf(error) !== "unavailable") throw error;
-      if (container.startedAt === null) continue;
-      note(describeFailure(error));
-      process.exitCode = 1;
+      if (container.startedAt !== null) complain(error);
     }
   }
 }
 
-function printSoFar(
+function complain(error: unknown): void {
+  note(describeFailure(error));
+  process.exitCode = 1;
+}
+
+async function printSoFar(
   client: CreelClient,
   containers: Container[],
   printer: LogPrinter,
@@ -108,16 +111,28 @@ function printSoFar(
     yield* client.logs(container.id, { file, offset: await startOf(container, file), maxOutageMs: 10_000 });
   }
   const start = (container: Container) => printer.files.map((file) => ({ file, log: begun(read(container, file)) }));
-  return eachInReach(containers, start, async (container, logs) => {
-    for (const { file, log } of logs) {
-      const sink = printer.open(container, file);
-      for await (const bytes of log) {
-        await sink.write(bytes);
-        if (stdout.closed.aborted) return;
-      }
-      await sink.end();
+  // A master's files differ from its workers', so a --file is a mistake only if all of them lack it.
+  const missing: unknown[] = [];
+  let isFound = false;
+  await eachInReach(containers, start, async (container, logs) => {
+    try {
+      for (const { file, log } of logs) await print(log, printer.open(container, file));
+      isFound = true;
+    } catch (error) {
+      if (codeOf(error) !== "notFound" || container.startedAt === null || logs.length > 1) throw error;
+      await client.logFiles(container.id); // Throws if all of its logs are gone.
+      missing.push(error);
     }
   });
+  if (!isFound) missing.forEach(complain);
+}
+
+async function print(log: AsyncIterable<Uint8Array>, sink: Sink): Promise<void> {
+  for await (const bytes of log) {
+    await sink.write(bytes);
+    if (stdout.closed.aborted) return;
+  }
+  await sink.end();
 }
 
 async function listFiles(client: CreelClient, containers: Container[], flags: LogFlags): Promise<void> {
