@@ -13,7 +13,7 @@ import { join } from "node:path";
 import type { AgentCause, ContainerReport } from "../core/model/container.ts";
 import { codeOf } from "../system/errors.ts";
 import type { Account } from "./account.ts";
-import type { CgroupFolders } from "./isolation/cgroup.ts";
+import { type CgroupFolders, showsMemoryKill } from "./isolation/cgroup.ts";
 import { type ProcessInfo, parseStat } from "./isolation/processes.ts";
 
 /** Written just before the command starts. */
@@ -121,6 +121,11 @@ export class ContainerFolder {
     return /^\d{1,3}\n$/.test(text)
       ? { code: Number(text), at: Math.max(0, Math.round(written?.mtimeMs ?? Date.now())) }
       : undefined;
+  }
+
+  /** By the supervisor's copy of its cgroup's events. */
+  get ranOutOfMemory(): boolean {
+    return showsMemoryKill(this.#text("memory-events"));
   }
 
   /** What went wrong between the supervisor and the script. */

@@ -205,9 +205,16 @@ export class Container {
     }
   }
 
+  #memoryAtEnd(): ReturnType<Enclosure["memory"]> {
+    const seen = this.#enclosure?.memory() ?? { peakBytes: null, exceeded: false };
+    if (seen.exceeded || this.#supervision?.borrowed || !this.folder.ranOutOfMemory) return seen;
+    // The cgroup has gone, and any reading of it is from before the peak.
+    return { peakBytes: null, exceeded: true };
+  }
+
   #judge(farewell: Farewell): End {
     const { exit } = this.folder;
-    const { peakBytes = null, exceeded = false } = this.#enclosure?.memory() ?? {};
+    const { peakBytes, exceeded } = this.#memoryAtEnd();
     const code = exit?.code ?? (farewell && "code" in farewell ? farewell.code : null);
     const facts = {
       code,

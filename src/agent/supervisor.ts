@@ -10,7 +10,8 @@ import { quoted } from "./launch-script.ts";
 
 /**
  * An order is its length and then its quoted words, and the answer is the exit code. Creating `pid` with noclobber is the
- * claim on the right to start: see ContainerFolder.forestall.
+ * claim on the right to start: see ContainerFolder.forestall. The evidence of a memory kill is copied, because systemd removes
+ * the cgroups that a stopped agent has left as soon as they are empty.
  */
 const script = `
 trap : HUP INT QUIT TERM USR1 USR2 PIPE
@@ -29,6 +30,7 @@ supervise() {
     . ../launch.sh
   ) </dev/null >/dev/null 2>launch-error
   code=$?
+  [ $code = 137 ] && mapfile <"\${3%/*}/memory.events" && printf %s "\${MAPFILE[@]}" >memory-events
   echo $code >exit
   return $code
 }

@@ -35,8 +35,8 @@ describe.for([
     const command = `echo held; until [ -e ${gate} ]; do sleep 0.2; done; ${then}`;
     const id = (await machine.run(`creel run --detach --mem 64M --cpus 0.5 -- sh -c '${command}'`)).trim();
     await expect.poll(() => machine.run(`creel logs ${id} || true`), slowly).toContain("held");
-    return async () => {
-      await machine.run(`touch ${gate}`);
+    return async (meanwhile = "") => {
+      await machine.run(`touch ${gate}\n${meanwhile}`);
       await expect.poll(async () => (await status(id)).app.state, slowly).not.toBe("running");
       return { ...(await status(id)), log: await machine.run(`creel logs ${id}`) };
     };
@@ -70,6 +70,14 @@ describe.for([
     const finish = await startHeld("tail /dev/zero");
     await afterRejoining("systemctl restart creel-agent");
     expect((await finish()).containers).toMatchObject([{ exit: { cause: "outOfMemory" } }]);
+  });
+
+  test("so is one that ran out while there was no agent, and whose cgroup systemd has removed", async () => {
+    const finish = await startHeld("tail /dev/zero");
+    await machine.run("systemctl stop creel-agent");
+    const untilRemoved = "while [[ $(find /sys/fs/cgroup -name 'creel-*-container_*' 2>&1) ]]; do sleep 0.2; done";
+    const { containers } = await finish(`${untilRemoved}; systemctl start creel-agent`);
+    expect(containers).toMatchObject([{ exit: { cause: "outOfMemory" } }]);
   });
 
   test("a stop with no jobs leaves no process or cgroup", async () => {

@@ -60,6 +60,10 @@ function subtree(folder: string): string[] {
   ];
 }
 
+export function showsMemoryKill(events: string): boolean {
+  return /^oom_kill [1-9]/m.test(events);
+}
+
 export class CgroupEnclosure implements Enclosure {
   readonly looksToBeSure = 1;
   readonly #folders: CgroupFolders;
@@ -83,7 +87,7 @@ export class CgroupEnclosure implements Enclosure {
         : read(memory, "memory.peak") || read(memory, "memory.current");
     if (bytes) this.#peakBytes = Math.max(this.#peakBytes ?? 0, Number(bytes));
     const events = read(memory, version === 1 ? "memory.oom_control" : "memory.events");
-    return { peakBytes: this.#peakBytes, exceeded: /^oom_kill [1-9]/m.test(events) };
+    return { peakBytes: this.#peakBytes, exceeded: showsMemoryKill(events) };
   }
 
   remove(): boolean {
