@@ -160,6 +160,18 @@ describe("logs", () => {
     });
   });
 
+  test("-f goes on past an instance without the file, and ends with an error only if none had it", async () => {
+    const gate = box.gate();
+    const command = `[ $CREEL_INDEX = 0 ] && exit; echo mine > $LOG_DIRS/1.log; ${gate.wait}`;
+    const id = await box.submit({ command, instances: 2 });
+    await expect.poll(async () => (await box.containers(id)).filter(({ exit }) => exit)).toHaveLength(1);
+    const [wrong, right] = ["x", "1.log"].map((file) => box.start(["logs", "-f", id, "--file", file]));
+    await right.printed(/mine/);
+    gate.open();
+    expect(await right.ended).toMatchObject({ code: 0, stdout: "[1] mine\n", stderr: "" });
+    expect(await wrong.ended).toMatchObject({ code: 1, stderr: expect.stringContaining("stdout, 1.log") });
+  });
+
   test("what is not there is named", async () => {
     const refusal = (message) => ({ code: 1, stderr: expect.stringMatching(message) });
     expect(await box.creel(["logs", id, "-i", "2"])).toMatchObject(

@@ -6,6 +6,7 @@ import { printable } from "../../config/wording.ts";
 import { codeOf } from "../../system/errors.ts";
 import { describeFailure } from "../failure.ts";
 import { note } from "../output/streams.ts";
+import { merelyLacks } from "./optional-file.ts";
 import type { LogPrinter, Sink } from "./printer.ts";
 
 export interface FeedOptions {
@@ -163,7 +164,7 @@ export class Feeds {
     const isAway = codeOf(error) === "unavailable";
     if (isAway && isLast && !giveUp) this.#warn(`waiting for the output on node ${printable(feed.container.node)}`);
     if (codeOf(error) !== "notFound" && !(isAway && giveUp)) throw error;
-    if (!isLast) return;
+    if (!isLast || (await merelyLacks(this.#client, feed.container, feed.file, error))) return;
     const { startedAt, exit } = await this.#refreshed(feed);
     if (startedAt === null) return;
     if (exit?.cause !== "lost") this.isComplete = false;

@@ -10,7 +10,8 @@ import { describeState } from "../output/figures.ts";
 import { note, report, stdout } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 import { follow } from "./follow.ts";
-import { LogPrinter, type Sink } from "./printer.ts";
+import { isOptional, merelyLacks, rejectUnlessOneHas } from "./optional-file.ts";
+import { LogPrinter } from "./printer.ts";
 import { begun, startedAhead } from "./read-ahead.ts";
 import { Reconnection } from "./reconnection.ts";
 import { offsetOfTail } from "./tail.ts";
@@ -52,16 +53,29 @@ export async function logs(id: string, flags: LogFlags): Promise<void> {
   const known = existing.at(-1)?.number ?? 0;
   const startOf = async (container: Container, file: string): Promise<number> =>
     flags.tail === undefined || container.number > known ? 0 : offsetOfTail(client, container.id, file, flags.tail);
-  if (!follows) return printSoFar(client, chosen, printer, startOf);
+  const checkFileName = async (containers: Container[]): Promise<void> => {
+    if (flags.file !== undefined && isOptional(flags.file))
+      await rejectUnlessOneHas(client, app.id, containers, flags.file);
+  };
+  if (!follows) {
+    await checkFileName(chosen);
+    return printSoFar(client, chosen, printer, startOf);
+  }
 
+  const followed: Container[] = [];
   const choose = (placed: Container[]): Container[] => {
     if (isMixed(placed)) printer.startPrefixing();
-    return placed.filter((each) => (each.number > known ? matches(each) : latest.get(each.index)?.id === each.id));
+    const wanted = placed.filter((each) =>
+      each.number > known ? matches(each) : latest.get(each.index)?.id === each.id,
+    );
+    for (const container of wanted) followed.push(container);
+    return wanted;
   };
   const signal = stdout.closed;
   try {
     const { isComplete } = await follow(client, app, new Reconnection(signal), { printer, startOf, choose, signal });
     if (!isComplete) process.exitCode = 1;
+    await checkFileName(followed);
   } catch (error) {
     if (!signal.aborted) throw error;
   }
@@ -91,48 +105,37 @@ async function eachInReach<Reading>(
       await finish(container, reading);
     } catch (error) {
       if (codeOf(error) !== "notFound" && codeOf(error) !== "unavailable") throw error;
-      if (container.startedAt !== null) complain(error);
+      if (container.startedAt === null) continue;
+      note(describeFailure(error));
+      process.exitCode = 1;
     }
   }
 }
 
-function complain(error: unknown): void {
-  note(describeFailure(error));
-  process.exitCode = 1;
-}
-
-async function printSoFar(
+function printSoFar(
   client: CreelClient,
   containers: Container[],
   printer: LogPrinter,
   startOf: (container: Container, file: string) => Promise<number>,
 ): Promise<void> {
   async function* read(container: Container, file: string): AsyncGenerator<Uint8Array> {
-    yield* client.logs(container.id, { file, offset: await startOf(container, file), maxOutageMs: 10_000 });
+    try {
+      yield* client.logs(container.id, { file, offset: await startOf(container, file), maxOutageMs: 10_000 });
+    } catch (error) {
+      if (!(await merelyLacks(client, container, file, error))) throw error;
+    }
   }
   const start = (container: Container) => printer.files.map((file) => ({ file, log: begun(read(container, file)) }));
-  // A master's files differ from its workers', so a --file is a mistake only if all of them lack it.
-  const missing: unknown[] = [];
-  let isFound = false;
-  await eachInReach(containers, start, async (container, logs) => {
-    try {
-      for (const { file, log } of logs) await print(log, printer.open(container, file));
-      isFound = true;
-    } catch (error) {
-      if (codeOf(error) !== "notFound" || container.startedAt === null || logs.length > 1) throw error;
-      await client.logFiles(container.id); // Throws if all of its logs are gone.
-      missing.push(error);
+  return eachInReach(containers, start, async (container, logs) => {
+    for (const { file, log } of logs) {
+      const sink = printer.open(container, file);
+      for await (const bytes of log) {
+        await sink.write(bytes);
+        if (stdout.closed.aborted) return;
+      }
+      await sink.end();
     }
   });
-  if (!isFound) missing.forEach(complain);
-}
-
-async function print(log: AsyncIterable<Uint8Array>, sink: Sink): Promise<void> {
-  for await (const bytes of log) {
-    await sink.write(bytes);
-    if (stdout.closed.aborted) return;
-  }
-  await sink.end();
 }
 
 async function listFiles(client: CreelClient, containers: Container[], flags: LogFlags): Promise<void> {
