@@ -2,7 +2,8 @@ import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { example, inline } from "./support/manual/examples.ts";
 import { startVirtualMachine } from "./support/virtual-machine.ts";
 
-const [onServer, onMachine] = example.systemd.split("\n\n");
+const install = `(cd /mnt/creel\n${example.installForAll})`;
+const [onServer, makeToken, onMachine] = example.systemd.split("\n\n");
 const slowly = { timeout: 300_000, interval: 1000 };
 const printLimits = "cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); echo $(id -un) $(cat memory.max cpu.max)";
 
@@ -18,13 +19,13 @@ describe.for([
   beforeAll(async () => {
     machine = await startVirtualMachine(release);
     expect(await machine.run("systemctl --version")).toContain(`systemd ${systemd} `);
-    await machine.run(`cd /mnt/creel\n${example.installForAll}`);
-    await machine.run(`install -D -m 644 /dev/null /etc/creel/creel.yaml\n${onServer}`);
+    await machine.run(`${install}
+      cd; ln -s /mnt/creel/deploy
+      openssl req -x509 -newkey ed25519 -nodes -subj /CN=creel.example -keyout key.pem -out cert.pem
+      cp cert.pem /etc/site.pem; export NODE_EXTRA_CA_CERTS=/etc/site.pem; systemctl import-environment NODE_EXTRA_CA_CERTS
+      ${onServer}`);
     await vi.waitUntil(async () => (await logOf("creel-server")).includes("listening on"), slowly);
-    await machine.run(`export CREEL_TOKEN=$(cat /var/lib/creel-server/admin.token)
-      (umask 077; creel token create --agent > /etc/creel/agent.token)
-      printf '%s\\n' CREEL_SERVER=http://127.0.0.1:8088 'CREEL_FLAGS=--attributes disk:ssd' > /etc/creel/agent.env`);
-    await machine.run(systemd < 254 ? onMachine : onMachine.replace(/^install .*\n/m, ""));
+    await machine.run(`${makeToken}\necho 'CREEL_FLAGS=--attributes disk:ssd' > /etc/creel/agent.env\n${onMachine}`);
     await vi.waitUntil(joins, slowly);
   });
   afterAll(() => machine?.close());
@@ -61,7 +62,7 @@ describe.for([
 
   test("a job keeps its limits and its log through an upgrade, a reload of systemd and a crash of the agent", async () => {
     const finish = await startHeld(printLimits);
-    await afterRejoining(`${example.installForAll}systemctl restart creel-server creel-agent`);
+    await afterRejoining(`${install}; systemctl restart creel-server creel-agent`);
     await afterRejoining("systemctl daemon-reload; systemctl kill --signal KILL --kill-whom main creel-agent");
     expect(await finish()).toMatchObject({ app: { state: "succeeded" }, log: "held\ncreel 67108864 50000 100000\n" });
   });
@@ -91,7 +92,7 @@ describe.for([
     await machine.run("useradd --create-home --uid 1000 ana; loginctl enable-linger ana; systemctl start user@1000");
     const scope = inline("docs/operations.md", "systemd-run");
     const asAna = "setpriv --reuid ana --regid ana --init-groups --reset-env env XDG_RUNTIME_DIR=/run/user/1000";
-    await machine.run(`cd ~ana; unset CREEL_TOKEN; touch up.log; ${asAna} ${scope} &> up.log &`);
+    await machine.run(`cd ~ana; unset CREEL_SERVER CREEL_TOKEN; touch up.log; ${asAna} ${scope} &> up.log &`);
     await expect.poll(() => machine.run("cat up.log"), slowly).toContain("joined");
     const printed = await machine.run(`creel run -q --mem 64M --cpus 0.5 -- sh -c '${printLimits}'`);
     expect(printed).toBe("ana 67108864 50000 100000\n");

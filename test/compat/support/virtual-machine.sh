@@ -7,9 +7,9 @@
 set -euo pipefail
 
 system() {
-  mmdebstrap --quiet --variant=minbase --include=systemd-sysv,udev,dbus,dbus-user-session,linux-image-amd64,libstdc++6,procps "$1" ./root
+  mmdebstrap --quiet --variant=minbase --include=systemd-sysv,udev,dbus,dbus-user-session,linux-image-amd64,libstdc++6,procps,openssl "$1" ./root
   echo vm >root/etc/hostname
-  echo 127.0.0.1 localhost vm >root/etc/hosts
+  echo 127.0.0.1 localhost vm creel.example >root/etc/hosts
   echo /dev/vdb /mnt ext4 ro >root/etc/fstab
   ln -s /mnt/node root/usr/local/bin/node
   cat >root/etc/systemd/system/shell.service <<'END'

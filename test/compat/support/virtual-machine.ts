@@ -1,4 +1,4 @@
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { projectRoot } from "../../support/sandbox.js";
@@ -13,7 +13,7 @@ export async function startVirtualMachine(release: string) {
   requireRoot();
   await runProgram("qemu-system-x86_64", ["--version"]);
   const PATH = `PATH=${await unpackFromDebian("mmdebstrap")}:/usr/sbin:/usr/bin`;
-  const system = await installOnce("debian", [release], (draft) =>
+  const system = await installOnce("debian", [release, readFileSync(script, "utf8")], (draft) =>
     runProgram("env", [PATH, "bash", script, "system", release], draft),
   );
   const files = mkdtempSync(join(tmpdir(), "creel-vm-"));

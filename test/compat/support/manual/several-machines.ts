@@ -12,7 +12,7 @@ const listening = /listening on/;
 /** Root's terminal on a machine where root has installed Creel. */
 async function installForAll(reader: Reader, machine: Machine, env = {}) {
   const shell = machine.terminal(env, "root");
-  await shell.run(`cd ~${reader.account}/creel\n${example.installForAll}cd -`);
+  await shell.run(`cd ~${reader.account}/creel\n${example.installForAll}(exit $?); cd -`);
   return shell;
 }
 
