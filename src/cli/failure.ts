@@ -13,6 +13,8 @@ export function describeFailure(error: unknown): string {
   if (codeOf(error) === "ERR_DLOPEN_FAILED" && messageOf(error).includes("NODE_MODULE_VERSION"))
     return `it was installed with another version of Node than this ${process.version}; install it again, or run \`npm rebuild better-sqlite3\` in its folder`;
   if (!(error instanceof CreelError) || error.code !== "unreachable") return printable(messageOf(error));
+  // The server had answered, so its address is right.
+  if (error.message.endsWith(" broke off")) return `${printable(error.message)}; the server's log may say why`;
   const cause = codeOf(error.cause) ?? "";
   // OpenSSL's own words for this are a file name and a line number.
   const message = cause === "EPROTO" ? error.message.replace(/\(write EPROTO.*/s, "(no TLS handshake)") : error.message;

@@ -1,9 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { describeFailure } from "../../src/cli/failure.ts";
 import { LineSplitter } from "../../src/cli/logs/printer.ts";
 import { TerminalFilter } from "../../src/cli/logs/terminal-filter.ts";
 import { table, widthOf } from "../../src/cli/output/table.ts";
 import { exitCodeOf } from "../../src/cli/run/run.ts";
+import { CreelError } from "../../src/client/errors.ts";
 
 const seeded = { seed: 1, numRuns: 200 };
 const columns = [
@@ -80,4 +82,9 @@ test.each([
     const parts = [filter.pass(bytes.subarray(0, cut)), filter.pass(bytes.subarray(cut)), filter.rest()];
     expect(parts.join("")).toBe(expected);
   }
+});
+
+test("a log that broke off is not blamed on the address", () => {
+  const error = new CreelError("unreachable", "stdout of c broke off", { cause: { code: "ECONNRESET" } });
+  expect(describeFailure(error)).toBe("stdout of c broke off; the server's log may say why");
 });
