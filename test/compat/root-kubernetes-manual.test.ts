@@ -8,11 +8,10 @@ import { projectRoot } from "../support/sandbox.js";
 import { installFromCondaForge, runProgram } from "./support/install.js";
 import { deployed, type Kubernetes, startKubernetes } from "./support/kubernetes.ts";
 import { installDocker } from "./support/kubernetes-images.ts";
+import { example } from "./support/manual/examples.ts";
 
 // The examples of docs/kubernetes.md, unchanged. The project's folder must be readable by every user.
 
-const page = readFileSync(join(projectRoot, "docs/kubernetes.md"), "utf8");
-const block = (language: string) => page.split(`\`\`\`${language}\n`)[1].split("```")[0];
 const uids = { root: 0, "an ordinary user": 65534 };
 
 let kubernetes: Kubernetes;
@@ -74,7 +73,7 @@ test.for([
 ])("the commands lead from an empty cluster to a job in a pod, as %s with %s", async ([user, node]) => {
   await kubernetes.kubectl("delete", "-f", deployed("rbac.yaml"));
   await kubernetes.addVolume("50Gi");
-  expect(await paste(block("sh"), user, node)).toMatch(unameOfPod);
+  expect(await paste(example.kubernetes, user, node)).toMatch(unameOfPod);
 });
 
 test("the Dockerfile's command for Spark adds Java and Python", async () => {
@@ -85,16 +84,14 @@ test("the Dockerfile's command for Spark adds Java and Python", async () => {
 });
 
 /** The commands that lead to a server that is there, without the job at their end. */
-const connect = block("sh")
-  .split("\n\n")[1]
-  .replace(/^creel run .*\n/m, "");
+const connect = example.kubernetes.split("\n\n")[1].replace(/^creel run .*\n/m, "");
 const largeJob = "creel run --cpus 4 --mem 16G -- uname -a";
 
 test("that server reloads the example of pools, and runs a job that only the new size fits", async () => {
-  const patch = JSON.stringify({ data: { "creel.yaml": block("yaml") } });
+  const patch = JSON.stringify({ data: { "creel.yaml": example.pools } });
   await kubernetes.kubectl("patch", "-n", "creel", "configmap/creel", "-p", patch);
   const mounted = () => kubernetes.kubectl("exec", "-n", "creel", "creel-0", "--", "cat", "/etc/creel/creel.yaml");
-  await expect.poll(mounted, { interval: 2000 }).toBe(block("yaml"));
+  await expect.poll(mounted, { interval: 2000 }).toBe(example.pools);
   expect(await paste(`${connect}creel config reload\n${largeJob}`)).toMatch(unameOfPod);
 });
 

@@ -3,14 +3,13 @@ import type { App, Container, LogFile } from "../../client/creel-types.ts";
 import { printable, quote } from "../../config/wording.ts";
 import { Rejection } from "../../core/model/errors.ts";
 import { formatBytes, plural } from "../../core/model/resources.ts";
-import { codeOf } from "../../system/errors.ts";
 import { connect, type ReadFlags } from "../connect.ts";
 import { describeFailure } from "../failure.ts";
 import { describeState } from "../output/figures.ts";
 import { note, report, stdout } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 import { follow } from "./follow.ts";
-import { isOptional, merelyLacks, rejectUnlessOneHas } from "./optional-file.ts";
+import { isOptional, isOutOfReach, merelyLacks, rejectUnlessOneHas } from "./optional-file.ts";
 import { LogPrinter } from "./printer.ts";
 import { begun, startedAhead } from "./read-ahead.ts";
 import { Reconnection } from "./reconnection.ts";
@@ -104,7 +103,7 @@ async function eachInReach<Reading>(
     try {
       await finish(container, reading);
     } catch (error) {
-      if (codeOf(error) !== "notFound" && codeOf(error) !== "unavailable") throw error;
+      if (!isOutOfReach(error)) throw error;
       if (container.startedAt === null) continue;
       note(describeFailure(error));
       process.exitCode = 1;

@@ -8,12 +8,15 @@ import { codeOf } from "../../system/errors.ts";
 
 export const isOptional = (file: string): boolean => file !== "stdout" && file !== "stderr";
 
+export const isOutOfReach = (error: unknown): boolean =>
+  codeOf(error) === "notFound" || codeOf(error) === "unavailable";
+
 /** Undefined if none of its logs is in reach. */
 async function namesOfFiles(client: CreelClient, { id }: Container): Promise<string[] | undefined> {
   try {
     return (await client.logFiles(id)).map(({ name }) => name);
   } catch (error) {
-    if (codeOf(error) !== "notFound" && codeOf(error) !== "unavailable") throw error;
+    if (!isOutOfReach(error)) throw error;
     return undefined;
   }
 }

@@ -31,7 +31,7 @@ END
 
 files() {
   mkdir -p root/creel
-  cp -aH "$1"/{package.json,bin,dist,node_modules,deploy,examples} root/creel
+  cp -aH "$1"/{package.json,bin,dist,node_modules,deploy} root/creel
   cp "$2" root/node
   mkfs.ext4 -q -d root disk 2G
 }
