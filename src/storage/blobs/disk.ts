@@ -46,11 +46,14 @@ export class DiskBlobs implements BlobStore {
       }
       requireAtMost(seen.size, expected.maxBytes);
     };
+    const file = createWriteStream(draft, { flush: true, highWaterMark: chunkBytes });
     try {
-      await pipeline(seen.of(bytes, checkSize), createWriteStream(draft, { flush: true, highWaterMark: chunkBytes }));
+      await pipeline(seen.of(bytes, checkSize), file);
       requireChecksum(seen.sha256, expected.sha256);
       await utimes(draft, sealSeconds, sealSeconds);
     } catch (error) {
+      // A stream that is still opening would create the file after its removal.
+      if (!file.closed) await new Promise<void>((resolve) => file.once("close", resolve).destroy());
       await discard();
       throw error;
     }
