@@ -1,0 +1,48 @@
+import type { ImageName } from "../../model/image-name.ts";
+
+export interface ImageRequest {
+  name: ImageName;
+  /** A secret's text: `USER:PASSWORD`, or a Docker `config.json`. */
+  login: string | undefined;
+  /** Gives this caller up, and the pull too if nobody else wants it. */
+  stopping: AbortSignal;
+}
+
+/** Of the layers that the node lacks, as the registry sends them. */
+export interface PullProgress {
+  doneBytes: number;
+  totalBytes: number;
+}
+
+/** An image that is whole on this node's disk. Only the agent can reach its folders, and nothing may write to them. */
+export interface Image {
+  /** The layers, merged. Every account may read each file and enter each folder. */
+  tree: string;
+  /** With an `owner`: the same folders with no files, which are that account's. An overlay puts them above the tree. */
+  ownedFolders: string | undefined;
+  entrypoint: string[];
+  cmd: string[];
+  env: Record<string, string>;
+  workingDir: string | undefined;
+  /** Its entries in the node's cache, which a later agent has to keep. */
+  cacheEntries: string[];
+}
+
+/** The node's images. Each method throws an error that names the image and the cause. */
+export interface Images {
+  /** The digest that the name's tag has now: an index's, if it names one. */
+  resolve(request: ImageRequest): Promise<string>;
+
+  /**
+   * Pulls what the node lacks, after proving that this login may pull the image. It is kept until `until` fires.
+   * `onProgress` is called only while something is being pulled.
+   */
+  open(
+    request: ImageRequest & { digest: string; owner?: { uid: number; gid: number } },
+    onProgress: (progress: PullProgress) => void,
+    until: AbortSignal,
+  ): Promise<Image>;
+
+  /** By `formatImageName`, with a tag and with a digest, the images that are whole here. The array is new only after a change. */
+  readonly present: readonly string[];
+}
