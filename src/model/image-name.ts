@@ -41,7 +41,9 @@ export function parseImageName(text: string): ImageName | { problem: string } {
   const parts = hasRegistry ? rest : [first, ...rest];
   if (path.length > longestName) return { problem: "is too long for an image's name" };
   if (!parts.every((part) => partPattern.test(part)))
-    return { problem: "must be an image's name in small letters, such as debian:12 or registry.example/team/train:1.4" };
+    return {
+      problem: "must be an image's name in small letters, such as debian:12 or registry.example/team/train:1.4",
+    };
   if (registry === dockerHub && parts.length === 1) parts.unshift("library");
   return { registry, repository: parts.join("/"), tag: tag ?? (digest ? undefined : "latest"), digest };
 }

@@ -5,7 +5,9 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { ContainerFolder } from "../../src/agent/containers/container-folder.ts";
 import type { Driver, RuntimeContainer } from "../../src/agent/drivers/driver.ts";
+import { enterCommand } from "../../src/agent/exec/entered-command.ts";
 import { readAllProcesses, readProcess, readProcFile } from "../../src/agent/node/processes.ts";
+import { findProgram } from "../../src/agent/node/run-as.ts";
 import { newSandbox } from "./processes.ts";
 
 const forever = "while :; do sleep 0.05; done";
@@ -15,6 +17,21 @@ function newAgentFolder(): string {
   const folder = newSandbox().path("node/data/agent");
   mkdirSync(join(folder, "containers"), { recursive: true });
   return folder;
+}
+
+async function exec(runtime: RuntimeContainer, text: string, terminal?: object) {
+  const entered = await enterCommand(
+    { isLive: () => !runtime.hasExited, enter: (request) => runtime.enter(request) },
+    { command: ["bash", "-c", text], terminal },
+    { id: randomUUID(), bash: findProgram("bash", "commands run in it") },
+  );
+  onTestFinished(entered.close);
+  const output = ["", ""];
+  const reading = entered.outputs.map(async (bytes, index) => {
+    for await (const chunk of bytes) output[index] += chunk;
+  });
+  const result = Promise.all([entered.exited, ...reading]).then(([code]) => [code, ...output]);
+  return { ...entered, output, result };
 }
 
 /** What the agent relies on, in every driver. Each call of `driverFor` stands for another agent on the same node. */
@@ -38,7 +55,7 @@ export function driverContract(driverFor: (agentFolder: string) => Driver): void
     folder.create(false, identity.account);
     folder.openToJob();
     const given = { secrets, sharedFolders: { readOnly: [], writable: [] }, closedDevices: [] };
-    const variables = { OWN: "Creel's", BOTH: "Creel's" };
+    const variables = { OWN: "Creel's", BOTH: "Creel's", CONTAINER_ID: id };
     const config = { order, folder, identity, variables, ...given };
     const prepared = await driver.prepare(config, new AbortController().signal);
     const output = { stdout: "", stderr: "" };
@@ -164,6 +181,46 @@ export function driverContract(driverFor: (agentFolder: string) => Driver): void
     expect(await end(runtime)).toMatchObject({ code: null, failure: { cause: "lost" } });
     await runtime.destroy(false);
     expect(bystander.hasExited).toBe(false);
+  });
+
+  const describeSelf = `echo $KEY $BOTH $HOME $PWD $(id -u; id -G; umask; grep -E '^(NoNewPrivs|CapEff|SigIgn)' /proc/self/status
+    cat /proc/self/cgroup; readlink /proc/self/ns/*; ulimit -u; ls /proc/self/fd)`;
+
+  test.each(["the same", "another"])("under %s agent, an exec has all that the job has", async (agent) => {
+    const given = { env: { BOTH: "the job's é" }, secrets: { KEY: "it's $(secret)" } };
+    const { runtime, recover, output } = await run(`${describeSelf}; ${forever}`, given);
+    const entered = agent === "another" ? (await recover()).runtime : runtime;
+    const { stdin, result } = await exec(entered, `${describeSelf}; cat /dev/stdin >/dev/stderr; exit 3`);
+    stdin.end("typed");
+    expect(await result).toEqual([3, output.stdout, "typed"]);
+    expect(output.stdout).toContain("it's $(secret) the job's é");
+  });
+
+  test("an exec has the variables that the job has dropped, and says so if a later agent cannot know them", async () => {
+    const text = `exec -c bash -c 'echo ready; ${forever}'`;
+    const { runtime, recover } = await run(text, { secrets: { KEY: "kept" } });
+    expect(await (await exec(runtime, "echo $KEY")).result).toEqual([0, "kept\n", ""]);
+    const later = await exec((await recover()).runtime, "echo $KEY");
+    expect(await later.result).toEqual([0, "\n", expect.stringContaining("lacks the job's variables")]);
+  });
+
+  test("an exec's terminal can be reopened and resized, and its Ctrl-C reaches only the command", async () => {
+    const { runtime } = await run(`echo ready; ${forever}`);
+    const text = `trap 'stty size' WINCH; trap 'echo caught; kill $$' INT; echo $TERM >/dev/tty; stty size >/dev/stdout; ${forever}`;
+    const { stdin, output, resize, result } = await exec(runtime, text, { columns: 90, rows: 30, type: "vt100" });
+    await expect.poll(() => output[0]).toBe("vt100\r\n30 90\r\n");
+    resize({ columns: 100, rows: 40 });
+    await expect.poll(() => output[0]).toContain("40 100");
+    stdin.write("\x03");
+    expect(await result).toEqual([143, expect.stringContaining("caught"), ""]);
+    expect(runtime.hasExited).toBe(false);
+  });
+
+  test("an exec neither keeps a container alive nor changes its exit code", async () => {
+    const { runtime } = await run("echo ready; until [ -e go ]; do sleep 0.02; done; exit 4");
+    const { result } = await exec(runtime, "trap '' TERM HUP; setsid sleep 600 & touch go; sleep 600");
+    expect(await end(runtime)).toMatchObject({ code: 4 });
+    expect((await result)[0]).toBe(null);
   });
 
   test("the self-test passes in a sound folder, and names a missing one", async () => {

@@ -13,6 +13,7 @@ import type {
   RecoveredContainer,
   RuntimeContainer,
 } from "../drivers/driver.ts";
+import type { ExecTarget } from "../exec/entered-command.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
@@ -63,6 +64,13 @@ export class Container {
 
   stats(): ContainerStats | undefined {
     return this.#end ? undefined : this.#runtime?.stats();
+  }
+
+  /** Nothing before its command has started. */
+  get execTarget(): ExecTarget | undefined {
+    const runtime = this.#runtime;
+    const isLive = (): boolean => !(this.#end || this.#stopReason || runtime?.hasExited || runtime?.brokenLimit);
+    return runtime && { isLive, enter: (request) => runtime.enter(request) };
   }
 
   /** Resolves when the container has ended, however that came about. */

@@ -4,6 +4,7 @@ import type { ContainerFolder } from "../containers/container-folder.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import type { ProcessInfo } from "../node/processes.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
+import type { Entry, EntryRequest } from "./entry.ts";
 
 /**
  * How the agent runs a container. A driver starts the command, keeps it within its limits and ends its processes. The agent
@@ -114,6 +115,9 @@ export interface RuntimeContainer {
   signal(killAt?: number): void;
 
   stats(): ContainerStats;
+
+  /** Says how to start one more process that has all that the job has. Throws a Rejection if that cannot be done. */
+  enter(request: EntryRequest): Promise<Entry>;
 
   /**
    * Frees all that the container has outside its folder. `mayReuse` says that its end is on record and its pipes are

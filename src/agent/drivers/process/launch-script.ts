@@ -21,6 +21,17 @@ export const secretCarrier = "CREEL_SECRET_";
 
 export const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
+export function exportLines(values: Record<string, string>): string[] {
+  return Object.entries(values).map(([name, value]) => `export ${name}=${quoted(value)}`);
+}
+
+/** For the job's own `env`. */
+export function envLines({ command, env }: LaunchSpec, logs: string): string[] {
+  if (command.kind !== "yarn") return exportLines(env);
+  // YARN puts values and the command between double quotes with no escaping, and its clients escape for exactly that.
+  return inDependencyOrder(env).map((name) => `export ${name}="${expandPlaceholders(env[name] as string, logs)}"`);
+}
+
 /**
  * A stream is one of the supervisor's pipes, because `echo failed >/dev/stderr` would reopen a log file and so empty it. A YARN
  * command that names the file gets the file, as in YARN: bytes that came through a pipe could land out of order among its own.
@@ -53,10 +64,8 @@ export function launchScript(
   paths: ScriptPaths,
   accountProcesses?: number,
 ): { text: string; needsOwnShell: boolean } {
-  const { command, env } = launch;
+  const { command } = launch;
   const needsOwnShell = expandsText(launch);
-  const exports = (values: Record<string, string | undefined>): string[] =>
-    Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : `export ${name}=${quoted(value)}`));
   const redirection = (stream: string, pipe: number): string =>
     isPiped(launch, stream) ? `>&${pipe}` : `>>${quoted(`${paths.logs}/${stream}`)}`;
   const lines = [
@@ -66,7 +75,7 @@ export function launchScript(
     ...(launch.workdir === undefined ? [] : enter(launch.workdir)),
     `exec 1${redirection("stdout", 5)} 2${redirection("stderr", 6)}`,
     "exec 5>&- 6>&-",
-    ...exports({ HOME: paths.home, SHELL: paths.bash, ...variables }),
+    ...exportLines({ HOME: paths.home, SHELL: paths.bash, ...variables }),
     // Two steps, because a secret's own name may be a carrier's.
     ...(secretNames.length === 0
       ? []
@@ -76,6 +85,7 @@ export function launchScript(
         ]),
     "export JVM_PID=$BASHPID",
   ];
+  for (const line of envLines(launch, paths.logs)) lines.push(line);
   const endingWith = (exec: string): { text: string; needsOwnShell: boolean } => {
     const head = lines.join("\n");
     // Bash reads a whole line before it runs any of it.
@@ -85,7 +95,6 @@ export function launchScript(
   if (command.kind !== "yarn") {
     const argv = command.kind === "argv" ? command.argv : [paths.bash, "-c", command.text];
     const name = command.kind === "argv" && command.name !== undefined ? `-a ${quoted(command.name)} ` : "";
-    for (const line of exports(env)) lines.push(line);
     return endingWith(`exec ${name}-- ${argv.map(quoted).join(" ")}`);
   }
   if (!/^[\w/.+@:,=%-]+$/.test(paths.logs)) {
@@ -93,8 +102,5 @@ export function launchScript(
       "YARN commands use the agent's data folder as shell text, so its path must have no spaces or special characters",
     );
   }
-  // YARN puts values and the command between double quotes with no escaping, and its clients escape for exactly that.
-  const expand = (text: string): string => expandPlaceholders(text, paths.logs);
-  for (const name of inDependencyOrder(env)) lines.push(`export ${name}="${expand(env[name] as string)}"`);
-  return endingWith(`exec ${quoted(paths.bash)} -c "${expand(command.text)}"`);
+  return endingWith(`exec ${quoted(paths.bash)} -c "${expandPlaceholders(command.text, paths.logs)}"`);
 }

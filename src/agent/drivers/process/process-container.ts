@@ -2,7 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerFolder } from "../../containers/container-folder.ts";
 import { readProcess, ticksPerSecond } from "../../node/processes.ts";
 import type { BrokenLimit, ContainerStats, ExitStatus, RuntimeContainer } from "../driver.ts";
+import type { Entry, EntryRequest } from "../entry.ts";
 import type { Isolator, Usage } from "./isolation/isolator.ts";
+import { type EnteredJob, entryInto } from "./process-entry.ts";
 import { StopSequence } from "./stop-sequence.ts";
 import type { Supervision, SupervisorReport } from "./supervisor.ts";
 import type { SupervisorPool } from "./supervisor-pool.ts";
@@ -18,6 +20,7 @@ interface Parts {
   pool: SupervisorPool;
   stopTimeoutMs: number;
   bash: string;
+  job: EnteredJob;
 }
 
 /** One command under its supervisor, with every process that it starts. */
@@ -91,6 +94,11 @@ export class ProcessContainer implements RuntimeContainer {
       residentBytes: processes.reduce((sum, { residentBytes }) => sum + residentBytes, 0),
       cpuMs: (ticks * 1000) / ticksPerSecond,
     };
+  }
+
+  enter(request: EntryRequest): Promise<Entry> {
+    const { job, folder, bash, isolator } = this.#parts;
+    return entryInto(job, { id: folder.id, bash, pids: () => isolator?.pids(true) ?? [] }, request);
   }
 
   async destroy(mayReuse: boolean): Promise<void> {

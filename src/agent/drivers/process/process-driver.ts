@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
+import { resolve } from "node:path";
 import type { LaunchOrder } from "../../../model/container.ts";
 import type { ContainerFolder } from "../../containers/container-folder.ts";
 import { probeCommand } from "../../node/faults/probe-command.ts";
@@ -19,8 +20,9 @@ import { type CgroupFolders, CgroupIsolator, cgroupBelow, createCgroup } from ".
 import type { Isolator } from "./isolation/isolator.ts";
 import { PolledIsolator } from "./isolation/polling.ts";
 import { accountProcessCeiling } from "./isolation/process-limits.ts";
-import { launchScript, usesPipes } from "./launch-script.ts";
+import { envLines, exportLines, launchScript, usesPipes } from "./launch-script.ts";
 import { ProcessContainer } from "./process-container.ts";
+import type { JobSetting } from "./process-entry.ts";
 import { adoptSupervisor, findSupervisor, pipesOf, Supervisor, unsupervised } from "./supervisor.ts";
 import { SupervisorPool } from "./supervisor-pool.ts";
 import { SupervisorRecords } from "./supervisor-records.ts";
@@ -40,11 +42,14 @@ export interface ProcessSetting {
   /** Runs the command that follows it with the job's rights. */
   prefix: readonly string[];
   takeSupervisor(): Supervisor;
+  /** PID 1 of the sandbox in which that supervisor runs its command. */
+  init?: ProcessInfo;
 }
 
 /** The supervisor is not in it, because it records itself: see SupervisorRecords. */
 interface Handle {
   cgroup: CgroupFolders | null;
+  setting?: JobSetting;
 }
 
 /** Joins the cgroup and becomes the jobs' account, as a launch does. */
@@ -78,7 +83,7 @@ export class ProcessDriver implements Driver {
 
   protected prepareProcess(
     config: ContainerConfig,
-    { home, prefix, takeSupervisor }: ProcessSetting,
+    { home, prefix, takeSupervisor, init }: ProcessSetting,
   ): PreparedContainer {
     const { order, folder, variables, secrets, maxProcesses } = config;
     const { account } = config.identity;
@@ -91,6 +96,14 @@ export class ProcessDriver implements Driver {
     const { resources, stopTimeoutMs } = order;
     const cgroup = this.#cgroupOf(folder.id);
     const interpreter = prefix.length > 0 || needsOwnShell ? [...prefix, bash] : [];
+    const owner = account && { uid: account.uid, gid: account.gid };
+    const workdir = resolve(folder.work, order.launch.workdir ?? "");
+    const setting = { prefix, owner, workdir, umask, accountProcesses: ceiling, init };
+    const variableLines = (): string[] => [
+      ...exportLines({ HOME: home, SHELL: bash, ...variables, ...secrets }),
+      ...envLines(order.launch, folder.logs),
+    ];
+    const job = { setting, cgroup, key: this.#keyOf(folder.id), variableLines };
     const start = (capture: OutputCapture | undefined): ProcessContainer => {
       try {
         const cgroupFiles = cgroup ? createCgroup(cgroup, resources, maxProcesses) : [];
@@ -105,13 +118,21 @@ export class ProcessDriver implements Driver {
         };
         const supervision = takeSupervisor().supervise(command);
         const isolator = this.#isolatorOf(folder, cgroup, supervision.process, { ...resources, maxProcesses }, true);
-        return new ProcessContainer({ folder, isolator, supervision, pool: this.#supervisors, stopTimeoutMs, bash });
+        return new ProcessContainer({
+          folder,
+          isolator,
+          supervision,
+          pool: this.#supervisors,
+          stopTimeoutMs,
+          bash,
+          job,
+        });
       } catch (error) {
         if (cgroup) new CgroupIsolator(cgroup).remove();
         throw error;
       }
     };
-    return { handle: { cgroup } satisfies Handle, usesPipes: usesPipes(order.launch), start, cancel() {} };
+    return { handle: { cgroup, setting } satisfies Handle, usesPipes: usesPipes(order.launch), start, cancel() {} };
   }
 
   async recover(recovery: Recovery): Promise<RecoveredContainer | undefined> {
@@ -136,6 +157,7 @@ export class ProcessDriver implements Driver {
       pool: this.#supervisors,
       stopTimeoutMs,
       bash,
+      job: { setting: (handle as Handle | undefined)?.setting, cgroup, key: this.#keyOf(folder.id) },
     });
     return { runtime, pipes: supervisor && pipesOf(supervisor), damaged: records.damaged };
   }

@@ -161,7 +161,7 @@ export class SandboxDriver extends ProcessDriver {
       const home = (!this.#shared && account.home) || this.#layout.home;
       const prepared = this.prepareProcess(
         { ...config, variables: { ...variables, TMPDIR: "/tmp" } },
-        { home, prefix: account.prefix, takeSupervisor: () => supervisor },
+        { home, prefix: account.prefix, takeSupervisor: () => supervisor, init: sandbox.init },
       );
       const mounts = this.#layout.atStart(config, account.uid);
       if (mounts.length > 0) writeFileSync(join(own, mountTables.atStart), fstabOf(mounts));

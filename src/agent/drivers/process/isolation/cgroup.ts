@@ -29,7 +29,13 @@ function foldersOf({ memory, cpu, pids = memory }: CgroupFolders): string[] {
   return [...new Set([memory, cpu, pids])];
 }
 
-/** Returns the files to which a process writes `0` to join. The first is in the memory controller's folder. */
+/** The files to which a process writes `0` to join. The first is in the memory controller's folder. */
+export function joiningFiles(cgroup: CgroupFolders): string[] {
+  // A thread that moves itself through `tasks` skips a kernel lock that makes `cgroup.procs` take milliseconds.
+  return foldersOf(cgroup).map((folder) => join(folder, cgroup.version === 1 ? "tasks" : "cgroup.procs"));
+}
+
+/** Returns its `joiningFiles`. */
 export function createCgroup(
   cgroup: CgroupFolders,
   { milliCpu, memoryMiB }: Resources,
@@ -47,15 +53,14 @@ export function createCgroup(
     set(memory, "memory.oom.group", 1, "ENOENT");
     set(cpu, "cpu.max", `${quotaUs} ${cpuPeriodUs}`);
     set(cpu, "cpu.weight", Math.min(10_000, Math.ceil(milliCpu / 10)));
-    return [join(memory, "cgroup.procs")];
+    return joiningFiles(cgroup);
   }
   set(memory, "memory.limit_in_bytes", bytes);
   set(memory, "memory.memsw.limit_in_bytes", bytes, "ENOENT");
   // A quota above the parent's is refused, and then the parent's is the tighter limit anyway.
   set(cpu, "cpu.cfs_quota_us", quotaUs, "EINVAL");
   set(cpu, "cpu.shares", Math.ceil(milliCpu * 1.024));
-  // A thread that moves itself through `tasks` skips a kernel lock that makes `cgroup.procs` take milliseconds.
-  return folders.map((folder) => join(folder, "tasks"));
+  return joiningFiles(cgroup);
 }
 
 function set(folder: string, name: string, value: string | number, tolerated?: string): void {
