@@ -24,7 +24,7 @@ export function readOrigin<T>(
 }
 
 /** The task's signal also fires when it is over. After a failure of the disk, nothing else would stop the source. */
-async function scoped<T>(outer: AbortSignal, task: (signal: AbortSignal) => Promise<T>): Promise<T> {
+export async function scoped<T>(outer: AbortSignal, task: (signal: AbortSignal) => Promise<T>): Promise<T> {
   outer.throwIfAborted();
   const own = new AbortController();
   const abort = (): void => own.abort(outer.reason);

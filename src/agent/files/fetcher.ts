@@ -8,7 +8,7 @@ import { Fingerprint } from "../../util/streams.ts";
 import type { JobIdentity } from "../drivers/driver.ts";
 import { readOrigin, writeDownload } from "./downloads.ts";
 import { contentOf, writeManifest } from "./manifest.ts";
-import type { NodeCache, NodeCacheEntry } from "./node-cache.ts";
+import { type NodeCache, type NodeCacheEntry, withBriefPin } from "./node-cache.ts";
 import type { OpenedOrigin, Origin } from "./origin.ts";
 import { SingleFlight } from "./single-flight.ts";
 import { unpackInSubprocess } from "./unpacker.ts";
@@ -164,16 +164,6 @@ function nameFor(request: FetchRequest, source: string): string {
     request.sha256,
     request.unpack.kind === "none" ? null : request.user,
   ]);
-}
-
-/** Gives the task a signal for keeping entries, which fires once those who wait for it have had their turn. */
-async function withBriefPin<T>(task: (pin: AbortSignal) => Promise<T>): Promise<T> {
-  const pin = new AbortController();
-  try {
-    return await task(pin.signal);
-  } finally {
-    setImmediate(() => pin.abort());
-  }
 }
 
 async function save(

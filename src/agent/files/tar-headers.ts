@@ -31,11 +31,11 @@ export function startsTar(block: Buffer): boolean {
 export type PaxRecords = [key: string, value: string][];
 
 /** Each record is `LENGTH KEY=VALUE\n`, where the length counts the whole record. */
-export function parsePax(bytes: Buffer): PaxRecords {
+export function parsePax(bytes: Buffer, encoding: BufferEncoding): PaxRecords {
   const records: PaxRecords = [];
   for (let start = 0; start < bytes.length && bytes[start] !== 0; ) {
     const end = start + Number.parseInt(bytes.toString("latin1", start, start + 12), 10);
-    const [, key, value] = /^\d+ +([^=]*)=(.*)\n$/s.exec(bytes.toString("utf8", start, end)) ?? [];
+    const [, key, value] = /^\d+ +([^=]*)=(.*)\n$/s.exec(bytes.toString(encoding, start, end)) ?? [];
     if (key === undefined || value === undefined || end > bytes.length) throw new Error(truncatedArchive);
     records.push([key, value]);
     start = end;
@@ -70,6 +70,11 @@ export class TarInput {
     const bytes = this.#held.subarray(0, most);
     this.#held = this.#held.subarray(bytes.length);
     return bytes;
+  }
+
+  async isAtEnd(): Promise<boolean> {
+    await this.some(0);
+    return this.#held.length === 0;
   }
 
   async *stream(count: number): AsyncIterable<Buffer> {

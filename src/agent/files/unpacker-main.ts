@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { createReadStream, mkdirSync, readlinkSync, renameSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, messageOf } from "../../util/errors.ts";
 import { formatOf, unpack } from "./archives.ts";
 import { contentOf, membersOf, writeManifest } from "./manifest.ts";
-import type { UnpackReply, UnpackResult, UnpackTask } from "./unpacker.ts";
+import { performOneTask } from "./subprocess.ts";
+import type { UnpackResult, UnpackTask } from "./unpacker.ts";
 import { zipMembersDigest } from "./zip.ts";
 
 async function perform({ archive, entryFolder, pattern, known }: UnpackTask): Promise<UnpackResult> {
@@ -37,10 +37,4 @@ async function treeDigest(root: string): Promise<string> {
   return hash.digest("hex");
 }
 
-// The agent may have died while this process was still loading.
-if (!process.connected) process.exit(1);
-process.on("disconnect", () => process.exit(1));
-process.once("message", async (task: UnpackTask) => {
-  const reply: UnpackReply = await perform(task).catch((error) => ({ failed: messageOf(error), code: codeOf(error) }));
-  process.send?.(reply, () => process.exit(0));
-});
+performOneTask(perform);

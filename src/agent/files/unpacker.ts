@@ -1,5 +1,4 @@
-import { fork } from "node:child_process";
-import { once } from "node:events";
+import { runInSubprocess } from "./subprocess.ts";
 
 export interface UnpackTask {
   archive: string;
@@ -11,25 +10,7 @@ export interface UnpackTask {
 
 /** `bytes` is left out when nothing was unpacked. */
 export type UnpackResult = { members: string; bytes?: number };
-export type UnpackReply = UnpackResult | { failed: string; code: string | undefined };
 
-/** Unpacking has a process of its own, which keeps the agent small and quick to answer, and can be killed at any point. */
-export async function unpackInSubprocess(task: UnpackTask, signal: AbortSignal): Promise<UnpackResult> {
-  signal.throwIfAborted();
-  const child = fork(new URL("./unpacker-main.js", import.meta.url), {
-    // A zip's times are local times, and most compressions need a program.
-    env: { TZ: process.env.TZ, PATH: process.env.PATH },
-    execArgv: [],
-    stdio: ["ignore", "ignore", "ignore", "ipc"],
-  });
-  const kill = (): boolean => child.kill("SIGKILL");
-  let reply = { failed: "the process that unpacks it was killed", code: undefined } as UnpackReply;
-  child.on("message", (message: UnpackReply) => {
-    reply = message;
-  });
-  signal.addEventListener("abort", kill);
-  child.send(task, () => {});
-  await once(child, "close").finally(() => signal.removeEventListener("abort", kill));
-  if ("failed" in reply) throw Object.assign(new Error(reply.failed), reply.code && { code: reply.code });
-  return reply;
+export function unpackInSubprocess(task: UnpackTask, signal: AbortSignal): Promise<UnpackResult> {
+  return runInSubprocess(new URL("./unpacker-main.js", import.meta.url), task, signal);
 }

@@ -14,7 +14,11 @@ export interface ExternalResponse {
   url: URL;
 }
 
-type RequestOptions = Partial<Pick<HttpRequest, "method" | "headers" | "silenceMs">>;
+export interface RequestOptions extends Partial<Pick<HttpRequest, "method" | "headers" | "silenceMs">> {
+  /** These two follow no redirect to another origin. */
+  authorization?: string;
+  body?: string;
+}
 
 /**
  * A request to somebody else's server, which carries nothing of the cluster's. It follows redirects, and throws a
@@ -23,19 +27,22 @@ type RequestOptions = Partial<Pick<HttpRequest, "method" | "headers" | "silenceM
 export async function requestExternal(
   address: string,
   signal: AbortSignal,
-  options: RequestOptions = {},
+  { authorization, body, ...options }: RequestOptions = {},
 ): Promise<ExternalResponse> {
   const given = new URL(address);
   for (let url = given, redirects = 0; redirects <= redirectsAllowed; redirects++) {
-    const credentials = credentialsIn(url) ?? (url.origin === given.origin ? credentialsIn(given) : undefined);
+    const isGivenOrigin = url.origin === given.origin;
+    const credentials = credentialsIn(url) ?? (isGivenOrigin ? credentialsIn(given) : undefined);
     const headers = {
       "user-agent": `creel/${version}`,
       // A proxy may keep a copy, but has to ask whether it is current.
       ...(proxySettingFor(url) && { "cache-control": "max-age=0" }),
       ...(credentials && { authorization: basicAuthorization(credentials) }),
+      ...(authorization && isGivenOrigin && { authorization }),
       ...options.headers,
     };
-    const response = await client.send(url, { silenceMs: 60_000, ...options, headers, signal }).catch(unanswered);
+    const request = { silenceMs: 60_000, ...options, headers, body: isGivenOrigin ? body : undefined, signal };
+    const response = await client.send(url, request).catch(unanswered);
     const { statusCode = 0, headers: said } = response;
     const isRedirect = said.location && [301, 302, 303, 307, 308].includes(statusCode);
     if (!isRedirect && !isTransientStatus(statusCode)) return { response, url };
@@ -74,8 +81,9 @@ function redirected(from: URL, location: string): URL {
   return next;
 }
 
-/** The network's code is left behind, so that nobody takes its EACCES or EPERM for one of the disk's. */
+/** The network's code stays in the cause, so that nobody takes its EACCES or EPERM for one of the disk's. */
 function unanswered(error: unknown): never {
   if (!(error instanceof NetworkFailure)) throw error;
-  throw isTransientFailure(error) ? new TransientFault(error.message) : new Error(withTrustHint(error));
+  const failure = isTransientFailure(error) ? new TransientFault(error.message) : new Error(withTrustHint(error));
+  throw Object.assign(failure, { cause: error });
 }
