@@ -19,6 +19,12 @@ export const limits = {
   sourceBytes: 16 * 1024,
   archiveMembers: 1_000_000,
   unpackedBytes: 256 * 1024 ** 3,
+  /** An image's layers together are also held to the two limits above. */
+  imageLayers: 256,
+  /** Of all the paths and link targets in an image's layers, which are merged in memory. */
+  imagePathBytes: 256 * 1024 * 1024,
+  /** Of an image's index, its manifest and its config, each. */
+  imageDocumentBytes: 4 * 1024 * 1024,
   /** Of one instance, in a row. Then the cause is more likely the job, such as files that fit on no disk. */
   falseStarts: 8,
   logFiles: 1000,

@@ -8,6 +8,11 @@ export interface ImageRequest {
   stopping: AbortSignal;
 }
 
+export interface OpenRequest extends ImageRequest {
+  digest: string;
+  owner?: { uid: number; gid: number };
+}
+
 /** Of the layers that the node lacks, as the registry sends them. */
 export interface PullProgress {
   doneBytes: number;
@@ -37,11 +42,7 @@ export interface Images {
    * Pulls what the node lacks, after proving that this login may pull the image. It is kept until `until` fires.
    * `onProgress` is called only while something is being pulled.
    */
-  open(
-    request: ImageRequest & { digest: string; owner?: { uid: number; gid: number } },
-    onProgress: (progress: PullProgress) => void,
-    until: AbortSignal,
-  ): Promise<Image>;
+  open(request: OpenRequest, onProgress: (progress: PullProgress) => void, until: AbortSignal): Promise<Image>;
 
   /** By `formatImageName`, with a tag and with a digest, the images that are whole here. The array is new only after a change. */
   readonly present: readonly string[];

@@ -29,6 +29,7 @@ export default {
         "src/cli/main.ts",
         "src/cli/daemon/local-agent-main.ts",
         "src/agent/files/unpacker-main.ts",
+        "src/agent/images/tree-main.ts",
         "src/agent/logs/collector-main.ts",
         "src/agent/files/s3-reader-main.ts",
         "src/storage/state/integrity-main.ts",

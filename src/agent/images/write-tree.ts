@@ -1,0 +1,62 @@
+import { chmodSync, lchownSync, linkSync, lstatSync, lutimesSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { codeOf } from "../../util/errors.ts";
+import { badLayerMember, bytesOfPath, filesIn } from "./layer-folder.ts";
+import { type Attributes, type Folder, type TreeNode, whiteoutPrefix } from "./merge.ts";
+import { mayChown } from "./owners.ts";
+
+// The calls block, since the process does nothing else. Each function returns the disk space that it has taken.
+
+/** Failures that the image causes. Any other keeps its code, by which the agent knows a fault of its own disk. */
+const imageProblems: Record<string, string> = {
+  ENAMETOOLONG: "has a name or a target that is too long",
+  EMLINK: "is one hard link too many to the same file",
+};
+
+const below = (root: string, path: string): Buffer => Buffer.concat([Buffer.from(root), bytesOfPath(path)]);
+
+/** Every path that is written leads only through folders that this has made, so no link is ever followed. */
+export function writeTree(tree: Folder, layerFolders: readonly string[], root: string): number {
+  let bytes = 0;
+  const write = (node: TreeNode, name: string): void => {
+    const path = below(root, name);
+    try {
+      if (node.kind === "file") linkSync(`${filesIn(layerFolders[node.layer] as string)}/${node.number}`, path);
+      else if (node.kind === "symlink") symlinkSync(bytesOfPath(node.target), path);
+      else if (node.kind === "folder") mkdirSync(path);
+    } catch (error) {
+      const problem = imageProblems[codeOf(error) ?? ""];
+      throw problem ? badLayerMember(name, problem) : error;
+    }
+    if (node.kind === "folder") {
+      // AUFS left folders of its own in old layers, with names like a whiteout's.
+      for (const [own, child] of node.children) if (!own.startsWith(whiteoutPrefix)) write(child, `${name}/${own}`);
+    }
+    if (node.kind === "folder" || node.kind === "symlink") bytes += finish(path, node.attributes);
+  };
+  write(tree, "");
+  return bytes;
+}
+
+/** The tree's folders with no files, in which this account may write. */
+export function writeOwnedFolders(tree: string, root: string, { uid, gid }: { uid: number; gid: number }): number {
+  const write = (name: string): number => {
+    const [original, path] = [below(tree, name), below(root, name)];
+    mkdirSync(path);
+    const folders = readdirSync(original, { encoding: "buffer" })
+      .map((own) => `${name}/${own.toString("latin1")}`)
+      .filter((child) => lstatSync(below(tree, child)).isDirectory());
+    const bytes = folders.reduce((sum, child) => sum + write(child), 0);
+    const { mode, mtimeMs } = lstatSync(original);
+    return bytes + finish(path, { mode: (mode & 0o7777) | 0o700, uid, gid, modified: mtimeMs / 1000 });
+  };
+  return write("");
+}
+
+/** A folder gets its mode last, since it may be read-only. */
+function finish(path: Buffer, { mode, uid, gid, modified }: Attributes): number {
+  const found = lstatSync(path);
+  lutimesSync(path, modified, modified);
+  if (mayChown) lchownSync(path, uid, gid);
+  if (found.isDirectory()) chmodSync(path, mode);
+  return found.blocks * 512;
+}
