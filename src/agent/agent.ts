@@ -13,15 +13,17 @@ import { claimFolder } from "../system/data-folder.ts";
 import { accountId } from "../system/socket-owner/index.ts";
 import { version } from "../system/version.ts";
 import { AppFolders } from "./containers/app-folders.ts";
+import { ContainerImages } from "./containers/container-images.ts";
 import { Containers } from "./containers/containers.ts";
 import { DiskWatch } from "./containers/disk-watch.ts";
 import { inheritedVariables } from "./containers/inherited-variables.ts";
 import { Sweeper } from "./containers/sweeper.ts";
 import { TemporaryLinks } from "./containers/temporary-links.ts";
-import { chooseDriver, type DriverOptions } from "./drivers/choose.ts";
+import { chooseDriver, type DriverOptions, keepsUsersApart } from "./drivers/choose.ts";
 import { Localiser } from "./files/localiser.ts";
 import { NodeCache } from "./files/node-cache.ts";
 import { HadoopSetup } from "./hadoop/setup.ts";
+import { ImageStore } from "./images/store.ts";
 import { Connection } from "./link/connection.ts";
 import { openNodePort } from "./link/node-port.ts";
 import type { Order } from "./link/received-specs.ts";
@@ -34,7 +36,7 @@ import { capacityOf, diskMiBOf } from "./node/machine.ts";
 import { findAccount, findProgram, requireHiddenFrom } from "./node/run-as.ts";
 
 /** Plain data, so that `creel up` can send it to its agent's process. */
-export interface AgentOptions {
+export interface AgentOptions extends Pick<DriverOptions, "allowedMounts" | "allowedRegistries" | "cdiFolders"> {
   servers: string[];
   token?: string;
   tokenFile?: string;
@@ -75,7 +77,7 @@ const leavingReason = "its pod was told to stop";
 export async function startAgent(options: AgentOptions, log: Logger): Promise<RunningAgent> {
   if (process.platform !== "linux") throw new Rejection("invalid", "the agent runs only on Linux");
   const bash = findProgram("bash", "commands run in it");
-  const mayConfine = options.sandbox === "on" || (options.sandbox === "auto" && options.token !== undefined);
+  const mayConfine = keepsUsersApart({ sandbox: options.sandbox, hasTokens: options.token !== undefined });
   // Other accounts have to pass through the folders that the agent makes. Jobs keep the umask that it was given.
   const umask = mayConfine || options.runAs !== undefined ? process.umask(0o022) : undefined;
   const claimed = claimFolder(options.data, "agent").folder;
@@ -99,10 +101,13 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     privatePaths,
     sweeper,
   };
-  const { isolation, sandbox } = options;
+  const { isolation, sandbox, allowedMounts, allowedRegistries = [], cdiFolders } = options;
   const given = {
     isolation,
     sandbox,
+    allowedMounts,
+    allowedRegistries,
+    cdiFolders,
     hasTokens: options.token !== undefined,
     isAccountNamed: options.runAs !== undefined,
   };
@@ -134,15 +139,19 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     version,
     isolation: driver.isolation,
     separation: driver.separation,
+    images: driver.images,
   };
   const cache = new NodeCache(folder, node.bootId, options.cacheBytes, log);
   const allowedBuckets = options.token === undefined ? options.allowedBuckets : (options.allowedBuckets ?? []);
   const localiser = new Localiser(cache, connection.server, log, allowedBuckets);
+  const store = new ImageStore(cache, { allowedRegistries }, log);
+  const images = new ContainerImages(store, driver.images, (message) => connection.send(message));
   const faults = new NodeFaults({ agentFolder: folder, driver }, node.portRanges, gpus, log);
   const context = {
     folder,
     faults,
     localiser,
+    images,
     appFolders: new AppFolders(folder, sweeper),
     hadoop: new HadoopSetup(folder),
     gpus,
@@ -169,6 +178,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     log.warn("users are not kept apart here until the containers that were started without a sandbox have ended");
   setInterval(() => {
     containers.enforceLimits();
+    images.announceChanges();
     if (node.separation === driver.separation) return;
     node.separation = driver.separation;
     connection.greetAgain("the node now keeps users apart");
@@ -192,6 +202,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   faults.on("changed", heartbeat);
   const receive = (order: Order): void => {
     if (order.kind === "launch") containers.launch(order.order, order.hadoop, order.secrets);
+    else if (order.kind === "imageDigest") images.answered(order.containerId, order.digest);
     else if (order.kind === "stop") containers.stop(order.containerId);
     else if (order.kind === "forget") containers.forget(order.containerId);
     else if (order.kind === "forgetApp") void containers.forgetApp(order.appId);
@@ -220,6 +231,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
       containers: containers.reports,
       apps: context.appFolders.appIds,
     },
+    ...images.helloMessages,
     ...containers.shipped,
   ];
 

@@ -1,5 +1,6 @@
 import type { NodeAddress } from "../model/node.ts";
 import type { AppFolders } from "./containers/app-folders.ts";
+import type { ContainerImages } from "./containers/container-images.ts";
 import type { DiskWatch } from "./containers/disk-watch.ts";
 import type { Sweeper } from "./containers/sweeper.ts";
 import type { TemporaryLinks } from "./containers/temporary-links.ts";
@@ -22,6 +23,7 @@ export interface AgentContext {
   sweeper: Sweeper;
   server: ServerAccess;
   localiser: Localiser;
+  images: ContainerImages;
   appFolders: AppFolders;
   hadoop: HadoopSetup;
   gpus: Gpus;

@@ -1,8 +1,9 @@
 import { type AppRecord, advanceApp, type Submission, specOf } from "../model/application.ts";
 import type { IssuedId } from "../model/cache.ts";
-import type { ContainerReport } from "../model/container.ts";
+import type { ContainerRecord, ContainerReport } from "../model/container.ts";
 import { Rejection } from "../model/errors.ts";
 import { formatAppId, parseAppId, parseContainerId } from "../model/ids.ts";
+import type { ImagePull } from "../model/image.ts";
 import type { NodeDescription, NodeHealth, NodeMode } from "../model/node.ts";
 import type { Fleet } from "../model/pods.ts";
 import type { Settings } from "../model/settings.ts";
@@ -12,6 +13,7 @@ import { present } from "../util/errors.ts";
 import { newRecord } from "./apps/admission.ts";
 import { App } from "./apps/app.ts";
 import { Applications } from "./apps/applications.ts";
+import { pinImage } from "./apps/containers.ts";
 import { IssuedIds } from "./apps/issued-ids.ts";
 import type { Resizing } from "./autoscale/autoscaler.ts";
 import { Budget } from "./budget.ts";
@@ -229,6 +231,26 @@ export class Cluster {
     this.#membership.report(this.#node(nodeId), report);
   }
 
+  reportImages(nodeId: string, present: readonly string[]): void {
+    this.ledger.nodeSets.setImages(this.#node(nodeId), present);
+  }
+
+  /** For a container that has been given up there is no answer, and the node is told to stop it. */
+  pinImage(nodeId: string, containerId: string, digest: string): void {
+    const container = this.#containerOn(nodeId, containerId);
+    if (!container) return;
+    pinImage(this.#context, container, digest);
+    this.#applications.record(this.ledger.appOf(container));
+  }
+
+  reportPull(nodeId: string, containerId: string, { doneBytes, totalBytes }: Omit<ImagePull, "image">): void {
+    const container = this.#containerOn(nodeId, containerId);
+    if (!container?.image || container.state !== "starting") return;
+    const app = this.ledger.appOf(container);
+    app.images.notePull(container, { image: container.image.name, doneBytes, totalBytes });
+    this.#applications.record(app);
+  }
+
   /** Lets the agent drop its record of an ended container, once all before this is stored. */
   releaseContainer(nodeId: string, containerId: string): void {
     this.ledger.nodes.get(nodeId)?.unshipped.delete(containerId);
@@ -357,6 +379,11 @@ export class Cluster {
     const app = this.#app(id);
     if (app.record.outcome) throw new Rejection("conflict", `${id} is stopping, and can no longer be changed`);
     return app;
+  }
+
+  #containerOn(nodeId: string, containerId: string): ContainerRecord | undefined {
+    const container = this.ledger.containers.get(containerId);
+    return container?.node.id === nodeId ? container : undefined;
   }
 
   #node(id: string): Node {

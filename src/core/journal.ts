@@ -43,6 +43,7 @@ export interface Snapshot {
 export type Effect = { nodeId: string } & (
   | { kind: "welcome"; session: number }
   | { kind: "launch"; order: LaunchOrder }
+  | { kind: "imageDigest"; containerId: string; digest: string }
   | { kind: "stop"; containerId: string }
   | { kind: "forget"; containerId: string }
   | { kind: "forgetApp"; appId: string }

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { agentCauses } from "../model/container.ts";
+import { digestPattern } from "../model/image-name.ts";
 import { limits } from "../model/limits.ts";
 import { separations } from "../model/node.ts";
 
@@ -33,6 +35,14 @@ const node = z.object({
   version: name,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "polling"]),
   separation: z.enum(separations),
+  images: z
+    .object({
+      problem: z.string().max(1024).nullable(),
+      mounts: z.array(z.object({ path: z.string(), readOnly: z.boolean() })),
+      registries: z.array(name),
+      hasGpus: z.boolean(),
+    })
+    .optional(),
 });
 
 const report = z.object({
@@ -41,18 +51,7 @@ const report = z.object({
   filesMs: whole.optional(),
   end: z
     .object({
-      cause: z.enum([
-        "exited",
-        "stopped",
-        "outOfMemory",
-        "nodeOutOfMemory",
-        "processLimit",
-        "diskLimit",
-        "logLimit",
-        "launchFailed",
-        "nodeFault",
-        "lost",
-      ]),
+      cause: z.enum(agentCauses),
       code: z.int().nullable(),
       message: z.string().max(4096),
       peakMemoryMiB: whole.nullable(),
@@ -91,6 +90,11 @@ export const agentMessage = z.discriminatedUnion("kind", [
     apps: z.array(name),
   }),
   z.object({ kind: z.literal("heartbeat"), health }),
+  /** All the images that it has, by `formatImageName`. It follows a hello and every change. */
+  z.object({ kind: z.literal("images"), present: z.array(z.string()).readonly() }),
+  /** What it has found for the tag of a container's image. The answer is an `imageDigest`. */
+  z.object({ kind: z.literal("imageResolved"), containerId: name, digest: z.string().regex(digestPattern) }),
+  z.object({ kind: z.literal("imagePull"), containerId: name, doneBytes: whole, totalBytes: whole }),
   /** An ended container is reported again, with `logs`, once those are uploaded. */
   z.object({ kind: z.literal("container"), report, logs: z.array(shippedLog).max(limits.logFiles).optional() }),
   z.object({

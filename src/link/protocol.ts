@@ -65,6 +65,8 @@ export type ServerMessage =
   | { kind: "forgetSpecs"; digests: string[] }
   /** The digest names a spec that was sent earlier on this connection. */
   | { kind: "launch"; order: Omit<LaunchOrder, "launch">; digest: string; hadoop: HadoopAccess; secrets: LaunchSecrets }
+  /** The digest that the container is to run, which another node may have found first. */
+  | { kind: "imageDigest"; containerId: string; digest: string }
   | { kind: "stop"; containerId: string }
   /** The container's end and its logs are stored, so its folder can go. */
   | { kind: "forget"; containerId: string }

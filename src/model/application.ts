@@ -1,6 +1,7 @@
 import { present } from "../util/errors.ts";
 import type { AttributeChoices } from "./attributes.ts";
 import type { Exit, StopCause } from "./container.ts";
+import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { NodeAddress } from "./node.ts";
 import type { Resources } from "./resources.ts";
@@ -228,6 +229,8 @@ export interface AppRecord extends AppDescription {
   preempted: ResourceTime & { containers: number };
   /** The part of `preempted.containers` that an AM or a framework had started, and their size. */
   preemptedWorkers?: { containers: number; resources: Resources };
+  /** Its own or, once it has had a worker in one, that of the latest such worker. */
+  image?: ImageInUse;
   /** Of the latest attempt that has registered. */
   am?: AmRecord;
   /** The number of the latest attempt that was asked for after an AM's end. */

@@ -1,3 +1,4 @@
+import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { NodeAddress } from "./node.ts";
 import type { Resources } from "./resources.ts";
@@ -53,20 +54,28 @@ export const stopMessages: Record<StopCause, string> = {
  * the command never started, and would have on a sound node; with `launchFailed` the job itself is the cause. With
  * `nodeOutOfMemory` the kernel killed it within its own limit.
  */
-export type AgentCause =
-  | "exited"
-  | "stopped"
-  | "outOfMemory"
-  | "nodeOutOfMemory"
-  | "processLimit"
-  | "diskLimit"
-  | "logLimit"
-  | "launchFailed"
-  | "nodeFault"
-  | "lost";
+export const agentCauses = [
+  "exited",
+  "stopped",
+  "outOfMemory",
+  "nodeOutOfMemory",
+  "processLimit",
+  "diskLimit",
+  "logLimit",
+  "launchFailed",
+  "nodeFault",
+  "lost",
+] as const;
+export type AgentCause = (typeof agentCauses)[number];
+
+/** The server knows why it has ordered a stop, and puts that in the place of `stopped`. */
+export const exitCauses = [
+  ...agentCauses.filter((cause) => cause !== "stopped"),
+  ...(Object.keys(stopMessages) as StopCause[]),
+];
 
 export interface Exit {
-  cause: Exclude<AgentCause, "stopped"> | StopCause;
+  cause: (typeof exitCauses)[number];
   /** The command's exit code, or 128 plus its signal. Null when it never ran or its end was not seen. */
   code: number | null;
   message: string;
@@ -120,6 +129,7 @@ export interface ContainerRecord {
   filesMs: number | null;
   finishedAt: number | null;
   exit: Exit | null;
+  image?: ImageInUse;
   /** Set when a YARN AM asked for it. Its `index` is then its `number`, and its `attempt` the AM's. */
   allocation?: { priority: number; requestId: string; launched: boolean };
   /** Set when a Mesos framework launched it. Its `index` is then its `number` less one. */
@@ -164,6 +174,8 @@ export interface LaunchOrder
   /** From SIGTERM to SIGKILL, whatever the cause of the stop. */
   stopTimeoutMs: number;
   launch: LaunchSpec;
+  /** Of its image. Without it the node looks the tag up, and has the server confirm what it finds. */
+  imageDigest?: string;
   /** The first container of a YARN submission. */
   isAm: boolean;
 }

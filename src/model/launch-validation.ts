@@ -1,5 +1,6 @@
 import { quote } from "../util/wording.ts";
-import type { Command, FileSource, LaunchFile, LaunchSpec } from "./launch.ts";
+import { type ImageField, imageProblems } from "./image-validation.ts";
+import { type Command, type FileSource, type LaunchFile, type LaunchSpec, wordsOf } from "./launch.ts";
 import { limits } from "./limits.ts";
 
 declare const validated: unique symbol;
@@ -16,7 +17,8 @@ export type LaunchField =
   | { kind: "command"; word?: number }
   | { kind: "env" | "files" }
   | { kind: "envName" | "envValue"; name: string }
-  | { kind: "filePath" | "fileSource" | "secret"; index: number };
+  | { kind: "filePath" | "fileSource" | "secret"; index: number }
+  | { kind: "image"; part: ImageField };
 
 export type LaunchRule =
   | "noCommand"
@@ -27,6 +29,7 @@ export type LaunchRule =
   | "reservedName"
   | "nameClash"
   | "containerRuntime"
+  | "badImage"
   | "tooManyVariables"
   | "tooManyFiles"
   | "outsideFolder"
@@ -40,7 +43,7 @@ export interface LaunchProblem {
 }
 
 /** What the rules look at. A job file is checked before its local files have been uploaded, so a source may be missing. */
-export interface LaunchDraft extends Pick<LaunchSpec, "command" | "env" | "secrets"> {
+export interface LaunchDraft extends Pick<LaunchSpec, "command" | "env" | "secrets" | "image"> {
   files: readonly (Pick<LaunchFile, "path" | "copy"> & { source?: FileSource })[];
 }
 
@@ -72,14 +75,16 @@ export function validateLaunch(
 
 /** Every rule about what a container may be asked to run, whichever protocol the request came by. */
 export function* launchProblems(
-  { command, env, secrets = [], files }: LaunchDraft,
+  { command, env, secrets = [], files, image }: LaunchDraft,
   { commandOptional }: LaunchOptions = {},
 ): Generator<LaunchProblem> {
-  if (!commandOptional && !hasCommand(command))
+  for (const { field, message } of image ? imageProblems(image) : [])
+    yield { field: { kind: "image", part: field }, rule: "badImage", message };
+  if (!commandOptional && !(command.kind === "entrypoint" ? image : hasCommand(command)))
     yield* at({ kind: "command" }, ["noCommand", "is empty; name a program to run"]);
   const words = wordsOf(command);
   for (const [index, word] of words.entries())
-    yield* at({ kind: "command", ...(command.kind === "argv" && { word: index }) }, checkWord(word));
+    yield* at({ kind: "command", ...(!("text" in command) && { word: index }) }, checkWord(word));
   if (Object.keys(env).length > limits.variables)
     yield* at({ kind: "env" }, [
       "tooManyVariables",
@@ -87,7 +92,7 @@ export function* launchProblems(
     ]);
   for (const [name, value] of Object.entries(env)) {
     yield* at({ kind: "envName", name }, checkEnvName(name));
-    yield* at({ kind: "envValue", name }, checkWord(value) ?? checkRuntime(name, value));
+    yield* at({ kind: "envValue", name }, checkWord(value) ?? (image ? undefined : checkRuntime(name, value)));
   }
   yield* at({ kind: "env" }, checkTotalSize(words, env));
 
@@ -113,16 +118,11 @@ export function filesWorthParsing<Entry>(entries: readonly Entry[]): Entry[] {
 }
 
 export function hasCommand(command: Command): boolean {
-  return (wordsOf(command)[0] ?? "").trim() !== "";
+  return command.kind === "entrypoint" || (wordsOf(command)[0] ?? "").trim() !== "";
 }
 
 function at(field: LaunchField, violation: Violation | undefined): LaunchProblem[] {
   return violation ? [{ field, rule: violation[0], message: violation[1] }] : [];
-}
-
-function wordsOf(command: Command): string[] {
-  if (command.kind !== "argv") return [command.text];
-  return command.name === undefined ? command.argv : [...command.argv, command.name];
 }
 
 /** Linux ends a string at a NUL, and half of a surrogate pair would reach the process as another character. */
@@ -156,10 +156,7 @@ function checkSecretVariable(name: string, env: LaunchSpec["env"]): Violation | 
 /** Work that asks YARN for Docker must not run on the host instead. */
 function checkRuntime(name: string, value: string): Violation | undefined {
   if (name !== "YARN_CONTAINER_RUNTIME_TYPE" || value === "" || value === "default") return undefined;
-  return [
-    "containerRuntime",
-    `cannot be ${quote(value)}: containers are plain processes, so ship what they need in an archive`,
-  ];
+  return ["containerRuntime", `cannot be ${quote(value)} for work that names no image`];
 }
 
 function checkTotalSize(words: readonly string[], env: LaunchSpec["env"]): Violation | undefined {

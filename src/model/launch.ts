@@ -1,3 +1,4 @@
+import type { ImageSpec } from "./image.ts";
 import type { SecretUse } from "./secrets.ts";
 
 /** What to start in a container. It never changes after submission, and only its owner may read it. */
@@ -6,9 +7,10 @@ export interface LaunchSpec {
   /** For a `yarn` command the values are shell text with YARN's placeholders; otherwise they are literal. */
   env: Record<string, string>;
   files: LaunchFile[];
+  image?: ImageSpec;
   /** From SIGTERM to SIGKILL. Without it, the cluster's setting holds. */
   stopTimeoutMs?: number;
-  /** Where the command starts, if not in its working folder. An absolute path on the node. */
+  /** Where the command starts, if not in its working folder. An absolute path on the node, or in its image. */
   workdir?: string;
   /** A soft limit on the container's own files. No node's capacity is charged for it. */
   diskMiB?: number;
@@ -28,8 +30,16 @@ export type Command =
   | { kind: "shell"; text: string }
   /** With a `name`, the program sees that as its first word. */
   | { kind: "argv"; argv: string[]; name?: string }
+  /** Its image's own. Any `args` take the place of the image's default ones. */
+  | { kind: "entrypoint"; args: string[] }
   /** Gets YARN's placeholder expansion and its two shell passes. */
   | { kind: "yarn"; text: string };
+
+export function wordsOf(command: Command): string[] {
+  if (command.kind === "entrypoint") return command.args;
+  if (command.kind !== "argv") return [command.text];
+  return command.name === undefined ? command.argv : [...command.argv, command.name];
+}
 
 /** A YARN application's containers on one node share a folder, which outlasts each of them. */
 export function usesAppFolder({ command }: LaunchSpec): boolean {

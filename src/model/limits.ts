@@ -15,6 +15,7 @@ export const limits = {
   gangInstances: 10_000,
   retries: 1000,
   files: 5000,
+  mounts: 100,
   /** A file's URL or path. A signed URL can be long. */
   sourceBytes: 16 * 1024,
   archiveMembers: 1_000_000,

@@ -1,4 +1,5 @@
 import type { Attributes } from "./attributes.ts";
+import type { ImageSupport } from "./image.ts";
 import type { Range, Resources } from "./resources.ts";
 
 export interface NodeAddress {
@@ -24,6 +25,8 @@ export interface NodeDescription extends NodeAddress {
   isolation: "cgroup-v2" | "cgroup-v1" | "polling";
   /** The last release's stored nodes have none, and kept nobody apart. */
   separation?: Separation;
+  /** The last release's stored nodes have none. */
+  images?: ImageSupport;
   /** The `accountId` of its `--run-as` account, which a server without tokens has to answer. */
   runAs?: string | null;
 }

@@ -17,6 +17,8 @@ export interface SecretInfo {
 export interface ContainerSecrets {
   variables: Record<string, string>;
   files: { path: string; base64: string }[];
+  /** For the registry of its image. The container itself does not get it. */
+  imageLogin?: string;
 }
 
 export const secretNameRule = `must have 1 to ${limits.secretNameLength} letters, digits and _, and not start with a digit`;

@@ -1,5 +1,6 @@
 import type { AppRecord, AppState, Ending } from "./application.ts";
 import type { Attributes } from "./attributes.ts";
+import type { ImagePull } from "./image.ts";
 import type { NodeHealth, NodeRecord, NodeState } from "./node.ts";
 import type { Resources } from "./resources.ts";
 import type { QueueSettings } from "./settings.ts";
@@ -20,6 +21,8 @@ export interface AppView extends AppRecord {
   wanted: Resources;
   /** The same by size. Its own instances are one ask. */
   asks: Omit<AskRecord, "serial" | "places">[];
+  /** On a few of the nodes where its containers wait for an image. */
+  pulls: (ImagePull & { node: string })[];
   /** The part of `allocated` that is a YARN submission's first container. */
   amAllocated: Resources;
   /** From 0 to 1: what its AM last reported, or else the part of its instances that have ended. */
@@ -55,6 +58,7 @@ export type WaitReason = (typeof waitReasons)[number];
 export const filterNames = [
   "require",
   "reserved",
+  "image",
   "tooSmall",
   "perNode",
   "blacklist",

@@ -37,8 +37,15 @@ export const attempts = {
 const byFileSource = "fetches his files as a file: source";
 export const attemptNames = [...Object.keys(attempts), byFileSource];
 
-/** Runs bo's jobs and ana's on the cluster's one node, and returns the attempts that got through. `box.token` is an admin's. */
-export async function attemptsThatGetThrough(box: Sandbox, creelsFiles: string[]): Promise<string[]> {
+/**
+ * Runs bo's jobs and ana's on the cluster's one node, and returns the attempts that got through. `box.token` is an admin's.
+ * `more` has further keys for their jobs.
+ */
+export async function attemptsThatGetThrough(
+  box: Sandbox,
+  creelsFiles: string[],
+  more = { victim: {}, attacker: {} },
+): Promise<string[]> {
   const [ana, bo] = await Promise.all(
     ["ana", "bo"].map(async (user) => (await box.api("POST", "/tokens", { user })).token),
   );
@@ -59,7 +66,7 @@ export async function attemptsThatGetThrough(box: Sandbox, creelsFiles: string[]
     printf '%s\\n' "$PWD" "$LOG_DIRS" "$HADOOP_TOKEN_FILE_LOCATION" "$TMPDIR" "$HOME" "$(realpath archive)" "$LOCAL_DIRS" "$(cat terminal)" READY
     sleep 600 & wait`;
   const his = await box.submit(
-    { command: victim, env: { MARK: mark }, files: [archive, await common(bo)], resources },
+    { command: victim, env: { MARK: mark }, files: [archive, await common(bo)], resources, ...more.victim },
     bo,
   );
   const hisYarn = await submitToYarn(
@@ -84,7 +91,7 @@ export async function attemptsThatGetThrough(box: Sandbox, creelsFiles: string[]
     "echo DONE",
   ].join("\n");
   const asAna = async (job: object) => {
-    const id = await box.submit({ resources, ...job }, ana);
+    const id = await box.submit({ resources, ...more.attacker, ...job }, ana);
     await box.finished(id);
     return box.log(id);
   };

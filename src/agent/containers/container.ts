@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import type { HadoopAccess, LaunchSecrets } from "../../link/protocol.ts";
 import type { ContainerReport, LaunchOrder } from "../../model/container.ts";
 import type { ContainerSecrets } from "../../model/secrets.ts";
@@ -14,11 +15,14 @@ import type {
   RuntimeContainer,
 } from "../drivers/driver.ts";
 import type { ExecTarget } from "../exec/entered-command.ts";
+import type { Image } from "../images/images.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
+import { namesInImage } from "../node/gpus/gpus.ts";
 import { mebibyte } from "../node/machine.ts";
 import type { ContainerFolder, StartRecord, StopReason } from "./container-folder.ts";
+import { readLogin } from "./container-images.ts";
 import { diskLimitOf } from "./disk-watch.ts";
 import { containerEnvironment } from "./environment.ts";
 import { defaultMaxProcesses, endAtLimit, isBrokenLimit } from "./limits.ts";
@@ -28,6 +32,7 @@ import { removeSecretFiles, writeSecretFiles } from "./secret-files.ts";
 const fallbackStopTimeoutMs = 4000;
 
 type Localised = Pick<StartRecord, "cacheEntries" | "filesMs">;
+type Fetched = Localised & { image?: Image };
 type Access = Pick<HadoopAccess, "servers"> & { tokenFile: string | undefined; secrets: ContainerSecrets };
 type End = NonNullable<ContainerReport["end"]>;
 
@@ -89,8 +94,8 @@ export class Container {
       if ("refusal" in secrets) throw new Error(secrets.refusal);
       identity = await driver.identify(order);
       this.folder.create(isYarn, identity.account);
-      isFetching = order.launch.files.length > 0;
-      const files = isFetching ? await this.#localise(order, identity, secrets) : { cacheEntries: [], filesMs: 0 };
+      isFetching = order.launch.files.length > 0 || order.launch.image !== undefined;
+      const files = isFetching ? await this.#fetch(order, identity, secrets) : { cacheEntries: [], filesMs: 0 };
       isFetching = false;
       const gpus = order.ports.length + order.gpus.length > 0 ? await faults.requireDevices(order) : undefined;
       this.#stopping.signal.throwIfAborted();
@@ -200,23 +205,32 @@ export class Container {
     await this.#finish(await this.#waitForEnd(runtime));
   }
 
-  async #localise(order: LaunchOrder, identity: JobIdentity, secrets: ContainerSecrets): Promise<Localised> {
+  /** Its files and its image come at the same time. The first failure ends both, and nothing is still written after it. */
+  async #fetch(order: LaunchOrder, identity: JobIdentity, secrets: ContainerSecrets): Promise<Fetched> {
     const began = performance.now();
-    const cacheEntries = await this.#context.localiser.localise(
-      order,
-      identity,
-      secrets.variables,
-      this.folder.work,
-      this.#stopping.signal,
-      this.#ended.signal,
-    );
-    return { cacheEntries, filesMs: Math.round(performance.now() - began) };
+    const { localiser, images } = this.#context;
+    const failure = new AbortController();
+    const [stopping, ended] = [AbortSignal.any([this.#stopping.signal, failure.signal]), this.#ended.signal];
+    const fail = (error: unknown): undefined => void failure.abort(error);
+    const { work } = this.folder;
+    const files = localiser.localise(order, identity, secrets.variables, work, stopping, ended).catch(fail);
+    const spec = order.launch.image;
+    const pull = async (): Promise<Image | undefined> => {
+      if (!spec) return undefined;
+      const login =
+        spec.loginFile !== undefined && (await files) ? readLogin(join(work, spec.loginFile)) : secrets.imageLogin;
+      stopping.throwIfAborted();
+      return images.open({ order, spec, login, owner: identity.account, stopping, ended });
+    };
+    const [cacheEntries = [], image] = await Promise.all([files, pull().catch(fail)]);
+    stopping.throwIfAborted();
+    return { cacheEntries, image, filesMs: Math.round(performance.now() - began) };
   }
 
   async #startCommand(
     order: LaunchOrder,
     identity: JobIdentity,
-    files: Localised,
+    { image, ...files }: Fetched,
     { servers, tokenFile, secrets }: Access,
     gpus = this.#context.gpus.none,
   ): Promise<RuntimeContainer> {
@@ -229,16 +243,24 @@ export class Container {
       work,
       logs,
       local,
-      temporary: temporaryLinks?.open(folder, identity.account),
-      gpus: gpus.names,
+      temporary: image ? "/tmp" : temporaryLinks?.open(folder, identity.account),
+      gpus: image ? namesInImage(gpus) : gpus.names,
       inherited: inheritedVariables,
       servers,
       tokenFile,
-      forYarn: hadoop.variables,
+      forYarn: image ? { ...hadoop.variables, HADOOP_CONF_DIR: hadoop.folder } : hadoop.variables,
+      ofImage: image?.env,
     });
     const maxProcesses = this.#context.maxProcesses ?? defaultMaxProcesses(order.resources);
     const sharedFolders = {
-      readOnly: [...localiser.linkedFolders(files.cacheEntries), ...(folder.local ? [] : [hadoop.folder])],
+      readOnly: [
+        ...localiser.linkedFolders(files.cacheEntries),
+        ...(folder.local ? [] : [hadoop.folder]),
+        // An image shows nothing of the node's unasked.
+        ...(image
+          ? [inheritedVariables.NODE_EXTRA_CA_CERTS ?? [], tokenFile?.startsWith(work) ? [] : (tokenFile ?? [])].flat()
+          : []),
+      ],
       writable: folder.local ? [] : [local],
     };
     const prepared = await driver.prepare(
@@ -251,12 +273,15 @@ export class Container {
         sharedFolders,
         closedDevices: gpus.closedDevices,
         maxProcesses,
+        image,
+        gpuNames: gpus.cdiNames,
       },
       this.#stopping.signal,
     );
+    const cacheEntries = [...files.cacheEntries, ...(image?.cacheEntries ?? [])];
     try {
       this.#stopping.signal.throwIfAborted();
-      return this.#recordAndStart(order, { ...files, maxProcesses }, prepared);
+      return this.#recordAndStart(order, { ...files, cacheEntries, maxProcesses }, prepared);
     } catch (error) {
       prepared.cancel();
       throw error;
@@ -313,7 +338,9 @@ export class Container {
     if (end.cause === "launchFailed") return { ...end, cause: await faults.classify(end.message, false) };
     if (end.cause !== "exited" || !end.code || end.message) return end;
     const onlyBelow =
-      reader.length > 0 ? [this.folder.work, ...localiser.linkedFolders(this.#start?.cacheEntries ?? [])] : undefined;
+      reader.length > 0 || launch.image
+        ? [this.folder.work, ...localiser.linkedFolders(this.#start?.cacheEntries ?? [])]
+        : undefined;
     return { ...end, message: (await scriptHint(launch, end.code, this.folder.work, onlyBelow)) ?? "" };
   }
 

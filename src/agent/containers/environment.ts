@@ -17,45 +17,63 @@ export interface EnvironmentSources {
   tokenFile: string | undefined;
   /** Variables that only YARN's commands get. */
   forYarn: Record<string, string | undefined>;
+  /** Its image's own, if it has one. */
+  ofImage?: Record<string, string>;
 }
+
+/** They name the node's programs and locales, which an image lacks. YARN's users may mount the node's Java and Hadoop. */
+const ofNodeOnly = /^(PATH|LD_LIBRARY_PATH|LANG|LC_ALL)$/;
+const ofNodesJava = /^(JAVA_HOME|HADOOP_\w*(HOME|CONF_DIR))$/;
 
 /** What Creel tells a container about itself, whichever driver runs it. */
 export function containerEnvironment(
   order: LaunchOrder,
-  { node, work, logs, local, temporary, gpus, inherited, servers, tokenFile, forYarn }: EnvironmentSources,
+  { node, work, logs, local, temporary, gpus, inherited, servers, tokenFile, forYarn, ofImage }: EnvironmentSources,
 ): Record<string, string> {
-  const values = {
-    CREEL_APP_ID: order.appId,
-    CREEL_INDEX: order.index,
-    CREEL_INSTANCES: order.instances,
-    CREEL_ATTEMPT: order.attempt,
-    CREEL_NODE: node.name,
-    CREEL_RACK: order.rack,
-    CREEL_SERVER: servers.map((server) => originOf(server, server.httpPort)).join(","),
-    CREEL_CPUS: order.resources.milliCpu / 1000,
-    CREEL_MEM: order.resources.memoryMiB,
-    CREEL_FILES: work,
-    TMPDIR: temporary,
-    ...Object.fromEntries(order.ports.map((port, index) => [`PORT${index}`, port])),
-    CUDA_VISIBLE_DEVICES: gpus.join(","),
-    CONTAINER_ID: order.id,
-    NM_HOST: node.host,
-    NM_PORT: node.port,
-    NM_HTTP_PORT: node.port,
-    LOCAL_DIRS: local,
-    LOCAL_USER_DIRS: local,
-    LOG_DIRS: logs,
-    USER: order.user,
-    LOGNAME: order.user,
-    PWD: order.launch.workdir === undefined ? work : undefined,
-    ...Object.fromEntries((order.launch.folderVariables ?? []).map((name) => [name, work])),
-    HADOOP_TOKEN_FILE_LOCATION: tokenFile,
-    ...(order.launch.command.kind === "yarn" && { ...forYarn, HADOOP_USER_NAME: order.user, MALLOC_ARENA_MAX: 4 }),
-    ...(order.isAm && {
-      APPLICATION_WEB_PROXY_BASE: `/proxy/${order.appId}`,
-      APP_SUBMIT_TIME_ENV: order.submittedAt,
+  const isYarn = order.launch.command.kind === "yarn";
+  const applies = ([name]: [string, string]): boolean =>
+    !ofImage || !(ofNodeOnly.test(name) || (!isYarn && ofNodesJava.test(name)));
+  return {
+    ...Object.fromEntries(Object.entries(inherited).filter(applies)),
+    ...(isYarn && withValues(forYarn)),
+    ...ofImage,
+    ...withValues({
+      CREEL_APP_ID: order.appId,
+      CREEL_INDEX: order.index,
+      CREEL_INSTANCES: order.instances,
+      CREEL_ATTEMPT: order.attempt,
+      CREEL_NODE: node.name,
+      CREEL_RACK: order.rack,
+      CREEL_SERVER: servers.map((server) => originOf(server, server.httpPort)).join(","),
+      CREEL_CPUS: order.resources.milliCpu / 1000,
+      CREEL_MEM: order.resources.memoryMiB,
+      CREEL_FILES: work,
+      TMPDIR: temporary,
+      ...Object.fromEntries(order.ports.map((port, index) => [`PORT${index}`, port])),
+      CUDA_VISIBLE_DEVICES: gpus.join(","),
+      CONTAINER_ID: order.id,
+      NM_HOST: node.host,
+      NM_PORT: node.port,
+      NM_HTTP_PORT: node.port,
+      LOCAL_DIRS: local,
+      LOCAL_USER_DIRS: local,
+      LOG_DIRS: logs,
+      USER: order.user,
+      LOGNAME: order.user,
+      PWD: order.launch.workdir === undefined ? work : undefined,
+      ...Object.fromEntries((order.launch.folderVariables ?? []).map((name) => [name, work])),
+      HADOOP_TOKEN_FILE_LOCATION: tokenFile,
+      ...(isYarn && { HADOOP_USER_NAME: order.user, MALLOC_ARENA_MAX: 4 }),
+      ...(order.isAm && {
+        APPLICATION_WEB_PROXY_BASE: `/proxy/${order.appId}`,
+        APP_SUBMIT_TIME_ENV: order.submittedAt,
+      }),
     }),
   };
-  const own = Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]));
-  return { ...inherited, ...Object.fromEntries(own) };
+}
+
+function withValues(values: Record<string, string | number | undefined>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]])),
+  );
 }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Logger } from "pino";
 import { Rejection } from "../../model/errors.ts";
+import type { ImageSupport } from "../../model/image.ts";
 import { separationMeanings } from "../../model/node.ts";
 import { graceVariable } from "../../model/pods.ts";
 import { messageOf } from "../../util/errors.ts";
@@ -8,13 +9,14 @@ import { requireHiddenFrom, requireReachable } from "../node/run-as.ts";
 import { closeSessionKeyring } from "../node/session-keyring.ts";
 import { UserAccounts } from "../node/user-accounts.ts";
 import type { Driver } from "./driver.ts";
+import { type ImageOptions, WithImages } from "./image/with-images.ts";
 import type { CgroupFolders } from "./process/isolation/cgroup.ts";
 import { findCgroupParent } from "./process/isolation/detect.ts";
 import { ProcessDriver } from "./process/process-driver.ts";
 import { SandboxDriver, type SandboxHost } from "./sandbox/sandbox-driver.ts";
 import { UidDriver } from "./uid/uid-driver.ts";
 
-export interface DriverOptions extends Omit<SandboxHost, "cgroupParent"> {
+export interface DriverOptions extends Omit<SandboxHost, "cgroupParent">, ImageOptions {
   isolation: "auto" | "cgroup" | "polling";
   sandbox: "auto" | "on" | "off";
   /** Users' names are then authenticated, and users do not trust each other. */
@@ -25,9 +27,19 @@ export interface DriverOptions extends Omit<SandboxHost, "cgroupParent"> {
   ownPids: readonly number[];
 }
 
+export function keepsUsersApart({ sandbox, hasTokens }: Pick<DriverOptions, "sandbox" | "hasTokens">): boolean {
+  return sandbox === "on" || (sandbox === "auto" && hasTokens);
+}
+
 /** The one place outside the drivers' folders that names them. Call it before the agent starts any other process. */
-export async function chooseDriver(options: DriverOptions, log: Logger): Promise<Driver> {
-  const { sandbox, hasTokens, account, agentFolder } = options;
+export async function chooseDriver(options: DriverOptions, log: Logger): Promise<Driver & { images: ImageSupport }> {
+  refuseRoot(options);
+  const host = { ...options, cgroupParent: chooseCgroupParent(options, log) };
+  return WithImages.open(await choosePlainDriver(host, log), host, log);
+}
+
+function refuseRoot(options: DriverOptions): void {
+  const { sandbox, hasTokens, account } = options;
   const hasRootsUid = process.getuid?.() === 0 && !account;
   if (sandbox === "on" && hasRootsUid && !hasTokens)
     throw new Rejection(
@@ -41,8 +53,12 @@ export async function chooseDriver(options: DriverOptions, log: Logger): Promise
     );
   if (sandbox !== "off" && hasRootsUid && hasTokens && options.isAccountNamed)
     throw new Rejection("invalid", "--run-as root: no sandbox holds root; leave it out, or add --sandbox off");
-  const host = { ...options, cgroupParent: chooseCgroupParent(options, log) };
-  if (sandbox === "off" || (sandbox === "auto" && !hasTokens)) {
+}
+
+async function choosePlainDriver(host: DriverOptions & SandboxHost, log: Logger): Promise<Driver> {
+  const { sandbox, hasTokens, account, agentFolder } = host;
+  const hasRootsUid = process.getuid?.() === 0 && !account;
+  if (!keepsUsersApart(host)) {
     if (account) requireReachable(account, agentFolder);
     if (hasTokens) log.warn("--sandbox off: a job can read, change and kill other users' jobs on this node");
     return new ProcessDriver(host);
@@ -51,11 +67,11 @@ export async function chooseDriver(options: DriverOptions, log: Logger): Promise
   const driver = await openSandboxDriver(host, log).catch((error) => {
     const cause = messageOf(error);
     if (sandbox === "on") throw new Rejection("invalid", `--sandbox on: ${cause}`);
-    if (!hasRootsUid || !isInContainer()) throw refusal(options, cause);
+    if (!hasRootsUid || !isInContainer()) throw refusal(host, cause);
     log.info(`there are no sandboxes in this container (${cause})`);
     return openUidDriver(host);
   });
-  if (hasRootsUid) for (const file of options.privatePaths) requireHiddenFrom(new UserAccounts().nobody, file);
+  if (hasRootsUid) for (const file of host.privatePaths) requireHiddenFrom(new UserAccounts().nobody, file);
   log.info(separationMeanings[driver.separation].toLowerCase());
   return driver;
 }

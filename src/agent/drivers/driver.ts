@@ -1,6 +1,7 @@
 import type { AgentCause, LaunchOrder } from "../../model/container.ts";
 import type { NodeDescription, Separation } from "../../model/node.ts";
 import type { ContainerFolder } from "../containers/container-folder.ts";
+import type { Image } from "../images/images.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import type { ProcessInfo } from "../node/processes.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
@@ -41,7 +42,7 @@ export interface Driver {
 export interface JobIdentity {
   /** Nothing, when the job has the agent's own account. */
   account: RunAsAccount | undefined;
-  /** Runs the command that follows it so that it can read no more than the job. Empty when the job can read all that the agent can. */
+  /** For its `file:` sources: runs the command that follows it so that it can read no more than the job. Empty when the job can read all that the agent can. */
   reader: readonly string[];
   /** Set when the user's copies in the node's cache are theirs alone. With a `gid`, only that group may enter them. */
   cacheOwner?: { user: string; gid?: number };
@@ -60,6 +61,10 @@ export interface ContainerConfig {
   sharedFolders: { readOnly: string[]; writable: string[] };
   /** Device files that a sandbox must keep it from opening. */
   closedDevices: string[];
+  /** For a launch that has one. Its variables are among `variables`. */
+  image?: Image;
+  /** For each of its GPUs, the names by which a CDI file may know it. */
+  gpuNames?: string[][];
   /** The most processes and threads that it may have at once. */
   maxProcesses?: number;
 }

@@ -8,6 +8,7 @@ export interface RunAsAccount {
   name: string;
   uid: number;
   gid: number;
+  groups: number[];
   home: string;
   /** Runs the command that follows it as that account. */
   prefix: string[];
@@ -22,7 +23,8 @@ export function findAccount(name: string): RunAsAccount | undefined {
     throw new Rejection("invalid", "--run-as: only root can run containers as another user");
   const setpriv = findProgram("setpriv", "--run-as needs it; install util-linux");
   const asAccount = [`--reuid=${uid}`, `--regid=${gid}`, "--init-groups", "--no-new-privs", "--"];
-  return { name: login, uid: Number(uid), gid: Number(gid), home, prefix: [setpriv, ...asAccount] };
+  const groups = spawnSync("id", ["-G", "--", login], { encoding: "utf8" }).stdout?.match(/\d+/g)?.map(Number) ?? [];
+  return { name: login, uid: Number(uid), gid: Number(gid), groups, home, prefix: [setpriv, ...asAccount] };
 }
 
 /** Without a sandbox, a job gets to its own folder by the machine's. */
@@ -41,7 +43,7 @@ export function requireHiddenFrom({ name, prefix: [program = "", ...flags] }: Ru
 }
 
 export function findProgram(name: string, why: string): string {
-  for (const folder of [...(process.env.PATH?.split(":") ?? []), "/bin", "/usr/bin"]) {
+  for (const folder of [...(process.env.PATH?.split(":") ?? []), "/bin", "/usr/bin", "/usr/sbin"]) {
     try {
       if (!folder.startsWith("/")) continue;
       accessSync(join(folder, name), constants.X_OK);

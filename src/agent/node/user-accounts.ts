@@ -21,7 +21,11 @@ const isSystemUid = (uid: number): boolean => uid < 1000 || (uid >= 61_184 && ui
 
 export const groupEntryOf = (gid: number): string => `creel-${gid}:x:${gid}:`;
 
-export function passwdEntryOf({ name, uid, gid }: RunAsAccount, home: string, shell: string): string {
+export function passwdEntryOf(
+  { name, uid, gid }: Pick<RunAsAccount, "name" | "uid" | "gid">,
+  home: string,
+  shell: string,
+): string {
   return [name, "x", uid, gid, ownEntryMark, home, shell].join(":");
 }
 
@@ -83,7 +87,7 @@ export class UserAccounts {
 
   #account(name: string, uid: number, gid: number, groups: number[]): RunAsAccount {
     const flags = [`--reuid=${uid}`, `--regid=${gid}`, `--groups=${groups}`, "--no-new-privs", "--"];
-    return { name, uid, gid, home: "", prefix: [this.#setpriv, ...flags] };
+    return { name, uid, gid, groups, home: "", prefix: [this.#setpriv, ...flags] };
   }
 }
 

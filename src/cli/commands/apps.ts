@@ -102,6 +102,7 @@ function describeApp(app: App): string[] {
           Instances: parts.length > 0 ? `${total} (${parts.join(", ")})` : total,
           "Each gets": describeResources(app.resources),
         }),
+    Image: app.image && [app.image.name, app.image.digest ?? []].flat().join(", "),
     Page: app.url,
     Submitted: `${app.submittedAt} (${timeBetween(app.submittedAt)} ago)`,
     Started: app.startedAt,

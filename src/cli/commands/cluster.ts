@@ -29,6 +29,7 @@ const nodeColumns: Column<ClusterNode>[] = [
   { title: "OTHER", cell: otherResources, narrow: "drop" },
   { title: "CONTAINERS", cell: (node) => node.containers, narrow: "drop" },
   { title: "SEPARATION", cell: (node) => node.separation, narrow: "drop" },
+  { title: "IMAGES", cell: ({ images }) => (images.problem === null ? "yes" : "no"), narrow: "drop" },
   { title: "ATTRIBUTES", cell: attributesOf, narrow: "cut" },
 ];
 

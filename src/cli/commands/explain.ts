@@ -10,6 +10,7 @@ type Explanation = NonNullable<Why["waiting"]>;
 const filterMeanings: Record<Explanation["filters"][number]["filter"], string> = {
   require: "lacks a required attribute",
   reserved: "reserved for other work",
+  image: "cannot run the image",
   tooSmall: "too small even when empty",
   perNode: "not one that lacks an instance",
   blacklist: "its master has blacklisted it",

@@ -12,6 +12,9 @@ export interface JobFlags {
   timeout?: string;
   stopTimeout?: string;
   priority?: string;
+  image?: string;
+  imageSecret?: string;
+  mount?: string[];
   workdir?: string;
   tag?: string[];
   env?: Pair[];
@@ -71,6 +74,9 @@ export function addJobFlags(command: Command): Command {
     .optionsGroup("The job (flags override the file):")
     .option("-f, --file <job.yaml>", "the job file")
     .option("--name <name>", "default: the command's first word")
+    .option("--image <name>", "run in this container image; without a command, the image's own runs")
+    .option("--image-secret <name>", "your secret with the login for the image's registry")
+    .option("--mount <source[:target][:ro]>", "with an image, show it this folder of the node; repeatable", repeated)
     .option("--type <type>", "batch, or service to keep it running (default: batch)")
     .option("--queue <queue>", "default: default")
     .option("-n, --instances <count>", "a number, or per-node (default: 1)")
@@ -90,7 +96,10 @@ export function addJobFlags(command: Command): Command {
       "put a local file or folder, or a URL's file, in the working folder; repeatable",
       repeated,
     )
-    .option("--workdir <folder>", "start in this folder of the node; the job's files are then in $CREEL_FILES")
+    .option(
+      "--workdir <folder>",
+      "start in this folder of the node or the image; the job's files are then in $CREEL_FILES",
+    )
     .option("--cpus <number>", "for each instance (default: 1)")
     .option("--mem <size>", "for each instance, such as 2G (default: 512M)")
     .option("--disk <size>", "a soft limit on each instance's own files, such as 20G")

@@ -1,6 +1,8 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { type AllowedMount, parseMountWord } from "../../model/image.ts";
+import { registryNamed } from "../../model/image-name.ts";
 import type { LogFormat } from "../../system/log.ts";
 
 export interface CommonFlags {
@@ -32,6 +34,9 @@ export interface AgentFlags extends CommonFlags {
   attributes?: string;
   cacheSize?: string;
   allowBucket?: string[];
+  allowMount?: AllowedMount[];
+  allowRegistry?: string[];
+  cdiSpecDir?: string[];
   maxProcesses?: number;
   passEnv?: string[];
   isolation: "auto" | "cgroup" | "polling";
@@ -79,6 +84,21 @@ function buckets(text: string, earlier: string[] = []): string[] {
     throw new InvalidArgumentError("Give one bucket's name, with no s3:// or path.");
   return [...earlier, text];
 }
+
+function mounts(text: string, earlier: AllowedMount[] = []): AllowedMount[] {
+  const { source, target, readOnly = false } = parseMountWord(text);
+  if (!source.startsWith("/") || target !== undefined)
+    throw new InvalidArgumentError("Give one absolute path, such as /data, or /data:ro to allow only reading.");
+  return [...earlier, { path: resolve(source), readOnly }];
+}
+
+function registries(text: string, earlier: string[] = []): string[] {
+  const registry = registryNamed(text);
+  if (!registry) throw new InvalidArgumentError("Give one host as an image's name has it, with no scheme or path.");
+  return [...earlier, registry];
+}
+
+const folders = (text: string, earlier: string[] = []): string[] => [...earlier, resolve(text)];
 
 export function addCommonFlags(command: Command): Command {
   return command
@@ -131,6 +151,13 @@ export function addAgentFlags(command: Command): Command {
     )
     .option("--pass-env <name>", "give this variable of the agent's to every job; repeatable", passedNames)
     .option("--allow-bucket <name>", "let jobs' s3: sources use this agent's credentials there; repeatable", buckets)
+    .option("--allow-mount <path[:ro]>", "let jobs in images mount this folder, or what is in it; repeatable", mounts)
+    .option(
+      "--allow-registry <host>",
+      "pull images only from this registry (default: from any); repeatable",
+      registries,
+    )
+    .option("--cdi-spec-dir <dir>", "where GPUs' CDI files are (default: /etc/cdi, /var/run/cdi); repeatable", folders)
     .option("--run-as <user>", "run all users' containers as this one account (needs root)")
     .addOption(
       new Option("--sandbox <when>", "keep users' jobs apart; auto does so with tokens, and on insists on a sandbox")

@@ -66,9 +66,11 @@ export async function startLocalCluster(flags: ServerFlags & AgentFlags, tempora
 export async function startTemporaryCluster(config?: string): Promise<LocalCluster> {
   const data = mkdtempSync(join(tmpdir(), "creel-"));
   const removeData = (): Promise<void> => removeTree(data);
+  // Its one job is its owner's, and could read all that without an image.
+  const allowMount = [{ path: "/", readOnly: false }];
   try {
     const cluster = await startLocalCluster(
-      { host: "127.0.0.1", port: 0, auth: "none", isolation: "auto", sandbox: "auto", data, config },
+      { host: "127.0.0.1", port: 0, auth: "none", isolation: "auto", sandbox: "auto", allowMount, data, config },
       true,
     );
     return { ...cluster, stop: () => cluster.stop().finally(removeData) };

@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { isLocalPath } from "../../client/local-path.ts";
-import { type Job, jobSchema } from "../../config/job/job.ts";
+import { type Job, jobSchema, partialJobSchema } from "../../config/job/job.ts";
 import { check } from "../../config/reader/check.ts";
 import type { Path } from "../../config/reader/shape.ts";
 import { invalid } from "../../model/errors.ts";
@@ -13,6 +13,8 @@ const flagNames: Record<string, string> = {
   tags: "tag",
   files: "upload",
   secrets: "secret",
+  imageSecret: "image-secret",
+  mounts: "mount",
   maxPerNode: "max-per-node",
   stopTimeout: "stop-timeout",
 };
@@ -24,19 +26,24 @@ export async function readJob(words: string[], flags: JobFlags): Promise<{ job: 
   if (first !== undefined && process.argv.at(-words.length - 1) !== "--") {
     throw invalid(`${quote(first)} stands alone; put a job file after -f, or a command after --`);
   }
-  if (first === undefined && flags.file === undefined) {
+  if (first === undefined && flags.file === undefined && flags.image === undefined) {
     throw invalid("give a job file with -f job.yaml, or a command after --, such as -- echo hello");
   }
-  const file = flags.file === undefined ? {} : await readFile(flags.file, words);
+  const file =
+    flags.file === undefined ? {} : await readFile(flags.file, first !== undefined || flags.image !== undefined);
 
-  const { name, type, queue, timeout, stopTimeout, mem, disk, gang } = flags;
+  const { name, type, queue, timeout, stopTimeout, image, imageSecret, mem, disk, gang } = flags;
   const job = merged(file, {
     name,
     type,
     queue,
     timeout,
     stopTimeout,
-    workdir: flags.workdir && resolve(flags.workdir),
+    image,
+    imageSecret,
+    mounts: flags.mount && [...(file.mounts ?? []), ...flags.mount.map(toMount)],
+    // This machine's folders are not the image's.
+    workdir: flags.workdir && ((image ?? file.image) === undefined ? resolve(flags.workdir) : flags.workdir),
     command: first === undefined ? undefined : words,
     instances: numeric(flags.instances),
     retries: numeric(flags.retries),
@@ -74,13 +81,14 @@ export async function readJob(words: string[], flags: JobFlags): Promise<{ job: 
   return { job: check(jobSchema, job, locate), baseDir: dirname(flags.file ?? ".") };
 }
 
-/** A file needs no command of its own when the command line gives one. */
-async function readFile(path: string, words: string[]): Promise<Partial<Job>> {
-  if (words.length === 0) return (await import("../../config/job/job-file.ts")).readJobFile(path);
+/** A file needs no command or image of its own when the command line gives one. */
+async function readFile(path: string, isPartial: boolean): Promise<Partial<Job>> {
   const { readDocument } = await import("../../config/reader/document.ts");
-  const { command } = jobSchema.shape;
-  // The type forbids loosening a key, in case a rule across keys relies on it. Those rules allow for no command.
-  return readDocument(path, jobSchema.safeExtend({ command: command.optional() as unknown as typeof command })).value;
+  return readDocument(path, isPartial ? partialJobSchema : jobSchema).value;
+}
+
+function toMount(word: string): string {
+  return word.replace(/^[^:]+/, (source) => resolve(source));
 }
 
 function merged(base: object | undefined, overrides: object): object {

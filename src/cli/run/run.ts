@@ -14,6 +14,7 @@ import { note, print, stdout } from "../output/streams.ts";
 import { withCluster } from "./cluster.ts";
 import { Interruption, onAbort } from "./interruption.ts";
 import { readJob } from "./job.ts";
+import { PullProgress } from "./pull-progress.ts";
 
 type RunFlags = JobFlags & ClusterFlags & { detach?: boolean; quiet?: boolean };
 
@@ -45,6 +46,7 @@ class Run {
   /** Set from the moment that the job may exist, until it is known to have ended. */
   #liveId: string | undefined;
   #lastWait: string | undefined;
+  readonly #pulls = new PullProgress((text) => this.#progress(text));
 
   constructor(job: Job, baseDir: string, flags: RunFlags) {
     this.#job = job;
@@ -111,6 +113,7 @@ class Run {
 
   async #changed(client: CreelClient, app: App): Promise<void> {
     if (app.finishedAt !== null) this.#liveId = undefined;
+    this.#pulls.update(app.pulls);
     const waits = app.reason !== null && (app.state === "waiting" || app.state === "running");
     // Nothing will join a temporary cluster, so there a wait that has turned hopeless must not be missed.
     if (!waits || (app.reason === this.#lastWait && !this.#flags.local)) return;

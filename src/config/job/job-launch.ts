@@ -1,13 +1,18 @@
-import type { Command } from "../../model/launch.ts";
+import type { ImageField } from "../../model/image-validation.ts";
+import type { LaunchSpec } from "../../model/launch.ts";
 import { type LaunchProblem, launchProblems, type ValidLaunch, validateLaunch } from "../../model/launch-validation.ts";
 import { type Problem, refusal } from "../reader/check.ts";
 import { parseDurationMs, parseMemoryMiB } from "../reader/units.ts";
 import { type JobFile, toDraftFile, toLaunchFile } from "./job-files.ts";
+import { type JobMount, toImageMount } from "./job-mounts.ts";
 import { type JobSecret, toSecretUse } from "./job-secrets.ts";
 
 /** The keys of a job that say what to start. A job file may leave `command` to the command line. */
 interface LaunchKeys {
   command?: string | string[];
+  image?: string;
+  imageSecret?: string;
+  mounts?: JobMount[];
   env?: Record<string, string>;
   files?: JobFile[];
   secrets?: JobSecret[];
@@ -17,25 +22,19 @@ interface LaunchKeys {
 }
 
 /** For a job whose local files have not been uploaded yet. */
-export function* problemsWithLaunch({ command, env = {}, files = [], secrets }: LaunchKeys): Generator<Problem> {
-  const draft = { command: toCommand(command), env, files: files.map(toDraftFile), secrets: secrets?.map(toSecretUse) };
+export function* problemsWithLaunch(job: LaunchKeys): Generator<Problem> {
+  const { command, env = {}, files = [], secrets } = job;
+  const draft = { ...toProgram(job), env, files: files.map(toDraftFile), secrets: secrets?.map(toSecretUse) };
   const unnamed = draft.files.findIndex(({ path }) => path === "");
   if (unnamed >= 0)
     yield { path: ["files", unnamed], message: "has no name in the working folder; write { source: …, as: NAME }" };
   for (const problem of launchProblems(draft, { commandOptional: command === undefined })) yield inJobKeys(problem);
 }
 
-export function toLaunch({
-  command,
-  env,
-  files = [],
-  secrets,
-  stopTimeout,
-  workdir,
-  resources,
-}: LaunchKeys): ValidLaunch {
+export function toLaunch(job: LaunchKeys): ValidLaunch {
+  const { env, files = [], secrets, stopTimeout, workdir, resources } = job;
   const launch = {
-    command: toCommand(command),
+    ...toProgram(job),
     env: { ...env },
     files: files.map(toLaunchFile),
     ...(secrets && { secrets: secrets.map(toSecretUse) }),
@@ -46,8 +45,25 @@ export function toLaunch({
   return validateLaunch(launch, (problem) => refusal(inJobKeys(problem)));
 }
 
-function toCommand(command: LaunchKeys["command"] = []): Command {
-  return typeof command === "string" ? { kind: "shell", text: command } : { kind: "argv", argv: [...command] };
+function toProgram({
+  command = [],
+  image,
+  imageSecret,
+  mounts = [],
+}: LaunchKeys): Pick<LaunchSpec, "command" | "image"> {
+  const inImage = image !== undefined && {
+    image: { name: image, ...(imageSecret !== undefined && { secret: imageSecret }), mounts: mounts.map(toImageMount) },
+  };
+  if (typeof command === "string") return { command: { kind: "shell", text: command }, ...inImage };
+  // No program's name begins with a dash, so such words can only be meant for the image's entry point.
+  if (inImage && (command[0]?.startsWith("-") ?? true))
+    return { command: { kind: "entrypoint", args: [...command] }, ...inImage };
+  return { command: { kind: "argv", argv: [...command] }, ...inImage };
+}
+
+function imageKeyOf(part: ImageField): Problem["path"] {
+  if (!("index" in part)) return [part.kind];
+  return ["mounts", part.index, part.kind === "mountSource" ? "source" : "target"];
 }
 
 function inJobKeys({ field, rule, message }: LaunchProblem): Problem {
@@ -60,6 +76,8 @@ function inJobKeys({ field, rule, message }: LaunchProblem): Problem {
     case "envName":
     case "envValue":
       return { path: ["env", field.name], message };
+    case "image":
+      return { path: imageKeyOf(field.part), message };
     case "filePath":
       return { path: ["files", field.index, "as"], message };
     case "secret":

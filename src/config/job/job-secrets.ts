@@ -3,18 +3,18 @@ import { limits } from "../../model/limits.ts";
 import { isSecretName, type SecretUse, secretNameRule } from "../../model/secrets.ts";
 import { label, rule, section, text } from "../reader/fields.ts";
 
-const name = text().check(rule((value) => !isSecretName(value) && secretNameRule));
+export const secretName = text().check(rule((value) => !isSecretName(value) && secretNameRule));
 
 const asFile = section(
   {
-    name: name.describe("As given to `creel secret set`."),
+    name: secretName.describe("As given to `creel secret set`."),
     as: label().describe("The file's path in the working folder."),
   },
   "{ name: TLS_KEY, as: key.pem }",
 );
 
 export const secretsSchema = z
-  .array(z.union([name, asFile], { error: "must be a secret's name, or a map with name and as" }), {
+  .array(z.union([secretName, asFile], { error: "must be a secret's name, or a map with name and as" }), {
     error: "must be a list, such as [DB_PASSWORD]",
   })
   .max(limits.secretsOfUser, `has more than ${limits.secretsOfUser} entries; remove some`);

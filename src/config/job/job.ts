@@ -1,5 +1,7 @@
 import { z } from "zod";
 import type { Submission } from "../../model/application.ts";
+import { imageNameOf } from "../../model/image-name.ts";
+import type { LaunchSpec } from "../../model/launch.ts";
 import { envNamePattern, type Validated } from "../../model/launch-validation.ts";
 import { limits } from "../../model/limits.ts";
 import type { Resources } from "../../model/resources.ts";
@@ -9,8 +11,9 @@ import { duration, label, mapOf, rule, section, size, wholeNumber } from "../rea
 import { largestCount, mostCpus, parseDurationMs, parseMemoryMiB, toMilliCpu } from "../reader/units.ts";
 import { filesSchema } from "./job-files.ts";
 import { problemsWithLaunch, toLaunch } from "./job-launch.ts";
+import { mountsSchema } from "./job-mounts.ts";
 import { placementSchema, problemsWithMinimums, toPlacement } from "./job-placement.ts";
-import { secretsSchema } from "./job-secrets.ts";
+import { secretName, secretsSchema } from "./job-secrets.ts";
 
 /** What a word may hold is for the launch's validator to say. */
 const word = z.string({ error: "must be text (in quotes)" });
@@ -59,17 +62,24 @@ const tag = label(limits.tagLength).check(
 
 const jobFields = z.strictObject(
   {
-    name: label().optional().describe("Default: the command's first word."),
+    name: label().optional().describe("Default: the command's first word, or the image's name."),
     type: z
       .enum(["batch", "service"], { error: "must be batch or service" })
       .optional()
       .describe("A batch job runs to its end; a service is kept running. Default: batch."),
     queue: label().optional().describe("The dotted path of a leaf queue. Default: default."),
-    command: command.describe("A string runs in bash; a list runs as given."),
+    image: word.optional().describe("A container image to run in, such as registry.example/team/train:1.4."),
+    imageSecret: secretName
+      .optional()
+      .describe("Your secret with the registry's login, as USER:PASSWORD or a Docker config.json."),
+    mounts: mountsSchema.optional().describe("Folders of the node that the job sees in its image."),
+    command: command
+      .optional()
+      .describe("A string runs in bash; a list runs as given. With an image, the default is the image's own."),
     workdir: workdir
       .optional()
       .describe(
-        "A folder on the node in which the command starts. Default: its working folder, which is $CREEL_FILES.",
+        "A folder on the node, or in the image, in which the command starts. Default: its working folder, which is $CREEL_FILES.",
       ),
     instances: z
       .union([wholeNumber(0, limits.instances, instancesError), z.literal("per-node")], { error: instancesError })
@@ -135,11 +145,29 @@ function* contradictions(job: Job): Generator<Problem> {
   yield* problemsWithLaunch(job);
 }
 
-export const jobSchema = jobFields.superRefine((job, context) => {
-  if (context.issues.length > 0) return;
-  const [first] = contradictions(job);
-  if (first) context.addIssue({ code: "custom", path: [...first.path], message: first.message });
-});
+function* omissions(job: Job): Generator<Problem> {
+  if (job.image !== undefined) return;
+  if (job.command === undefined)
+    yield {
+      path: ["command"],
+      message: "is missing; it must be a line for the shell, or a list of words, unless the job has an image",
+    };
+  for (const key of ["imageSecret", "mounts"] as const)
+    if (job[key] !== undefined)
+      yield { path: [key], message: "is only for a job with an image; set image, or remove it" };
+}
+
+const fieldsWith = (...rules: ((job: Job) => Iterable<Problem>)[]) =>
+  jobFields.superRefine((job, context) => {
+    for (const problemsOf of rules) {
+      const [first] = context.issues.length > 0 ? [] : problemsOf(job);
+      if (first) context.addIssue({ code: "custom", path: [...first.path], message: first.message });
+    }
+  });
+
+export const jobSchema = fieldsWith(omissions, contradictions);
+/** For a file whose command or image the command line gives. */
+export const partialJobSchema = fieldsWith(contradictions);
 
 export function parseJob(value: unknown): Job {
   return check(jobSchema, value);
@@ -150,16 +178,20 @@ function toResources({ cpus = 1, mem = 512, gpus = 0, ports = 0, custom }: Job["
   return { milliCpu: toMilliCpu(cpus), memoryMiB: parseMemoryMiB(mem), counts: Object.fromEntries(counts) };
 }
 
+function defaultName({ command, image }: LaunchSpec): string {
+  if (command.kind === "entrypoint") return imageNameOf(image?.name ?? "").repository.replace(/.*\//, "");
+  const [firstWord = ""] = command.kind === "argv" ? command.argv : command.text.trim().split(/\s/, 1);
+  // Every user sees the name, and a line that starts with an assignment may start with a password.
+  return firstWord.includes("=") ? "bash" : firstWord;
+}
+
 /** `job` has passed `jobSchema`, and its local files have been replaced by uploads. */
 export function toSubmission(job: Job, id: string, user: string): Validated<Submission> {
-  const { command } = job;
-  const [firstWord = ""] = typeof command === "string" ? command.trim().split(/\s/, 1) : command;
-  // Every user sees the name, and a line that starts with an assignment may start with a password.
-  const program = firstWord.includes("=") ? "bash" : firstWord;
+  const launch = toLaunch(job);
   return {
     id,
     user,
-    name: job.name ?? program.slice(0, limits.nameLength),
+    name: job.name ?? defaultName(launch).slice(0, limits.nameLength),
     applicationType: "CREEL",
     queue: job.queue ?? "default",
     priority: job.priority ?? 0,
@@ -170,6 +202,6 @@ export function toSubmission(job: Job, id: string, user: string): Validated<Subm
     placement: toPlacement(job.placement),
     timeoutMs: job.timeout === undefined ? null : parseDurationMs(job.timeout),
     instances: job.instances ?? 1,
-    launch: toLaunch(job),
+    launch,
   };
 }

@@ -16,6 +16,7 @@ export function newRecord(submission: Submission, serial: number, { now, date }:
     placement,
     timeoutMs,
     instances,
+    launch: { image },
   } = submission;
   return {
     // Spelt out, because a spread would give every record a shape of its own, and slow all code that reads them.
@@ -54,5 +55,6 @@ export function newRecord(submission: Submission, serial: number, { now, date }:
     deadline: submission.lifetimeMs === undefined ? null : now + submission.lifetimeMs,
     usage: { milliCpuMs: 0, memoryMiBMs: 0 },
     preempted: { milliCpuMs: 0, memoryMiBMs: 0, containers: 0 },
+    image: image && { name: image.name, digest: null },
   };
 }

@@ -1,5 +1,5 @@
 import type { AppRecord, JobSpec, ResourceTime } from "../../model/application.ts";
-import { type ContainerRecord, placedTime } from "../../model/container.ts";
+import { type ContainerRecord, isWorker, placedTime } from "../../model/container.ts";
 import type { LaunchSpec } from "../../model/launch.ts";
 import { addTo, noResources } from "../../model/resources.ts";
 import { present } from "../../util/errors.ts";
@@ -10,6 +10,7 @@ import { PendingInstances } from "../scheduling/pending/pending-instances.ts";
 import { StoredMaps } from "../stored-maps.ts";
 import type { Timers } from "../timers.ts";
 import type { Traits } from "../workloads/traits.ts";
+import { AppImages } from "./images.ts";
 import { InstanceDemand } from "./instance-demand.ts";
 
 /** A live application: its record, its specs, its containers, and its demands for more. */
@@ -17,6 +18,7 @@ export class App implements DemandOwner {
   readonly record: AppRecord;
   readonly traits: Traits;
   readonly stored: StoredMaps;
+  readonly images: AppImages;
   /** The demand for its own instances. */
   readonly instances: InstanceDemand;
   /** Its controller adds and removes these. */
@@ -46,6 +48,7 @@ export class App implements DemandOwner {
     this.userShare = userShare;
     this.#specs = specs;
     this.stored = new StoredMaps(record.serial, context, state);
+    this.images = new AppImages(this.stored);
     const pending = new PendingInstances(this.stored, context.timers);
     this.instances = new InstanceDemand(this, this.spec(record.specVersion), pending);
   }
@@ -60,6 +63,11 @@ export class App implements DemandOwner {
 
   spec(version: number): JobSpec {
     return present(this.#specs.get(version), `version ${version} of the spec of ${this.record.id}`);
+  }
+
+  /** Nothing for a worker that has started, or whose command only an earlier server knew. */
+  launchOf(container: ContainerRecord): LaunchSpec | undefined {
+    return isWorker(container) ? this.workerLaunches.get(container) : this.spec(container.specVersion).launch;
   }
 
   /** For the ledger alone. */

@@ -90,10 +90,14 @@ export function launchWorker(context: Context, container: ContainerRecord, launc
 export function orderLaunch({ ledger, journal, userIds }: Context, container: ContainerRecord): boolean {
   const { id, appId, index, attempt, rack, resources, ports, gpus } = container;
   const app = ledger.appOf(container);
-  const launch = isWorker(container) ? app.workerLaunches.get(container) : app.spec(container.specVersion).launch;
+  const launch = app.launchOf(container);
   if (!launch) return false;
   const { user, submittedAt, progress } = app.record;
   const node = ledger.nodeOf(container);
+  if (launch.image) {
+    container.image ??= { name: launch.image.name, digest: app.images.digestOf(launch.image) };
+    app.record.image = container.image;
+  }
   const order = {
     id,
     appId,
@@ -111,11 +115,24 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
     rotatesLogs: app.traits.isLongRunning,
     stopTimeoutMs: launch.stopTimeoutMs ?? ledger.settings.stopTimeoutMs ?? app.traits.stopTimeoutMs,
     launch,
+    ...(container.image?.digest && { imageDigest: container.image.digest }),
     isAm: app.traits.isCoordinator && !isWorker(container),
   };
   if (usesAppFolder(launch)) noteFolder(app, node);
   journal.effects.push({ kind: "launch", nodeId: container.node.id, order });
   return true;
+}
+
+/** Answers a node that has looked up the tag of a container's image. */
+export function pinImage({ ledger, journal }: Context, container: ContainerRecord, found: string): void {
+  const { image } = container;
+  if (!image) return;
+  const app = ledger.appOf(container);
+  const digest = image.digest ?? app.images.pin(app.launchOf(container)?.image ?? image, found);
+  container.image = { ...image, digest };
+  app.record.image = container.image;
+  journal.containers.add(container);
+  journal.effects.push({ kind: "imageDigest", nodeId: container.node.id, containerId: container.id, digest });
 }
 
 /** The application's containers on this node share a folder, which stays until the application ends. */
@@ -137,6 +154,7 @@ export function markStarted(
   container.filesMs = filesMs ?? 0;
   const app = context.ledger.appOf(container);
   app.workerLaunches.delete(container);
+  app.images.forgetPull(container);
   app.workerFalseStarts = 0;
   const tookMs = container.startedAt - container.placedAt;
   context.journal.events.push({ kind: "containerStarted", appId: container.appId, containerId: container.id, tookMs });
@@ -181,6 +199,7 @@ export function endContainer(
   container.finishedAt = endedAt + context.timers.skewMs;
   ledger.removeContainer(container);
   app.workerLaunches.delete(container);
+  app.images.forgetPull(container);
   journal.containers.add(container);
   journal.events.push({ kind: "containerEnded", appId: container.appId, containerId: container.id, cause: exit.cause });
 

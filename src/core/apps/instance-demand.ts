@@ -9,8 +9,8 @@ const mostPaused = 1000;
 export class InstanceDemand extends Demand {
   override readonly pending: PendingInstances;
 
-  constructor(owner: DemandOwner, { resources, placement }: JobSpec, pending: PendingInstances) {
-    super(owner, resources, placement, owner.traits);
+  constructor(owner: DemandOwner, { resources, placement, launch }: JobSpec, pending: PendingInstances) {
+    super(owner, resources, placement, owner.traits, launch.image);
     this.pending = pending;
   }
 

@@ -1,3 +1,4 @@
+import type { ImageSupport } from "../../model/image.ts";
 import { type Fleet, type Pod, type PodPool, podPorts } from "../../model/pods.ts";
 import { addTo, fits, type Resources, scaled } from "../../model/resources.ts";
 import type { Settings } from "../../model/settings.ts";
@@ -51,7 +52,8 @@ export class Supply {
     this.pool = pool;
     this.#settings = ledger.settings;
     this.pods = fleet.pods.filter((pod) => pod.pool === pool.name);
-    this.sample = sampleOf(pool, ledger.settings);
+    const joined = this.pods.flatMap(({ name, revision }) => (revision === pool.revision && nodeNamed.get(name)) || []);
+    this.sample = sampleOf(pool, ledger.settings, joined[0]?.record.images);
     this.free = scaled(pool.size);
     for (const app of ledger.apps.values())
       if (app.record.perNode && app.traits.isLongRunning && !app.record.outcome && this.suits(app.instances))
@@ -109,14 +111,17 @@ export class Supply {
   }
 }
 
-/** Its name is not known beforehand, nor as a rule its rack, and no job can require the empty text. */
-function sampleOf({ size, attributes }: PodPool, settings: Settings): Node {
+/**
+ * Its name is not known beforehand, nor as a rule its rack, and no job can require the empty text. Whether the pool's pods
+ * run images is known only from one that has joined.
+ */
+function sampleOf({ size, attributes }: PodPool, settings: Settings, images: ImageSupport | undefined): Node {
   const address = { id: "", name: "", host: "", port: 0 };
   const machine = {
     capacity: size,
     portRanges: [podPorts],
     attributes: { [settings.rackAttribute]: "", ...attributes },
   };
-  const agent = { bootId: "", version: "", isolation: "polling" } as const;
+  const agent = { bootId: "", version: "", isolation: "polling", images } as const;
   return new Node({ ...address, ...machine, ...agent, mode: "active", lost: false }, settings);
 }

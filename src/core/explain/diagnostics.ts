@@ -1,3 +1,4 @@
+import { describePull } from "../../model/image.ts";
 import type { Explanation } from "../../model/views.ts";
 import { plural } from "../../util/wording.ts";
 import type { App } from "../apps/app.ts";
@@ -15,6 +16,8 @@ export function diagnose(
   const { outcome, progress, failure } = record;
   if (outcome)
     return `${outcome.message || "it has succeeded"}; ${plural(containers.size, "container")} still stopping`;
+  const [pull] = app.images.pulls;
+  if (pull) return describePull(pull);
   const own = controller.describe?.(app, waiting, explanation);
   if (own) return own;
   if (explanation) {

@@ -63,7 +63,7 @@ function noSuchNode(demand: Demand, survey: Survey): Verdict | undefined {
   const never = (reason: Verdict["reason"], message: string): Verdict => ({ reason, message, waitingHelps: false });
   const total = survey.nodes.length;
   if (total === 0) return never("noNodes", "no node is registered; start one with `creel agent`");
-  if (survey.refusedBy("require", "reserved", "tooSmall").length < total) return undefined;
+  if (survey.refusedBy("require", "reserved", "image", "tooSmall").length < total) return undefined;
   const { terms } = demand.owner.traits;
   const [reserved] = survey.groups("reserved");
   const small = survey.groups("tooSmall");
@@ -76,6 +76,13 @@ function noSuchNode(demand: Demand, survey: Survey): Verdict | undefined {
       reserved ? "unreserved " : "",
     );
     return never("tooLarge", `${problem}; ask for less, or add a larger node`);
+  }
+  const [unable, ...others] = survey.groups("image");
+  if (unable) {
+    const [first, ...more] = unable.nodes;
+    const rest = more.length + others.flatMap(({ nodes }) => nodes).length;
+    const why = `node ${first?.record.name} ${unable.detail}${rest > 0 ? `, and ${plural(rest, "other")} cannot either` : ""}`;
+    return never("noMatchingNode", `no node${having(demand)} can run its image: ${why}; change the job or an agent`);
   }
   if (reserved) {
     const fix = `name that ${terms.allow}, or add a node`;

@@ -1,6 +1,7 @@
 import type { AppRecord, PendingInstance, Placement } from "../../model/application.ts";
 import type { ContainerRecord } from "../../model/container.ts";
-import type { Resources } from "../../model/resources.ts";
+import { type ImageSpec, imageKeyOf, imageNeedsOf } from "../../model/image.ts";
+import { amountOf, type Resources } from "../../model/resources.ts";
 import type { AppView } from "../../model/views.ts";
 import type { ContainerTraits, Traits } from "../workloads/traits.ts";
 import { Footprint } from "./ledger/footprint.ts";
@@ -56,6 +57,8 @@ export abstract class Demand implements LedgerEntry, Rank {
   readonly placement: Placement;
   readonly traits: ContainerTraits;
   readonly selector: Selector;
+  /** Nodes that have it are preferred. */
+  readonly image: string | undefined;
   readonly hasMinimums: boolean;
   readonly footprint = new Footprint();
   /** Workers are all alike and have no past, so their demands have none. */
@@ -69,13 +72,20 @@ export abstract class Demand implements LedgerEntry, Rank {
   wantingSince = 0;
   unservedSince = 0;
 
-  constructor(owner: DemandOwner, resources: Resources, placement: Placement, traits: ContainerTraits) {
+  constructor(
+    owner: DemandOwner,
+    resources: Resources,
+    placement: Placement,
+    traits: ContainerTraits,
+    image?: ImageSpec,
+  ) {
     this.owner = owner;
     this.record = owner.record;
     this.resources = resources;
     this.placement = placement;
     this.traits = traits;
-    this.selector = selectorFor(placement, resources);
+    this.selector = selectorFor(placement, resources, image && imageNeedsOf(image, amountOf(resources, "gpus")));
+    this.image = image && imageKeyOf(image);
     this.hasMinimums = Object.keys(placement.minimums).length > 0;
   }
 

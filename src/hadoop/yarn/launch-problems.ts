@@ -32,6 +32,8 @@ export function launchContextRefusal(
     case "env":
     case "secret":
       return invalid(`${environment} ${message}`);
+    case "image":
+      return invalid(`in ${environment}, the image ${message}`);
     case "envName":
       return invalid(`${environment} cannot set ${quote(field.name)}: ${message}`);
     case "envValue":

@@ -29,6 +29,8 @@ function inMesosFields({ field, rule, message }: LaunchProblem): string {
     case "env":
     case "secret":
       return `command.environment ${message}`;
+    case "image":
+      return `container ${message}`;
     case "envName":
       return rule === "reservedName"
         ? `in command.environment, ${field.name} cannot be set: ${message}`

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { appStates } from "../../model/application.ts";
+import { exitCauses } from "../../model/container.ts";
 import { separations } from "../../model/node.ts";
 import { filterNames, waitReasons } from "../../model/views.ts";
 
@@ -15,6 +16,10 @@ export const resources = z.object({
   ports: count,
   custom: z.record(z.string(), count),
 });
+
+const image = z
+  .object({ name: z.string(), digest: z.string().nullable().describe("Null until the tag has been looked up.") })
+  .nullable();
 
 export const app = z.object({
   id: z.string(),
@@ -44,6 +49,10 @@ export const app = z.object({
   resources: resources.describe("Of each instance."),
   instances: z.object({ total: count, waiting: count, running: count, succeeded: count, failed: count }),
   containers: count.describe("How many it has had, ended ones included."),
+  image: image.describe("Its own, or that of the latest container which its AM or framework has run in one."),
+  pulls: z
+    .array(z.object({ node: z.string(), image: z.string(), doneBytes: count, totalBytes: count }))
+    .describe("Up to 10 of the nodes that are pulling an image for it. The bytes are of the layers that each lacks."),
   usage: z.object({ cpuSeconds: z.number(), memSeconds: z.number() }).describe("Reserved CPUs and MiB, times seconds."),
   submittedAt: time,
   startedAt: time.nullable(),
@@ -64,6 +73,7 @@ export const container = z.object({
   index: count.describe("Its instance, from 0."),
   attempt: count,
   task: z.object({ id: z.string(), name: z.string() }).nullable().describe("As its Mesos framework launched it."),
+  image,
   node: z.string(),
   host: z.string(),
   rack: z.string(),
@@ -79,29 +89,7 @@ export const container = z.object({
   finishedAt: time.nullable(),
   exit: z
     .object({
-      cause: z.enum([
-        "exited",
-        "outOfMemory",
-        "nodeOutOfMemory",
-        "processLimit",
-        "diskLimit",
-        "logLimit",
-        "launchFailed",
-        "nodeFault",
-        "lost",
-        "killed",
-        "timeout",
-        "preempted",
-        "scaledDown",
-        "replaced",
-        "gangFailed",
-        "released",
-        "expired",
-        "stoppedByMaster",
-        "masterEnded",
-        "masterSilent",
-        "taskKilled",
-      ]),
+      cause: z.enum(exitCauses),
       code: z.int().nullable().describe("128 plus the signal when one ended it. Null when it never ran, or was lost."),
       message: z.string(),
       peakMem: count.nullable().describe("MiB. Null when it was not measured."),
@@ -153,6 +141,12 @@ export const node = z.object({
   containers: count,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "polling"]),
   separation: z.enum(separations).describe("What keeps one user's containers from another's."),
+  images: z.object({
+    problem: z.string().nullable().describe("Why it runs no images. Null when it does."),
+    mounts: z.array(z.object({ path: z.string(), readOnly: z.boolean() })).describe("What jobs in images may mount."),
+    registries: z.array(z.string()).describe("Those that it pulls from. Empty for any."),
+    hasGpus: z.boolean().describe("Whether a job in an image can have its GPUs."),
+  }),
   version: z.string(),
   lastHeardAt: time,
 });

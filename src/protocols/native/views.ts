@@ -3,6 +3,7 @@ import { type Endpoints, originOf } from "../../hadoop/files/site-files.ts";
 import { hasOwnPage, proxyUrl } from "../../hadoop/yarn/figures.ts";
 import type { CacheEntryView } from "../../model/cache.ts";
 import type { ContainerRecord } from "../../model/container.ts";
+import { noImages } from "../../model/image.ts";
 import type { Resources } from "../../model/resources.ts";
 import type { AppView, NodeView, QueueView } from "../../model/views.ts";
 import type { TokenInfo } from "../../server/services.ts";
@@ -52,6 +53,8 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
       failed,
     },
     containers: containersMade,
+    image: app.image ?? null,
+    pulls: app.pulls,
     usage: { cpuSeconds: Math.round(app.usage.milliCpuMs / 1000) / 1000, memSeconds: app.usage.memoryMiBMs / 1000 },
     submittedAt: time(app.submittedAt),
     startedAt: timeOrNull(app.startedAt),
@@ -70,6 +73,7 @@ export function showContainer(container: ContainerRecord): z.infer<typeof schema
     index,
     attempt,
     task: task ? { id: task.id, name: task.name } : null,
+    image: container.image ?? null,
     node: node.name,
     host: node.host,
     rack,
@@ -107,6 +111,7 @@ export function showNode(node: NodeView): z.infer<typeof schemas.node> {
     containers: node.containers,
     isolation: node.isolation,
     separation: node.separation ?? "none",
+    images: node.images ?? noImages("its agent is of an earlier release"),
     version: node.version,
     lastHeardAt: time(node.lastHeardAt),
   };

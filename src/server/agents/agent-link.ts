@@ -11,7 +11,7 @@ import { NodeSpecs } from "./node-specs.ts";
 /** Beyond these, a node does not keep up with its link. Dropping the link loses nothing, since the core repeats its orders. */
 const backlogLimits = { messages: 500_000, stalledPings: 10, socketBytes: 1024 * 1024 };
 
-type Order = Extract<ServerMessage, { kind: "stop" | "forget" | "forgetApp" }>;
+type Order = Extract<ServerMessage, { kind: "imageDigest" | "stop" | "forget" | "forgetApp" }>;
 
 /** The server's end of one agent's connection. */
 export class AgentLink {

@@ -102,6 +102,13 @@ export class Agents {
       link.answered(message.request, message.found);
     } else if (message.kind === "heartbeat") {
       this.#commitLoop.report((cluster) => cluster.heartbeat(nodeId, message.health));
+    } else if (message.kind === "images") {
+      this.#commitLoop.report((cluster) => cluster.reportImages(nodeId, message.present));
+    } else if (message.kind === "imageResolved") {
+      // A launch waits for the answer.
+      this.#commitLoop.tell((cluster) => cluster.pinImage(nodeId, message.containerId, message.digest));
+    } else if (message.kind === "imagePull") {
+      this.#commitLoop.report((cluster) => cluster.reportPull(nodeId, message.containerId, message));
     } else {
       const { report, logs } = message;
       this.#commitLoop.report((cluster, writes) => {

@@ -68,7 +68,7 @@ export class AppCommands implements AppCommandService {
 
   plan(submission: Submission): Promise<Plan> {
     return this.#commitLoop.run((cluster) => {
-      this.#secrets.resolve(submission.user, submission.launch.secrets);
+      this.#secrets.resolve(submission.user, submission.launch);
       return cluster.inspect().plan(submission);
     });
   }
@@ -109,7 +109,7 @@ export class AppCommands implements AppCommandService {
     await this.#commitLoop.run((cluster) => {
       requireBelowAppLimit(cluster, this.#admissionControl);
       try {
-        this.#secrets.resolve(submission.user, submission.launch.secrets);
+        this.#secrets.resolve(submission.user, submission.launch);
         if (failWith === undefined) cluster.submit(submission);
         else cluster.submitRejected(submission, failWith);
       } catch (error) {

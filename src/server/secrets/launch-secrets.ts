@@ -13,9 +13,9 @@ export function launchSecrets(
   if (launch.areCredentialsLost)
     return { refusal: "its Hadoop credentials were lost with the server's key; submit it again" };
   try {
-    const { variables, files } = secrets.resolve(user, launch.secrets);
+    const { variables, ...others } = secrets.resolve(user, launch);
     const token = tokens && !Object.hasOwn(launch.env, "CREEL_TOKEN") && { CREEL_TOKEN: tokens.create(id) };
-    return { variables: { ...token, ...variables }, files };
+    return { variables: { ...token, ...variables }, ...others };
   } catch (error) {
     if (error instanceof Rejection) return { refusal: error.message };
     throw error;

@@ -1,19 +1,15 @@
 import { isUtf8 } from "node:buffer";
 import type { Caller } from "../../model/caller.ts";
 import { invalid, Rejection } from "../../model/errors.ts";
+import type { LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
-import {
-  type ContainerSecrets,
-  checkedSecretName,
-  checkSecretSize,
-  type SecretInfo,
-  type SecretUse,
-} from "../../model/secrets.ts";
+import { type ContainerSecrets, checkedSecretName, checkSecretSize, type SecretInfo } from "../../model/secrets.ts";
 import { encryptSigningKey } from "../../storage/secrets/key-state.ts";
 import { loadSecrets, putSecret, removeSecret, type SecretRow } from "../../storage/secrets/user-secrets.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import { KeyedMutex } from "../../util/keyed-mutex.ts";
+import { decodeText } from "../../util/text.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { Audit } from "../observe/audit.ts";
 import type { SecretService } from "../services.ts";
@@ -61,7 +57,7 @@ export class Secrets implements SecretService {
   }
 
   /** The values for a container of this user's. It throws why there can be none, which also refuses a submission. */
-  resolve(user: string, uses: readonly SecretUse[] = []): ContainerSecrets {
+  resolve(user: string, { secrets: uses = [], image }: Pick<LaunchSpec, "secrets" | "image">): ContainerSecrets {
     const variables: [string, string][] = [];
     const files: ContainerSecrets["files"] = [];
     let bytes = 0;
@@ -73,7 +69,8 @@ export class Secrets implements SecretService {
     }
     if (bytes > limits.jobSecretBytes)
       throw invalid(`the job's secrets are together above the limit of ${limits.jobSecretBytes / 1024} KiB`);
-    return { variables: Object.fromEntries(variables), files };
+    const imageLogin = image?.secret === undefined ? undefined : decodeText(this.#valueOf(user, image.secret));
+    return { variables: Object.fromEntries(variables), files, ...(imageLogin !== undefined && { imageLogin }) };
   }
 
   #change<T>(caller: Caller, action: string, name: string, change: () => Promise<T>): Promise<T> {

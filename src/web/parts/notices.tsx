@@ -63,6 +63,7 @@ export function Pending({ of: { problem } }: { of: Live<unknown> }) {
 const refusals: Record<Explanation["filters"][number]["filter"], string> = {
   require: "Without a required attribute",
   reserved: "Reserved for other work",
+  image: "Unable to run the image",
   tooSmall: "Too small, even when empty",
   perNode: "Not in want of an instance",
   blacklist: "Blacklisted by its master",

@@ -10,6 +10,9 @@ const largestUpload = 1024 ** 3;
 
 const blank = {
   command: "",
+  image: "",
+  imageSecret: "",
+  mounts: "",
   name: "",
   type: "batch",
   queue: "",
@@ -33,6 +36,9 @@ const numeric = (text: string): number | string | undefined =>
 
 export function jobFromFields({
   command,
+  image,
+  imageSecret,
+  mounts,
   name,
   type,
   queue,
@@ -46,7 +52,10 @@ export function jobFromFields({
 }: Draft): Job {
   const resources = { cpus: numeric(cpus), mem: numeric(mem), gpus: numeric(gpus), disk: numeric(disk) };
   return {
-    command,
+    command: command === "" && image.trim() !== "" ? undefined : command,
+    image: image.trim() || undefined,
+    imageSecret: imageSecret.trim() || undefined,
+    mounts: mounts.match(/[^\s,]+/g) ?? undefined,
     name: name || undefined,
     type,
     queue: queue || undefined,

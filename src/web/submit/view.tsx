@@ -96,7 +96,7 @@ function Fields() {
         <textarea
           {...bound("command")}
           rows={3}
-          required
+          required={draft.value.image.trim() === ""}
           spellcheck={false}
           autocapitalize="off"
           placeholder="echo hello from $CREEL_NODE"
@@ -134,6 +134,11 @@ function Fields() {
         <Field label="Start in folder" name="workdir" placeholder="its working folder" />
       </div>
       <Field label="Secrets" name="secrets" placeholder="DB_PASSWORD, TLS_KEY:key.pem" />
+      <div class="fields">
+        <Field label="Image" name="image" placeholder="none" />
+        <Field label="Registry login" name="imageSecret" placeholder="a secret's name" />
+      </div>
+      <Field label="Mounts" name="mounts" placeholder="/data:/data:ro, /scratch" />
     </>
   );
 }

@@ -71,6 +71,8 @@ function AppFacts({ app }: { app: App }) {
         Instances: instances.join(", ") || number(total),
         [app.type === "yarn" ? "Its master" : "Each instance"]:
           app.type !== "mesos" && app.resources.mem > 0 && printable(resources(app.resources)),
+        Image: app.image && <Truncated text={app.image.name} />,
+        Digest: app.image?.digest && <Truncated text={app.image.digest} />,
         Priority: app.priority !== 0 && app.priority,
         Submitted: dateAndTime(app.submittedAt),
         "Run time": between(app.startedAt, app.finishedAt),

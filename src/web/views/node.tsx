@@ -123,6 +123,11 @@ export function NodeView({ name }: { name: string }) {
   );
 }
 
+function describeImageSupport({ registries, mounts }: MapNode["images"]): string {
+  const paths = mounts.map(({ path, readOnly }) => (readOnly ? `${path} (read-only)` : path));
+  return `From ${registries.join(", ") || "any registry"}${paths.length > 0 ? `; jobs may mount ${paths.join(", ")}` : ""}`;
+}
+
 function NodeFacts({ node }: { node: MapNode }) {
   const attributes = Object.entries(node.attributes).map(([name, value]) => `${name}:${value}`);
   return (
@@ -133,6 +138,9 @@ function NodeFacts({ node }: { node: MapNode }) {
         Free: printable(resources(node.free)),
         Isolation: node.isolation,
         "Between users": separationMeanings[node.separation],
+        Images: printable(
+          node.images.problem === null ? describeImageSupport(node.images) : `No: ${node.images.problem}`,
+        ),
         Version: printable(node.version),
         "Last heard": <Ago at={node.lastHeardAt} />,
         Attributes: attributes.length > 0 && (

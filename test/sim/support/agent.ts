@@ -17,6 +17,7 @@ export class SimulatedAgent {
   fault = undefined;
   /** Used by other programs. */
   busyPorts = [];
+  images = undefined;
 
   constructor(id, name, resources, attributes) {
     Object.assign(this, { id, name, resources, attributes });
@@ -37,6 +38,7 @@ export class SimulatedAgent {
       version: "0",
       isolation: "polling",
       separation: "uid+sandbox",
+      images: this.images,
     };
   }
 

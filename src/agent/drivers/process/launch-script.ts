@@ -93,14 +93,28 @@ export function launchScript(
     return { text: `${head}\n${emptying}${exec}\n`, needsOwnShell };
   };
   if (command.kind !== "yarn") {
+    if (command.kind === "entrypoint") throw new Error("only an image has an entry point");
     const argv = command.kind === "argv" ? command.argv : [paths.bash, "-c", command.text];
     const name = command.kind === "argv" && command.name !== undefined ? `-a ${quoted(command.name)} ` : "";
     return endingWith(`exec ${name}-- ${argv.map(quoted).join(" ")}`);
   }
-  if (!/^[\w/.+@:,=%-]+$/.test(paths.logs)) {
+  return endingWith(yarnExec(command.text, paths.bash, paths.logs));
+}
+
+/** For the image's own bash, which has Creel's variables already. With arguments it runs those, in the place of the command. */
+export function yarnScriptInImage(launch: LaunchSpec, text: string, bash: string, logs: string): string {
+  const redirections = standardLogs.flatMap((stream, index) =>
+    isPiped(launch, stream) ? [] : `exec ${index + 1}>>${quoted(`${logs}/${stream}`)}`,
+  );
+  const lines = ["export JVM_PID=$$", ...envLines(launch, logs), '[ $# = 0 ] || exec -- "$@"', ...redirections];
+  return `${lines.join("\n")}\n${yarnExec(text, bash, logs)}\n`;
+}
+
+function yarnExec(text: string, bash: string, logs: string): string {
+  if (!/^[\w/.+@:,=%-]+$/.test(logs)) {
     throw new Error(
       "YARN commands use the agent's data folder as shell text, so its path must have no spaces or special characters",
     );
   }
-  return endingWith(`exec ${quoted(paths.bash)} -c "${expandPlaceholders(command.text, paths.logs)}"`);
+  return `exec ${quoted(bash)} -c "${expandPlaceholders(text, logs)}"`;
 }

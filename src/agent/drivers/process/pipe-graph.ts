@@ -17,13 +17,14 @@ export class PipeGraph {
   readonly filters = new Map<string, number[]>();
   readonly #isLog: (link: string) => boolean;
 
-  constructor(pids: readonly number[], isLog: (link: string) => boolean) {
+  /** `emptyInput` is a pipe that stands for /dev/null. */
+  constructor(pids: readonly number[], isLog: (link: string) => boolean, emptyInput?: string) {
     this.#isLog = isLog;
     this.#processes = pids.map((pid) => {
       const [input = null, ...outputs] = [0, 1, 2].map((fd) => readProcLink(pid, `fd/${fd}`));
       return { pid, input, outputs };
     });
-    let candidates = this.#processes.filter(readsPipe);
+    let candidates = this.#processes.filter((each) => each.input !== emptyInput && readsPipe(each));
     for (;;) {
       const found = new Set(candidates.filter(({ outputs }) => outputs.some((link) => this.#leadsToLog(link))));
       if (found.size === 0) return;

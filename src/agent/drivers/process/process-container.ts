@@ -5,14 +5,15 @@ import type { BrokenLimit, ContainerStats, ExitStatus, RuntimeContainer } from "
 import type { Entry, EntryRequest } from "../entry.ts";
 import type { Isolator, Usage } from "./isolation/isolator.ts";
 import { type EnteredJob, entryInto } from "./process-entry.ts";
-import { StopSequence } from "./stop-sequence.ts";
+import { type Relay, StopSequence } from "./stop-sequence.ts";
 import type { Supervision, SupervisorReport } from "./supervisor.ts";
 import type { SupervisorPool } from "./supervisor-pool.ts";
 import { SupervisorRecords } from "./supervisor-records.ts";
 
 const killedCode = 137;
+const relayPollMs = 250;
 
-interface Parts {
+export interface ContainerParts {
   folder: ContainerFolder;
   /** Nothing after a restart of the machine, which has ended every process. */
   isolator: Isolator | undefined;
@@ -21,18 +22,19 @@ interface Parts {
   stopTimeoutMs: number;
   bash: string;
   job: EnteredJob;
+  relay?: Relay;
 }
 
 /** One command under its supervisor, with every process that it starts. */
 export class ProcessContainer implements RuntimeContainer {
-  readonly #parts: Parts;
+  readonly #parts: ContainerParts;
   readonly #records: SupervisorRecords;
   #isSignalled = false;
-  #onSignal = (): void => {};
+  #wake = (): void => {};
   #killAt = Number.POSITIVE_INFINITY;
   #cpu = { ticks: 0, ticksByPid: new Map<number, number>() };
 
-  constructor(parts: Parts) {
+  constructor(parts: ContainerParts) {
     this.#parts = parts;
     this.#records = new SupervisorRecords(parts.folder);
   }
@@ -42,7 +44,7 @@ export class ProcessContainer implements RuntimeContainer {
   }
 
   get hasExited(): boolean {
-    return this.#records.exit !== undefined;
+    return this.#records.exit !== undefined || (this.#parts.relay?.hasCommandEnded ?? false);
   }
 
   get brokenLimit(): BrokenLimit | undefined {
@@ -50,15 +52,17 @@ export class ProcessContainer implements RuntimeContainer {
   }
 
   async wait(onOutputCut: (cause: string) => void): Promise<ExitStatus> {
-    const { folder, isolator, supervision, stopTimeoutMs, bash } = this.#parts;
+    const { folder, isolator, supervision, stopTimeoutMs, bash, relay } = this.#parts;
     let isSupervised = true;
     const report = supervision.report.finally(() => {
       isSupervised = false;
     });
-    const signalled = new Promise<void>((resolve) => {
-      this.#onSignal = resolve;
+    const woken = new Promise<void>((resolve) => {
+      this.#wake = resolve;
     });
-    if (!this.#isSignalled) await Promise.race([report, signalled]);
+    const watch = relay && setInterval(() => relay.hasCommandEnded && this.#wake(), relayPollMs);
+    if (!this.#isSignalled) await Promise.race([report, woken]);
+    clearInterval(watch);
     if (isolator?.noteKill && !this.#isSignalled && this.#records.exit?.code === killedCode) isolator.noteKill();
     if (isolator) {
       await new StopSequence({
@@ -71,6 +75,7 @@ export class ProcessContainer implements RuntimeContainer {
         isOwnEnd: !this.#isSignalled,
         termAt: supervision.borrowed ? undefined : folder.read("term")?.atMs,
         bash,
+        relay,
         onFilterCut: () => onOutputCut("a filter was stopped before it had finished; raise stopTimeout"),
       }).run();
     }
@@ -80,7 +85,7 @@ export class ProcessContainer implements RuntimeContainer {
   signal(killAt = this.#killAt): void {
     this.#killAt = killAt;
     this.#isSignalled = true;
-    this.#onSignal();
+    this.#wake();
   }
 
   /** A process counts from the first reading that finds it. */

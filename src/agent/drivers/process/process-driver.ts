@@ -21,7 +21,7 @@ import type { Isolator } from "./isolation/isolator.ts";
 import { PolledIsolator } from "./isolation/polling.ts";
 import { accountProcessCeiling } from "./isolation/process-limits.ts";
 import { envLines, exportLines, launchScript, usesPipes } from "./launch-script.ts";
-import { ProcessContainer } from "./process-container.ts";
+import { type ContainerParts, ProcessContainer } from "./process-container.ts";
 import type { JobSetting } from "./process-entry.ts";
 import { adoptSupervisor, findSupervisor, pipesOf, Supervisor, unsupervised } from "./supervisor.ts";
 import { SupervisorPool } from "./supervisor-pool.ts";
@@ -44,6 +44,14 @@ export interface ProcessSetting {
   takeSupervisor(): Supervisor;
   /** PID 1 of the sandbox in which that supervisor runs its command. */
   init?: ProcessInfo;
+}
+
+interface SupervisedSetting extends Pick<ProcessSetting, "takeSupervisor"> {
+  /** As in `SupervisedCommand`. */
+  interpreter: readonly string[];
+  /** What the handle has beside the cgroup. */
+  handle: { setting?: JobSetting; [member: string]: unknown };
+  variableLines?: () => string[];
 }
 
 /** The supervisor is not in it, because it records itself: see SupervisorRecords. */
@@ -85,54 +93,62 @@ export class ProcessDriver implements Driver {
     config: ContainerConfig,
     { home, prefix, takeSupervisor, init }: ProcessSetting,
   ): PreparedContainer {
-    const { order, folder, variables, secrets, maxProcesses } = config;
+    const { order, folder, variables, secrets } = config;
     const { account } = config.identity;
     const { bash, umask } = this.#host;
     const records = new SupervisorRecords(folder);
     const paths = { bash, home, logs: folder.logs, script: records.script };
-    const ceiling = this.#host.cgroupParent?.pids ? undefined : accountProcessCeiling();
+    const ceiling = this.accountProcessCeiling;
     const { text, needsOwnShell } = launchScript(order.launch, variables, Object.keys(secrets), paths, ceiling);
     folder.writeForJob(records.script, umask === undefined ? text : `umask ${umask.toString(8)}\n${text}`);
-    const { resources, stopTimeoutMs } = order;
-    const cgroup = this.#cgroupOf(folder.id);
-    const interpreter = prefix.length > 0 || needsOwnShell ? [...prefix, bash] : [];
     const owner = account && { uid: account.uid, gid: account.gid };
     const workdir = resolve(folder.work, order.launch.workdir ?? "");
-    const setting = { prefix, owner, workdir, umask, accountProcesses: ceiling, init };
-    const variableLines = (): string[] => [
-      ...exportLines({ HOME: home, SHELL: bash, ...variables, ...secrets }),
-      ...envLines(order.launch, folder.logs),
-    ];
-    const job = { setting, cgroup, key: this.#keyOf(folder.id), variableLines };
+    const prepared = this.supervised(config, {
+      interpreter: prefix.length > 0 || needsOwnShell ? [...prefix, bash] : [],
+      takeSupervisor,
+      handle: { setting: { prefix, owner, workdir, umask, accountProcesses: ceiling, init } },
+      variableLines: () => [
+        ...exportLines({ HOME: home, SHELL: bash, ...variables, ...secrets }),
+        ...envLines(order.launch, folder.logs),
+      ],
+    });
+    return { ...prepared, usesPipes: usesPipes(order.launch), cancel() {} };
+  }
+
+  /** For a container whose launch script has been written. */
+  protected supervised(
+    { order: { resources, stopTimeoutMs }, folder, identity: { account }, secrets, maxProcesses }: ContainerConfig,
+    { interpreter, takeSupervisor, handle: own, variableLines }: SupervisedSetting,
+  ): Pick<PreparedContainer, "handle" | "start"> {
+    const [cgroup, key] = [this.#cgroupOf(folder.id), this.keyOf(folder.id)];
+    const handle = { ...own, cgroup } satisfies Handle;
+    const job = { setting: own.setting, cgroup, key, variableLines };
     const start = (capture: OutputCapture | undefined): ProcessContainer => {
       try {
         const cgroupFiles = cgroup ? createCgroup(cgroup, resources, maxProcesses) : [];
-        const command = {
-          folder,
-          key: this.#keyOf(folder.id),
-          cgroupFiles,
-          interpreter,
-          account,
-          capture,
-          secrets: Object.values(secrets),
-        };
+        const command = { folder, key, cgroupFiles, interpreter, account, capture, secrets: Object.values(secrets) };
         const supervision = takeSupervisor().supervise(command);
         const isolator = this.#isolatorOf(folder, cgroup, supervision.process, { ...resources, maxProcesses }, true);
-        return new ProcessContainer({
-          folder,
-          isolator,
-          supervision,
-          pool: this.#supervisors,
-          stopTimeoutMs,
-          bash,
-          job,
-        });
+        const { bash } = this.#host;
+        return this.containerOf(
+          { folder, isolator, supervision, pool: this.#supervisors, stopTimeoutMs, bash, job },
+          handle,
+        );
       } catch (error) {
         if (cgroup) new CgroupIsolator(cgroup).remove();
         throw error;
       }
     };
-    return { handle: { cgroup, setting } satisfies Handle, usesPipes: usesPipes(order.launch), start, cancel() {} };
+    return { handle, start };
+  }
+
+  protected containerOf(parts: ContainerParts, _handle: object | undefined): ProcessContainer {
+    return new ProcessContainer(parts);
+  }
+
+  /** For RLIMIT_NPROC. Nothing, where a cgroup counts processes. */
+  protected get accountProcessCeiling(): number | undefined {
+    return this.#host.cgroupParent?.pids ? undefined : accountProcessCeiling();
   }
 
   async recover(recovery: Recovery): Promise<RecoveredContainer | undefined> {
@@ -150,15 +166,9 @@ export class ProcessDriver implements Driver {
     const { process: supervisor } = supervision;
     const isolator = isSameBoot ? this.#isolatorOf(folder, cgroup, supervisor, recovery, false) : undefined;
     const { bash } = this.#host;
-    const runtime = new ProcessContainer({
-      folder,
-      isolator,
-      supervision,
-      pool: this.#supervisors,
-      stopTimeoutMs,
-      bash,
-      job: { setting: (handle as Handle | undefined)?.setting, cgroup, key: this.#keyOf(folder.id) },
-    });
+    const job = { setting: (handle as Handle | undefined)?.setting, cgroup, key: this.keyOf(folder.id) };
+    const parts = { folder, isolator, supervision, pool: this.#supervisors, stopTimeoutMs, bash, job };
+    const runtime = this.containerOf(parts, handle);
     return { runtime, pipes: supervisor && pipesOf(supervisor), damaged: records.damaged };
   }
 
@@ -189,17 +199,17 @@ export class ProcessDriver implements Driver {
   ): Isolator {
     if (cgroup) return new CgroupIsolator(cgroup, maxProcesses);
     const memoryBytes = (memoryMiB ?? Number.POSITIVE_INFINITY) * mebibyte;
-    return new PolledIsolator(this.#keyOf(id), supervisor, { memoryBytes, processes: maxProcesses }, justStarted);
+    return new PolledIsolator(this.keyOf(id), supervisor, { memoryBytes, processes: maxProcesses }, justStarted);
   }
 
   /** Unique on the machine, which several agents may share. */
-  #keyOf(name: string): string {
+  protected keyOf(name: string): string {
     return `creel-${this.#host.nodeId.slice(0, 8)}-${name}`;
   }
 
   #cgroupOf(name: string): CgroupFolders | null {
     const { cgroupParent } = this.#host;
-    return cgroupParent && cgroupBelow(cgroupParent, this.#keyOf(name));
+    return cgroupParent && cgroupBelow(cgroupParent, this.keyOf(name));
   }
 
   #existingCgroupOf(name: string): CgroupFolders | null {

@@ -10,9 +10,19 @@ import { pipeDescriptors } from "./supervisor.ts";
 const drainMs = 1000;
 /** For a filter whose input has ended. */
 const filterMs = 2000;
+const longestPauseMs = 100;
 
 /** Unlike `performance.now()`, this clock means the same to every agent until the machine restarts. */
 const machineMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
+
+/** A process of the container's that is not the job's. It passes the command's signals, output and exit code on. */
+export interface Relay {
+  /** The relay may go on after that. */
+  readonly hasCommandEnded: boolean;
+  find(pids: readonly number[]): number | undefined;
+  /** The pipes that it has given the command, as /proc names them. The input is always at its end. */
+  streams(pid: number): { input: string | undefined; outputs: (string | null)[] };
+}
 
 export interface StopOptions {
   folder: ContainerFolder;
@@ -29,6 +39,7 @@ export interface StopOptions {
   /** When an earlier agent sent SIGTERM. */
   termAt: number | undefined;
   bash: string;
+  relay?: Relay;
   /** A filter is being ended with output that it has not passed on. */
   onFilterCut(): void;
 }
@@ -46,6 +57,7 @@ export class StopSequence {
   #logSizes: string | undefined;
   #logsGrewAt = Number.NEGATIVE_INFINITY;
   #logPipes: (string | null)[] | undefined;
+  #relayed: ReturnType<Relay["streams"]> | undefined;
 
   constructor(stop: StopOptions) {
     this.#stop = stop;
@@ -55,12 +67,16 @@ export class StopSequence {
   /** Resolves when the last process is gone. */
   async run(): Promise<void> {
     const { isolator, supervisor, isSupervised } = this.#stop;
-    for (let emptyScans = 0, pauseMs = 2; ; pauseMs = Math.min(pauseMs * 2, 100)) {
+    for (let emptyScans = 0, pauseMs = 2; ; pauseMs = Math.min(pauseMs * 2, longestPauseMs)) {
       const supervised = isSupervised();
       const pids = isolator.pids(true);
       emptyScans = pids.length === 0 && !supervised ? emptyScans + 1 : 0;
       if (emptyScans === isolator.emptyScansNeeded) return;
-      if (pids.length > 0) this.#signal(pids, machineMs());
+      const relay = this.#stop.relay?.find(pids);
+      if (relay) this.#relayed ??= this.#stop.relay?.streams(relay);
+      // It would repeat each signal, and its end would cut the output. Once it is alone it ends by itself.
+      if (relay && pids.length === 1 && pauseMs < longestPauseMs) signal(relay, "SIGCONT");
+      else if (pids.length > 0) this.#signal(pids.length > 1 ? pids.filter((pid) => pid !== relay) : pids, machineMs());
       // A job can stop its whole process group, and a stopped supervisor would never end.
       else if (supervised && supervisor && isAlive(supervisor)) signal(supervisor.pid, "SIGCONT");
       await sleep(pauseMs);
@@ -130,6 +146,11 @@ export class StopSequence {
         : [];
     // Only the end of a path is compared, because /proc shows it with its links resolved.
     const inLogs = `/${folder.id}/logs/`;
-    return new PipeGraph(pids, (link) => (link !== "" && this.#logPipes?.includes(link)) || link.includes(inLogs));
+    const pipes = [...this.#logPipes, ...(this.#relayed?.outputs ?? [])];
+    return new PipeGraph(
+      pids,
+      (link) => (link !== "" && pipes.includes(link)) || link.includes(inLogs),
+      this.#relayed?.input,
+    );
   }
 }

@@ -7,7 +7,7 @@ const spareAfterMs = 100;
 /** Supervisors that wait for work, since forking Node and starting a shell costs more than all else in a launch. */
 export class SupervisorPool<Kind extends Supervisor = Supervisor> {
   readonly #create: () => Kind;
-  readonly #spares: number;
+  readonly spares: number;
   /** The longest idle first. */
   readonly #idle: { supervisor: Kind; since: number }[] = [];
   readonly #refill = setTimeout(() => this.#keepSpares(), spareAfterMs).unref();
@@ -15,7 +15,7 @@ export class SupervisorPool<Kind extends Supervisor = Supervisor> {
 
   constructor(create: () => Kind, spares = 1) {
     this.#create = create;
-    this.#spares = spares;
+    this.spares = spares;
     this.#keepSpares();
   }
 
@@ -48,14 +48,14 @@ export class SupervisorPool<Kind extends Supervisor = Supervisor> {
 
   #keepSpares(): void {
     try {
-      while (this.#idle.length < this.#spares) this.giveBack(this.#create());
+      while (this.#idle.length < this.spares) this.giveBack(this.#create());
     } catch {
       // The launch that needs one will say why there is none.
     }
   }
 
   #dismissIdle(): void {
-    while (this.#idle.length > this.#spares && (this.#idle[0]?.since ?? 0) < performance.now() - idleForMs)
+    while (this.#idle.length > this.spares && (this.#idle[0]?.since ?? 0) < performance.now() - idleForMs)
       this.#idle.shift()?.supervisor.dismiss();
   }
 }

@@ -10,7 +10,7 @@ import { removeTree } from "../../../system/remove-tree.ts";
 import { messageOf } from "../../../util/errors.ts";
 import type { ContainerFolder } from "../../containers/container-folder.ts";
 import type { Sweeper } from "../../containers/sweeper.ts";
-import { isAlive, type ProcessInfo } from "../../node/processes.ts";
+import type { ProcessInfo } from "../../node/processes.ts";
 import { findProgram, type RunAsAccount } from "../../node/run-as.ts";
 import { groupEntryOf, passwdEntryOf, UserAccounts } from "../../node/user-accounts.ts";
 import type { ContainerConfig, JobIdentity, PreparedContainer, RecoveredContainer, Recovery } from "../driver.ts";
@@ -19,7 +19,7 @@ import { SupervisorPool } from "../process/supervisor-pool.ts";
 import { AccountFiles } from "./account-files.ts";
 import { Layout, sandboxFolderName } from "./layout.ts";
 import { fstabOf, skippedMount } from "./mounts.ts";
-import { mountTables, type Sandbox, SandboxSupervisor } from "./sandbox-supervisor.ts";
+import { inNewNamespaces, mountTables, SandboxSupervisor, takeSandbox } from "./sandbox-supervisor.ts";
 import { runTrialContainer } from "./trial.ts";
 
 export interface SandboxHost extends ProcessHost {
@@ -40,7 +40,7 @@ function sharedAccountOf({ account }: SandboxHost, unshare: string, setpriv: str
   const { username: name, uid, gid, homedir: home } = userInfo();
   // From a nested user namespace, the job has no say over the mounts, and cannot look into PID 1.
   const prefix = [setpriv, "--no-new-privs", unshare, "--user", `--map-user=${uid}`, `--map-group=${gid}`, "--"];
-  return { name, uid, gid, home, prefix };
+  return { name, uid, gid, groups: process.getgroups?.() ?? [], home, prefix };
 }
 
 /**
@@ -80,20 +80,13 @@ export class SandboxDriver extends ProcessDriver {
       log,
     );
     if (shared) accountFiles.add("passwd", passwdEntryOf(shared, layout.home, bash));
-    // With slave propagation, what the machine mounts later, as an automounter does, arrives in the sandbox.
-    const namespaces = [
-      unshare,
-      ...(isRoot ? [] : ["--map-root-user"]),
-      "--mount",
-      "--pid",
-      "--ipc",
-      "--propagation=slave",
-    ];
+    const namespaces = inNewNamespaces(unshare);
     const recipe = {
       bash,
       mount,
       unshare: namespaces,
       agentFolder,
+      folders: ["tmp", "home"],
       newFolder: () => join(sandboxes, randomUUID()),
       mountsAhead: fstabOf(layout.ahead),
       onMade: (init: ProcessInfo) => accountFiles.watch(init),
@@ -137,21 +130,22 @@ export class SandboxDriver extends ProcessDriver {
   }
 
   override async identify(order: LaunchOrder): Promise<JobIdentity> {
-    const { user } = order;
+    const { user, launch } = order;
+    const readerFor = (account: RunAsAccount): string[] =>
+      launch.files.some(({ source }) => source.kind === "nodeFile") ? this.#readerFor(account) : account.prefix;
     if (!this.#isProven) await this.#tryLaunch();
-    if (this.#shared)
-      return { account: this.#host.account, reader: this.#readerFor(this.#shared), cacheOwner: { user } };
+    if (this.#shared) return { account: this.#host.account, reader: readerFor(this.#shared), cacheOwner: { user } };
     const account = await this.#users.of(order);
     this.#accountFiles.add("group", groupEntryOf(account.privateGid));
     if (!account.isLocal) this.#accountFiles.add("passwd", passwdEntryOf(account, this.#layout.home, this.#host.bash));
-    return { account, reader: this.#readerFor(account), cacheOwner: { user, gid: account.privateGid } };
+    return { account, reader: readerFor(account), cacheOwner: { user, gid: account.privateGid } };
   }
 
   override async prepare(config: ContainerConfig): Promise<PreparedContainer> {
     const { folder, identity, variables } = config;
     const account = this.#shared ?? identity.account;
     if (!account) throw new Error("a sandbox needs an account for its job");
-    const { supervisor, sandbox } = await this.#takeSandbox();
+    const { supervisor, sandbox } = await takeSandbox(this.#pool, this.#host.sweeper);
     try {
       const own = join(folder.path, sandboxFolderName);
       // The mounts follow, and the job's /tmp and home now go when the container's folder does.
@@ -188,22 +182,6 @@ export class SandboxDriver extends ProcessDriver {
     readdirSync(folder);
     mkdirSync(this.#sandboxes, { recursive: true, mode: 0o700 });
     await this.#tryLaunch();
-  }
-
-  /** One that was made ahead may have been killed since, or have failed for a cause that has passed. */
-  async #takeSandbox(): Promise<{ supervisor: SandboxSupervisor; sandbox: Sandbox }> {
-    for (let triesLeft = spareSandboxes; ; triesLeft--) {
-      const supervisor = this.#pool.take();
-      try {
-        const sandbox = await supervisor.takeSandbox();
-        if (isAlive(sandbox.init) && existsSync(sandbox.folder)) return { supervisor, sandbox };
-        void this.#host.sweeper.remove(sandbox.folder);
-        throw Object.assign(new Error("a sandbox has gone before its job could start"), { code: "ESANDBOX" });
-      } catch (error) {
-        supervisor.dismiss();
-        if (triesLeft === 0) throw error;
-      }
-    }
   }
 
   async #tryLaunch(): Promise<void> {

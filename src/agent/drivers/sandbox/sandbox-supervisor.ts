@@ -1,7 +1,9 @@
-import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type ProcessInfo, parseStat } from "../../node/processes.ts";
+import type { Sweeper } from "../../containers/sweeper.ts";
+import { isAlive, type ProcessInfo, parseStat } from "../../node/processes.ts";
 import { commandSteps, Supervisor } from "../process/supervisor.ts";
+import type { SupervisorPool } from "../process/supervisor-pool.ts";
 
 /** In a sandbox's folder. The first is mounted ahead of time. The second, if it is there, once the container is known. */
 export const mountTables = { ahead: "ahead.fstab", atStart: "start.fstab" };
@@ -66,12 +68,20 @@ run() {
   return \${status:-137}
 }`;
 
+/** With slave propagation, what the machine mounts later, as an automounter does, arrives in the sandbox. */
+export function inNewNamespaces(unshare: string): string[] {
+  const asRoot = process.getuid?.() === 0 ? [] : ["--map-root-user"];
+  return [unshare, ...asRoot, "--mount", "--pid", "--ipc", "--propagation=slave"];
+}
+
 export interface SandboxRecipe {
   bash: string;
   mount: string;
   /** Runs the command that follows it in new namespaces. */
   unshare: readonly string[];
   agentFolder: string;
+  /** Those that a sandbox's folder starts with. */
+  folders: readonly string[];
   /** A path that does not exist yet, in the agent's folder. */
   newFolder(): string;
   /** The text of the first mount table. Its relative sources are in the sandbox's folder. */
@@ -82,7 +92,7 @@ export interface SandboxRecipe {
 
 /** A sandbox that waits for its one command. Nothing in it depends on the user. */
 export interface Sandbox {
-  /** It has the sandbox's `tmp` and `home`, and may be renamed. */
+  /** It may be renamed. */
   folder: string;
   init: ProcessInfo;
 }
@@ -136,9 +146,9 @@ export class SandboxSupervisor extends Supervisor {
   }
 
   async #make(folder: string): Promise<Sandbox> {
-    const { bash, mount, unshare, agentFolder, mountsAhead, onMade } = this.#recipe;
-    for (const name of ["", "tmp", "home"]) mkdirSync(join(folder, name), { mode: 0o700 });
-    chmodSync(join(folder, "tmp"), 0o1777);
+    const { bash, mount, unshare, agentFolder, folders, mountsAhead, onMade } = this.#recipe;
+    for (const name of ["", ...folders]) mkdirSync(join(folder, name), { mode: 0o700 });
+    if (folders.includes("tmp")) chmodSync(join(folder, "tmp"), 0o1777);
     writeFileSync(join(folder, mountTables.ahead), mountsAhead);
     const command = [...unshare, bash, "--norc", "-c", initScript, "creel-sandbox", mount, agentFolder];
     const answer = await this.ask(["make_sandbox", folder, ...command]);
@@ -150,5 +160,24 @@ export class SandboxSupervisor extends Supervisor {
       });
     onMade(init);
     return { folder, init };
+  }
+}
+
+/** One that was made ahead may have been killed since, or have failed for a cause that has passed. */
+export async function takeSandbox(
+  pool: SupervisorPool<SandboxSupervisor>,
+  sweeper: Pick<Sweeper, "remove">,
+): Promise<{ supervisor: SandboxSupervisor; sandbox: Sandbox }> {
+  for (let triesLeft = pool.spares; ; triesLeft--) {
+    const supervisor = pool.take();
+    try {
+      const sandbox = await supervisor.takeSandbox();
+      if (isAlive(sandbox.init) && existsSync(sandbox.folder)) return { supervisor, sandbox };
+      void sweeper.remove(sandbox.folder);
+      throw Object.assign(new Error("a sandbox has gone before its job could start"), { code: "ESANDBOX" });
+    } catch (error) {
+      supervisor.dismiss();
+      if (triesLeft === 0) throw error;
+    }
   }
 }

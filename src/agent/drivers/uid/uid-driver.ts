@@ -13,15 +13,17 @@ import { SupervisorPool } from "../process/supervisor-pool.ts";
  * users to that container's own /etc/passwd, so it must never run on a plain machine.
  */
 export class UidDriver extends ProcessDriver {
-  readonly #accounts = new UserAccounts();
+  readonly #accounts: UserAccounts;
   readonly #homes: string;
   readonly #bash: string;
   readonly #added = new WeakSet<UserAccount>();
 
   constructor(host: ProcessHost, agentFolder: string) {
     const supervisors = new SupervisorPool(() => new Supervisor(host.bash, { servesStrangers: true }));
+    const accounts = new UserAccounts();
     // /tmp and /dev/shm are common to all users here, so what a job leaves in them must be closed by default.
-    super({ ...host, account: new UserAccounts().nobody, umask: 0o077 }, supervisors);
+    super({ ...host, account: accounts.nobody, umask: 0o077 }, supervisors);
+    this.#accounts = accounts;
     this.#homes = join(agentFolder, "homes");
     this.#bash = host.bash;
     mkdirSync(this.#homes, { recursive: true, mode: 0o711 });

@@ -12,11 +12,11 @@ export interface ProbeResult {
   isInstalled: boolean;
 }
 
-export function probeCommand([program = "", ...words]: readonly string[]): Promise<ProbeResult> {
+export function probeCommand([program = "", ...words]: readonly string[], cwd = "/"): Promise<ProbeResult> {
   return new Promise((resolve) => {
     // In a container, that is often the only way for nvidia-smi to find the driver's libraries.
     const { PATH, LD_LIBRARY_PATH } = process.env;
-    const options = { cwd: "/", env: { PATH, LD_LIBRARY_PATH }, maxBuffer: largestOutputBytes };
+    const options = { cwd, env: { PATH, LD_LIBRARY_PATH }, maxBuffer: largestOutputBytes };
     const child = execFile(program, words, options, (error, stdout, stderr) => {
       clearTimeout(timer);
       const said = `${stderr}\n${stdout}`.trim().split("\n")[0];

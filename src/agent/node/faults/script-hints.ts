@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
 import { open, realpath, stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import type { LaunchSpec } from "../../../model/launch.ts";
+import { type LaunchSpec, wordsOf } from "../../../model/launch.ts";
 
 const filesLookedAt = 32;
 const bytesLookedAt = 512;
@@ -18,9 +18,7 @@ export async function scriptHint(
   work: string,
   onlyBelow: string[] | undefined,
 ): Promise<string | undefined> {
-  const words = (command.kind === "argv" ? command.argv : [command.text]).flatMap((text) =>
-    text.slice(0, 4096).split(/[\s;&|()'"<>]+/),
-  );
+  const words = wordsOf(command).flatMap((text) => text.slice(0, 4096).split(/[\s;&|()'"<>]+/));
   const names = new Set([...words.filter((word) => /[./]/.test(word)), ...files.map(({ path }) => path)]);
   for (const name of [...names].slice(0, filesLookedAt)) {
     const start = await startOf(resolve(workdir ?? work, name), onlyBelow).catch(() => "");

@@ -8,6 +8,13 @@ export interface GpuGrant {
   names: string[];
   /** The device files of every other GPU on the machine. Empty without a sandbox, which alone can close them. */
   closedDevices: string[];
+  /** For each GPU, the names by which a CDI file may know it. A UUID is first, if it has one. */
+  cdiNames?: string[][];
+}
+
+/** For CUDA_VISIBLE_DEVICES. An image has only its own GPUs, which CUDA numbers from 0. */
+export function namesInImage({ cdiNames = [] }: GpuGrant): string[] {
+  return cdiNames.map(([name = ""], index) => (/^\d+$/.test(name) ? String(index) : name));
 }
 
 type Problem = { problem: string };
@@ -58,7 +65,11 @@ export class Gpus {
   async grant(positions: readonly number[]): Promise<GpuGrant | Problem> {
     if (positions.length === 0) return this.none;
     const listed = await listGpus();
-    if (!listed) return this.#grantOnTrust(positions);
+    if (!listed) {
+      const cdiNames = positions.map((position) => [this.#given?.[position] ?? String(position)]);
+      const grant = this.#grantOnTrust(positions);
+      return "problem" in grant ? grant : { ...grant, cdiNames };
+    }
     if ("problem" in listed) return listed;
     const offered = this.#offered(listed);
     if ("problem" in offered) return offered;
@@ -70,10 +81,13 @@ export class Gpus {
     const usesUuids =
       this.#isSandboxed || listed.some(({ slice }) => slice) || this.#given?.some((entry) => !/^\d+$/.test(entry));
     const names = own.map(({ card, cardUuid, slice }) => slice?.uuid ?? ((usesUuids && cardUuid) || String(card)));
-    if (!this.#isSandboxed || this.#files.cards.length === 0) return { names, closedDevices: [] };
+    const cdiNames = own.map(({ card, cardUuid, slice }) =>
+      slice ? [slice.uuid, `${card}:${slice.index}`] : [...(cardUuid ? [cardUuid] : []), String(card)],
+    );
+    if (!this.#isSandboxed || this.#files.cards.length === 0) return { names, closedDevices: [], cdiNames };
     const files = await this.#filesOf(own, JSON.stringify(listed));
     return files
-      ? this.#closingAllBut(names, files)
+      ? { ...this.#closingAllBut(names, files), cdiNames }
       : { problem: "nvidia-smi does not say which device files its GPUs have" };
   }
 

@@ -22,6 +22,8 @@ export class Node {
   foreignPorts: readonly number[] = [];
   /** What is free, less `reserved`. Negative while a reservation waits for work to end. */
   available = noResources();
+  /** The images that it has pulled, by `formatImageName`. */
+  images: ReadonlySet<string> = new Set();
   rack = "";
   connected = false;
   health: NodeHealth | null = null;

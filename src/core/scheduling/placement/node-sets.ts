@@ -66,6 +66,18 @@ export class NodeSets {
     this.version++;
   }
 
+  setImages(node: Node, images: readonly string[]): void {
+    node.images = new Set(images);
+    const members = this.#nodes.get(node)?.members ?? [];
+    for (const nodeSet of this.#byKey.values()) {
+      if (nodeSet.selector.hasImage === undefined) continue;
+      const member = nodeSet.members.get(node);
+      if (selects(nodeSet.selector, node, this.#reserved) === (member !== undefined)) continue;
+      if (member) nodeSet.remove(members.splice(members.indexOf(member), 1)[0] as Member);
+      else members.push(nodeSet.add(node));
+    }
+  }
+
   /** Drops the least recently used of the node sets that no waiting work depends on. */
   trim(isAwaited: (nodeSet: NodeSet) => boolean): void {
     if (this.#byKey.size <= this.#trimAbove) return;

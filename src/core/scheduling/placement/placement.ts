@@ -6,7 +6,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
 import type { Bounded, Queue } from "../ledger/queues.ts";
 import type { NodeSet } from "./node-set.ts";
-import { type Refusal, selectorFor, unmetRequirement } from "./selector.ts";
+import { type Refusal, selectorFor, unmetRequirement, withImage } from "./selector.ts";
 
 /** A spread looks at this many fitting nodes before it turns to asking each domain. */
 const nodesSampled = 16;
@@ -50,7 +50,9 @@ export class NextInstance {
       ? demand.footprint.minimums(placement.minimums, nodeSets.version).owed(progress, !placement.gang)
       : nothingOwed;
     this.nodeSet = nodeSets.get(
-      this.#owed.all.length > 0 ? selectorFor(placement, demand.resources, this.#owed.all) : demand.selector,
+      this.#owed.all.length > 0
+        ? selectorFor(placement, demand.resources, demand.selector.image, this.#owed.all)
+        : demand.selector,
     );
     this.spread = placement.spread ? demand.footprint.spread(this.nodeSet, nodeSets.version) : undefined;
   }
@@ -93,7 +95,23 @@ export class NextInstance {
     return this.spread?.beside(node) ?? 0;
   }
 
+  /** A node that has the image goes first, unless that costs an even spread or the CPUs beside GPUs. */
   #search(wanted?: (node: Node) => boolean): Node | undefined {
+    const { resources, image } = this.#demand;
+    const best = this.#bestFit(wanted);
+    if (!best || image === undefined || best.images.has(image)) return best;
+    const { freeIndex } = this.#ledger.nodeSets.get(withImage(this.nodeSet.selector, image));
+    const isAsGood = (node: Node): boolean =>
+      (wanted?.(node) ?? true) &&
+      !this.ruleRefusal(node) &&
+      this.#crowding(node) <= this.#crowding(best) &&
+      this.nodeSet.members.get(node)?.tier === this.nodeSet.members.get(best)?.tier;
+    let seen = 0;
+    const found = freeIndex.find(resources, (node) => ++seen > nodesSampled || isAsGood(node));
+    return found && seen <= nodesSampled ? found : best;
+  }
+
+  #bestFit(wanted?: (node: Node) => boolean): Node | undefined {
     const { resources } = this.#demand;
     const allowed = (node: Node): boolean => (wanted?.(node) ?? true) && !this.ruleRefusal(node);
     if (this.nodeSet.selector.groupBy === null) return this.nodeSet.freeIndex.find(resources, allowed);

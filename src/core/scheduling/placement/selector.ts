@@ -1,5 +1,6 @@
 import type { Placement } from "../../../model/application.ts";
 import { type AttributeChoices, formatChoices, matchesAny } from "../../../model/attributes.ts";
+import { type ImageNeeds, imageRefusal } from "../../../model/image.ts";
 import { amountOf, firstShortage, type Resources } from "../../../model/resources.ts";
 import type { FilterName } from "../../../model/views.ts";
 import type { Node } from "../ledger/node.ts";
@@ -24,9 +25,17 @@ export interface Selector {
   groupBy: string | null;
   /** Set where a node that is too small must not count as a place to spread to. */
   minCapacity: Resources | null;
+  image: ImageNeeds | null;
+  /** Only the nodes that have this image. No demand waits for such a node set, which only says where it would rather go. */
+  hasImage?: string;
 }
 
-export function selectorFor(placement: Placement, resources: Resources, alsoRequire: Requirement[] = []): Selector {
+export function selectorFor(
+  placement: Placement,
+  resources: Resources,
+  image: ImageNeeds | null = null,
+  alsoRequire: Requirement[] = [],
+): Selector {
   const sorted = (choices: AttributeChoices): Requirement[] =>
     Object.entries(choices).sort(([a], [b]) => (a < b ? -1 : 1));
   const parts = {
@@ -35,6 +44,7 @@ export function selectorFor(placement: Placement, resources: Resources, alsoRequ
     needs: Object.keys(resources.counts).sort(),
     groupBy: placement.spread?.by ?? (placement.maxPerNode === null ? null : "node"),
     minCapacity: placement.spread?.strict ? resources : null,
+    image,
   };
   return { key: JSON.stringify(parts), ...parts };
 }
@@ -53,7 +63,8 @@ export function attributeRefusal(selector: Selector, node: Node, reserved: Attri
     const opens = ([key, anyOf]: Requirement): boolean => key === name && matchesAny(value, anyOf);
     if (!selector.allow.some(opens)) return { filter: "reserved", detail: `${name}=${value}` };
   }
-  return undefined;
+  const unable = selector.image && imageRefusal(selector.image, node.record.images);
+  return unable ? { filter: "image", detail: unable } : undefined;
 }
 
 export function sizeRefusal(resources: Resources, node: Node): Refusal | undefined {
@@ -64,10 +75,15 @@ export function sizeRefusal(resources: Resources, node: Node): Refusal | undefin
 export function selects(selector: Selector, node: Node, reserved: AttributeChoices): boolean {
   return (
     node.inService &&
+    (selector.hasImage === undefined || node.images.has(selector.hasImage)) &&
     !attributeRefusal(selector, node, reserved) &&
     selector.needs.every((name) => amountOf(node.record.capacity, name) > 0) &&
     !(selector.minCapacity && sizeRefusal(selector.minCapacity, node))
   );
+}
+
+export function withImage(selector: Selector, image: string): Selector {
+  return { ...selector, groupBy: null, hasImage: image, key: `${selector.key} with ${image}` };
 }
 
 /** The same nodes, grouped by their rack. */

@@ -11,6 +11,8 @@ export const exampleNames = {
   "docs/cli.md": ["run", "cache"],
   "docs/configuration.md": ["settings", "agentResources"],
   "docs/file-store.md": ["fileStore", "storedFile"],
+  // root-images.test.ts runs these, with a registry of its own.
+  "docs/images.md": ["image", "imageJob"],
   "docs/job-file.md": ["job", "jobWithSchema"],
   // These two need a Kubernetes, and have a test file of their own.
   "docs/kubernetes.md": ["pools", "kubernetes"],

@@ -1,0 +1,95 @@
+import { EventEmitter, once } from "node:events";
+import { readFileSync, statSync } from "node:fs";
+import type { AgentMessage } from "../../link/agent-messages.ts";
+import type { LaunchOrder } from "../../model/container.ts";
+import { type ImageSpec, type ImageSupport, imageNeedsOf, imageRefusal } from "../../model/image.ts";
+import { imageNameOf } from "../../model/image-name.ts";
+import { limits } from "../../model/limits.ts";
+import { amountOf } from "../../model/resources.ts";
+import { decodeText } from "../../util/text.ts";
+import type { Image, Images, PullProgress } from "../images/images.ts";
+import type { RunAsAccount } from "../node/run-as.ts";
+
+const progressEveryMs = 500;
+
+export interface ImageUse {
+  order: LaunchOrder;
+  spec: ImageSpec;
+  login: string | undefined;
+  owner: RunAsAccount | undefined;
+  stopping: AbortSignal;
+  /** The image is kept until this fires. */
+  ended: AbortSignal;
+}
+
+/** For one of the job's files, before the job may touch its folder. */
+export function readLogin(path: string): string {
+  if (statSync(path).size <= limits.secretBytes) return decodeText(readFileSync(path));
+  throw new Error(`the file with the registry's login is above the limit of ${limits.secretBytes / 1024} KiB`);
+}
+
+/** Gets containers their images, at the digests that the server has for their applications, and tells it how that goes. */
+export class ContainerImages {
+  readonly #store: Images;
+  readonly #support: ImageSupport;
+  readonly #send: (message: AgentMessage) => void;
+  /** By container: what this node has found for a tag, until the server has answered. */
+  readonly #proposed = new Map<string, AgentMessage>();
+  readonly #answers = new EventEmitter();
+  /** The applications whose pull has just been reported, for all their containers here. */
+  readonly #reported = new Set<string>();
+  #announced: readonly string[] | undefined;
+
+  constructor(store: Images, support: ImageSupport, send: (message: AgentMessage) => void) {
+    this.#store = store;
+    this.#support = support;
+    this.#send = send;
+  }
+
+  /** What a new connection has to be told. */
+  get helloMessages(): AgentMessage[] {
+    const { present } = this.#store;
+    this.#announced = present;
+    return [{ kind: "images", present }, ...this.#proposed.values()];
+  }
+
+  announceChanges(): void {
+    const { present } = this.#store;
+    if (present !== this.#announced) this.#send({ kind: "images", present });
+    this.#announced = present;
+  }
+
+  answered(containerId: string, digest: string): void {
+    this.#answers.emit(containerId, digest);
+  }
+
+  async open({ order, spec, login, owner, stopping, ended }: ImageUse): Promise<Image> {
+    // An AM or a framework chooses a worker's image only after it has been placed.
+    const refusal = imageRefusal(imageNeedsOf(spec, amountOf(order.resources, "gpus")), this.#support);
+    if (refusal) throw new Error(`cannot run the image ${spec.name}: this node ${refusal}`);
+    const request = { name: imageNameOf(spec.name), login, stopping };
+    const digest = order.imageDigest ?? (await this.#agreeOn(order.id, await this.#store.resolve(request), stopping));
+    const image = await this.#store.open({ ...request, digest, owner }, (done) => this.#report(order, done), ended);
+    this.announceChanges();
+    return image;
+  }
+
+  async #agreeOn(containerId: string, digest: string, signal: AbortSignal): Promise<string> {
+    const message = { kind: "imageResolved", containerId, digest } as const;
+    this.#proposed.set(containerId, message);
+    this.#send(message);
+    const [agreed] = await once(this.#answers, containerId, { signal }).finally(() =>
+      this.#proposed.delete(containerId),
+    );
+    return agreed;
+  }
+
+  #report({ id, appId }: LaunchOrder, { doneBytes, totalBytes }: PullProgress): void {
+    // The last report would otherwise be missed, and unpacking can take long.
+    const key = `${appId} ${doneBytes === totalBytes}`;
+    if (this.#reported.has(key)) return;
+    this.#reported.add(key);
+    setTimeout(() => this.#reported.delete(key), progressEveryMs);
+    this.#send({ kind: "imagePull", containerId: id, doneBytes, totalBytes });
+  }
+}

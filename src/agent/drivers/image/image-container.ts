@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Rejection } from "../../../model/errors.ts";
+import { isAlive, type ProcessInfo } from "../../node/processes.ts";
+import type { ExitStatus } from "../driver.ts";
+import type { Entry, EntryRequest } from "../entry.ts";
+import { joiningFiles } from "../process/isolation/cgroup.ts";
+import { type ContainerParts, ProcessContainer } from "../process/process-container.ts";
+import type { ExecSetting } from "./bundle.ts";
+import { RuncProcess, runcWords } from "./runc-process.ts";
+import { Runtime } from "./runtime.ts";
+
+const startsWithinMs = 10_000;
+
+/** The image driver's part of a container's handle. */
+export interface ImageHandle extends ExecSetting {
+  init: ProcessInfo;
+  owner: Entry["owner"];
+}
+
+/** A command that runc runs in an image. */
+export class ImageContainer extends ProcessContainer {
+  readonly #handle: ImageHandle;
+  readonly #runc: RuncProcess;
+  readonly #cgroupFiles: string[];
+
+  constructor(parts: ContainerParts, handle: ImageHandle) {
+    const runc = new RuncProcess(handle.init, parts.folder);
+    // After a restart of the machine, the pid of its PID 1 may be anybody's.
+    super({ ...parts, relay: parts.isolator && runc });
+    this.#handle = handle;
+    this.#runc = runc;
+    this.#cgroupFiles = parts.job.cgroup ? joiningFiles(parts.job.cgroup) : [];
+  }
+
+  override async wait(onOutputCut: (cause: string) => void): Promise<ExitStatus> {
+    const status = await super.wait(onOutputCut);
+    const message = status.code === 1 && this.#runc.failure;
+    if (!message) return status;
+    // As a shell has it. runc has put the reason in the job's stderr.
+    if (message.startsWith("exec: "))
+      return { ...status, code: /permission denied|is a directory/.test(message) ? 126 : 127 };
+    // A mount of a folder on a file is the job's own mistake, and so is a folder that it may not enter.
+    const isJobs = /not a directory|chdir to cwd/.test(message);
+    return { ...status, failure: { cause: isJobs ? "launchFailed" : "nodeFault", message: `runc: ${message}` } };
+  }
+
+  override async enter({ command, hasTerminal, variables }: EntryRequest): Promise<Entry> {
+    const { init, shell, prefix, cwd, owner } = this.#handle;
+    const words = command.length > 0 ? command : shell && [shell];
+    if (!words) throw new Rejection("invalid", "its image has no shell; name a program of the image's");
+    for (const giveUpAt = performance.now() + startsWithinMs; isAlive(init) && !this.#runc.commandPid; await sleep(20))
+      if (performance.now() > giveUpAt) break;
+    const { commandPid } = this.#runc;
+    if (!isAlive(init) || !commandPid) throw new Rejection("conflict", "the container's command is not running");
+    const runtime = new Runtime();
+    const flags = [
+      `--cwd=${cwd ?? `/proc/${commandPid}/cwd`}`,
+      ...Object.entries(variables).map(([name, value]) => `--env=${name}=${value}`),
+      ...(hasTerminal ? ["--tty"] : []),
+    ];
+    // runc makes a terminal inside the image, and has to hear when this one is resized.
+    const session = [runtime.setsid, ...(hasTerminal ? ["--ctty"] : [])];
+    const argv = [...runtime.enter(init.pid), ...session, ...runcWords.exec(runtime.runc, flags), ...prefix, ...words];
+    return { argv, cgroupFiles: this.#cgroupFiles, descriptors: [], owner };
+  }
+}

@@ -1,0 +1,140 @@
+import { randomUUID } from "node:crypto";
+import { chmodSync, chownSync, mkdirSync, realpathSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { present } from "../../../util/errors.ts";
+import type { ContainerConfig, PreparedContainer, RecoveredContainer, Recovery } from "../driver.ts";
+import { markerVariable } from "../process/isolation/polling.ts";
+import { quoted } from "../process/launch-script.ts";
+import type { ContainerParts, ProcessContainer } from "../process/process-container.ts";
+import { ProcessDriver } from "../process/process-driver.ts";
+import { SupervisorPool } from "../process/supervisor-pool.ts";
+import { SupervisorRecords } from "../process/supervisor-records.ts";
+import { sandboxFolderName } from "../sandbox/layout.ts";
+import { fstabOf } from "../sandbox/mounts.ts";
+import type { SandboxHost } from "../sandbox/sandbox-driver.ts";
+import { mountTables, SandboxSupervisor, takeSandbox } from "../sandbox/sandbox-supervisor.ts";
+import { writeBundle } from "./bundle.ts";
+import { editsFor } from "./cdi.ts";
+import { ImageContainer, type ImageHandle } from "./image-container.ts";
+import { ImageTree } from "./image-tree.ts";
+import { checkMounts, type MountRules, stageMounts } from "./node-mounts.ts";
+import { bundleOf, runcWords } from "./runc-process.ts";
+import { parts, type Runtime } from "./runtime.ts";
+
+export interface ImageHost extends SandboxHost {
+  /** For the sandboxes that wait. */
+  spareFolder: string;
+  cdiFolders: readonly string[];
+  mountRules(): MountRules;
+}
+
+/** runc is in the container's cgroup, and takes none of what the job has asked for. */
+const runcAllowance = { memoryMiB: 8, threads: 16 };
+
+function withAllowance<Limits extends { maxProcesses?: number }>(limits: Limits): Limits {
+  return {
+    ...limits,
+    maxProcesses: limits.maxProcesses && Math.min(2 ** 22, limits.maxProcesses + runcAllowance.threads),
+  };
+}
+
+/** Runs a container in a sandbox as the sandbox driver does, and there has runc start its command on an overlay of its image. */
+export class ImageDriver extends ProcessDriver {
+  readonly #host: ImageHost;
+  readonly #runtime: () => Runtime;
+  readonly #pool: SupervisorPool<SandboxSupervisor>;
+
+  /** `runtime` throws if a program is missing, which does not keep earlier containers from being taken back. */
+  constructor(host: ImageHost, runtime: () => Runtime) {
+    const { bash, agentFolder, spareFolder, sweeper } = host;
+    const newSupervisor = (): SandboxSupervisor =>
+      new SandboxSupervisor({
+        bash,
+        mount: runtime().mount,
+        unshare: runtime().unshare,
+        agentFolder,
+        folders: ["home", parts.bundle, parts.root, parts.upper, parts.overlayWork],
+        newFolder: () => join(spareFolder, randomUUID()),
+        mountsAhead: fstabOf(runtime().mountsAhead),
+        onMade() {},
+        onUnused: (folder) => void sweeper.remove(folder),
+      });
+    const pool = new SupervisorPool(newSupervisor);
+    super(host, pool);
+    this.#host = host;
+    this.#runtime = runtime;
+    this.#pool = pool;
+  }
+
+  override async prepare(config: ContainerConfig): Promise<PreparedContainer> {
+    const { folder, identity, order } = config;
+    const { account } = identity;
+    const spec = present(order.launch.image, "an image");
+    const image = present(config.image, "a pulled image");
+    const { cdiFolders, sweeper, umask } = this.#host;
+    const runtime = this.#runtime();
+    const checked = await checkMounts(spec.mounts, this.#host.mountRules(), account);
+    const gpus = await editsFor(config.gpuNames ?? [], cdiFolders);
+    const { supervisor, sandbox } = await takeSandbox(this.#pool, sweeper);
+    try {
+      const { init } = sandbox;
+      renameSync(sandbox.folder, join(folder.path, sandboxFolderName));
+      const own = realpathSync(join(folder.path, sandboxFolderName));
+      const tree = new ImageTree(image.tree);
+      const [upper, home] = [join(own, parts.upper), join(own, "home")];
+      // The overlay's root has the upper folder's owner and mode.
+      chmodSync(upper, 0o755);
+      if (!tree.stat("/tmp")?.isDirectory()) {
+        mkdirSync(join(upper, "tmp"));
+        chmodSync(join(upper, "tmp"), 0o1777);
+      }
+      if (account) for (const path of [upper, home]) chownSync(path, account.uid, account.gid);
+      const lower = Object.entries({ folders: image.ownedFolders, tree: image.tree }).flatMap(([name, path]) => {
+        if (path) symlinkSync(path, join(own, name));
+        return path ? name : [];
+      });
+      writeFileSync(join(own, mountTables.atStart), fstabOf(runtime.mountsAtStart(lower)));
+
+      const bundle = { inside: join(own, parts.bundle), outside: bundleOf(init) };
+      const nodeMounts = await stageMounts(checked, runtime, { init: init.pid, bundle });
+      const marker = { [markerVariable]: this.keyOf(folder.id) };
+      const places = { bundle, root: join(own, parts.root), home };
+      const exec = writeBundle({ config, spec, image, tree, runtime, ...places, nodeMounts, gpus, marker, umask });
+      // The agent's rights read this script, so it is not the job's as another container's is.
+      writeFileSync(new SupervisorRecords(folder).script, this.#script(runtime, own), { mode: 0o600 });
+
+      const resources = { ...order.resources, memoryMiB: order.resources.memoryMiB + runcAllowance.memoryMiB };
+      const handle: ImageHandle = { ...exec, init, owner: account && { uid: account.uid, gid: account.gid } };
+      const prepared = this.supervised(withAllowance({ ...config, order: { ...order, resources }, secrets: {} }), {
+        interpreter: [],
+        takeSupervisor: () => supervisor,
+        handle: { image: handle },
+      });
+      return { ...prepared, usesPipes: true, cancel: () => supervisor.dismiss() };
+    } catch (error) {
+      supervisor.dismiss();
+      void sweeper.remove(sandbox.folder);
+      throw error;
+    }
+  }
+
+  override recover(recovery: Recovery): Promise<RecoveredContainer | undefined> {
+    const memoryMiB = recovery.memoryMiB && recovery.memoryMiB + runcAllowance.memoryMiB;
+    return super.recover(withAllowance({ ...recovery, memoryMiB }));
+  }
+
+  protected override containerOf(parts: ContainerParts, handle: object | undefined): ProcessContainer {
+    return new ImageContainer(parts, (handle as { image: ImageHandle }).image);
+  }
+
+  #script({ runc }: Runtime, own: string): string {
+    const ceiling = this.accountProcessCeiling;
+    return [
+      `cd ${quoted(own)} || exit 125`,
+      ...(ceiling ? [`ulimit -u ${ceiling} 2>/dev/null`] : []),
+      // Go would otherwise start threads for each of the machine's CPUs.
+      "export GOMAXPROCS=2",
+      `exec ${runcWords.run(runc, own).map(quoted).join(" ")} >&5 2>&6 5>&- 6>&-\n`,
+    ].join("\n");
+  }
+}
