@@ -2,22 +2,20 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileS
 import { join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** Those in which Creel or Nomad makes cgroups. */
-const controllers = ["memory", "cpu", "cpuset", "freezer"];
 const lines = (file) => readFileSync(file, "utf8").trim().split("\n");
 
-/** For each controller: where version 1 mounts it and this process's cgroup there, or nothing. */
+/** For each hierarchy: its controllers, where it is mounted, and this process's cgroup there. Version 2's has the name "". */
 export function ownCgroups() {
-  const memberships = lines("/proc/self/cgroup").map((line) => /^\d+:([^:]*):(.*)$/.exec(line));
-  return controllers.map((controller) => {
-    const path = memberships.find(([, names]) => names.split(",").includes(controller))?.[2];
+  return lines("/proc/self/cgroup").flatMap((membership) => {
+    const [, names, path] = /^\d+:([^:]*):(.*)$/.exec(membership);
+    const controllers = names.split(",");
     const mount = lines("/proc/self/mountinfo").find((line) => {
       const [type, , options] = line.split(" - ")[1].split(" ");
-      return type === "cgroup" && options.split(",").includes(controller);
+      return names === "" ? type === "cgroup2" : type === "cgroup" && options.split(",").includes(controllers[0]);
     });
-    if (!path || !mount) return undefined;
+    if (!mount) return [];
     const [, , , root, mountPoint] = mount.split(" ");
-    return { mountPoint, folder: join(mountPoint, relative(root, path)) };
+    return { controllers, mountPoint, folder: join(mountPoint, relative(root, path)) };
   });
 }
 

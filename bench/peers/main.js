@@ -4,7 +4,15 @@ import { runSession, whyNoSessions } from "./session.js";
 import { systems } from "./systems.js";
 
 /** The measures of one entry share a cluster, which starts from empty state. */
-const plan = [["latency"], ["burst"], ...Array(3).fill(["start", "memory"]), ["allocations"], ["spark"], ["list"]];
+const plan = [
+  ["latency"],
+  ["burst"],
+  ...Array(3).fill(["start", "memory"]),
+  ["allocations"],
+  ["spark"],
+  ["list"],
+  ...Array(5).fill(["image-cold", "image-warm"]),
+];
 
 const choices = `measures: ${Object.keys(measures).join(", ")}
 systems: ${Object.keys(systems).join(", ")}

@@ -5,6 +5,7 @@ import { seededRandom } from "../../test/support/random.js";
 import { latency } from "../first-instruction.js";
 import { burst, burstJobs } from "../launch.js";
 import { inFolder, logOf, residentMiB, runToEnd } from "./daemons.js";
+import { imageMeasures } from "./images.js";
 import { installHadoop, java, lightJvm } from "./systems/yarn.js";
 
 const managers = ["creel", "yarn", "nomad", "slurm"];
@@ -106,4 +107,5 @@ export const measures = {
     run: measureSpark,
   },
   list: { systems: speakingYarn, run: measureList },
+  ...imageMeasures,
 };

@@ -20,6 +20,14 @@ const rows = [
   },
   { title: "a small Spark job, run again", of: "spark", unit: "ms", against: ["yarn"], target: 1 },
   { title: "a list of 1,000 applications", of: "list", unit: "ms", against: ["yarn"], target: 5 },
+  {
+    title: "submit to first instruction in an image, warm",
+    of: "image-warm",
+    unit: "ms",
+    against: ["podman"],
+    target: 3,
+  },
+  { title: "the same, with the pull", of: "image-cold", unit: "ms", against: ["podman"], target: 1 },
 ];
 
 const figure = (amount) => amount.toFixed(amount < 100 ? 1 : 0);

@@ -6,9 +6,13 @@ import { basename, join } from "node:path";
 import { removeTree } from "../../dist/system/remove-tree.js";
 import { createCgroup, ownCgroups, removeCgroup } from "./cgroups.js";
 
+const needed = ["memory", "cpu", "cpuset", "freezer"];
+
 export function whyNoSessions() {
   if (process.getuid() !== 0) return "makes namespaces and cgroups; run it as root";
-  if (!ownCgroups().every(Boolean)) return "needs cgroup v1, with the memory, cpu, cpuset and freezer controllers";
+  const found = ownCgroups().flatMap(({ controllers }) => controllers);
+  if (!needed.every((name) => found.includes(name)))
+    return `needs cgroup v1, with the controllers ${needed.join(", ")}`;
 }
 
 const namespaces = "--net --pid --mount-proc --propagation private --uts --ipc --cgroup --kill-child";
@@ -16,7 +20,7 @@ const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 /**
  * Runs session-main.js, and so one system and its driver, in namespaces of their own. The network has only loopback.
- * When the first process ends, the kernel ends all the others. Nomad makes its cgroups at the top of each hierarchy,
+ * When the first process ends, the kernel ends all the others. Nomad and podman make their cgroups at the top of each hierarchy,
  * so a new cgroup below ours is mounted as the top. Returns the session's result, or nothing if it has failed.
  */
 export async function runSession(order, signal) {

@@ -1,12 +1,14 @@
 import { baseline } from "../launch.js";
 import { creel } from "./systems/creel.js";
 import { nomad } from "./systems/nomad.js";
+import { podman } from "./systems/podman.js";
 import { slurm, srun } from "./systems/slurm.js";
 import { yarn } from "./systems/yarn.js";
 
 /**
  * `install` runs outside the namespaces. `configure` writes a system's settings into a session's folder, and returns
- * its `start`, which waits until it takes jobs, its `submit(command)`, `untilIdle` and `describe`.
+ * its `start`, which waits until it takes jobs, its `submit(command)`, `untilIdle` and `describe`. One that runs images has
+ * `submitInImage(image, words)` too.
  */
 export const systems = {
   creel,
@@ -14,5 +16,6 @@ export const systems = {
   nomad,
   slurm,
   srun,
+  podman,
   baseline: { configure: () => ({ ...baseline, start() {}, describe: () => "bash -c, spawned from Node" }) },
 };

@@ -21,7 +21,8 @@ test.for(agents)("[quick] under %s, an image gets nobody into another user's job
   const { box, creelsFiles } = await startMachine(account, flags);
   const image = { image: images.debian };
   // In an image, that file is in the job's own overlay.
-  expect(await attemptsThatGetThrough(box, creelsFiles, { attacker: image })).toEqual(["rewrites her own records"]);
+  const inOverlay = account === "cy" ? ["rewrites her own records"] : [];
+  expect(await attemptsThatGetThrough(box, creelsFiles, { attacker: image })).toEqual(inOverlay);
   expect(await attemptsThatGetThrough(box, creelsFiles, { victim: image })).toEqual([]);
 });
 

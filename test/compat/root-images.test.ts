@@ -232,7 +232,7 @@ test("[quick] the manual's examples run", async () => {
   const [, ...words] = example.image.replace("debian:12", images.debian).trim().split(" ");
   expect(await box.creel(words)).toMatchObject({ code: 0, stdout: readFileSync("/etc/debian_version", "utf8") });
 
-  await setSecret(box, "REGISTRY_LOGIN", "ana:unused");
+  await box.creel(["secret", "set", "REGISTRY_LOGIN"], { prefix: ["sh", "-c", 'echo ana:unused | "$@"', "sh"] });
   const image = await images.push("train:1.4", { entrypoint: ["sh", "-c", "cat /data/set; echo $*", "train"] });
   const job = example.imageJob.replace(/registry\S+/, image).replace("source: /data", `source: ${data}`);
   expect(await box.creel(["run", "-f", box.write("job.yaml", job)])).toMatchObject({

@@ -7,6 +7,9 @@ const [onServer, makeToken, onMachine] = example.systemd.split("\n\n");
 const slowly = { timeout: 300_000, interval: 1000 };
 const fill = (path: string, mebibytes: number) => `dd if=/dev/zero of=${path} bs=1M count=${mebibytes} status=none`;
 const printLimits = "cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); echo $(id -un) $(cat memory.max cpu.max)";
+const image = "127.0.0.1:5000/busybox";
+const registryConfig = "{ version: 0.1, storage: { inmemory: {} }, http: { addr: '127.0.0.1:5000' } }";
+const startRegistry = `echo "${registryConfig}" >/etc/registry.yml; systemd-run --quiet --unit registry docker-registry serve /etc/registry.yml`;
 
 describe.for([
   ["bookworm", 252],
@@ -109,6 +112,20 @@ describe.for([
     expect(containers).toMatchObject([{ exit: { cause: "outOfMemory" } }]);
   });
 
+  test("a job in an image stays in its cgroup, can be entered after a crash of the agent, and is killed at its limit", async () => {
+    await machine.run(`${startRegistry}
+      until skopeo copy --quiet --dest-tls-verify=false oci:/mnt/image:image docker://${image} 2>/dev/null; do sleep 1; done`);
+    const flags = `--image ${image} --mem 64M --cpus 0.5`;
+    const printOwn = "echo $(id -un) $(cat /proc/self/cgroup /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max)";
+    const own = `bo 0::/ ${72 * 2 ** 20} 50000 100000\n`;
+    const id = (await machine.run(`creel run --detach ${flags} -- sh -c '${printOwn}; sleep 1000'`)).trim();
+    await expect.poll(() => machine.run(`creel logs ${id} || true`), slowly).toBe(own);
+    await afterRejoining("systemctl kill --signal KILL --kill-whom main creel-agent");
+    expect(await machine.run(`creel exec ${id} -- sh -c '${printOwn}' </dev/null`)).toBe(own);
+    await machine.run(`creel kill ${id}`);
+    expect(await machine.run(`creel run ${flags} -- tail /dev/zero || true`)).toContain("ran out of memory");
+  });
+
   test("the node offers no more than the unit's MemoryMax and CPUQuota", async () => {
     await afterRejoining(
       "systemctl set-property creel-agent MemoryMax=800M CPUQuota=150%; systemctl restart creel-agent",
@@ -141,5 +158,8 @@ describe.for([
     await expect.poll(() => machine.run("cat up.log"), slowly).toContain("joined");
     const printed = await machine.run(`creel run -q --mem 64M --cpus 0.5 -- sh -c '${printLimits}'`);
     expect(printed).toBe("ana 67108864 50000 100000\n");
+    expect(await machine.run(`creel run --image ${image} --mem 64M -- tail /dev/zero || true`)).toContain(
+      "ran out of memory",
+    );
   });
 });

@@ -2,12 +2,14 @@
 # An emulated Debian with its own kernel, systemd and cgroup v2, and no network. See virtual-machine.ts.
 #
 #   system RELEASE     make its disk and kernel in the current folder
-#   files PROJECT NODE make a disk with the project and that `node` program in the current folder
+#   files PROJECT NODE IMAGE
+#                      make a disk with the project, that `node` program and that OCI layout in the current folder
 #   run SYSTEM FILES   start it, with a root shell on standard input and output; it ends with that shell
 set -euo pipefail
 
 system() {
-  mmdebstrap --quiet --variant=minbase --include=systemd-sysv,udev,dbus,dbus-user-session,linux-image-amd64,libstdc++6,procps,openssl "$1" ./root
+  mmdebstrap --quiet --variant=minbase --include=systemd-sysv,udev,dbus,dbus-user-session,linux-image-amd64,libstdc++6,procps,openssl,runc,docker-registry,skopeo "$1" ./root
+  rm -f root/etc/systemd/system/*.wants/docker-registry.service
   echo vm >root/etc/hostname
   echo 127.0.0.1 localhost vm creel.example >root/etc/hosts
   echo /dev/vdb /mnt ext4 ro >root/etc/fstab
@@ -33,6 +35,7 @@ files() {
   mkdir -p root/creel
   cp -aH "$1"/{package.json,bin,dist,node_modules,deploy} root/creel
   cp "$2" root/node
+  cp -a "$3" root/image
   mkfs.ext4 -q -d root disk 2G
 }
 
