@@ -26,7 +26,9 @@ export async function debianImage(morePackages = []) {
       .filter((file) => /^\/\w/.test(file) && !/^\/(boot|dev|proc|sys|usr\/share\/(doc|man|locale))\b/.test(file))
       .filter((file) => lstatSync(file, { throwIfNoEntry: false }))
       // A package may name /bin/sh, which is /usr/bin/sh.
-      .map((file) => join(realpathSync(dirname(file)), basename(file)).slice(1));
+      .map((file) => join(realpathSync(dirname(file)), basename(file)).slice(1))
+      // It comes with the accounts, and podman refuses a layer that has a path twice.
+      .filter((file) => file !== "etc");
     writeFileSync(`${root}.list`, [...new Set(files)].sort().join("\n"));
     writeFiles(root, accounts);
     for (const folder of ["dev", "proc", "sys"]) mkdirSync(join(root, folder));
