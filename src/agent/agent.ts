@@ -17,9 +17,11 @@ import { ContainerImages } from "./containers/container-images.ts";
 import { Containers } from "./containers/containers.ts";
 import { DiskWatch } from "./containers/disk-watch.ts";
 import { inheritedVariables } from "./containers/inherited-variables.ts";
+import { StatsHistory } from "./containers/stats-history.ts";
 import { Sweeper } from "./containers/sweeper.ts";
 import { TemporaryLinks } from "./containers/temporary-links.ts";
 import { chooseDriver, type DriverOptions, keepsUsersApart } from "./drivers/choose.ts";
+import { Execs } from "./exec/execs.ts";
 import { Localiser } from "./files/localiser.ts";
 import { NodeCache } from "./files/node-cache.ts";
 import { HadoopSetup } from "./hadoop/setup.ts";
@@ -171,6 +173,8 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const containers = new Containers(folder, context, connection, log);
   await containers.recover();
   context.temporaryLinks?.keepOnly(containers.reports.flatMap(({ id, end }) => (end ? [] : id)));
+  const execs = new Execs(nodeId, bash, connection.server, log);
+  if (containers.running > 0) await execs.killAll();
   cache.startEvicting();
   if (containers.running > 0) log.info(`took back ${containers.running} of its containers`);
   node.separation = driver.separation;
@@ -185,6 +189,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   }, limitsEveryMs);
 
   const meter = new HealthMeter(folder);
+  const history = new StatsHistory((id) => containers.get(id)?.stats());
   const incarnation = randomUUID();
   let onJoined = (): void => {};
   const joined = new Promise<void>((resolve) => {
@@ -192,7 +197,9 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   });
   let isLeaving = false;
   const readHealth = (): Hello["health"] => {
-    const health = meter.read(containers.stats());
+    const stats = containers.stats();
+    history.record(stats);
+    const health = meter.read(stats);
     // Unused copies are the first thing to give up when the disk runs short.
     if (health.problem) cache.trim(0);
     const problem = isLeaving ? leavingReason : (health.problem ?? faults.problem ?? null);
@@ -207,7 +214,11 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     else if (order.kind === "forget") containers.forget(order.containerId);
     else if (order.kind === "forgetApp") void containers.forgetApp(order.appId);
     else if (order.kind === "ping") heartbeat();
-    else if (order.kind === "readLog") {
+    else if (order.kind === "exec") void execs.serve(order, containers.get(order.containerId)?.execTarget);
+    else if (order.kind === "readStats") {
+      const reply = connection.replier();
+      void history.read(order).then((found) => reply({ kind: "stats", request: order.request, found }));
+    } else if (order.kind === "readLog") {
       const reply = connection.replier();
       void containers
         .readLog(order)
@@ -248,6 +259,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     },
     async stop({ killContainers } = { killContainers: false }) {
       stopping.abort();
+      if (containers.running > 0) await execs.killAll();
       if (killContainers) await containers.stopAll();
       else if (containers.running > 0)
         log.info(

@@ -21,8 +21,9 @@ export async function runProgram(): Promise<never> {
     const isCommander = error instanceof CommanderError;
     if (!isCommander) note(describeFailure(error));
     else if (error.exitCode !== 0 && error.code !== "commander.help") note(describeMisuse(error.message, chosen));
-    // Low codes from `creel run` are the job's.
-    if (!isCommander || error.exitCode !== 0) process.exitCode = chosen.name() === "run" ? ownFailureCode : 1;
+    // Low codes from `creel run` and `creel exec` are the command's.
+    if (!isCommander || error.exitCode !== 0)
+      process.exitCode = ["run", "exec"].includes(chosen.name()) ? ownFailureCode : 1;
   }
   return exit();
 }

@@ -3,7 +3,7 @@ import { userInfo } from "node:os";
 import { connectionKeys } from "./connection.ts";
 import type { CreelClientOptions } from "./creel-types.ts";
 import { CreelError, refuseUnknownKeys } from "./errors.ts";
-import { type ApiAdapter, type ApiRequest, isRecord, Transport } from "./transport.ts";
+import { type ActiveRoute, type ApiAdapter, type ApiRequest, isRecord, Transport } from "./transport.ts";
 
 const adapter: ApiAdapter = {
   hasReadyz: true,
@@ -48,6 +48,10 @@ export class CreelApi {
 
   stream(call: ApiRequest): Promise<IncomingMessage> {
     return this.#transport.stream(this.#complete(call));
+  }
+
+  activeRoute(path: string): ActiveRoute {
+    return this.#transport.activeRoute(`creel/v1/${path}`);
   }
 
   #complete(call: ApiRequest): ApiRequest {

@@ -10,7 +10,10 @@ import type {
   ClusterNode,
   Container,
   ContainerFilter,
+  ContainerStats,
   CreelClientOptions,
+  Exec,
+  ExecOptions,
   FileOptions,
   Job,
   LogFile,
@@ -20,6 +23,7 @@ import type {
   Plan,
   Queue,
   Secret,
+  StatsHistory,
   SubmitOptions,
   Token,
   WaitOptions,
@@ -36,7 +40,8 @@ const containersPerPage = 10_000;
 const steadyAfterMs = 5000;
 
 const appPath = (id: string): string => `apps/${segment("an application id", id)}`;
-const logsPath = (id: string): string => `containers/${segment("a container id", id)}/logs`;
+const containerPath = (id: string): string => `containers/${segment("a container id", id)}`;
+const logsPath = (id: string): string => `${containerPath(id)}/logs`;
 
 /** A wrong name may be a value, which must stay out of URLs and messages. */
 function secretPath(name: string): string {
@@ -154,16 +159,34 @@ export class CreelClient {
   /** In the order in which they were placed. Every attempt of every instance has one. */
   async containers(id: string, filter: ContainerFilter = {}, { signal }: CallOptions = {}): Promise<Container[]> {
     refuseUnknownKeys("a filter", filter, ["after", "live", "limit"]);
-    const { after, live, limit = Number.POSITIVE_INFINITY } = filter;
-    const path = `${appPath(id)}/containers`;
-    const containers: Container[] = [];
-    for (;;) {
-      const wanted = Math.min(limit - containers.length, containersPerPage);
-      const query = { after: containers.at(-1)?.number ?? after, live, limit: wanted };
-      const page = await this.#api.list<Container>({ method: "GET", path, query, signal }, "containers");
-      containers.push(...page);
-      if (page.length < wanted || containers.length >= limit) return containers;
-    }
+    return this.#pagesOfContainers(`${appPath(id)}/containers`, filter, signal);
+  }
+
+  /** The CPU and memory that its live containers use now. */
+  async stats(
+    id: string,
+    filter: Omit<ContainerFilter, "live"> = {},
+    { signal }: CallOptions = {},
+  ): Promise<ContainerStats[]> {
+    refuseUnknownKeys("a filter", filter, ["after", "limit"]);
+    return this.#pagesOfContainers(`${appPath(id)}/stats`, filter, signal);
+  }
+
+  /** The same for one running container, over the last 10 minutes. */
+  async statsHistory(containerId: string, { signal }: CallOptions = {}): Promise<StatsHistory> {
+    const path = `${containerPath(containerId)}/stats`;
+    return this.#api.json<StatsHistory>({ method: "GET", path, signal }, "samples");
+  }
+
+  /** Runs a command inside a running container, and resolves when it has started. */
+  async exec(containerId: string, options: ExecOptions = {}): Promise<Exec> {
+    refuseUnknownKeys("exec's options", options, ["command", "terminal", "signal"]);
+    const { signal, ...json } = options;
+    const { openExec } = await import("./exec.ts");
+    // A ticket that is never used starts nothing.
+    const call: ApiRequest = { method: "POST", path: `${containerPath(containerId)}/execs`, repeatable: true };
+    const { ticket } = await this.#api.json<{ ticket: string }>({ ...call, json, signal }, "ticket");
+    return openExec(this.#api.activeRoute(`execs/${segment("a ticket", ticket)}`), signal);
   }
 
   async logFiles(containerId: string, { signal }: CallOptions = {}): Promise<LogFile[]> {
@@ -277,6 +300,21 @@ export class CreelClient {
 
   async removeSecret(name: string, { signal }: CallOptions = {}): Promise<void> {
     await this.#api.json<{ name: string }>({ method: "DELETE", path: secretPath(name), signal }, "name");
+  }
+
+  async #pagesOfContainers<T extends { number: number }>(
+    path: string,
+    { after, live, limit = Number.POSITIVE_INFINITY }: ContainerFilter,
+    signal: AbortSignal | undefined,
+  ): Promise<T[]> {
+    const containers: T[] = [];
+    for (;;) {
+      const wanted = Math.min(limit - containers.length, containersPerPage);
+      const query = { after: containers.at(-1)?.number ?? after, live, limit: wanted };
+      const page = await this.#api.list<T>({ method: "GET", path, query, signal }, "containers");
+      containers.push(...page);
+      if (page.length < wanted || containers.length >= limit) return containers;
+    }
   }
 
   #app(call: ApiRequest): Promise<App> {

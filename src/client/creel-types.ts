@@ -1,4 +1,7 @@
+import type { Readable, Writable } from "node:stream";
 import type { z } from "zod";
+import type { TerminalSize } from "../model/exec.ts";
+import type { containerStats, statsHistory } from "../protocols/native/container-schemas.ts";
 import type * as schemas from "../protocols/native/schemas.ts";
 import type { secret } from "../protocols/native/secret-schemas.ts";
 import type { CallOptions, ConnectionOptions } from "./connection.ts";
@@ -7,6 +10,8 @@ export type { Job } from "../config/job/job.ts";
 
 export type App = z.infer<typeof schemas.app>;
 export type Container = z.infer<typeof schemas.container>;
+export type ContainerStats = z.infer<typeof containerStats>;
+export type StatsHistory = z.infer<typeof statsHistory>;
 export type LogFile = z.infer<typeof schemas.logFile>;
 export type Why = z.infer<typeof schemas.why>;
 export type Plan = z.infer<typeof schemas.plan>;
@@ -103,4 +108,23 @@ export interface LogGap {
   message: string;
   /** Of the next byte that is delivered. */
   offset: number;
+}
+
+/** Its `signal` ends the command at any time. */
+export interface ExecOptions extends CallOptions {
+  /** The program and its arguments. The default is a shell. */
+  command?: readonly string[];
+  /** Gives the command a terminal in place of pipes. `type` is its `TERM`, by default `xterm-256color`. */
+  terminal?: TerminalSize & { type?: string };
+}
+
+/** A command that runs inside a container. */
+export interface Exec {
+  stdin: Writable;
+  /** The command waits while either of these has output that nobody reads. With a terminal, all of it is on `stdout`. */
+  stdout: Readable;
+  stderr: Readable;
+  resize(size: TerminalSize): void;
+  /** Its exit code, or 128 plus its signal. Rejects if the container or the connection ends first. */
+  exitCode: Promise<number>;
 }

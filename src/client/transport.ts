@@ -42,6 +42,14 @@ export interface ApiAdapter {
   hasReadyz?: boolean;
 }
 
+/** What another library needs in order to make a request itself. */
+export interface ActiveRoute {
+  http: HttpClient;
+  url: URL;
+  headers: Record<string, string>;
+  timeoutMs: number;
+}
+
 /** Why one address did not serve a call. */
 interface FailedAttempt {
   url: URL;
@@ -110,6 +118,13 @@ export class Transport {
       response.socket?.setTimeout(0);
       return response;
     });
+  }
+
+  /** For a request that only the server which answered last can serve. */
+  activeRoute(path: string): ActiveRoute {
+    const url = new URL(path, this.#active ?? this.#known[0]);
+    const headers: ActiveRoute["headers"] = this.#authorization ? { authorization: this.#authorization } : {};
+    return { http: this.#http, url, headers, timeoutMs: this.#timeoutMs };
   }
 
   get #known(): readonly URL[] {

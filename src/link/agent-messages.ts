@@ -103,10 +103,22 @@ export const agentMessage = z.discriminatedUnion("kind", [
     /** Null when the agent does not have the container. */
     found: z.object({ files: z.array(logFile), base64: z.string(), ended: z.boolean() }).nullable(),
   }),
+  z.object({
+    kind: z.literal("stats"),
+    request: whole,
+    found: z.array(
+      z.object({
+        id: name,
+        /** The oldest first. */
+        samples: z.array(z.object({ ageMs: whole.max(86_400_000), milliCpu: whole, memoryMiB: whole })),
+      }),
+    ),
+  }),
 ]);
 
 export type AgentMessage = z.infer<typeof agentMessage>;
 export type Hello = Extract<AgentMessage, { kind: "hello" }>;
 export type LogAnswer = Extract<AgentMessage, { kind: "log" }>["found"];
+export type StatsAnswer = Extract<AgentMessage, { kind: "stats" }>["found"];
 export type LogFile = z.infer<typeof logFile>;
 export type ShippedLog = z.infer<typeof shippedLog>;

@@ -1,5 +1,6 @@
 import type { Endpoints } from "../hadoop/files/site-files.ts";
 import type { LaunchOrder } from "../model/container.ts";
+import type { ExecCommand } from "../model/exec.ts";
 import type { LaunchSpec } from "../model/launch.ts";
 import type { ContainerSecrets } from "../model/secrets.ts";
 
@@ -9,6 +10,8 @@ export const linkVersion = 3;
 export const linkPath = "/agent/link";
 /** Upgrades to a byte stream, over which an agent relays one ApplicationMaster's connection to its node. */
 export const relayPath = "/agent/relay";
+/** With an exec order's id after it, upgrades to that exec's WebSocket: see exec-channel.ts. */
+export const execPath = "/agent/exec";
 export const blobsPath = "/agent/blobs";
 /** GET, perhaps with an `account` in the query. It answers 403 unless the cluster serves that account's connections. */
 export const accountsPath = "/agent/accounts";
@@ -72,7 +75,21 @@ export type ServerMessage =
   | { kind: "forget"; containerId: string }
   /** The application has ended, so the folder that its containers share can go. */
   | { kind: "forgetApp"; appId: string }
-  | ({ kind: "readLog"; request: number } & LogQuery);
+  | ({ kind: "readLog"; request: number } & LogQuery)
+  | ({ kind: "readStats"; request: number } & StatsQuery)
+  | ExecOrder;
+
+export interface ExecOrder extends ExecCommand {
+  kind: "exec";
+  id: string;
+  containerId: string;
+}
+
+export interface StatsQuery {
+  containerIds: string[];
+  /** Otherwise only the latest sample of each is wanted. */
+  withHistory: boolean;
+}
 
 export interface LogQuery {
   containerId: string;

@@ -10,3 +10,10 @@ export interface ExecCommand {
   /** Without one, the command gets pipes. `type` is its `TERM`. */
   terminal?: TerminalSize & { type: string };
 }
+
+/** The kernel keeps each in 16 bits. */
+export const largestTerminalSide = 65_535;
+
+export function isTerminalSize({ columns, rows }: TerminalSize): boolean {
+  return [columns, rows].every((side) => Number.isInteger(side) && side >= 1 && side <= largestTerminalSide);
+}

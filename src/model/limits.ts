@@ -58,6 +58,12 @@ export const limits = {
   /** Requests that the proxy has passed on to AMs, and whose answers are not complete. */
   proxied: 1000,
   proxiedOfUser: 200,
+  /** Commands that run inside containers, or whose ticket has not been used yet. */
+  execs: 1000,
+  execsOfNode: 128,
+  execsOfUser: 32,
+  /** Of one such command. Linux must also have room for the job's variables and secrets. */
+  execBytes: 256 * 1024,
   listedApps: 10_000,
   fileNameBytes: 255,
   pathBytes: 4096,

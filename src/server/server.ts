@@ -28,6 +28,9 @@ import { Tokens } from "./auth/tokens.ts";
 import { Blobs } from "./blobs/blobs.ts";
 import { SharedCache } from "./blobs/shared-cache.ts";
 import { ClusterAdmin } from "./cluster-admin.ts";
+import { ContainerStats } from "./containers/container-stats.ts";
+import { execUpgrader } from "./containers/exec-upgrades.ts";
+import { Execs } from "./containers/execs.ts";
 import { CommitLoop } from "./engine/commit-loop.ts";
 import { Janitor } from "./engine/janitor.ts";
 import type { Inspection } from "./engine/sqlite-state.ts";
@@ -191,6 +194,8 @@ async function assemble(
   onStop(() => utilization.stop());
   const { clusterId, clusterTimestamp } = store.leadership;
   const logs = new Logs(commitLoop, db, blobs, agents, tokens);
+  const execs = new Execs(apps, agents, tokens, audit);
+  onStop(() => execs.stop());
   const serverUrls = () => addresses.urls();
   const pools = new PodPools(
     { clusterId, commitLoop, tokens, serverUrls, log },
@@ -212,6 +217,8 @@ async function assemble(
     cache,
     files: new FileStore(commitLoop, db, blobs, cache, new AppLogs(db, logs, blobs), audit, state.withReserve),
     logs,
+    execs,
+    stats: new ContainerStats(agents),
     tokens,
     secrets,
     servers,
@@ -238,14 +245,15 @@ async function assemble(
     servers,
   );
   // The port is not closed until the agents' sockets are.
-  onStop(() => Promise.all([http.close(), agents.stop()]));
+  onStop(() => Promise.all([http.close(), agents.stop(), execs.stop()]));
   onStop(() => services.frameworks.hangUpAll());
   onStop(() => http.drain.finish());
   reportDamage(http, state);
   addAdmissionControl(http, admissionControl);
   addMetrics(http, commitLoop, admissionControl);
   const work = new NodeWork(commitLoop, db, agents, signingKey);
-  const forAgents = { accounts, authenticator, agents, work, blobs, advertised: options.advertise };
+  const upgradeExec = execUpgrader(execs, accounts, authenticator);
+  const forAgents = { accounts, authenticator, agents, work, blobs, upgradeExec, advertised: options.advertise };
   http.register(async (scope) => addAgentRoutes(scope, services, { ...forAgents, serveRelay: rpc.relayed }));
   for (const protocol of options.protocols) http.register(async (scope) => protocol(scope, services));
   // Given "localhost", Fastify would add a second listener that the agents' upgrade handler does not cover.

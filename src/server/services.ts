@@ -15,6 +15,7 @@ import type { CacheEntryView, CacheTotals } from "../model/cache.ts";
 import type { Caller, RequiredRole, Role } from "../model/caller.ts";
 import type { ContainerRecord } from "../model/container.ts";
 import type { Overloaded, Rejection } from "../model/errors.ts";
+import type { ExecCommand } from "../model/exec.ts";
 import type { Path } from "../model/file-paths.ts";
 import type { FileAttributes, FileRow, ListedRow, Listing, NewFile, Totals } from "../model/file-store.ts";
 import type { Validated, ValidLaunch } from "../model/launch-validation.ts";
@@ -25,6 +26,7 @@ import type { Resources } from "../model/resources.ts";
 import type { IdHistory } from "../model/restores.ts";
 import type { SecretInfo } from "../model/secrets.ts";
 import type { Settings } from "../model/settings.ts";
+import type { StatsSample } from "../model/stats.ts";
 import type { AppFilter, AppView, Explanation, NodeView, Plan, QueueView } from "../model/views.ts";
 import type { AllocateRequest, AllocateResponse, Allocation, AttemptRef, Registration } from "../model/yarn.ts";
 
@@ -43,6 +45,8 @@ export interface AllServices {
   cache: CacheService;
   files: FileService;
   logs: LogService;
+  execs: ExecService;
+  stats: StatsService;
   tokens: TokenService;
   secrets: SecretService;
   hadoopTokens: HadoopTokenService;
@@ -316,6 +320,16 @@ export interface LogService {
   list(caller: Caller, containerId: string): Promise<LogFile[]>;
   /** Whatever is wrong with the request is thrown here, before the first byte. */
   open(caller: Caller, containerId: string, name: string, read: LogRead): Promise<OpenLog>;
+}
+
+export interface ExecService {
+  /** Gives a ticket. The command starts when a WebSocket is opened with it. */
+  create(caller: Caller, containerId: string, command: ExecCommand): Promise<string>;
+}
+
+export interface StatsService {
+  /** By container id, the oldest first. One that does not run, or whose node does not answer, has none. */
+  read(containers: readonly ContainerRecord[], withHistory: boolean): Promise<Map<string, StatsSample[]>>;
 }
 
 export interface TokenInfo {

@@ -1,11 +1,7 @@
 import { expect, test } from "vitest";
 import { attemptNames, attemptsThatGetThrough } from "../support/attempts.ts";
 import { expectRefusal } from "../support/processes.ts";
-import { newAccountsMachine } from "./support/accounts-machine.ts";
-
-/** As in a pod, where root may change its uid and may not mount. root-kubernetes.test.ts has a real one. */
-const withoutMounts = ["setpriv", "--bounding-set=-all,+chown,+dac_override,+fowner,+kill,+setgid,+setuid"];
-const inPod = { before: withoutMounts, env: { KUBERNETES_SERVICE_HOST: "127.0.0.1" } };
+import { inPod, newAccountsMachine } from "./support/accounts-machine.ts";
 
 test.for([
   ["a root agent", "root", [], {}, "uid+sandbox"],

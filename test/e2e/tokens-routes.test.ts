@@ -14,6 +14,7 @@ const routesByAudience = {
   agent: [
     "GET /agent/link",
     "GET /agent/relay",
+    "GET /agent/exec/:id",
     "GET /agent/lookup",
     "GET /agent/accounts",
     "GET /agent/blobs/:sha256",
@@ -62,6 +63,9 @@ const routesByAudience = {
     "GET /creel/v1/apps/:id",
     "GET /creel/v1/apps/:id/why",
     "GET /creel/v1/apps/:id/containers",
+    ...["GET /creel/v1/apps/:id/stats", "GET /creel/v1/containers/:id/stats"],
+    // These are for the owner and admins, whatever the ACLs say: see exec-rights.test.ts.
+    ...["POST /creel/v1/containers/:id/execs", "GET /creel/v1/execs/:ticket"],
     "GET /creel/v1/hadoop-access",
     ...["GET /creel/v1/secrets", "PUT /creel/v1/secrets/:name", "DELETE /creel/v1/secrets/:name"],
     "GET /creel/v1/nodes",

@@ -91,6 +91,10 @@ export class Containers {
     );
   }
 
+  get(id: string): Container | undefined {
+    return this.#byId.get(id)?.container;
+  }
+
   stop(id: string): void {
     this.#byId.get(id)?.container.stop();
   }

@@ -147,6 +147,8 @@ export interface OutputCapture {
 
 export interface ContainerStats {
   residentBytes: number;
+  /** What counts against its limit, which page cache does not. */
+  heldBytes: number;
   /** It only grows, so the difference between two readings is the use between them. */
   cpuMs: number;
 }

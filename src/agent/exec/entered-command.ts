@@ -79,15 +79,16 @@ export async function enterCommand(
     over.abort();
     return wasCut ? null : code;
   });
+  let closed: Promise<void> | undefined;
   return {
     stdin: streams.stdin,
     outputs: streams.outputs.map((output) => bytesUntil(over.signal, output)),
     resize: streams.resize,
     exited,
-    async close() {
+    close() {
       end(null);
-      await exited;
-      streams.close();
+      closed ??= exited.then(streams.close);
+      return closed;
     },
   };
 }

@@ -152,7 +152,7 @@ export function openTerminal({ columns, rows }: TerminalSize): Streams {
     theirs: [theirs, theirs, theirs],
     // The command's end stays open here, so that the terminal is not hung up with output still in it.
     handedOver() {},
-    stdin: new Writable({ write: (bytes, _, done) => write(bytes, done) }),
+    stdin: new Writable({ write: (bytes, _, done) => write(bytes, done) }).on("error", () => {}),
     outputs: [{ stream, descriptor: master }],
     resize(size) {
       if (!stream.destroyed) pty.resize(master, size.columns, size.rows);

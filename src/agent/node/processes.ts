@@ -12,6 +12,8 @@ export interface ProcessInfo {
   /** Ticks since boot. With the pid it names one process for good, since pids are reused. */
   startedAt: number;
   cpuTicks: number;
+  /** Of the children that it has waited for. */
+  childTicks: number;
   threads: number;
   residentBytes: number;
 }
@@ -54,6 +56,7 @@ export function parseStat(stat: string): ProcessInfo | undefined {
     session: field(6),
     startedAt: field(22),
     cpuTicks: field(14) + field(15),
+    childTicks: field(16) + field(17),
     threads: field(20),
     residentBytes: field(24) * pageBytes(),
   };

@@ -1,4 +1,5 @@
-import type { App, AppFilter, Container } from "../../client/creel-types.ts";
+import type { CreelClient } from "../../client/creel-client.ts";
+import type { App, AppFilter, Container, ContainerStats } from "../../client/creel-types.ts";
 import { isOutage } from "../../client/errors.ts";
 import { forEachConcurrently } from "../../util/concurrency.ts";
 import { plural } from "../../util/wording.ts";
@@ -43,10 +44,16 @@ const instanceColumns: Column<Container>[] = [
 ];
 const taskColumns: Column<Container>[] = [{ title: "TASK", cell: (each) => each.task?.id ?? "", narrow: "cut" }];
 
-const containerColumns: Column<Container>[] = [
+const useColumns = (stats: ReadonlyMap<string, ContainerStats>): Column<Container>[] => [
+  { title: "CPU", cell: ({ id }) => describeUse(stats.get(id), "cpus") },
+  { title: "MEM", cell: ({ id }) => describeUse(stats.get(id), "mem") },
+];
+
+const containerColumns = (stats: ReadonlyMap<string, ContainerStats>): Column<Container>[] => [
   { title: "STATE", cell: (each) => each.state },
   { title: "NODE", cell: (each) => each.node, narrow: "cut" },
   { title: "PORTS", cell: (each) => each.ports.join(","), narrow: "cut" },
+  ...(stats.size > 0 ? useColumns(stats) : []),
   { title: "EXIT", cell: ({ exit }) => [exit?.code, exit?.cause === "exited" ? "" : exit?.cause].join(" ").trim() },
   { title: "PEAK MEM", cell: ({ exit }) => (typeof exit?.peakMem === "number" ? formatMem(exit.peakMem) : "") },
   { title: "TIME", cell: (each) => timeBetween(each.startedAt, each.finishedAt), narrow: "drop" },
@@ -59,14 +66,29 @@ const containerColumns: Column<Container>[] = [
   { title: "CONTAINER", cell: (each) => each.id, narrow: "drop" },
 ];
 
+function describeUse(stats: ContainerStats | undefined, resource: "cpus" | "mem"): string {
+  const used = stats?.[resource] ?? null;
+  if (!stats || used === null) return "";
+  const { cpus, mem } = stats.limits;
+  return resource === "cpus" ? `${used.toFixed(2)}/${cpus}` : `${formatMem(used)}/${formatMem(mem)}`;
+}
+
+/** Only the nodes of the containers that are shown are asked. */
+async function statsOf(client: CreelClient, app: App, shown: Container[]): Promise<ContainerStats[]> {
+  const first = shown.reduce((least, each) => (each.exit ? least : Math.min(least, each.number)), Infinity);
+  return first === Infinity ? [] : client.stats(app.id, { after: first - 1 });
+}
+
 export async function status(id: string, flags: ReadFlags & { all?: boolean }): Promise<void> {
   const client = connect(flags);
   const app = await client.get(id);
   const containers = await client.containers(app.id);
   const shown = flags.all || flags.json ? containers : mostTelling(containers);
-  const columns = [...(app.type === "mesos" ? taskColumns : instanceColumns), ...containerColumns];
+  const stats = await statsOf(client, app, shown);
+  const byId = new Map(stats.map((each) => [each.id, each]));
+  const columns = [...(app.type === "mesos" ? taskColumns : instanceColumns), ...containerColumns(byId)];
   const gaps = flags.json ? [] : await findGaps(client, mostTelling(containers));
-  await report(flags, { app, containers }, () => [
+  await report(flags, { app, containers, stats }, () => [
     ...describeApp(app),
     ...(shown.length > 0 ? ["", ...table(shown, columns)] : []),
     ...(gaps.length > 0 ? ["", "Missing output:", ...gaps.map((gap) => `  ${gap}`)] : []),

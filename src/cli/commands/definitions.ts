@@ -81,6 +81,20 @@ function addJobCommands(program: Command): void {
     .addOption(new Option("--list", "list the log files instead").conflicts(["follow", "file", "tail"]))
     .action(async (id, flags) => (await import("../logs/logs.ts")).logs(id, flags));
 
+  remote(
+    program,
+    "exec",
+    "run a command or a shell inside a running job, and exit with its code",
+    "exec 12",
+    "exec 12 -i 3 -- ps aux",
+  )
+    .argument("<id>", `${idHelp}; or a container's id`)
+    .argument("[command...]", "the program and its arguments, after -- (default: a shell)")
+    .option("-i, --instance <index>", "this instance, from 0 (default: the lowest that runs)", wholeNumber(0))
+    .option("--task <id>", "this task of a Mesos framework")
+    .option("-T, --no-tty", "use pipes, even in a terminal")
+    .action(async (id, command, flags) => (await import("./exec.ts")).exec(id, command, flags));
+
   remote(program, "kill", "kill applications, and wait until they have ended", "kill 12 13")
     .argument("<id...>", idHelp)
     .action(async (ids, flags) => (await apps()).kill(ids, flags));

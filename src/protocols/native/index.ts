@@ -5,6 +5,7 @@ import { withZodSchemas } from "./api.ts";
 import { addAppRoutes } from "./app-routes.ts";
 import { addCacheRoutes, addCacheUploadRoute } from "./cache-routes.ts";
 import { addClusterRoutes } from "./cluster-routes.ts";
+import { addContainerRoutes } from "./container-routes.ts";
 import { addHadoopRoutes } from "./hadoop-routes.ts";
 import { addLogRoutes } from "./log-routes.ts";
 import { addOpenApiRoute } from "./openapi.ts";
@@ -25,6 +26,7 @@ function addRoutes(http: FastifyInstance, services: Services): void {
   for (const add of [
     addAppRoutes,
     addLogRoutes,
+    addContainerRoutes,
     addCacheRoutes,
     addClusterRoutes,
     addOverviewRoutes,

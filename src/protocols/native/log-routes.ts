@@ -2,14 +2,12 @@ import { Readable } from "node:stream";
 import { z } from "zod";
 import type { LogFile } from "../../link/agent-messages.ts";
 import { logMissingHeader, logOffsetHeader } from "../../link/log-gaps.ts";
-import { Rejection } from "../../model/errors.ts";
-import { parseContainerId } from "../../model/ids.ts";
 import { untilClosed } from "../../server/http-toolkit/bodies.ts";
 import { firstBytes } from "../../util/streams.ts";
 import type { Api } from "./api.ts";
 import { searchLog } from "./log-search.ts";
 import { logMatches } from "./overview-schemas.ts";
-import { flagParameter, idInPath, numberParameter, searchParameter } from "./parameters.ts";
+import { containerIdIn, flagParameter, idInPath, numberParameter, searchParameter } from "./parameters.ts";
 import * as schemas from "./schemas.ts";
 import type { Services } from "./services.ts";
 
@@ -27,7 +25,7 @@ export function addLogRoutes(api: Api, { logs }: Services): void {
       },
     },
     async ({ caller, params }) => ({
-      files: (await logs.list(caller, containerId(params.id))).map((file) => ({ ...file, ...gapsOf(file) })),
+      files: (await logs.list(caller, containerIdIn(params.id))).map((file) => ({ ...file, ...gapsOf(file) })),
     }),
   );
 
@@ -50,7 +48,7 @@ export function addLogRoutes(api: Api, { logs }: Services): void {
     async ({ caller, params, query }, reply) => {
       const read = { offset: query.offset ?? 0, follow: query.follow === "true", signal: untilClosed(reply) };
       if (read.follow) reply.server.drain.doNotWaitFor(reply);
-      const { bytes, offset, missing } = await logs.open(caller, containerId(params.id), params.file, read);
+      const { bytes, offset, missing } = await logs.open(caller, containerIdIn(params.id), params.file, read);
       reply.type("text/plain; charset=utf-8").header(logOffsetHeader, offset);
       if (missing) reply.header(logMissingHeader, encodeURIComponent(missing));
       return Readable.from(
@@ -77,7 +75,7 @@ export function addLogRoutes(api: Api, { logs }: Services): void {
     },
     async ({ caller, params, query: { search, offset = 0, limit = 100 } }, reply) => {
       const read = { offset, follow: false, signal: untilClosed(reply) };
-      const log = await logs.open(caller, containerId(params.id), params.file, read);
+      const log = await logs.open(caller, containerIdIn(params.id), params.file, read);
       const found = await searchLog(log.bytes, { text: search, offset: log.offset, limit, mostBytes: 32 * 1024 ** 2 });
       return { ...found, ...gapsOf(log) };
     },
@@ -92,10 +90,4 @@ function gapsOf({ start = 0, missing }: Pick<LogFile, "start" | "missing">) {
 async function* afterHeaders(bytes: AsyncIterable<Buffer>, flush: () => void): AsyncIterable<Buffer> {
   flush();
   yield* bytes;
-}
-
-function containerId(text: string): string {
-  const id = parseContainerId(text)?.id;
-  if (!id) throw new Rejection("invalid", `${JSON.stringify(text)} is not a container id`);
-  return id;
 }

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { Rejection } from "../../model/errors.ts";
+import { parseContainerId } from "../../model/ids.ts";
 
 /** For a path whose only parameter is `:id`. */
 export const idInPath = z.object({ id: z.string() });
@@ -20,4 +22,10 @@ export function searchParameter() {
 
 export function flagParameter() {
   return z.enum(["true", "false"], { error: "must be true or false" }).optional();
+}
+
+export function containerIdIn(text: string): string {
+  const id = parseContainerId(text)?.id;
+  if (!id) throw new Rejection("invalid", `${JSON.stringify(text)} is not a container id`);
+  return id;
 }

@@ -10,6 +10,8 @@ export type Services = Pick<
   | "cluster"
   | "cache"
   | "logs"
+  | "execs"
+  | "stats"
   | "tokens"
   | "secrets"
   | "hadoopTokens"

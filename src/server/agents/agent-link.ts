@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { WebSocket } from "ws";
-import type { Hello, LogAnswer } from "../../link/agent-messages.ts";
+import type { AgentMessage, Hello, LogAnswer, StatsAnswer } from "../../link/agent-messages.ts";
 import { Channel } from "../../link/channel.ts";
-import type { HadoopAccess, LaunchSecrets, LogQuery, ServerMessage } from "../../link/protocol.ts";
+import type { HadoopAccess, LaunchSecrets, LogQuery, ServerMessage, StatsQuery } from "../../link/protocol.ts";
 import type { Caller } from "../../model/caller.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
@@ -11,7 +11,8 @@ import { NodeSpecs } from "./node-specs.ts";
 /** Beyond these, a node does not keep up with its link. Dropping the link loses nothing, since the core repeats its orders. */
 const backlogLimits = { messages: 500_000, stalledPings: 10, socketBytes: 1024 * 1024 };
 
-type Order = Extract<ServerMessage, { kind: "imageDigest" | "stop" | "forget" | "forgetApp" }>;
+type Order = Extract<ServerMessage, { kind: "imageDigest" | "stop" | "forget" | "forgetApp" | "exec" }>;
+type Answer = Extract<AgentMessage, { request: number }>;
 
 /** The server's end of one agent's connection. */
 export class AgentLink {
@@ -32,10 +33,7 @@ export class AgentLink {
   readonly #channel: Channel<ServerMessage>;
   readonly #specs = new NodeSpecs();
   #stall = { framesSent: 0, pings: 0 };
-  readonly #logRequests = new Map<
-    number,
-    { resolve: (answer: LogAnswer) => void; reject: (error: Rejection) => void }
-  >();
+  readonly #requests = new Map<number, { resolve: (answer: Answer) => void; reject: (error: Rejection) => void }>();
   #lastRequest = 0;
 
   constructor(socket: WebSocket, caller: Caller, session: number, dialled: string) {
@@ -95,15 +93,19 @@ export class AgentLink {
     return this.#channel.receive(frame, isBinary);
   }
 
-  requestLog(query: LogQuery): Promise<LogAnswer> {
-    const request = ++this.#lastRequest;
-    this.#channel.enqueue({ kind: "readLog", request, ...query });
-    return new Promise((resolve, reject) => this.#logRequests.set(request, { resolve, reject }));
+  async requestLog(query: LogQuery): Promise<LogAnswer> {
+    const answer = await this.#ask({ kind: "readLog", request: ++this.#lastRequest, ...query });
+    return answer.kind === "log" ? answer.found : null;
   }
 
-  answered(request: number, answer: LogAnswer): void {
-    this.#logRequests.get(request)?.resolve(answer);
-    this.#logRequests.delete(request);
+  async requestStats(query: StatsQuery): Promise<StatsAnswer> {
+    const answer = await this.#ask({ kind: "readStats", request: ++this.#lastRequest, ...query });
+    return answer.kind === "stats" ? answer.found : [];
+  }
+
+  answered(answer: Answer): void {
+    this.#requests.get(answer.request)?.resolve(answer);
+    this.#requests.delete(answer.request);
   }
 
   close(refusal?: { message: string; retry: boolean }): void {
@@ -114,9 +116,14 @@ export class AgentLink {
     } else {
       this.#socket.terminate();
     }
-    for (const { reject } of this.#logRequests.values())
+    for (const { reject } of this.#requests.values())
       reject(new Rejection("unavailable", `node ${this.identity?.name} has just disconnected; try again`));
-    this.#logRequests.clear();
+    this.#requests.clear();
+  }
+
+  #ask(question: Extract<ServerMessage, { request: number }>): Promise<Answer> {
+    this.#channel.enqueue(question);
+    return new Promise((resolve, reject) => this.#requests.set(question.request, { resolve, reject }));
   }
 
   #evictSpecs(): void {

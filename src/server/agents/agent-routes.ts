@@ -7,6 +7,7 @@ import { blobOffsetHeader } from "../../link/blob-offset.ts";
 import {
   accountsPath,
   blobsPath,
+  execPath,
   largestMessageBytes,
   linkPath,
   lookupPath,
@@ -21,6 +22,7 @@ import { messageOf } from "../../util/errors.ts";
 import { Fingerprint } from "../../util/streams.ts";
 import type { Authenticator } from "../auth/authenticator.ts";
 import type { Blobs } from "../blobs/blobs.ts";
+import type { Upgrader } from "../containers/exec-upgrades.ts";
 import { type JobFileServices, lookUpJobFile } from "../file-store/lookup.ts";
 import { shareJobFile } from "../file-store/shares.ts";
 import { acceptStreams, bytesOf } from "../http-toolkit/bodies.ts";
@@ -37,13 +39,15 @@ interface Parts {
   blobs: Blobs;
   advertised: string | undefined;
   serveRelay: (socket: Duplex) => void;
+  /** A port has one listener for upgrades, so an exec's come by way of this one. */
+  upgradeExec: Upgrader;
 }
 
 /** What only agents may use: their link, a relay for ApplicationMasters' calls, job files, and uploads of logs and shared files. */
 export function addAgentRoutes(
   http: FastifyInstance,
   services: JobFileServices & { logs: Logs },
-  { accounts, authenticator, agents, work, blobs, advertised, serveRelay }: Parts,
+  { accounts, authenticator, agents, work, blobs, advertised, serveRelay, upgradeExec }: Parts,
 ): void {
   const config = { requiredRole: "agent" } as const;
   acceptStreams(http);
@@ -74,7 +78,7 @@ export function addAgentRoutes(
     http[method](`${sharesPath}/:sha256`, { config }, (request) =>
       shareJobFile(request, work.rightsOf(request), services),
     );
-  for (const path of [linkPath, relayPath]) {
+  for (const path of [linkPath, relayPath, `${execPath}/:id`]) {
     http.get(path, { config }, async () => {
       throw new Rejection("invalid", "this is for agents, who ask for an upgrade");
     });
@@ -83,6 +87,7 @@ export function addAgentRoutes(
   const relays = new Set<Duplex>();
   const sockets = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: largestMessageBytes });
   http.server.on("upgrade", async (request: IncomingMessage, socket: Duplex, head: Buffer) => {
+    if (await upgradeExec(request, socket, head)) return;
     let caller: Caller | undefined;
     try {
       if ((request.url === linkPath || request.url === relayPath) && services.servers.isLeader) {

@@ -98,8 +98,8 @@ export class Agents {
       this.#greet(link, message);
     } else if (message.kind === "hello" || nodeId === undefined) {
       throw new Rejection("invalid", "an agent must say hello first, and only once");
-    } else if (message.kind === "log") {
-      link.answered(message.request, message.found);
+    } else if (message.kind === "log" || message.kind === "stats") {
+      link.answered(message);
     } else if (message.kind === "heartbeat") {
       this.#commitLoop.report((cluster) => cluster.heartbeat(nodeId, message.health));
     } else if (message.kind === "images") {

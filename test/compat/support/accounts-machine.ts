@@ -3,6 +3,10 @@ import { newSandbox } from "../../support/processes.ts";
 import { projectRoot } from "../../support/sandbox.js";
 import { newNamespace } from "./root.ts";
 
+/** As in a pod, where root may change its uid and may not mount. root-kubernetes.test.ts has a real one. */
+const withoutMounts = ["setpriv", "--bounding-set=-all,+chown,+dac_override,+fowner,+kill,+setgid,+setuid"];
+export const inPod = { before: withoutMounts, env: { KUBERNETES_SERVICE_HOST: "127.0.0.1" } };
+
 /**
  * A machine whose accounts a test may change: a mount namespace with its own /etc, and with the test's folder at /mnt/box.
  * It has the ordinary account cy, who owns that folder.

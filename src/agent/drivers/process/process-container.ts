@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerFolder } from "../../containers/container-folder.ts";
-import { readProcess, ticksPerSecond } from "../../node/processes.ts";
+import { readProcess } from "../../node/processes.ts";
 import type { BrokenLimit, ContainerStats, ExitStatus, RuntimeContainer } from "../driver.ts";
 import type { Entry, EntryRequest } from "../entry.ts";
+import { CpuCounter } from "./cpu-counter.ts";
 import type { Isolator, Usage } from "./isolation/isolator.ts";
 import { type EnteredJob, entryInto } from "./process-entry.ts";
 import { type Relay, StopSequence } from "./stop-sequence.ts";
@@ -32,7 +33,7 @@ export class ProcessContainer implements RuntimeContainer {
   #isSignalled = false;
   #wake = (): void => {};
   #killAt = Number.POSITIVE_INFINITY;
-  #cpu = { ticks: 0, ticksByPid: new Map<number, number>() };
+  readonly #cpu = new CpuCounter();
 
   constructor(parts: ContainerParts) {
     this.#parts = parts;
@@ -88,16 +89,13 @@ export class ProcessContainer implements RuntimeContainer {
     this.#wake();
   }
 
-  /** A process counts from the first reading that finds it. */
   stats(): ContainerStats {
-    const processes = this.#parts.isolator?.pids(false).flatMap((pid) => readProcess(pid) ?? []) ?? [];
-    let { ticks } = this.#cpu;
-    for (const { pid, cpuTicks } of processes)
-      ticks += Math.max(0, cpuTicks - (this.#cpu.ticksByPid.get(pid) ?? cpuTicks));
-    this.#cpu = { ticks, ticksByPid: new Map(processes.map(({ pid, cpuTicks }) => [pid, cpuTicks])) };
+    const { isolator } = this.#parts;
+    const processes = isolator?.pids(false).flatMap((pid) => readProcess(pid) ?? []) ?? [];
     return {
       residentBytes: processes.reduce((sum, { residentBytes }) => sum + residentBytes, 0),
-      cpuMs: (ticks * 1000) / ticksPerSecond,
+      heldBytes: isolator?.heldBytes() ?? 0,
+      cpuMs: isolator?.cpuMs?.() ?? this.#cpu.add(processes),
     };
   }
 

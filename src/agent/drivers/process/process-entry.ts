@@ -1,3 +1,4 @@
+import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Rejection } from "../../../model/errors.ts";
 import { type ProcessInfo, readProcess, readProcFile } from "../../node/processes.ts";
@@ -40,8 +41,30 @@ const variablesLost =
  */
 export function variablesInUse(members: readonly ProcessInfo[], id: string): string[] | undefined {
   for (const { pid } of members) {
-    const variables = readProcFile(pid, "environ").split("\0");
-    if (variables.includes(`CONTAINER_ID=${id}`)) return variables.filter((each) => /^[A-Za-z_]\w*=/.test(each));
+    const variables = variablesIn(readProcFile(pid, "environ"), id);
+    if (variables) return variables;
+  }
+  return undefined;
+}
+
+function variablesIn(environ: string, id: string): string[] | undefined {
+  const variables = environ.split("\0");
+  return variables.includes(`CONTAINER_ID=${id}`) ? variables.filter((each) => /^[A-Za-z_]\w*=/.test(each)) : undefined;
+}
+
+/** In a pod, root may not read the variables of another account's processes, and that account may. */
+async function readAsJob(prefix: readonly string[], members: readonly ProcessInfo[], id: string) {
+  const [program, ...flags] = prefix;
+  if (!program) return undefined;
+  const options = { cwd: "/", env: {}, encoding: "latin1", maxBuffer: 8 * 1024 * 1024, timeout: 2000 } as const;
+  for (const { pid } of members.slice(0, 8)) {
+    const environ = await new Promise<string>((resolve) =>
+      execFile(program, [...flags, "cat", `/proc/${pid}/environ`], { ...options, killSignal: "SIGKILL" }, (_, text) =>
+        resolve(text),
+      ),
+    );
+    const variables = variablesIn(environ, id);
+    if (variables) return variables;
   }
   return undefined;
 }
@@ -62,7 +85,7 @@ export async function entryInto(
   const command = init && (await untilConfined(init, members));
   const variables = variableLines
     ? Buffer.from(variableLines().join("\n"))
-    : recoveredVariables(variablesInUse(members(), id));
+    : recoveredVariables(variablesInUse(members(), id) ?? (init ? undefined : await readAsJob(prefix, members(), id)));
   const script = Buffer.concat([
     Buffer.from(`${settingLines(setting, request.hasTerminal).join("\n")}\n`),
     variables,

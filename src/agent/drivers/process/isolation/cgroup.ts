@@ -128,6 +128,19 @@ export class CgroupIsolator implements Isolator {
     return { peakBytes: this.#peak.bytes, brokenLimit: this.#brokenLimit };
   }
 
+  heldBytes(): number {
+    this.usage();
+    return this.#peak.used;
+  }
+
+  /** Version 1 counts in a controller of its own, which most machines mount together with `cpu`. */
+  cpuMs(): number | undefined {
+    const { version, cpu } = this.#folders;
+    const text = read(cpu, version === 1 ? "cpuacct.usage" : "cpu.stat");
+    if (text === "") return undefined;
+    return version === 1 ? Number(text) / 1e6 : figureIn(text, "usage_usec") / 1000;
+  }
+
   kill(pids: readonly number[]): void {
     const folder = this.#folders.pids;
     // Each death would otherwise make room for another fork.

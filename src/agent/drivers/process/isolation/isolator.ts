@@ -12,6 +12,10 @@ export interface Isolator {
   /** With `exact`, the pids never come from a recent scan that other containers share. */
   pids(exact: boolean): number[];
   usage(): Usage;
+  /** The memory in use now, without page cache. */
+  heldBytes(): number;
+  /** All the CPU time so far, where the kernel counts it. */
+  cpuMs?(): number | undefined;
   /** Tells that the command has just ended by SIGKILL, which may have been the kernel's. */
   noteKill?(): void;
   /** Sends SIGKILL to these processes, in a way that a fork bomb cannot outrun. */

@@ -14,6 +14,11 @@ export class MemoryPeak {
     this.#version = version;
   }
 
+  /** At the latest reading. */
+  get used(): number {
+    return this.#last.used;
+  }
+
   /** `stat` is the text of `memory.stat`. Before Linux 5.19, version 2 keeps no peak, and `kernelPeak` is 0. */
   add(stat: string, kernelPeak: number): void {
     if (stat === "") return;

@@ -20,6 +20,9 @@ const sessionTrustedMs = 2000;
 /** From the kernel's kill of a process until the agent has heard of the command's end. */
 const killHeardMs = 2000;
 
+const sumOver = (members: readonly ProcessInfo[], of: (member: ProcessInfo) => number): number =>
+  members.reduce((sum, each) => sum + of(each), 0);
+
 export interface PolledLimits {
   memoryBytes: number;
   processes: number | undefined;
@@ -77,15 +80,18 @@ export class PolledIsolator implements Isolator {
   usage(): Usage {
     const { memoryBytes, processes = Number.POSITIVE_INFINITY } = this.#limits;
     const members = this.#members(false);
-    const total = (of: (member: ProcessInfo) => number): number => members.reduce((sum, each) => sum + of(each), 0);
+    const total = (of: (member: ProcessInfo) => number): number => sumOver(members, of);
     // Each figure is at most the one before it and is slower to read, so it is read only when it could matter.
-    if (total(({ residentBytes }) => residentBytes) > (this.#peakBytes ?? 0)) {
-      const held = total(heldBytes);
-      this.#peakBytes = Math.max(this.#peakBytes ?? 0, held > memoryBytes ? total(proportionalBytes) : held);
-    }
+    if (total(({ residentBytes }) => residentBytes) > (this.#peakBytes ?? 0))
+      this.#peakBytes = Math.max(this.#peakBytes ?? 0, this.heldBytes(members));
     if (total(({ threads }) => threads) > processes) this.#brokenLimit ??= "processLimit";
     if ((this.#peakBytes ?? 0) > memoryBytes) this.#brokenLimit ??= "outOfMemory";
     return { peakBytes: this.#peakBytes, brokenLimit: this.#brokenLimit };
+  }
+
+  heldBytes(members = this.#members(false)): number {
+    const held = sumOver(members, heldBytes);
+    return held > this.#limits.memoryBytes ? sumOver(members, proportionalBytes) : held;
   }
 
   noteKill(): void {
