@@ -11,6 +11,7 @@ export const links = {
   apps: (query?: Query) => withQuery("/ui/apps", query),
   app: (id: string) => path`/ui/apps/${id}`,
   logs: (id: string, query?: Query) => withQuery(path`/ui/apps/${id}/logs`, query),
+  inside: (id: string, query?: Query) => withQuery(path`/ui/apps/${id}/inside`, query),
   nodes: (query?: Query) => withQuery("/ui/nodes", query),
   node: (name: string) => path`/ui/nodes/${name}`,
   queues: "/ui/queues",

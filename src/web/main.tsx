@@ -26,7 +26,7 @@ function View({ url }: { url: URL }) {
     return <Empty title="This view could not be drawn">{messageOf(failure)}. Reloading the page may help.</Empty>;
   const [section, name, tab] = partsOf(url);
   if (section === undefined) return <Overview />;
-  if (section === "apps") return name === undefined ? <AppsView /> : <AppView id={name} showsLogs={tab === "logs"} />;
+  if (section === "apps") return name === undefined ? <AppsView /> : <AppView id={name} tab={tab} />;
   if (section === "nodes") return name === undefined ? <MapView /> : <NodeView name={name} />;
   if (section === "queues") return <QueuesView />;
   if (section === "cache") return <CacheView />;

@@ -3,7 +3,19 @@ import type { Why } from "../client/creel-types.ts";
 import type * as overview from "../protocols/native/overview-schemas.ts";
 import type * as schemas from "../protocols/native/schemas.ts";
 
-export type { App, ClusterNode, Container, Job, LogFile, Plan, Queue, Secret, Why } from "../client/creel-types.ts";
+export type {
+  App,
+  ClusterNode,
+  Container,
+  ContainerStats,
+  Job,
+  LogFile,
+  Plan,
+  Queue,
+  Secret,
+  StatsHistory,
+  Why,
+} from "../client/creel-types.ts";
 
 export type AppPage = z.infer<typeof schemas.appPage>;
 export type CachePage = z.infer<typeof schemas.cachePage>;

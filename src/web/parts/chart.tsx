@@ -16,6 +16,8 @@ interface ChartProps {
   values: number[];
   /** Drawn as a dashed line. */
   limits?: number[];
+  /** The axis goes at least this high. */
+  leastTop?: number;
   /** A CSS variable. */
   colour: string;
   /** Its ticks fall on powers of two. */
@@ -25,7 +27,8 @@ interface ChartProps {
   describe: (position: number) => [figure: string, rest: string];
 }
 
-export function Chart({ title, times, values, limits, colour, isBinary, format, describe }: ChartProps) {
+export function Chart(props: ChartProps) {
+  const { title, times, values, limits, colour, isBinary, leastTop = isBinary ? 1024 : 4, format, describe } = props;
   const [box, plot, colours] = [useRef<HTMLDivElement>(null), useRef<UPlot>(), useStore(theme)];
   const [pointed, setPointed] = useState<number>();
   const data: UPlot.AlignedData = [times, values, limits ?? values.map(() => null)];
@@ -43,7 +46,7 @@ export function Chart({ title, times, values, limits, colour, isBinary, format, 
       cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "usage" } },
       scales: {
         x: { range: (_, from, to) => [Math.min(from, to - 60), to] },
-        y: { range: (_, __, most) => [0, Math.max(most * 1.04, isBinary ? 1024 : 4)] },
+        y: { range: (_, __, most) => [0, Math.max(most * 1.04, leastTop)] },
       },
       axes: [
         {
@@ -59,7 +62,9 @@ export function Chart({ title, times, values, limits, colour, isBinary, format, 
           size: isBinary ? 62 : 48,
           space: 26,
           grid: { stroke: rule, width: 1 },
-          incrs: isBinary ? multiples(8, [1, 2, 4]) : multiples(10, [1, 2, 5]),
+          incrs: isBinary
+            ? multiples(8, [1, 2, 4])
+            : [...(leastTop < 4 ? [0.01, 0.05, 0.1, 0.25, 0.5] : []), ...multiples(10, [1, 2, 5])],
           values: (_, ticks) => ticks.map(format),
         },
       ],

@@ -2,6 +2,7 @@ import { limits } from "../../model/limits.ts";
 import { links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
 import { between, counted, dateAndTime, number, printable, resources, sentence } from "../format.ts";
+import { InsideTab } from "../inside/tab.tsx";
 import { useRoute } from "../live.ts";
 import { LogsTab } from "../logs/tab.tsx";
 import { ConfirmButton } from "../parts/dialogs.tsx";
@@ -10,7 +11,8 @@ import { Empty, Pending, Problem, printableLines, Waiting } from "../parts/notic
 import type { App, Why } from "../types.ts";
 import { Timeline } from "./timeline.tsx";
 
-export function AppView({ id, showsLogs }: { id: string; showsLogs: boolean }) {
+export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
+  const showsContainers = tab !== "logs" && tab !== "inside";
   const why = useRoute<Why>(path`apps/${id}/why`, {}, 1000);
   useTitle(why.data?.app.name ?? id);
   if (!why.data && why.problem !== undefined)
@@ -34,22 +36,29 @@ export function AppView({ id, showsLogs }: { id: string; showsLogs: boolean }) {
         <Actions app={app} />
       </div>
       <Problem text={why.problem} />
-      {!showsLogs && <AppFacts app={app} />}
-      {!showsLogs && waiting && <Waiting title={whoWaits(app)} why={waiting} />}
-      {!showsLogs && !waiting && app.state !== "succeeded" && app.state !== "running" && app.diagnostics && (
+      {showsContainers && <AppFacts app={app} />}
+      {showsContainers && waiting && <Waiting title={whoWaits(app)} why={waiting} />}
+      {showsContainers && !waiting && app.state !== "succeeded" && app.state !== "running" && app.diagnostics && (
         <p class={`notice diagnostics ${app.state === "failed" ? "bad" : ""}`}>
           {sentence(printableLines(app.diagnostics))}
         </p>
       )}
       <nav class="tabs" aria-label="Application">
-        <a href={links.app(app.id)} aria-current={showsLogs ? undefined : "page"}>
+        <a href={links.app(app.id)} aria-current={showsContainers ? "page" : undefined}>
           Containers <span class="muted">{number(app.containers)}</span>
         </a>
-        <a href={links.logs(app.id)} aria-current={showsLogs ? "page" : undefined}>
+        <a href={links.logs(app.id)} aria-current={tab === "logs" ? "page" : undefined}>
           Logs
         </a>
+        {(app.finishedAt === null || tab === "inside") && (
+          <a href={links.inside(app.id)} aria-current={tab === "inside" ? "page" : undefined}>
+            Inside
+          </a>
+        )}
       </nav>
-      {showsLogs ? <LogsTab app={app} /> : <Timeline app={app} />}
+      {showsContainers && <Timeline app={app} />}
+      {tab === "logs" && <LogsTab app={app} />}
+      {tab === "inside" && <InsideTab app={app} />}
     </>
   );
 }

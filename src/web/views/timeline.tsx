@@ -1,12 +1,12 @@
 import { changed, links, numberParameter, parameter } from "../address.ts";
-import { path } from "../api.ts";
+import { call, path, withQuery } from "../api.ts";
 import { serverNow } from "../clock.ts";
-import { clock, counted, duration, fraction, memory, number, printable, width } from "../format.ts";
-import { useRoute } from "../live.ts";
+import { amount, clock, counted, duration, fraction, number, printable, width } from "../format.ts";
+import { useLive, useRoute } from "../live.ts";
 import { Choices, CursorPager, cursor, Pager } from "../parts/controls.tsx";
 import { Meter, State, Swatch, Table, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending } from "../parts/notices.tsx";
-import type { App, Container } from "../types.ts";
+import type { App, Container, ContainerStats, Resource } from "../types.ts";
 
 const pageSize = 50;
 const phases = { waiting: "Waiting", fetching: "Fetching files", running: "Running" };
@@ -115,6 +115,7 @@ export function Timeline({ app }: { app: App }) {
 
 function Rows({ app, containers }: { app: App; containers: readonly Container[] }) {
   const now = serverNow();
+  const stats = useStats(app, containers);
   const rows = containers.map((container) => ({ container, spans: spansOf(container, app, containers, now) }));
   const times = rows.flatMap(({ container, spans }) => [
     Date.parse(container.placedAt),
@@ -135,10 +136,10 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
     ["State", "w-outcome"],
     [axis],
     ["Run time", "w-figure end wider"],
+    ["CPUs", "w-cpus wider"],
     [
       <>
-        <span class="wide">Peak memory</span>
-        <span class="narrow">Memory</span>
+        Memory<span class="wide">, now or at its peak</span>
       </>,
       "w-memory",
     ],
@@ -156,6 +157,9 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
         const [state, words] = outcomeOf(container);
         const told = spans.map(({ phase, from, to }) => `${phases[phase]} ${duration(to - from)}`).join(", ");
         const ran = spans.find(({ phase }) => phase === "running");
+        const use = stats.find(({ id }) => id === container.id);
+        const { exit, resources: limits } = container;
+        const inside = links.inside(app.id, { container: container.number });
         return (
           <tr key={container.id}>
             <td class="muted wide" title={container.id}>
@@ -191,8 +195,15 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
               </span>
             </td>
             <td class="end wider">{ran && duration(ran.to - ran.from)}</td>
-            <td>
-              <PeakMemory peak={container.exit?.peakMem ?? null} limit={container.resources.mem} />
+            <td class="wider" title="In use now">
+              {!exit && (
+                <a class="quiet" href={inside}>
+                  <Use resource="cpus" used={use?.cpus} limit={limits.cpus} />
+                </a>
+              )}
+            </td>
+            <td title={exit ? "Its peak" : "In use now"}>
+              <Use resource="mem" used={exit ? exit.peakMem : use?.mem} limit={limits.mem} />
             </td>
             <td>
               <a
@@ -211,13 +222,25 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
   );
 }
 
-function PeakMemory({ peak, limit }: { peak: number | null; limit: number }) {
+function Use({ resource, used, limit }: { resource: Resource; used: number | null | undefined; limit: number }) {
+  // Only memory ends a container at its limit.
+  const isTight = resource === "mem" && fraction(used ?? 0, limit) > 0.9;
   return (
-    <span class="peak" title={peak === null ? "The peak is known once the container has ended" : undefined}>
-      <Meter part={peak ?? 0} whole={limit} colour={fraction(peak ?? 0, limit) > 0.9 ? "var(--bad)" : undefined} />
+    <span class="peak">
+      <Meter part={used ?? 0} whole={limit} colour={isTight ? "var(--bad)" : undefined} />
       <span class="wide">
-        {peak === null ? "–" : memory(peak)} <span class="muted">of {memory(limit)}</span>
+        {typeof used === "number" ? amount(resource, used) : "–"}{" "}
+        <span class="muted">of {amount(resource, limit)}</span>
       </span>
     </span>
   );
+}
+
+/** Of the containers on the page that have not ended. */
+function useStats(app: App, containers: readonly Container[]): ContainerStats[] {
+  const live = containers.filter(({ exit }) => !exit);
+  const [route, query] = [path`apps/${app.id}/stats`, { after: (live[0]?.number ?? 1) - 1, limit: live.length }];
+  const load = async (signal: AbortSignal) =>
+    live.length === 0 ? [] : (await call<{ containers: ContainerStats[] }>(route, { query, signal })).containers;
+  return useLive(withQuery(route, query), load, { keep: true }).data ?? [];
 }
