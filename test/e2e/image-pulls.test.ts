@@ -127,6 +127,8 @@ describe("logins", () => {
     await node.expectFailure(image, `the config.json has none for ${registry.host}`, { login: '{"auths": {}}' });
     const error = await node.expectFailure(image, "the registry refused the login", { login: "ana:hunter2" });
     expect(error.message).not.toContain("hunter2");
+    await node.expectFailure({ name: image.name }, "the registry refused the login", { login: "ana:once" });
+    expect(registry.requests.filter(({ headers }) => headers.authorization === basic("ana:once"))).toHaveLength(1);
     expect(contentsOf((await node.open(image, { login: "ana:right\n" })).tree)).toEqual({ hello: "hi" });
   });
 

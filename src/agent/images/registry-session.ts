@@ -37,6 +37,7 @@ export class RegistrySession {
 
   /** Gives any final answer, and throws a TransientFault for a passing one. */
   async request(path: string, options: RequestOptions, signal: AbortSignal): Promise<ExternalResponse> {
+    const shown = this.#authorization;
     const answer = await this.#send(path, options, signal);
     const { statusCode, headers } = answer.response;
     // A server that a redirect led to must not choose where the login goes.
@@ -45,7 +46,7 @@ export class RegistrySession {
     const challenged = { header: headers["www-authenticate"] ?? "", registry: this.#base, credentials };
     answer.response.destroy();
     const authorization = await answerChallenge({ ...challenged, repository: name.repository }, signal);
-    if (!authorization) return answer;
+    if (!authorization || authorization === shown) return answer;
     this.#authorization = authorization;
     return this.#send(path, options, signal);
   }

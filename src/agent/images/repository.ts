@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { digestPattern } from "../../model/image-name.ts";
-import { bodyOf } from "../../system/http/download.ts";
+import { bodyOf, type ExternalResponse } from "../../system/http/download.ts";
 import { DownloadRetryPolicy, type Resume } from "../../system/http/retries.ts";
 import { Fingerprint } from "../../util/streams.ts";
 import { readOrigin, writeDownload } from "../files/downloads.ts";
@@ -42,7 +42,11 @@ export class Repository {
   /** The digest of a manifest that this login may pull, by a tag or a digest. */
   async lookUp(reference: string, signal: AbortSignal): Promise<string> {
     // Docker Hub's rate limit counts no HEAD. But only a GET says what is wrong, and not every registry gives the digest.
-    const digest = String((await this.#head(`manifests/${reference}`, signal))?.["docker-content-digest"]);
+    const answer = await this.#head(`manifests/${reference}`, signal);
+    const { statusCode, headers } = answer.response;
+    // A wrong password is not tried again, since a few tries may lock the account.
+    if (statusCode === 401) throw await this.#session.failureOf(answer, "");
+    const digest = statusCode === 200 ? String(headers["docker-content-digest"]) : "";
     const isAnswer = digestPattern.test(digest) && (digest === reference || !digestPattern.test(reference));
     return isAnswer ? digest : digestOf(await this.manifest(reference, signal));
   }
@@ -60,7 +64,7 @@ export class Repository {
   }
 
   async hasBlob(digest: string, signal: AbortSignal): Promise<boolean> {
-    return (await this.#head(`blobs/${digest}`, signal)) !== undefined;
+    return (await this.#head(`blobs/${digest}`, signal)).response.statusCode === 200;
   }
 
   config(config: Descriptor, signal: AbortSignal): Promise<Buffer> {
@@ -73,12 +77,11 @@ export class Repository {
     return this.#readBlob(layer, "a layer", signal, onBytes, (bytes) => writeDownload(bytes, path, signal));
   }
 
-  /** The headers of a success. */
-  #head(path: string, signal: AbortSignal) {
+  #head(path: string, signal: AbortSignal): Promise<ExternalResponse> {
     return new DownloadRetryPolicy(signal, this.#onFault).run(async () => {
-      const { response } = await this.#session.request(path, { method: "HEAD", headers: { accept } }, signal);
-      response.destroy();
-      return response.statusCode === 200 ? response.headers : undefined;
+      const answer = await this.#session.request(path, { method: "HEAD", headers: { accept } }, signal);
+      answer.response.destroy();
+      return answer;
     });
   }
 

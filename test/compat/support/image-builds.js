@@ -27,8 +27,9 @@ export async function debianImage(morePackages = []) {
       .filter((file) => lstatSync(file, { throwIfNoEntry: false }))
       // A package may name /bin/sh, which is /usr/bin/sh.
       .map((file) => join(realpathSync(dirname(file)), basename(file)).slice(1))
-      // It comes with the accounts, and podman refuses a layer that has a path twice.
-      .filter((file) => file !== "etc");
+      .flatMap((file) => [dirname(file), file])
+      // The accounts bring these folders, and Podman refuses a layer that has a path twice.
+      .filter((file) => file !== "." && file !== "etc");
     writeFileSync(`${root}.list`, [...new Set(files)].sort().join("\n"));
     writeFiles(root, accounts);
     for (const folder of ["dev", "proc", "sys"]) mkdirSync(join(root, folder));
