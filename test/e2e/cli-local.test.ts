@@ -36,6 +36,11 @@ test("a job that can never be placed fails at once", async () => {
   expect(leftovers()).toEqual([]);
 });
 
+test("a job with secrets is refused, and is told what can take their place", async () => {
+  const { code, stderr } = await start("run", ["--secret", "KEY", "--", "true"]).ended;
+  expect([code, stderr]).toEqual([125, expect.stringMatching(/has no secrets; .*--env or --upload/)]);
+});
+
 test("output that was cut at the log limit is never passed off as a success", async () => {
   box.write("creel.yaml", "maxLogSize: 1M");
   const { code, stderr } = await start("run", ["--config", "creel.yaml", "--", "seq", "300000"]).ended;
