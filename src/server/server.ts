@@ -25,6 +25,7 @@ import { Authenticator } from "./auth/authenticator.ts";
 import { ContainerTokens } from "./auth/container-tokens.ts";
 import { HadoopTokens } from "./auth/hadoop-tokens.ts";
 import { Tokens } from "./auth/tokens.ts";
+import { UserCertificates } from "./auth/user-certificates.ts";
 import { Blobs } from "./blobs/blobs.ts";
 import { SharedCache } from "./blobs/shared-cache.ts";
 import { ClusterAdmin } from "./cluster-admin.ts";
@@ -180,7 +181,8 @@ async function assemble(
   const addresses = new Addresses(host, options.advertise, tls !== undefined, servers);
   onStop(() => addresses.stop());
   const hadoopTokens = new HadoopTokens(signingKey, commitLoop, requiredTokens, addresses);
-  const secretsFor = (order: LaunchOrder) => launchSecrets(order, secrets, containerTokens);
+  const userCertificates = auth === "token" ? new UserCertificates(signingKey) : undefined;
+  const secretsFor = (order: LaunchOrder) => launchSecrets(order, secrets, containerTokens, userCertificates);
   const privatePaths = [folder, join(options.data, "admin.token"), ...(options.privateFiles ?? [])];
   const agents = new Agents(commitLoop, store.leadership, addresses, hadoopTokens, secretsFor, privatePaths, log);
   onStop(() => agents.stop());
@@ -225,6 +227,7 @@ async function assemble(
     utilization,
     map: new ClusterMap(commitLoop),
     hadoopTokens,
+    userCertificates,
     admissionControl,
   } satisfies AllServices;
 

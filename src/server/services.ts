@@ -1,3 +1,4 @@
+import type { KeyObject } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { Server as HttpsServer } from "node:https";
 import type { Socket } from "node:net";
@@ -50,6 +51,8 @@ export interface AllServices {
   tokens: TokenService;
   secrets: SecretService;
   hadoopTokens: HadoopTokenService;
+  /** Only with tokens on. */
+  userCertificates: UserCertificateService | undefined;
   /** A leader may still be loading its state, and then refuses with `unavailable`. */
   servers: { readonly isLeader: boolean };
   utilization: {
@@ -363,6 +366,17 @@ export interface HadoopTokenService {
   forCaller(caller: Caller): Delegation | undefined;
   /** The protocol has checked the identifier's signature. */
   rpcCaller(identifier: Uint8Array): Caller;
+}
+
+export interface UserCertificate {
+  pem: { key: string | Buffer; cert: string };
+  publicKey: KeyObject;
+  /** The same key and certificate for Java, in base64. */
+  keyStore: string;
+}
+
+export interface UserCertificateService {
+  of(user: string): UserCertificate;
 }
 
 export interface AccountService {

@@ -2,7 +2,14 @@ import { statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { runProgram } from "./support/install.js";
 import { startMachines } from "./support/machines.ts";
-import { expectWorkingPages, installSpark, killJvm, type SparkJob, submitSpark } from "./support/spark.ts";
+import {
+  expectWorkingPages,
+  installSpark,
+  killJvm,
+  logLinksOverTls,
+  type SparkJob,
+  submitSpark,
+} from "./support/spark.ts";
 import { browse } from "./support/yarn-job.ts";
 
 /** A node has room for one executor, and for a master beside it. */
@@ -33,25 +40,13 @@ test("[quick] Spark uploads its own jars, shuffles between two machines, shows i
   const base = await expectWorkingPages(client, job);
 
   const [master] = await job.masters();
-  const [, port] = /service 'SparkUI' on port (\d+)/.exec(await box.api("GET", `/containers/${master.id}/logs/stderr`));
-  const direct = await browse(client, `http://${master.host}:${port}/stages/`);
-  expect(direct).toMatchObject({ status: 200, url: `http://oak:8089${base.pathname}stages/` });
+  const log = await box.api("GET", `/containers/${master.id}/logs/stderr`);
+  const [, port] = /service 'SparkUI \(HTTPS\)' on port (\d+)/.exec(log);
   expect(await browse({ ...client, env: {} }, `${base}jobs/`)).toMatchObject({ status: 401 });
-  // As the proxy would ask, if another user's AM had registered this address as its own.
-  const [program, ...asProxy] = [
-    ...daemons.oak.prefix,
-    "curl",
-    "-s",
-    "--noproxy",
-    "*",
-    "-o",
-    "/dev/null",
-    "-w",
-    "%{http_code}",
-  ];
-  const statusFor = (user: string) =>
-    runProgram(program, [...asProxy, "-b", `proxy-user=${user}`, `http://${master.host}:${port}/jobs/`]);
-  expect([await statusFor("ana"), await statusFor("bo")]).toEqual(["200", "403"]);
+  // Spark believes the cookie of whoever has the proxy's address, as a job on the server's machine does.
+  const curl = ["curl", "--silent", "--show-error", "--insecure", "--noproxy", "*", "--cookie", "proxy-user=ana"];
+  const [program, ...asProxy] = [...daemons.oak.prefix, ...curl, `https://${master.host}:${port}/jobs/`];
+  await expect(runProgram(program, asProxy)).rejects.toThrow(/alert (bad certificate|certificate required)/);
 
   await job.open("seen");
   await job.expectSuccess();
@@ -84,10 +79,7 @@ test("in client mode, executors come and go with the work, and a killed one is r
 });
 
 test("over TLS, a killed master gets a second attempt, which outlasts a crash of the server and of an agent", async () => {
-  // Spark would link to the node with https:, and a node has no certificate.
-  const logs = "https://oak:8088/node/containerlogs/{{CONTAINER_ID}}/{{USER}}/{{FILE_NAME}}?start=-4096";
-  const conf = { "spark.ui.custom.executor.log.url": logs };
-  const site = await submitOnMachines({ mode: "cluster", phases: ["work:done"], conf }, { tls: true });
+  const site = await submitOnMachines({ mode: "cluster", phases: ["work:done"], conf: logLinksOverTls }, { tls: true });
   const { box, client, daemons, job } = site;
   await job.shuffled();
   killJvm(box, (await job.masters())[0]);

@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { copyFileSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { parseCredentials } from "../../src/hadoop/security/credentials.ts";
 import { tokenKinds } from "../../src/hadoop/security/token-kinds.ts";
@@ -9,15 +9,16 @@ import { readableIn, type Secrets, startCapture } from "./support/capture.ts";
 import { submitFlink } from "./support/flink.ts";
 import { runProgram } from "./support/install.js";
 import { startMachines } from "./support/machines.ts";
-import { installSpark, submitSpark } from "./support/spark.ts";
+import { expectWorkingPages, installSpark, logLinksOverTls, submitSpark } from "./support/spark.ts";
+import { jvmOptions } from "./support/yarn-job.ts";
 
 const [marker, stored] = [newValue(), newValue()];
 
 /** Captures all that crosses the network, Spark's and Flink's own ports included, and each node's own use of its port. */
 async function startWatchedSite(tls: boolean) {
-  const spark = await installSpark();
+  const sparks = { cluster: await installSpark(), client: await installSpark("3.5.7") };
   const site = await startMachines({
-    installed: [spark],
+    installed: Object.values(sparks),
     tls,
     agentFlags: ["--resources", "cpus:8;mem:8192"],
   });
@@ -40,10 +41,10 @@ async function startWatchedSite(tls: boolean) {
   async function startSpark(client, mode: "cluster" | "client") {
     const conf = { "spark.yarn.appMasterEnv.MARKER": marker, "spark.executorEnv.MARKER": marker };
     const job = await submitSpark(box, client, {
-      home: site.installedAt(spark),
+      home: site.installedAt(sparks[mode]),
       mode,
       phases: ["work", "rest:done"],
-      conf,
+      conf: { ...conf, ...(tls && logLinksOverTls) },
     });
     await job.until(async () => (await job.reports()).length > 0);
     return job;
@@ -51,27 +52,29 @@ async function startWatchedSite(tls: boolean) {
   return { ...site, nodes, stopCapture, startSpark };
 }
 
-/** With the settings that docs/spark-and-flink.md gives for Flink's own ports. */
-async function startFlink(box, client) {
-  const password = newValue();
-  const pair = ["-genkeypair", "-alias", "flink", "-dname", "CN=flink", "-keyalg", "RSA"];
-  await runProgram("keytool", [...pair, "-keystore", "internal.p12", "-storepass", password], client.home);
-  const internal = {
-    enabled: true,
-    keystore: "internal.p12",
-    truststore: "internal.p12",
-    "keystore-password": password,
-    "key-password": password,
-    "truststore-password": password,
-  };
-  const job = await submitFlink(box, client, {
-    "containerized.master.env.MARKER": marker,
-    "containerized.taskmanager.env.MARKER": marker,
-    "yarn.ship-files": "internal.p12",
-    "security.ssl.algorithms": "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
-    ...Object.fromEntries(Object.entries(internal).map(([name, value]) => [`security.ssl.internal.${name}`, value])),
+const markedFlink = { "containerized.master.env.MARKER": marker, "containerized.taskmanager.env.MARKER": marker };
+
+/** Every TCP port on which these JVMs listen, as HOST:PORT. */
+async function portsOf({ daemons }, jvms): Promise<string[]> {
+  const each = jvms.map(async ({ node, pid }) => {
+    const [program, ...args] = [...daemons[node].prefix, "ss", "--listening", "--tcp", "--numeric", "--processes"];
+    const lines = (await runProgram(program, args)).split("\n").filter((line) => line.includes(`pid=${pid},`));
+    return lines.map((line) => `${node}:${/:(\d+) /.exec(line)[1]}`);
   });
-  return { ...job, password };
+  return (await Promise.all(each)).flat();
+}
+
+/** Runs Knock.java as a job of the client's user, with their key. Returns the ways by which each address let it in. */
+async function knock(box, client, addresses: string[]) {
+  copyFileSync(join(import.meta.dirname, "support/Knock.java"), join(client.home, "Knock.java"));
+  const options = { prefix: client.prefix, env: client.env };
+  const { CREEL_KEY_STORE } = JSON.parse((await box.start(["env", "--json"], options).ended).stdout);
+  const job = ["--mem", "512M", "--upload", "Knock.java", "--upload", CREEL_KEY_STORE];
+  const java = ["java", ...jvmOptions.split(" "), "Knock.java", basename(CREEL_KEY_STORE), ...addresses];
+  const { code, stdout, stderr } = await box.start(["run", ...job, "--", ...java], options).ended;
+  expect(code, stderr).toBe(0);
+  const lines = stdout.trim().split("\n");
+  return Object.fromEntries(lines.map((line) => line.split(" ")).map(([address, ...ways]) => [address, ways]));
 }
 
 /** The JVM in each of these applications' live containers, as root sees it. */
@@ -80,21 +83,27 @@ async function jvmsOf(box, ids: string[]) {
     try {
       if (readFileSync(`/proc/${pid}/comm`, "utf8") !== "java\n") return [];
       const pairs = readFileSync(`/proc/${pid}/environ`, "utf8").split("\0");
-      return [{ folder: `/proc/${pid}`, env: Object.fromEntries(pairs.map((pair) => pair.split(/=(.*)/s))) }];
+      return [{ pid, folder: `/proc/${pid}`, env: Object.fromEntries(pairs.map((pair) => pair.split(/=(.*)/s))) }];
     } catch {
       return [];
     }
   });
   const containers = (await Promise.all(ids.map((id) => liveContainers(box, id)))).flat();
-  return containers.map(({ id }) => {
-    const { folder, env } = processes.find((each) => each.env.CONTAINER_ID === id && each.env.PWD?.startsWith(box.dir));
+  return containers.map(({ id, node }) => {
+    const { pid, folder, env } = processes.find(
+      (each) => each.env.CONTAINER_ID === id && each.env.PWD?.startsWith(box.dir),
+    );
     expect(env.MARKER).toBe(marker);
     return {
+      pid,
+      node,
+      appId: env.CREEL_APP_ID,
       user: env.USER,
       token: env.CREEL_TOKEN,
       uid: statSync(folder).uid,
       pidNamespace: readlinkSync(`${folder}/ns/pid`),
       credentials: readFileSync(join(folder, "root", env.HADOOP_TOKEN_FILE_LOCATION)),
+      keyStore: readFileSync(join(folder, "cwd", env.CREEL_KEY_STORE)),
     };
   });
 }
@@ -114,6 +123,10 @@ function secretsOf({ box, tokens }, jvms): Secrets {
     ...jvms.map(({ token }) => ["a container's Creel token", token]),
     ["a stored secret", stored],
     ...distinct(
+      "a user's key store",
+      jvms.map(({ keyStore }) => keyStore),
+    ),
+    ...distinct(
       "a Hadoop token's password",
       files.flatMap((file) => [...file.tokens.values()].map(({ password }) => password)),
     ),
@@ -126,13 +139,13 @@ function secretsOf({ box, tokens }, jvms): Secrets {
   ];
 }
 
-test("Spark and Flink run for two users at once, in sandboxes and over TLS, and no secret is readable on the network", async () => {
+test("Spark and Flink run for two users at once, in sandboxes and over TLS, their ports admit only their owners, and no secret is readable on the network", async () => {
   const site = await startWatchedSite(true);
   const { box, client: ana, nodes } = site;
   for (const { name } of nodes) expect(await box.node(name)).toMatchObject({ separation: "uid+sandbox" });
   const bo = await site.clientOf("bo");
   const sparks = await Promise.all([site.startSpark(ana, "cluster"), site.startSpark(bo, "client")]);
-  const flinks = await Promise.all([ana, bo].map((client) => startFlink(box, client)));
+  const flinks = await Promise.all([ana, bo].map((client) => submitFlink(box, client, markedFlink)));
 
   const jvms = await jvmsOf(
     box,
@@ -142,7 +155,27 @@ test("Spark and Flink run for two users at once, in sandboxes and over TLS, and 
   const uids = [...uidsOf("ana"), ...uidsOf("bo")];
   expect([uids.length, new Set(uids).size, uids.includes(0)]).toEqual([2, 2, false]);
   expect(new Set(jvms.map(({ pidNamespace }) => pidNamespace)).size).toBe(8);
-  const secrets: Secrets = [...secretsOf(site, jvms), ...flinks.map(({ password }) => ["Flink's password", password])];
+  const secrets = secretsOf(site, jvms);
+
+  for (const [index, client] of [ana, bo].entries()) {
+    await expectWorkingPages(client, sparks[index]);
+    expect(await flinks[index].list()).toMatchObject({ code: 0, stdout: expect.stringContaining("sums (RUNNING)") });
+  }
+  const flinkPorts = await portsOf(
+    site,
+    jvms.filter(({ appId }) => appId === flinks[0].id),
+  );
+  // The JobManager's RPC, metrics, blob and REST ports, and the TaskManager's RPC, metrics and data ports.
+  expect(flinkPorts).toHaveLength(7);
+  const [master] = await sparks[0].masters();
+  const uiIn = (log: string, host: string) =>
+    [...log.matchAll(/service 'SparkUI(?: \(HTTPS\))?' on port (\d+)/g)].map(([, port]) => `${host}:${port}`);
+  const [anasUi, anasRedirect] = uiIn(await box.api("GET", `/containers/${master.id}/logs/stderr`), master.node);
+  const [bosUi, bosRedirect] = uiIn(sparks[1].submit.stderr, "laptop");
+  const addresses = [...flinkPorts, anasUi, anasRedirect, bosUi, bosRedirect];
+  const only = (open: string[]) => Object.fromEntries(addresses.map((to) => [to, open.includes(to) ? ["key"] : []]));
+  expect(await knock(box, ana, addresses)).toEqual(only([...flinkPorts, anasUi]));
+  expect(await knock(box, bo, addresses)).toEqual(only([bosUi]));
 
   await Promise.all(sparks.map((job) => job.open("done")));
   await Promise.all([...sparks, ...flinks].map((job) => job.expectSuccess()));
@@ -166,5 +199,6 @@ test("without TLS, the same search finds every kind of secret", async () => {
     "a job's variable",
     "a stored secret",
     "a token for a node",
+    "a user's key store",
   ]);
 });

@@ -1,6 +1,9 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { newSandbox } from "../support/processes.ts";
 import { expectWorkingPages, installSpark, submitSpark } from "./support/spark.ts";
+import { jvmOptions, startYarnJob } from "./support/yarn-job.ts";
 
 /** Without tokens, as on a laptop. */
 async function startOneMachine() {
@@ -91,3 +94,18 @@ test("Spark's executor is charged for a custom resource", async () => {
   await job.expectSuccess();
   expect((await box.containers(job.id))[1]).toMatchObject({ node: "birch", resources: { custom: { licence: 1 } } });
 });
+
+test.each(["4.1.2", "3.5.7"])(
+  "with tokens on, Spark %s still runs with --master local after `creel env`",
+  async (version) => {
+    const home = await installSpark(version);
+    const box = newSandbox();
+    await box.startServer(["--auth", "token"]);
+    const CREEL_TOKEN = readFileSync(box.path("data/admin.token"), "utf8").trim();
+    const client = { home: box.dir, prefix: [], env: { CREEL_TOKEN, SPARK_LOCAL_IP: "127.0.0.1" } };
+    const flags = ["--master", "local", "--conf", "spark.ui.port=0"];
+    const command = [join(home, "bin/spark-submit"), ...flags, join(home, "examples/src/main/python/pi.py")];
+    const { submit } = startYarnJob(box, client, command, { SPARK_HOME: home, SPARK_SUBMIT_OPTS: jvmOptions });
+    expect(await submit.ended).toMatchObject({ code: 0, stdout: expect.stringContaining("Pi is roughly 3.1") });
+  },
+);

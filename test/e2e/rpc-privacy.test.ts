@@ -149,6 +149,7 @@ test("creel env sets privacy, and writes a trust store only for a private author
   expect(readFileSync(join(conf, "core-site.xml"), "utf8")).toMatch(
     /rpc\.protection<\/name><value>privacy.*creel-trust\.jks/s,
   );
+  expect(readFileSync(join(conf, "ssl-client.xml"), "utf8")).toContain("creel-trust.jks");
   const authority = new X509Certificate(readFileSync(shell.NODE_EXTRA_CA_CERTS)).raw;
   expect(readFileSync(join(conf, "creel-trust.jks")).includes(authority)).toBe(true);
 
@@ -160,12 +161,21 @@ test("creel env sets privacy, and writes a trust store only for a private author
   const plain = (await creelEnv(asIfPublic, "--dir", "public")).HADOOP_CONF_DIR;
   expect(readFileSync(join(plain, "core-site.xml"), "utf8")).not.toContain("truststore");
   expect(existsSync(join(plain, "creel-trust.jks"))).toBe(false);
+  await creelEnv(asIfPublic);
+  expect(existsSync(join(conf, "ssl-client.xml"))).toBe(false);
+
+  const own = box.write("own/conf/ssl-client.xml", "<configuration/>");
+  for (const env of [{}, asIfPublic]) await creelEnv(env, "--dir", "own");
+  expect(readFileSync(own, "utf8")).toBe("<configuration/>");
 });
 
 test("creel env has Spark authenticate and encrypt, once, and leaves the user's own options standing", async () => {
   const optionsAfter = async (SPARK_SUBMIT_OPTS, more = {}) =>
     (await creelEnv({ SPARK_SUBMIT_OPTS, ...more })).SPARK_SUBMIT_OPTS;
-  const guarded = "-Dspark.authenticate=true -Dspark.acls.enable=true -Dspark.network.crypto.enabled";
+  const guarded = (await optionsAfter("")).replace(/=true$/, "");
+  expect(guarded).toMatch(
+    /^-Dspark.authenticate=true -Dspark.acls.enable=true .*ui.needClientAuth=true .* -Dspark.network.crypto.enabled$/,
+  );
   expect(await optionsAfter("-Dspark.network.crypto.enabled=false")).toBe(`${guarded}=false`);
   const { token: CREEL_TOKEN } = await box.api("POST", "/tokens", { user: "bo@corp" });
   const forBo = await optionsAfter("-Xmx1g", { CREEL_TOKEN });

@@ -196,6 +196,8 @@ test("a container's token has its user's ordinary rights, outlasts the server, a
 
   const env = { CREEL_SERVER: "mine", CREEL_TOKEN: "own" };
   expect(await box.run({ command: "echo $CREEL_SERVER $CREEL_TOKEN", env })).toMatchObject({ stdout: "mine own\n" });
+  const elsewhere = { command: "echo $CREEL_SERVER; printenv CREEL_TOKEN", env: { CREEL_SERVER: "theirs" } };
+  expect(await box.run(elsewhere)).toMatchObject({ stdout: "theirs\n" });
 });
 
 test("with tokens on, an agent lends its AWS credentials for no bucket by default", async () => {

@@ -15,6 +15,7 @@ import type {
   RuntimeContainer,
 } from "../drivers/driver.ts";
 import type { ExecTarget } from "../exec/entered-command.ts";
+import { withFlinkTls } from "../hadoop/flink-tls.ts";
 import type { Image } from "../images/images.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
@@ -96,6 +97,7 @@ export class Container {
       this.folder.create(isYarn, identity.account);
       isFetching = order.launch.files.length > 0 || order.launch.image !== undefined;
       const files = isFetching ? await this.#fetch(order, identity, secrets) : { cacheEntries: [], filesMs: 0 };
+      if (isYarn) order = await withFlinkTls(order, this.folder.work, secrets);
       isFetching = false;
       const gpus = order.ports.length + order.gpus.length > 0 ? await faults.requireDevices(order) : undefined;
       this.#stopping.signal.throwIfAborted();

@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type Endpoints, siteFiles, trustStoreName } from "../../hadoop/files/site-files.ts";
+import { type Endpoints, siteFiles, sslClientName, trustStoreName } from "../../hadoop/files/site-files.ts";
 import { ownTrustStore } from "../../hadoop/security/trust-store.ts";
 import { findProgram } from "../node/run-as.ts";
 
@@ -24,7 +24,8 @@ export class HadoopSetup {
     mkdirSync(this.folder, { recursive: true });
     chmodSync(this.folder, 0o755);
     const trustStore = servers[0].secure ? ownTrustStore() : undefined;
-    if (!trustStore) rmSync(join(this.folder, trustStoreName), { force: true });
+    if (!trustStore)
+      for (const name of [sslClientName, trustStoreName]) rmSync(join(this.folder, name), { force: true });
     const files = { ...(trustStore && { [trustStoreName]: trustStore }), ...siteFiles(servers, [], !!trustStore) };
     for (const [name, content] of Object.entries(files)) {
       const path = join(this.folder, name);

@@ -30,7 +30,7 @@ export function addClientCommands(program: Command): void {
   addTokenCommands(program);
   reading(program, "env", "write a Hadoop client configuration, and print its `export` lines for eval", "env")
     .option("--dir <dir>", "where to write it (default: a folder under $XDG_STATE_HOME/creel-env)")
-    .action(async (flags) => (await import("./env.ts")).env(flags));
+    .action(async (flags) => (await import("../env/env.ts")).env(flags));
 }
 
 function addJobCommands(program: Command): void {

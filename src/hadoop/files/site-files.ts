@@ -21,6 +21,7 @@ export const siteFileMark = "<!-- Creel writes this file, and replaces any chang
 
 /** Lies beside the site files, where there is a private authority to trust. */
 export const trustStoreName = "creel-trust.jks";
+export const sslClientName = "ssl-client.xml";
 
 const sparkAttempts = "spark.yarn.maxAppAttempts";
 
@@ -49,16 +50,17 @@ export function siteFiles(
   hasTrustStore = false,
 ): Record<string, string> {
   const yarn = { ...yarnProperties(servers), "yarn.resource-types": resourceTypes(customResources).join() };
-  const core = { ...storeProperties(servers), ...(servers[0].secure && tlsProperties(hasTrustStore)) };
-  return { "core-site.xml": asXml(core), "yarn-site.xml": asXml(yarn) };
-}
-
-/** Hadoop looks here for its trust store only if it finds no ssl-client.xml, so an operator's own stands. */
-function tlsProperties(hasTrustStore: boolean): Properties {
+  // Spark takes the client's files to the nodes, where the variable leads to the agent's store.
+  const trust = hasTrustStore && { "ssl.client.truststore.location": `\${env.HADOOP_CONF_DIR}/${trustStoreName}` };
+  const core = {
+    ...storeProperties(servers),
+    ...(servers[0].secure && { "hadoop.rpc.protection": "privacy", ...trust }),
+  };
   return {
-    "hadoop.rpc.protection": "privacy",
-    // Spark takes the client's files to the nodes, where the variable leads to the agent's store.
-    ...(hasTrustStore && { "ssl.client.truststore.location": `\${env.HADOOP_CONF_DIR}/${trustStoreName}` }),
+    "core-site.xml": asXml(core),
+    "yarn-site.xml": asXml(yarn),
+    // The Hadoop of Spark 3.5 looks only here. Later ones fall back on core-site.xml, where the folder is not on the class path.
+    ...(trust && { [sslClientName]: asXml(trust) }),
   };
 }
 

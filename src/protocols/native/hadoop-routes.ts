@@ -8,7 +8,7 @@ function showToken({ identifier, password }: BareToken) {
   return { identifier: Buffer.from(identifier).toString("base64"), password: Buffer.from(password).toString("base64") };
 }
 
-export function addHadoopRoutes(api: Api, { addresses, cluster, hadoopTokens }: Services): void {
+export function addHadoopRoutes(api: Api, { addresses, cluster, hadoopTokens, userCertificates }: Services): void {
   api.get(
     "/hadoop-access",
     {
@@ -27,6 +27,7 @@ export function addHadoopRoutes(api: Api, { addresses, cluster, hadoopTokens }: 
         user: caller.user,
         servers: addresses.servers(hostNameIn(request.host)),
         tokens: tokens ? { rpc: showToken(tokens.rpc), store: showToken(tokens.store) } : null,
+        keyStore: userCertificates?.of(caller.user).keyStore ?? null,
         customResources: cluster.customResources(),
       };
     },

@@ -216,5 +216,9 @@ export const hadoopAccess = z.object({
     .object({ rpc: hadoopToken, store: hadoopToken })
     .nullable()
     .describe("They act as the caller until its token is revoked. Null when the server needs none."),
+  keyStore: z
+    .string()
+    .nullable()
+    .describe("A JKS file in base64, with the TLS key that the user's Spark and Flink ask for. Null without tokens."),
   customResources: z.array(z.string()).describe("The names of those that a node has, or that a pool could add."),
 });

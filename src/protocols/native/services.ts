@@ -15,6 +15,7 @@ export type Services = Pick<
   | "tokens"
   | "secrets"
   | "hadoopTokens"
+  | "userCertificates"
   | "utilization"
   | "map"
 >;

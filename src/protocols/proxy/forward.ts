@@ -3,6 +3,7 @@ import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Rejection } from "../../model/errors.ts";
 import { onReplyEnd } from "../../server/http-toolkit/reply-end.ts";
+import type { UserCertificate } from "../../server/services.ts";
 import { HttpClient } from "../../system/http/client.ts";
 import { messageOf } from "../../util/errors.ts";
 import { sandboxPolicy, withScript } from "./page-sandbox.ts";
@@ -29,6 +30,8 @@ export interface Target extends Upstream {
   base: string;
   path: string;
   user: string;
+  /** That of the application's owner, and not of the visitor. An AM may register any address, even another user's page. */
+  certificate?: UserCertificate;
   /** Goes before `base` in a redirect, for a request that came with a pass and would be refused without. */
   pass?: string;
   /** The address of a script for the reply, should that be a page. */
@@ -36,13 +39,15 @@ export interface Target extends Upstream {
 }
 
 export async function forward(request: IncomingMessage, response: ServerResponse, target: Target): Promise<void> {
-  const { url, address, localAddress, path, user, script } = target;
+  const { url, address, localAddress, path, user, certificate, script } = target;
   const left = new AbortController();
   onReplyEnd({ raw: response }, () => left.abort());
   const reply = await client
     .send(url, {
       address,
       localAddress,
+      tls: certificate?.pem,
+      trustedKey: certificate?.publicKey,
       method: request.method,
       path: path === "/" ? url.pathname + url.search : prefixOf(url) + path,
       headers: {

@@ -19,7 +19,7 @@ import { pageScript } from "./page-script.ts";
 import { Passes } from "./passes.ts";
 import { findUpstream } from "./upstream.ts";
 
-type Services = Pick<AllServices, "addresses" | "apps" | "admissionControl" | "tokens">;
+type Services = Pick<AllServices, "addresses" | "apps" | "admissionControl" | "tokens" | "userCertificates">;
 
 interface Guards {
   accounts: AccountService;
@@ -51,7 +51,7 @@ export const trackingProxy: ProxyProtocol<Services> = (services, { accounts, aut
 async function serve(
   request: IncomingMessage,
   response: ServerResponse,
-  { apps, addresses }: Services,
+  { apps, addresses, userCertificates }: Services,
   { accounts, authenticator, passes, admission }: Guards,
 ): Promise<void> {
   await accounts.admit(request.socket);
@@ -87,7 +87,16 @@ async function serve(
   if (request.socket.destroyed) return;
   admission.open(caller.user, response);
   const script = opensPage ? `/pass/${pass ?? passes.issue(caller, appId)}${base}.js` : undefined;
-  await forward(request, response, { ...upstream, base, path: rest, user: caller.user, pass: kept, script });
+  const certificate = userCertificates?.of(app.user);
+  await forward(request, response, {
+    ...upstream,
+    base,
+    path: rest,
+    user: caller.user,
+    certificate,
+    pass: kept,
+    script,
+  });
 }
 
 function refuse(error: unknown, response: ServerResponse, log: Logger): void {

@@ -1,3 +1,4 @@
+import type { KeyObject } from "node:crypto";
 import { once } from "node:events";
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
@@ -16,6 +17,8 @@ export interface DialOptions {
   signal: AbortSignal;
   /** For the server, and never for a proxy. */
   tls?: ConnectionOptions;
+  /** A server that has this key needs no authority, and may have any name. */
+  trustedKey?: KeyObject;
   /** Where to connect, if the URL's host has been looked up already. */
   address?: string;
   localAddress?: string;
@@ -98,12 +101,17 @@ function secureFor(url: URL, socket: Socket, dialling: DialOptions): Promise<Soc
   return url.protocol === "https:" ? startTls(socket, hostOf(url), dialling) : socket;
 }
 
-async function startTls(socket: Socket, host: string, { tls, signal }: DialOptions): Promise<Socket> {
+async function startTls(socket: Socket, host: string, { tls, trustedKey, signal }: DialOptions): Promise<Socket> {
   try {
     // TLS is slow to load, and a short command seldom needs it.
     const { connect } = await import("node:tls");
     const servername = tls?.servername ?? (isIP(host) ? undefined : host);
-    return await established(connect({ ...tls, socket, host, servername }), "secureConnect", signal);
+    const secure = connect({ ...tls, ...(trustedKey && { rejectUnauthorized: false }), socket, host, servername });
+    await established(secure, "secureConnect", signal);
+    if (!trustedKey || secure.authorized || secure.getPeerX509Certificate()?.publicKey.equals(trustedKey))
+      return secure;
+    secure.destroy();
+    throw new Error(`its certificate is not trusted (${secure.authorizationError})`);
   } catch (error) {
     socket.destroy();
     throw error;

@@ -17,10 +17,11 @@ export async function installFlink(home: string) {
     cpSync(from, home, { recursive: true });
 }
 
-/** Installs Flink in the client's home, submits Sums.java in application mode, and waits until it runs. */
-export async function submitFlink(box: Sandbox, client: Client, more: Record<string, string | number | boolean>) {
-  const { user = "ana" } = client;
-  const [home, folder] = [join(client.home, "flink"), `/tmp/flink-${user}`];
+type Settings = Record<string, string | number | boolean>;
+
+/** Installs Flink in the client's home, beside sums.jar. Returns a function that starts one of its programs. */
+export async function setUpFlink(box: Sandbox, client: Client) {
+  const home = join(client.home, "flink");
   await installFlink(home);
   const hadoop = await installFromMaven("hadoop-client", clientPackages);
   for (const jar of hadoop.split(delimiter).filter((path) => basename(path).startsWith("hadoop-client-")))
@@ -33,17 +34,26 @@ export async function submitFlink(box: Sandbox, client: Client, more: Record<str
   );
   await runProgram("jar", ["--create", "--file", "sums.jar", "--main-class", "Sums", "Sums.class"], client.home);
 
-  const settings = {
-    ...Object.fromEntries(["jobmanager", "taskmanager", "client"].map((of) => [`env.java.opts.${of}`, jvmOptions])),
-    ...more,
+  const quick = Object.fromEntries(["jobmanager", "taskmanager"].map((of) => [`env.java.opts.${of}`, jvmOptions]));
+  return ([program, ...words]: string[], settings: Settings = {}, operands: string[] = []) => {
+    const flags = Object.entries({ ...quick, ...settings }).map((pair) => `-D${pair.join("=")}`);
+    const command = [join(home, "bin", program), ...words, ...flags, ...operands];
+    return startYarnJob(box, client, command, { FLINK_HOME: home, JVM_ARGS: jvmOptions });
   };
-  const flags = Object.entries(settings).map((pair) => `-D${pair.join("=")}`);
-  const command = [join(home, "bin/flink"), "run-application", "-t", "yarn-application", ...flags];
-  const store = box.url.replace(/^http(s?)/, "$1webhdfs");
-  const job = startYarnJob(box, client, [...command, "sums.jar", store + folder], {
-    FLINK_HOME: home,
-    JVM_ARGS: jvmOptions,
-  });
+}
+
+/** The jar, and its folder in the file store. */
+export const sumsIn = (box: Sandbox, folder: string) => [
+  "sums.jar",
+  box.url.replace(/^http(s?)/, "$1webhdfs") + folder,
+];
+
+/** Submits Sums.java in application mode, and waits until it runs. */
+export async function submitFlink(box: Sandbox, client: Client, settings: Settings) {
+  const { user = "ana" } = client;
+  const folder = `/tmp/flink-${user}`;
+  const start = await setUpFlink(box, client);
+  const job = start(["flink", "run-application", "-t", "yarn-application"], settings, sumsIn(box, folder));
   const id = await job.submitted();
   expect((await job.submit.ended).code).toBe(0);
 
@@ -56,6 +66,8 @@ export async function submitFlink(box: Sandbox, client: Client, more: Record<str
 
   return {
     id,
+    /** What `flink list` prints. */
+    list: () => start(["flink", "list", "-t", "yarn-application"], { "yarn.application.id": id }).submit.ended,
     /** Lets the job go on. Its answer is right, and its staging folder is gone. */
     async expectSuccess() {
       const files = new WebHdfs(box, user, client.env.CREEL_TOKEN);

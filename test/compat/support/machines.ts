@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { chmodSync, mkdirSync, readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { expect, onTestFinished } from "vitest";
@@ -11,7 +12,8 @@ const names = ["hub", "oak", "pine", "ash", "birch", "laptop"];
 const smallAgent = ["--resources", "cpus:3;mem:4096", "--run-as", "nobody"];
 const addressOf = (name: string) => `192.0.2.${names.indexOf(name) + 1}`;
 /** Not below /tmp, which a sandboxed container has to itself. */
-const installedAt = (folder: string) => `/srv/${basename(folder)}`;
+const installedAt = (folder: string) =>
+  `/srv/${createHash("sha256").update(folder).digest("hex").slice(0, 8)}-${basename(folder)}`;
 
 /**
  * A cluster with tokens on: the server oak, the agents ash and birch, and ana's laptop. Each has its own network and host

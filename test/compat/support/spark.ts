@@ -15,6 +15,12 @@ export const rightSums = [
   [2, 16_665_000],
 ];
 
+/** Spark would link to the node with https:, and a node has no certificate. */
+export const logLinksOverTls = {
+  "spark.ui.custom.executor.log.url":
+    "https://oak:8088/node/containerlogs/{{CONTAINER_ID}}/{{USER}}/{{FILE_NAME}}?start=-4096",
+};
+
 /** Returns its SPARK_HOME. */
 export async function installSpark(version = "4.1.2") {
   return packageFolder(await installFromPyPI("spark", [`pyspark==${version}`]), "pyspark");

@@ -1,13 +1,20 @@
-import { createHash, randomUUID } from "node:crypto";
+import { createHash } from "node:crypto";
 import { lookup } from "node:dns/promises";
-import { lstatSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { z } from "zod";
 import { CreelApi } from "../../client/creel-api.ts";
-import { type Endpoints, siteFileMark, siteFiles, trustStoreName } from "../../hadoop/files/site-files.ts";
+import {
+  type Endpoints,
+  siteFileMark,
+  siteFiles,
+  sslClientName,
+  trustStoreName,
+} from "../../hadoop/files/site-files.ts";
 import { formatCredentials } from "../../hadoop/security/credentials.ts";
 import { delegationTokens, rpcTokenAlias } from "../../hadoop/security/delegation.ts";
+import { userKeyStore } from "../../hadoop/security/key-store.ts";
 import { ownTrustStore, trustStoreMark } from "../../hadoop/security/trust-store.ts";
 import { Rejection } from "../../model/errors.ts";
 import type { hadoopAccess } from "../../protocols/native/schemas.ts";
@@ -15,16 +22,11 @@ import { messageOf } from "../../util/errors.ts";
 import type { ReadFlags } from "../connect.ts";
 import { serversOf, tokenOf } from "../credentials.ts";
 import { note, print } from "../output/streams.ts";
+import { flinkVariables, linkOtherFiles, planFlinkFolder } from "./flink.ts";
+import { isReplaceable, type OwnFile, writeOwnFiles } from "./own-files.ts";
+import { withoutUiTls, withSparkDefaults } from "./spark.ts";
 
 type Access = z.infer<typeof hadoopAccess> & { servers: [Endpoints, ...Endpoints[]] };
-
-interface OwnFile {
-  path: string;
-  content: string | Buffer;
-  mode: number;
-  /** What every version of it that Creel has written contains. */
-  mark: string;
-}
 
 const credentialsName = "creel.credentials";
 
@@ -53,11 +55,19 @@ export async function env(flags: ReadFlags & { dir?: string }): Promise<void> {
     const content = credentialsFile(access.tokens, access.servers, addresses);
     files.push({ path: credentials, content, mode: 0o600, mark: rpcTokenAlias });
   }
+  const keyStore = join(folder, userKeyStore.name);
+  if (access.keyStore) {
+    const content = Buffer.from(access.keyStore, "base64");
+    files.push({ path: keyStore, content, mode: 0o600, mark: userKeyStore.alias });
+  }
+  const flink = access.keyStore ? await planFlinkFolder(folder, keyStore) : undefined;
   try {
-    // All are checked first, so that a refusal leaves no folder that is half one cluster's and half another's.
-    files.forEach(requireReplaceable);
-    mkdirSync(conf, { recursive: true, mode: 0o700 });
-    files.forEach(replace);
+    // The user's own choice of a trust store stands.
+    const sslClient = join(conf, sslClientName);
+    const isUsers = !isReplaceable({ path: sslClient, mark: siteFileMark });
+    writeOwnFiles([...files.filter(({ path }) => !isUsers || path !== sslClient), ...(flink ? [flink.config] : [])]);
+    if (!trustStore && !isUsers) rmSync(sslClient, { force: true });
+    if (flink) linkOtherFiles(flink);
   } catch (error) {
     if (error instanceof Rejection) throw error;
     throw new Rejection(
@@ -65,38 +75,31 @@ export async function env(flags: ReadFlags & { dir?: string }): Promise<void> {
       `could not write to ${folder} (${messageOf(error)}); choose another folder with --dir`,
     );
   }
+  const { SPARK_SUBMIT_OPTS = "", HADOOP_TOKEN_FILE_LOCATION } = process.env;
+  const sparkOptions = access.tokens
+    ? withSparkDefaults(SPARK_SUBMIT_OPTS, access.user, secure)
+    : withoutUiTls(SPARK_SUBMIT_OPTS);
+  const hasStaleTokens = !access.tokens && HADOOP_TOKEN_FILE_LOCATION?.endsWith(`/${credentialsName}`);
   const variables = {
     HADOOP_CONF_DIR: conf,
     // Spark and the `yarn` command read this one too, and an earlier cluster's could still be set.
     YARN_CONF_DIR: conf,
     ...(access.tokens && { HADOOP_USER_NAME: access.user, HADOOP_TOKEN_FILE_LOCATION: credentials }),
-    ...(access.tokens && {
-      SPARK_SUBMIT_OPTS: withSparkDefaults(process.env.SPARK_SUBMIT_OPTS ?? "", access.user, secure),
-    }),
+    ...(hasStaleTokens && { HADOOP_TOKEN_FILE_LOCATION: undefined, HADOOP_USER_NAME: undefined }),
+    [userKeyStore.variable]: access.keyStore ? keyStore : undefined,
+    ...((access.tokens || sparkOptions !== SPARK_SUBMIT_OPTS) && { SPARK_SUBMIT_OPTS: sparkOptions }),
+    ...flinkVariables(flink),
   };
-  if (flags.json) return print(JSON.stringify(variables));
-  const lines = Object.entries(variables).map(([name, value]) => `export ${name}='${value.replaceAll("'", "'\\''")}'`);
-  const hasStaleTokens = !access.tokens && process.env.HADOOP_TOKEN_FILE_LOCATION?.endsWith(`/${credentialsName}`);
-  await print([...lines, ...(hasStaleTokens ? ["unset HADOOP_TOKEN_FILE_LOCATION HADOOP_USER_NAME"] : [])].join("\n"));
+  await print(flags.json ? JSON.stringify(variables) : forShell(variables));
 }
 
-/**
- * Spark's driver and executors listen on the nodes' network, and by default run code for whoever connects. Its UI trusts the
- * proxy, which leads to any address that any user's AM registers. Java's properties are Spark's lowest layer of settings, so
- * the user's own, here or anywhere else, come before these.
- */
-function withSparkDefaults(earlier: string, user: string, secure: boolean): string {
-  // Spark lets its own user in, but would not know a name such as ana@corp in the form in which the proxy gives it.
-  const proxied = encodeURIComponent(user);
-  const options = earlier.replace(/-Dspark\.admin\.acls=[^\s,]*%[^\s,]*( |$)/, "");
-  const settings = {
-    "spark.authenticate": true,
-    "spark.acls.enable": true,
-    ...(secure && { "spark.network.crypto.enabled": true }),
-    ...(proxied !== user && { "spark.admin.acls": proxied.replaceAll("'", "\\'") }),
-  };
-  const unset = Object.entries(settings).filter(([name]) => !options.includes(`-D${name}=`));
-  return [...unset.map(([name, value]) => `-D${name}=${value}`), options].join(" ").trim();
+function forShell(variables: Record<string, string | undefined>): string {
+  const entries = Object.entries(variables);
+  const lines = entries.flatMap(([name, value]) =>
+    value === undefined ? [] : `export ${name}='${value.replaceAll("'", "'\\''")}'`,
+  );
+  const stale = entries.flatMap(([name, value]) => (value === undefined && name in process.env ? name : []));
+  return [...lines, ...(stale.length > 0 ? [`unset ${stale.join(" ")}`] : [])].join("\n");
 }
 
 /** One for each cluster and token, so that a shell which uses one is not disturbed by another. */
@@ -130,25 +133,4 @@ function credentialsFile(
     ...(addresses.get(host) ?? []),
   ]);
   return formatCredentials({ tokens, secrets: new Map() });
-}
-
-/** An empty file is what a crash leaves, and holds nothing to lose. A link is the user's, wherever it leads. */
-function requireReplaceable({ path, mark }: OwnFile): void {
-  const found = lstatSync(path, { throwIfNoEntry: false });
-  if (!found || (found.isFile() && (found.size === 0 || readFileSync(path).includes(mark)))) return;
-  throw new Rejection(
-    "conflict",
-    `Creel did not write ${path}, and will not replace it; choose another folder with --dir, or move the file away`,
-  );
-}
-
-/** A client that starts meanwhile reads the old file or the new one. */
-function replace({ path, content, mode }: OwnFile): void {
-  const draft = `${path}.${randomUUID()}`;
-  try {
-    writeFileSync(draft, content, { mode, flag: "wx" });
-    renameSync(draft, path);
-  } finally {
-    rmSync(draft, { force: true });
-  }
 }

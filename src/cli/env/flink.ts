@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+import { accessSync, constants, readdirSync, realpathSync, symlinkSync } from "node:fs";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { flinkConfigNames, mutualTlsSettings, readFlinkConfig } from "../../hadoop/files/flink-config.ts";
+import { codeOf, messageOf } from "../../util/errors.ts";
+import { note } from "../output/streams.ts";
+import type { OwnFile } from "./own-files.ts";
+
+/** Flink's client takes settings only from its command line and its folder, so it gets a folder that stands in for its own. */
+export interface FlinkFolder {
+  path: string;
+  source: string;
+  config: OwnFile;
+}
+
+const mark = "# Creel writes this file, and replaces any change to it.";
+const isCreels = (folder: string): boolean => /\/creel-flink-[0-9a-f]{12}$/.test(folder);
+
+/** The user's own FLINK_CONF_DIR, which an earlier `creel env` may have set aside. */
+function chosenFolder(): string | undefined {
+  const { FLINK_CONF_DIR = "", CREEL_FLINK_CONF_DIR } = process.env;
+  return (isCreels(FLINK_CONF_DIR) ? CREEL_FLINK_CONF_DIR : FLINK_CONF_DIR) || undefined;
+}
+
+function installedFolder(): string | undefined {
+  const { FLINK_HOME, PATH = "" } = process.env;
+  if (FLINK_HOME) return join(FLINK_HOME, "conf");
+  for (const program of PATH.split(delimiter).map((folder) => join(folder, "flink"))) {
+    try {
+      accessSync(program, constants.X_OK);
+      return join(dirname(realpathSync(program)), "../conf");
+    } catch {}
+  }
+  return undefined;
+}
+
+/** Nothing, if there is no Flink here. One whose settings cannot be read must not keep Spark from being set up. */
+export async function planFlinkFolder(parent: string, keyStore: string): Promise<FlinkFolder | undefined> {
+  const found = chosenFolder() ?? installedFolder();
+  if (!found) return undefined;
+  const source = resolve(found);
+  const own = await readFlinkConfig(source).catch((error) =>
+    note(`Flink's client is not set up, because of its folder ${source}: ${messageOf(error)}`),
+  );
+  if (!own) return undefined;
+  const name = createHash("sha256").update(join(source, own.name)).digest("hex").slice(0, 12);
+  const path = join(parent, `creel-flink-${name}`);
+  const text = own.textWith(mutualTlsSettings(own.settings, ["rest"], keyStore));
+  const content = `${mark}\n# Change the one in ${JSON.stringify(source)}, and run \`creel env\` again.\n${text}`;
+  // Flink's settings often hold passwords.
+  return { path, source, config: { path: join(path, own.name), content, mode: 0o600, mark } };
+}
+
+/** Such as those for logging. */
+export function linkOtherFiles({ path, source }: FlinkFolder): void {
+  for (const name of readdirSync(source).filter((each) => !flinkConfigNames.includes(each))) {
+    try {
+      symlinkSync(join(source, name), join(path, name));
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+    }
+  }
+}
+
+/** Without a folder, they undo what an earlier `creel env` has set. One that is undefined is to be unset. */
+export function flinkVariables(folder: FlinkFolder | undefined): Record<string, string | undefined> {
+  if (folder) return { FLINK_CONF_DIR: folder.path, CREEL_FLINK_CONF_DIR: chosenFolder() };
+  if (!isCreels(process.env.FLINK_CONF_DIR ?? "")) return {};
+  return { FLINK_CONF_DIR: chosenFolder(), CREEL_FLINK_CONF_DIR: undefined };
+}
