@@ -39,6 +39,8 @@ test("a job that can never be placed fails at once", async () => {
 test("a job with secrets is refused, and is told what can take their place", async () => {
   const { code, stderr } = await start("run", ["--secret", "KEY", "--", "true"]).ended;
   expect([code, stderr]).toEqual([125, expect.stringMatching(/has no secrets; .*--env or --upload/)]);
+  box.write("job.yaml", "{ image: '127.0.0.1:1/private', imageSecret: LOGIN }");
+  expect((await start("run", ["-f", "job.yaml"]).ended).stderr).toMatch(/has no secrets; run the job on `creel up`\n/);
 });
 
 test("output that was cut at the log limit is never passed off as a success", async () => {

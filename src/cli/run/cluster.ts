@@ -22,10 +22,10 @@ export async function withCluster<T>(
     const flag = flags.server === undefined ? "--token-file" : "--server";
     throw invalid(`--local starts a cluster of its own, so it cannot go with ${flag}; remove one of the two`);
   }
-  if (job.secrets?.length)
-    throw invalid(
-      "--local starts a cluster of its own, which has no secrets; give the job those values with --env or --upload, or run it on `creel up`",
-    );
+  if (job.secrets?.length || job.imageSecret !== undefined) {
+    const instead = job.imageSecret === undefined ? ", or give it those values with --env or --upload" : "";
+    throw invalid(`--local starts a cluster of its own, which has no secrets; run the job on \`creel up\`${instead}`);
+  }
   const cluster = await startFor(job, flags.config);
   const gone = new AbortController();
   try {
