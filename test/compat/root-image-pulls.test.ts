@@ -77,24 +77,22 @@ async function withEveryKindOfChange(base: string) {
 }
 
 test("[quick] the merged tree of a Debian image equals umoci's, and fifty callers cause one pull", async () => {
-  const built = await withEveryKindOfChange(await debianImage());
-  const [pushed, node] = [await registry.push(built, "debian:changed"), newImageNode()];
+  const built = await debianImage();
+  const [pushed, node] = [await registry.push(built, "debian:plain"), newImageNode()];
   const before = (await registry.blobRequests()).length;
   const [{ tree, cmd }] = await Promise.all(
     Array.from({ length: 50 }, () => node.open(pushed, { stopping: new AbortController().signal })),
   );
-  // Four layers and the config.
-  expect((await registry.blobRequests()).slice(before)).toHaveLength(5);
+  // The layer and the config.
+  expect((await registry.blobRequests()).slice(before)).toHaveLength(2);
   expect(cmd).toEqual(["bash"]);
   expect(describeTree(tree)).toEqual(describeTree(await unpackedByUmoci(built)));
-  expect(contentsOf(tree, "app/opaque")).toEqual({ "app/opaque/sub/new": "new" });
-  expect(describeTree(`${tree}/app`).hardLinks).toEqual([["./twin", Buffer.from("./é x").toString("latin1")]]);
 });
 
 test.each([
   ["Docker's format", ["--format", "v2s2"], "application/vnd.docker.image.rootfs.diff.tar.gzip"],
   ["zstd", ["--dest-compress-format", "zstd", "--dest-compress"], "application/vnd.oci.image.layer.v1.tar+zstd"],
-])("[quick] an image in %s equals umoci's", async (_, flags, inManifest) => {
+])("[quick] whiteouts, opaque folders, links and owners in %s come out as umoci's", async (_, flags, inManifest) => {
   const [built, own] = [await withEveryKindOfChange(await busyboxImage()), await ownRegistry()];
   const pushed = await own.push(built, "busybox", ...flags);
   expect(await runProgram("skopeo", ["inspect", "--raw", "--tls-verify=false", `docker://${pushed.name}`])).toContain(
@@ -102,6 +100,8 @@ test.each([
   );
   const { tree } = await newImageNode().open({ name: pushed.name });
   expect(describeTree(tree)).toEqual(describeTree(await unpackedByUmoci(built)));
+  expect(contentsOf(tree, "app/opaque")).toEqual({ "app/opaque/sub/new": "new" });
+  expect(describeTree(`${tree}/app`).hardLinks).toEqual([["./twin", Buffer.from("./é x").toString("latin1")]]);
 });
 
 test("[quick] an unprivileged agent gets the same tree, as its own", async () => {

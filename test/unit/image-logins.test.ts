@@ -43,6 +43,7 @@ test.each([
   ["hunter2", "must be USER:PASSWORD, or a Docker config.json"],
   ["", "must be USER:PASSWORD"],
   ['{"auths": hunter2', "is not valid JSON"],
+  ['// note: mine\n{"auths": {"other.example": {"password": "hunter2"}}}', "is not valid JSON"],
   ['{"user": "hunter2"}', 'which has "auths"'],
   ['{"auths": ["hunter2"]}', '"auths" has the wrong type'],
   [config({ "registry.example": { auth: btoa("hunter2") } }), "USER:PASSWORD in base64"],

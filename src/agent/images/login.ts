@@ -24,7 +24,8 @@ export function credentialsFor(name: ImageName, login: string | undefined): Cred
   if (login === undefined) return undefined;
   // This also drops a byte-order mark.
   const trimmed = login.trim();
-  if (!trimmed.startsWith("{")) return userAndPassword(trimmed, forms);
+  // A damaged config.json must not pass for a password, or one registry would be sent the logins of all.
+  if (!/^\{|"auths"/.test(trimmed)) return userAndPassword(trimmed, forms);
   const { auths, credsStore, credHelpers } = parseConfig(trimmed);
   const [credentials] = valuesFor(name, auths ?? {}).flatMap((auth) => credentialsIn(auth) ?? []);
   if (credentials) return credentials;
@@ -43,7 +44,7 @@ function parseConfig(login: string): z.infer<typeof configSchema> {
   try {
     json = JSON.parse(login);
   } catch {
-    throw new Error("its login begins like a Docker config.json, but is not valid JSON");
+    throw new Error("its login looks like a Docker config.json, but is not valid JSON");
   }
   const { data, error } = configSchema.safeParse(json);
   if (data) return data;
