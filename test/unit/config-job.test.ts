@@ -163,7 +163,11 @@ test("the JSON Schema describes every field", () => {
     if (key === "properties") descriptions.push(...Object.values(value).map((field) => field.description));
     return value;
   });
-  expect(schema).toMatchObject({ required: ["command"], additionalProperties: false });
+  expect(schema).toMatchObject({
+    if: { required: ["image"] },
+    else: { required: ["command"] },
+    additionalProperties: false,
+  });
   expect(descriptions.length).toBeGreaterThan(25);
   expect(descriptions).not.toContain(undefined);
 });

@@ -35,7 +35,7 @@ test.for([
 ] as const)("with CUDA_VISIBLE_DEVICES of %j, jobs get %j", async ([visible, names]) => {
   const { count, grant } = await machine({ visible })(false);
   expect(count).toBe(names.length);
-  expect(await grant(...names.keys())).toEqual({ names, closedDevices: [] });
+  expect(await grant(...names.keys())).toMatchObject({ names, closedDevices: [] });
 });
 
 test.for([
@@ -48,8 +48,16 @@ test.for([
 
 test("a sandbox gets UUIDs, and every other card is closed, even one that the agent was not given", async () => {
   const { grant } = await machine({ visible: "0,1" })(true);
-  expect(await grant(0)).toEqual({ names: ["GPU-0"], closedDevices: ["nvidia0", "nvidia1"] });
-  expect(await grant(1)).toEqual({ names: ["GPU-1"], closedDevices: ["nvidia0", "nvidia2", "dri/renderD129"] });
+  expect(await grant(0)).toEqual({
+    names: ["GPU-0"],
+    cdiNames: [["GPU-0", "0"]],
+    closedDevices: ["nvidia0", "nvidia1"],
+  });
+  expect(await grant(1)).toEqual({
+    names: ["GPU-1"],
+    cdiNames: [["GPU-1", "1"]],
+    closedDevices: ["nvidia0", "nvidia2", "dri/renderD129"],
+  });
   expect(await grant()).toEqual({ names: [], closedDevices: ["nvidia0", "nvidia1", "nvidia2", "dri/renderD129"] });
 });
 
@@ -67,7 +75,11 @@ test("each MIG slice is a GPU, and a sandbox closes the card's other slices", as
 test("without nvidia-smi, the device files are counted, and a sandbox numbers its own from 0", async () => {
   const { count, grant } = await machine({ hasNvidiaSmi: false })(true);
   expect(count).toBe(3);
-  expect(await grant(2)).toEqual({ names: ["0"], closedDevices: ["nvidia0", "nvidia1", "dri/renderD129"] });
+  expect(await grant(2)).toEqual({
+    names: ["0"],
+    cdiNames: [["2"]],
+    closedDevices: ["nvidia0", "nvidia1", "dri/renderD129"],
+  });
 });
 
 test("without nvidia-smi, the agent's own numbers are passed on, and are not taken for device files", async () => {

@@ -165,7 +165,10 @@ const fieldsWith = (...rules: ((job: Job) => Iterable<Problem>)[]) =>
     }
   });
 
-export const jobSchema = fieldsWith(omissions, contradictions);
+export const jobSchema = fieldsWith(omissions, contradictions).meta({
+  if: { required: ["image"] },
+  else: { required: ["command"] },
+});
 /** For a file whose command or image the command line gives. */
 export const partialJobSchema = fieldsWith(contradictions);
 
