@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { readAllProcesses, readProcFile } from "../../src/agent/node/processes.ts";
 import { tarOf } from "../support/archives.ts";
+import { execIn, inTerminal, startJob } from "../support/exec.ts";
 import { newSandbox, runningContainers } from "../support/processes.ts";
 import { filesHolding, newValue, setSecret } from "../support/secrets.ts";
 import { startCluster, withImages } from "./support/image-jobs.ts";
@@ -167,6 +168,32 @@ test("[quick] fifty containers cause one pull, outlive a SIGKILL of the agent, a
   rmSync(gate);
   expect(await box.finished(id)).toMatchObject({ state: "succeeded", containers: 50 });
   expect(await box.log(id)).toBe("done\n");
+});
+
+test("[quick] an exec in an image has a terminal or pipes, and takes its leftovers along", async () => {
+  const { box } = await startCluster();
+  const { id, container } = await startJob(box, { image: images.debian, workdir: "/usr" });
+  const terminal = inTerminal(box, ["exec", id]);
+  await terminal.shows(/# $/);
+  terminal.type("echo $PWD $TERM $(stty size) >$(tty)\r");
+  await terminal.shows("/usr xterm 30 100\r\n");
+  terminal.resize(120, 40);
+  terminal.type(
+    "until [ \"$(stty size)\" = '40 120' ]; do sleep 0.02; done; sh -c 'echo $((6 * 7)); exec sleep 601'\r",
+  );
+  await terminal.shows("42\r\n");
+  terminal.type("\x03");
+  await terminal.shows(/\^C.*# $/s);
+  terminal.type("code=$?; sleep 601 & exit $((code - 100))\r");
+  await terminal.shows("code 30, restored");
+
+  const piped = await execIn(box, container, "sleep 601 & cat; echo oops >/dev/stderr; kill -USR1 $$", {
+    input: "typed",
+  });
+  expect(piped).toMatchObject({ code: 138, stdout: "typed", stderr: "oops\n" });
+  expect((await box.creel(["exec", id, "--", "nothing"])).code).toBe(127);
+  expect((await execIn(box, container, "cat /proc/*/cmdline | grep -ac '60[1]'")).stdout).toBe("0\n");
+  expect((await box.app(id)).state).toBe("running");
 });
 
 test("[quick] an application keeps its digest when the tag moves, on another node and under another server", async () => {

@@ -43,8 +43,7 @@ export interface ExecSetting {
   shell: string | undefined;
   /** They come before the command, and give it the job's folder and variables. */
   prefix: string[];
-  /** Nothing, when it is the folder that the job's command is in now. */
-  cwd: string | undefined;
+  cwd: string;
 }
 
 /** Writes the files from which runc starts the container. */
@@ -155,14 +154,11 @@ export function writeBundle(sources: BundleSources): ExecSetting {
   };
   writeFileSync(join(bundle.outside, "config.json"), JSON.stringify(runtimeSpec), { mode: 0o600 });
 
-  // A running job can put a link in the place of any folder, so runc may then be given only the root.
-  if (!account || cwd === "/") return { shell, prefix, cwd };
-  if (!shell) return { shell, prefix, cwd: undefined };
-  return { shell, prefix: [...startingIn(shell, cwd), ...prefix], cwd: "/" };
+  return { shell, prefix, cwd };
 }
 
-function startingIn(shell: string, folder: string): string[] {
-  return [shell, "-c", 'cd "$1" && shift && unset OLDPWD && exec "$@"', "creel", folder];
+export function startingIn(shell: string, folder: string, first = ""): string[] {
+  return [shell, "-c", `${first}cd "$1" && shift && unset OLDPWD && exec "$@"`, "creel", folder];
 }
 
 /** Nothing, when the image's own entry for that id will do. */

@@ -5,7 +5,7 @@ import type { ExitStatus } from "../driver.ts";
 import type { Entry, EntryRequest } from "../entry.ts";
 import { joiningFiles } from "../process/isolation/cgroup.ts";
 import { type ContainerParts, ProcessContainer } from "../process/process-container.ts";
-import type { ExecSetting } from "./bundle.ts";
+import { type ExecSetting, startingIn } from "./bundle.ts";
 import { RuncProcess, runcWords } from "./runc-process.ts";
 import { Runtime } from "./runtime.ts";
 
@@ -22,6 +22,7 @@ export class ImageContainer extends ProcessContainer {
   readonly #handle: ImageHandle;
   readonly #runc: RuncProcess;
   readonly #cgroupFiles: string[];
+  readonly #bash: string;
 
   constructor(parts: ContainerParts, handle: ImageHandle) {
     const runc = new RuncProcess(handle.init, parts.folder);
@@ -29,6 +30,7 @@ export class ImageContainer extends ProcessContainer {
     super({ ...parts, relay: parts.isolator && runc });
     this.#handle = handle;
     this.#runc = runc;
+    this.#bash = parts.bash;
     this.#cgroupFiles = parts.job.cgroup ? joiningFiles(parts.job.cgroup) : [];
   }
 
@@ -53,14 +55,25 @@ export class ImageContainer extends ProcessContainer {
     const { commandPid } = this.#runc;
     if (!isAlive(init) || !commandPid) throw new Rejection("conflict", "the container's command is not running");
     const runtime = new Runtime();
+    // runc would copy the streams, and stay for as long as a process that the command has left behind holds them.
+    const passesStreams = shell !== undefined && !hasTerminal;
     const flags = [
-      `--cwd=${cwd ?? `/proc/${commandPid}/cwd`}`,
+      // A running job can put a link in the place of any folder, and runc would follow that with its own rights.
+      `--cwd=${shell ? "/" : `/proc/${commandPid}/cwd`}`,
       ...Object.entries(variables).map(([name, value]) => `--env=${name}=${value}`),
       ...(hasTerminal ? ["--tty"] : []),
+      ...(passesStreams ? ["--preserve-fds=3"] : []),
     ];
-    // runc makes a terminal inside the image, and has to hear when this one is resized.
-    const session = [runtime.setsid, ...(hasTerminal ? ["--ctty"] : [])];
-    const argv = [...runtime.enter(init.pid), ...session, ...runcWords.exec(runtime.runc, flags), ...prefix, ...words];
+    const argv = [
+      ...(passesStreams ? [this.#bash, "--norc", "-c", 'exec -c "$@" 3<&0 4>&1 5>&2 </dev/null', "creel"] : []),
+      ...runtime.enter(init.pid),
+      // runc makes a terminal inside the image, and has to hear when this one is resized.
+      ...[runtime.setsid, ...(hasTerminal ? ["--ctty"] : [])],
+      ...runcWords.exec(runtime.runc, flags),
+      ...(shell ? startingIn(shell, cwd, passesStreams ? "exec <&3 >&4 2>&5 3<&- 4>&- 5>&-; " : "") : []),
+      ...prefix,
+      ...words,
+    ];
     return { argv, cgroupFiles: this.#cgroupFiles, descriptors: [], owner };
   }
 }
