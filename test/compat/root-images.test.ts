@@ -166,7 +166,8 @@ test("[quick] fifty containers cause one pull, outlive a SIGKILL of the agent, a
   ]);
   expect(entered).toMatchObject({ code: 3, stdout: "7\nkept\n/bin/busybox\n" });
   rmSync(gate);
-  expect(await box.finished(id)).toMatchObject({ state: "succeeded", containers: 50 });
+  await box.finished(id);
+  expect((await box.containers(id)).map(({ exit }) => exit.message || exit.code)).toEqual(Array(50).fill(0));
   expect(await box.log(id)).toBe("done\n");
 });
 

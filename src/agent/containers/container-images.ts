@@ -35,7 +35,7 @@ export class ContainerImages {
   readonly #send: (message: AgentMessage) => void;
   /** By container: what this node has found for a tag, until the server has answered. */
   readonly #proposed = new Map<string, AgentMessage>();
-  readonly #answers = new EventEmitter();
+  readonly #answers = new EventEmitter().setMaxListeners(0);
   /** The applications whose pull has just been reported, for all their containers here. */
   readonly #reported = new Set<string>();
   #announced: readonly string[] | undefined;
