@@ -72,12 +72,16 @@ test("the proxy shows a page that asks for its owner's key, and not through anot
 
 const entryPoint = "org.apache.flink.yarn.entrypoint.YarnSessionClusterEntrypoint";
 
+/** A launch context's files, with this one alone. */
+async function shipped(name: string, text: string) {
+  const path = `/tmp/${randomUUID()}`;
+  await new WebHdfs(box, "ana", ana.token).write(path, text);
+  return { files: [{ path: name, resource: { url: { path }, type: 2 } }] };
+}
+
 /** The settings that Creel adds to a JobManager's command, without their common start. */
 async function addedFor(name: string, config: string) {
-  const path = `/tmp/${randomUUID()}`;
-  await new WebHdfs(box, "ana", ana.token).write(path, config);
-  const files = [{ path: name, resource: { url: { path }, type: 2 } }];
-  const words = (await outputOfAm(`echo ${entryPoint} last`, { files })).trim().split(" ");
+  const words = (await outputOfAm(`echo ${entryPoint} last`, await shipped(name, config))).trim().split(" ");
   expect([words[0], words.at(-1)]).toEqual([entryPoint, "last"]);
   return Object.fromEntries(words.slice(1, -1).map((word) => word.replace("-Dsecurity.ssl.", "").split("=")));
 }
@@ -101,6 +105,19 @@ test("Flink's JobManager is told to use the key on each group of ports that its 
   expect([keysOf(own, "internal"), keysOf(own, "rest")]).toEqual([[], keysOf(unset, "rest")]);
   expect(own.algorithms).toBe(`MINE,${unset.algorithms}`);
   expect(off).toEqual({});
+});
+
+test.for([
+  [/above the limit of 1 MiB/, `a: ${"x".repeat(2 ** 20)}`],
+  [/above the limit of 20000 YAML tokens/, `a: ${"[".repeat(1e6)}`],
+  [/algorithms must be a list of names/, "security.ssl.algorithms: $(echo hello)"],
+])("a JobManager whose settings are refused with %s does not start", async ([cause, config]) => {
+  const id = await ana.rpc.submit(`echo ${entryPoint}`, { launch: await shipped("config.yaml", config) });
+  expect(await box.finished(id)).toMatchObject({ state: "failed" });
+  expect((await box.containers(id))[0].exit).toMatchObject({
+    cause: "launchFailed",
+    message: expect.stringMatching(cause),
+  });
 });
 
 test("`creel env` gives Flink a copy of its folder with the key, renews it, and undoes it for a cluster without tokens", async () => {

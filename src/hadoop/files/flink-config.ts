@@ -16,6 +16,8 @@ export interface FlinkConfig {
 /** In the order in which Flink looks for them. The first is not YAML, whatever its name says. */
 export const flinkConfigNames = ["flink-conf.yaml", "config.yaml"];
 const largestConfigMiB = 1;
+/** An agent parses a user's file between two pings, and a MiB of brackets would take it seconds. A setting has about eight. */
+const mostYamlTokens = 20_000;
 
 const algorithmsKey = "security.ssl.algorithms";
 /** Flink's default works only with an RSA key. The second is for a user's own RSA key on the other group of ports. */
@@ -71,12 +73,17 @@ function parseLines(text: string): Omit<FlinkConfig, "name"> {
 }
 
 async function parseYaml(text: string): Promise<Omit<FlinkConfig, "name">> {
-  const { parseDocument } = await import("yaml");
-  // The check for repeated keys takes quadratic time, and Flink makes its own.
-  const document = parseDocument(text, { uniqueKeys: false, intAsBigInt: true });
+  const { Lexer, parseDocument } = await import("yaml");
+  let tokens = 0;
+  for (const _ of new Lexer().lex(text))
+    if (++tokens > mostYamlTokens)
+      throw invalid(`Flink's config.yaml is above the limit of ${mostYamlTokens} YAML tokens`);
+  // The check for repeated keys and the quoting of each error's line take quadratic time.
+  const document = parseDocument(text, { uniqueKeys: false, prettyErrors: false, intAsBigInt: true });
   const [error] = document.errors;
-  // The parser's message quotes the line, which may hold a password.
-  if (error) throw invalid(`Flink's config.yaml is not valid YAML at line ${error.linePos?.[0].line}`);
+  // The parser's message may quote a password.
+  if (error)
+    throw invalid(`Flink's config.yaml is not valid YAML at line ${text.slice(0, error.pos[0]).split("\n").length}`);
   return {
     settings: Object.fromEntries(flatten(document.toJS(), [])),
     textWith(changes) {
