@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { lstatSync, mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { limits } from "../../dist/model/limits.js";
@@ -148,7 +149,8 @@ test.each(["gnu", "pax"])(
     writeFileSync(latin1(source), "odd");
     truncateSync(node.box.write("source/sparse", "start"), 1e6);
     const tar = execFileSync("tar", ["-cS", `--format=${format}`, "-C", source, "."], { maxBuffer: 1e7 });
-    const { tree } = await node.open(registry.push("app", [tar]));
+    const { tree, ownedFolders } = await node.open(registry.push("app", [tar]), { owner: userInfo() });
+    expect(contentsOf(ownedFolders)).toEqual({ [`${dirname(long)}/`]: "" });
     expect([join(tree, long), latin1(tree)].map((path) => readFileSync(path, "utf8"))).toEqual(["long", "odd"]);
     expect(readFileSync(join(tree, "sparse")).equals(readFileSync(join(source, "sparse")))).toBe(true);
   },

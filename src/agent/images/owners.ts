@@ -1,6 +1,11 @@
 import { readFileSync } from "node:fs";
 import { unlessMissing } from "../../system/errors.ts";
 
+export interface Owner {
+  uid: number;
+  gid: number;
+}
+
 /** Only root can give files to others. Any other agent keeps all of an image's files itself. */
 export const mayChown = process.getuid?.() === 0;
 

@@ -3,11 +3,10 @@ import { createInterface } from "node:readline";
 import { performOneTask } from "../files/subprocess.ts";
 import { type LayerMember, listIn } from "./layer-folder.ts";
 import { MergedTree } from "./merge.ts";
-import type { TreeTask } from "./trees.ts";
-import { writeOwnedFolders, writeTree } from "./write-tree.ts";
+import type { MergeTask } from "./trees.ts";
+import { writeTree } from "./write-tree.ts";
 
-performOneTask(async (task: TreeTask): Promise<number> => {
-  if (task.kind === "ownedFolders") return writeOwnedFolders(task.tree, task.root, task.owner);
+performOneTask(async (task: MergeTask): Promise<number> => {
   const tree = new MergedTree();
   for (const [layer, folder] of task.layerFolders.entries()) {
     const members: LayerMember[] = [];

@@ -3,10 +3,16 @@ import { type NodeCache, type NodeCacheEntry, withBriefPin } from "../files/node
 import { SingleFlight } from "../files/single-flight.ts";
 import { runInSubprocess } from "../files/subprocess.ts";
 import { entryNames, inNewFolder } from "./entries.ts";
+import type { Owner } from "./owners.ts";
+import { writeOwnedFolders } from "./write-tree.ts";
 
-type Owner = { uid: number; gid: number };
-type Recipe = { kind: "merge"; layerFolders: string[] } | { kind: "ownedFolders"; tree: string; owner: Owner };
-export type TreeTask = Recipe & { root: string };
+export interface MergeTask {
+  layerFolders: string[];
+  root: string;
+}
+
+/** Makes this folder, and returns the disk space that it takes. */
+type Write = (root: string, signal: AbortSignal) => Promise<number>;
 
 export const rootIn = (entryFolder: string): string => join(entryFolder, "root");
 
@@ -25,8 +31,11 @@ export class Trees {
     signal: AbortSignal,
     until: AbortSignal,
   ): Promise<NodeCacheEntry> {
-    const recipe: Recipe = { kind: "merge", layerFolders: layers.map(({ folder }) => folder) };
-    return this.#obtain(entryNames.tree(layersKey), recipe, [...new Set(layers)], signal, until);
+    const write: Write = (root, signal) => {
+      const task: MergeTask = { layerFolders: layers.map(({ folder }) => folder), root };
+      return runInSubprocess(new URL("./tree-main.js", import.meta.url), task, signal);
+    };
+    return this.#obtain(entryNames.tree(layersKey), write, [...new Set(layers)], signal, until);
   }
 
   ownedFolders(
@@ -36,14 +45,13 @@ export class Trees {
     signal: AbortSignal,
     until: AbortSignal,
   ): Promise<NodeCacheEntry> {
-    const { uid, gid } = owner;
-    const recipe: Recipe = { kind: "ownedFolders", tree: rootIn(tree.folder), owner: { uid, gid } };
-    return this.#obtain(entryNames.ownedFolders(layersKey, uid, gid), recipe, [tree], signal, until);
+    const write: Write = (root, signal) => writeOwnedFolders(rootIn(tree.folder), root, owner, signal);
+    return this.#obtain(entryNames.ownedFolders(layersKey, owner.uid, owner.gid), write, [tree], signal, until);
   }
 
   async #obtain(
     name: string,
-    recipe: Recipe,
+    write: Write,
     needs: NodeCacheEntry[],
     signal: AbortSignal,
     until: AbortSignal,
@@ -55,9 +63,7 @@ export class Trees {
       withBriefPin((pin) =>
         inNewFolder(cache, async (folder) => {
           for (const needed of needs) cache.keep(needed, pin);
-          const task: TreeTask = { ...recipe, root: rootIn(folder) };
-          const bytes = await runInSubprocess<number>(new URL("./tree-main.js", import.meta.url), task, signal);
-          return cache.add(folder, bytes, [name], pin, needs);
+          return cache.add(folder, await write(rootIn(folder), signal), [name], pin, needs);
         }),
       ),
     );

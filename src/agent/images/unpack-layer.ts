@@ -15,6 +15,7 @@ import { type Amounts, UnpackedSize } from "./unpacked-size.ts";
 
 const diskBlockBytes = 4096;
 const batchBytes = 256 * 1024;
+const largeChunkBytes = 32 * 1024;
 const zeros = Buffer.alloc(batchBytes);
 /** The latest time that a tar header holds. */
 const latestSecond = 8 ** 11 - 1;
@@ -115,15 +116,20 @@ function* zerosOf(count: number): Iterable<Buffer> {
   for (let left = count; left > 0; left -= zeros.length) yield zeros.subarray(0, left);
 }
 
-/** A write for each header and each small file would cost more than the files do. */
+/** A write for each header and each small file would cost more than they do, and so would a copy of each large one. */
 async function* inBatches(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
   let [held, size]: [Buffer[], number] = [[], 0];
   for await (const chunk of chunks) {
-    held.push(chunk);
-    size += chunk.length;
-    if (size < batchBytes) continue;
-    yield held.length === 1 ? chunk : Buffer.concat(held);
-    [held, size] = [[], 0];
+    const isLarge = chunk.length >= largeChunkBytes;
+    if (isLarge || size >= batchBytes) {
+      if (size > 0) yield Buffer.concat(held);
+      [held, size] = [[], 0];
+    }
+    if (isLarge) yield chunk;
+    else {
+      held.push(chunk);
+      size += chunk.length;
+    }
   }
   yield Buffer.concat(held);
 }

@@ -1,10 +1,11 @@
-import { chmodSync, lchownSync, linkSync, lstatSync, lutimesSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { chmodSync, lchownSync, linkSync, lstatSync, lutimesSync, mkdirSync, symlinkSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { codeOf } from "../../util/errors.ts";
 import { badLayerMember, bytesOfPath, filesIn } from "./layer-folder.ts";
 import { type Attributes, type Folder, type TreeNode, whiteoutPrefix } from "./merge.ts";
-import { mayChown } from "./owners.ts";
+import { mayChown, type Owner } from "./owners.ts";
 
-// The calls block, since the process does nothing else. Each function returns the disk space that it has taken.
+// Each function returns the disk space that it has taken.
 
 /** Failures that the image causes. Any other keeps its code, by which the agent knows a fault of its own disk. */
 const imageProblems: Record<string, string> = {
@@ -14,7 +15,7 @@ const imageProblems: Record<string, string> = {
 
 const below = (root: string, path: string): Buffer => Buffer.concat([Buffer.from(root), bytesOfPath(path)]);
 
-/** Every path that is written leads only through folders that this has made, so no link is ever followed. */
+/** It blocks until it is done. Every path leads only through folders that it has made, so no link is ever followed. */
 export function writeTree(tree: Folder, layerFolders: readonly string[], root: string): number {
   let bytes = 0;
   const write = (node: TreeNode, name: string): void => {
@@ -37,15 +38,20 @@ export function writeTree(tree: Folder, layerFolders: readonly string[], root: s
   return bytes;
 }
 
-/** The tree's folders with no files, in which this account may write. */
-export function writeOwnedFolders(tree: string, root: string, { uid, gid }: { uid: number; gid: number }): number {
-  const write = (name: string): number => {
+/** The tree's folders with no files, in which this account may write. The agent gets a turn after each folder. */
+export function writeOwnedFolders(
+  tree: string,
+  root: string,
+  { uid, gid }: Owner,
+  signal: AbortSignal,
+): Promise<number> {
+  const write = async (name: string): Promise<number> => {
+    signal.throwIfAborted();
     const [original, path] = [below(tree, name), below(root, name)];
     mkdirSync(path);
-    const folders = readdirSync(original, { encoding: "buffer" })
-      .map((own) => `${name}/${own.toString("latin1")}`)
-      .filter((child) => lstatSync(below(tree, child)).isDirectory());
-    const bytes = folders.reduce((sum, child) => sum + write(child), 0);
+    let bytes = 0;
+    for (const found of await readdir(original, { encoding: "latin1", withFileTypes: true }))
+      if (found.isDirectory()) bytes += await write(`${name}/${found.name}`);
     const { mode, mtimeMs } = lstatSync(original);
     return bytes + finish(path, { mode: (mode & 0o7777) | 0o700, uid, gid, modified: mtimeMs / 1000 });
   };
