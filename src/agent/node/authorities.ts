@@ -1,8 +1,9 @@
 import { X509Certificate } from "node:crypto";
-import { chmodSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Logger } from "pino";
 import { extraCertificates } from "../../hadoop/security/trust-store.ts";
+import { unlessMissing } from "../../system/errors.ts";
 import { messageOf } from "../../util/errors.ts";
 
 /**
@@ -13,9 +14,12 @@ export function shareAuthorities(agentFolder: string, log: Logger): Record<strin
   const certificates = extraCertificates();
   if (certificates.length === 0) return {};
   const path = join(agentFolder, "etc", "authorities.pem");
+  const text = certificates.map((der) => new X509Certificate(der).toString()).join("");
   try {
+    // An earlier agent's container may be mounting it just now.
+    if (unlessMissing(() => readFileSync(path, "utf8")) === text) return { NODE_EXTRA_CA_CERTS: path };
     mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(`${path}.new`, certificates.map((der) => new X509Certificate(der).toString()).join(""));
+    writeFileSync(`${path}.new`, text);
     chmodSync(`${path}.new`, 0o644);
     renameSync(`${path}.new`, path);
   } catch (error) {
