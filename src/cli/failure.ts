@@ -3,7 +3,7 @@ import { CreelError } from "../client/errors.ts";
 import { codeOf, messageOf } from "../util/errors.ts";
 import { printable } from "../util/wording.ts";
 
-/** What `creel run` and `creel exec` exit with when the failure is not the command's, as `docker run` and `timeout` do. */
+/** What `creel run`, `wait` and `exec` exit with when the failure is not the command's, as `docker run` and `timeout` do. */
 export const ownFailureCode = 125;
 
 /** An expected failure, Creel's or the system's, has a code and needs only its message. Anything else is a bug. */

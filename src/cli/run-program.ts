@@ -21,9 +21,9 @@ export async function runProgram(): Promise<never> {
     const isCommander = error instanceof CommanderError;
     if (!isCommander) note(describeFailure(error));
     else if (error.exitCode !== 0 && error.code !== "commander.help") note(describeMisuse(error.message, chosen));
-    // Low codes from `creel run` and `creel exec` are the command's.
+    // Low codes from `creel run`, `wait` and `exec` are the command's.
     if (!isCommander || error.exitCode !== 0)
-      process.exitCode = ["run", "exec"].includes(chosen.name()) ? ownFailureCode : 1;
+      process.exitCode = ["run", "wait", "exec"].includes(chosen.name()) ? ownFailureCode : 1;
   }
   return exit();
 }

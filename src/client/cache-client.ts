@@ -3,7 +3,7 @@ import type { CreelApi } from "./creel-api.ts";
 import type { CachedFile, CacheListing, FileOptions, PutOptions } from "./creel-types.ts";
 import { CreelError, refuseUnknownKeys } from "./errors.ts";
 import { RetryPolicy } from "./retry-policy.ts";
-import { releaseEntry, useEntry } from "./shared-calls.ts";
+import { releaseEntry, resolveName, useEntry } from "./shared-calls.ts";
 import type { ApiRequest } from "./transport.ts";
 import type { Uploads } from "./uploads.ts";
 
@@ -22,17 +22,20 @@ export class CacheClient {
   /** Uploads a local file, or a folder as a tar, unless this user may use those bytes already. */
   async put(path: string, options: PutOptions = {}): Promise<CachedFile> {
     refuseUnknownKeys("put's options", options, ["name", "public", "app", ...fileKeys]);
-    return this.#withLocal(path, options, (uploads) => uploads.put(path, options));
+    const app = options.app && (await resolveName(this.#api, options.app, options));
+    return this.#withLocal(path, options, (uploads) => uploads.put(path, { ...options, app }));
   }
 
   /** The entry's path in the file store, or null. A hit stays until it is released, or the application ends. */
   async use(id: string, keyOrPath: string, options: FileOptions = {}): Promise<string | null> {
-    return useEntry(this.#api, id, await this.#keyOf(keyOrPath, options), options);
+    const app = await resolveName(this.#api, id, options);
+    return useEntry(this.#api, app, await this.#keyOf(keyOrPath, options), options);
   }
 
   /** It is no error if the application does not hold the entry. */
   async release(id: string, keyOrPath: string, options: FileOptions = {}): Promise<void> {
-    await releaseEntry(this.#api, id, await this.#keyOf(keyOrPath, options), options);
+    const app = await resolveName(this.#api, id, options);
+    await releaseEntry(this.#api, app, await this.#keyOf(keyOrPath, options), options);
   }
 
   /** The totals of the whole cache, and the entries that this user may see, by key. */

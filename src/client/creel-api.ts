@@ -67,6 +67,8 @@ function systemUser(): string | undefined {
   }
 }
 
+export const appPath = (id: string): string => `apps/${segment("an application id", id)}`;
+
 /** One part of a path. URLs resolve dots even when they are escaped, so those would name another route. */
 export function segment(what: string, text: string): string {
   if (typeof text === "string" && !/^\.{0,2}$/.test(text)) return encodeURIComponent(text);

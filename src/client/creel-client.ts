@@ -3,7 +3,7 @@ import { limits } from "../model/limits.ts";
 import { isSecretName, secretNameRule } from "../model/secrets.ts";
 import { CacheClient, fileKeys } from "./cache-client.ts";
 import type { CallOptions } from "./connection.ts";
-import { CreelApi, segment } from "./creel-api.ts";
+import { appPath, CreelApi, segment } from "./creel-api.ts";
 import type {
   App,
   AppFilter,
@@ -31,7 +31,7 @@ import type {
 } from "./creel-types.ts";
 import { CreelError, refuseUnknownKeys } from "./errors.ts";
 import { pause, RetryPolicy } from "./retry-policy.ts";
-import { newId } from "./shared-calls.ts";
+import { newId, resolveName } from "./shared-calls.ts";
 import { type ApiRequest, isRecord } from "./transport.ts";
 
 const waitKeys = ["signal", "maxOutageMs"];
@@ -39,7 +39,6 @@ const containersPerPage = 10_000;
 /** A log that stayed open this long was being served, even if it was silent. */
 const steadyAfterMs = 5000;
 
-const appPath = (id: string): string => `apps/${segment("an application id", id)}`;
 const containerPath = (id: string): string => `containers/${segment("a container id", id)}`;
 const logsPath = (id: string): string => `${containerPath(id)}/logs`;
 
@@ -49,7 +48,7 @@ function secretPath(name: string): string {
   throw new CreelError("invalid", `a secret's name ${secretNameRule}`);
 }
 
-/** A client for Creel's own API. Wherever it takes an application's id, the id's last number will do. */
+/** A client for Creel's own API. Wherever it takes an application's id, its last number or its name will do. */
 export class CreelClient {
   readonly cache: CacheClient;
   readonly #api: CreelApi;
@@ -142,24 +141,30 @@ export class CreelClient {
   /** Returns the application once it has ended. One that had ended already keeps its state. */
   async kill(id: string, options: WaitOptions = {}): Promise<App> {
     refuseUnknownKeys("the options", options, waitKeys);
-    const path = `${appPath(id)}/kill`;
+    const path = `${await this.#fixedPath(id, options.signal)}/kill`;
     const app = await this.#app({ method: "POST", path, repeatable: true, signal: options.signal });
     return app.finishedAt === null ? this.wait(app.id, options) : app;
   }
 
   /** Sets a service's number of instances, and does not wait for them. */
   async scale(id: string, instances: number, { signal }: CallOptions = {}): Promise<App> {
-    return this.#app({ method: "POST", path: `${appPath(id)}/scale`, json: { instances }, repeatable: true, signal });
+    const path = `${await this.#fixedPath(id, signal)}/scale`;
+    return this.#app({ method: "POST", path, json: { instances }, repeatable: true, signal });
   }
 
   async why(id: string, { signal }: CallOptions = {}): Promise<Why> {
     return this.#api.json<Why>({ method: "GET", path: `${appPath(id)}/why`, signal }, "waiting");
   }
 
+  /** Its job, which `submit` takes again. Only its owner and admins may read it. */
+  async spec(id: string, { signal }: CallOptions = {}): Promise<Job> {
+    return this.#api.json<Job>({ method: "GET", path: `${appPath(id)}/spec`, signal }, "resources");
+  }
+
   /** In the order in which they were placed. Every attempt of every instance has one. */
   async containers(id: string, filter: ContainerFilter = {}, { signal }: CallOptions = {}): Promise<Container[]> {
     refuseUnknownKeys("a filter", filter, ["after", "live", "limit"]);
-    return this.#pagesOfContainers(`${appPath(id)}/containers`, filter, signal);
+    return this.#pagesOfContainers(`${await this.#fixedPath(id, signal)}/containers`, filter, signal);
   }
 
   /** The CPU and memory that its live containers use now. */
@@ -169,7 +174,7 @@ export class CreelClient {
     { signal }: CallOptions = {},
   ): Promise<ContainerStats[]> {
     refuseUnknownKeys("a filter", filter, ["after", "limit"]);
-    return this.#pagesOfContainers(`${appPath(id)}/stats`, filter, signal);
+    return this.#pagesOfContainers(`${await this.#fixedPath(id, signal)}/stats`, filter, signal);
   }
 
   /** The same for one running container, over the last 10 minutes. */
@@ -315,6 +320,10 @@ export class CreelClient {
       containers.push(...page);
       if (page.length < wanted || containers.length >= limit) return containers;
     }
+  }
+
+  async #fixedPath(id: string, signal: AbortSignal | undefined): Promise<string> {
+    return appPath(await resolveName(this.#api, id, { signal }));
   }
 
   #app(call: ApiRequest): Promise<App> {

@@ -1,11 +1,18 @@
+import { isAppName } from "../model/ids.ts";
 import type { CallOptions } from "./connection.ts";
-import type { CreelApi } from "./creel-api.ts";
+import { appPath, type CreelApi } from "./creel-api.ts";
 import type { ApiRequest } from "./transport.ts";
 
 export async function newId(api: CreelApi, { signal }: CallOptions): Promise<string> {
   // A spare id costs nothing.
   const call: ApiRequest = { method: "POST", path: "app-ids", repeatable: true, signal };
   return (await api.json<{ id: string }>(call, "id")).id;
+}
+
+/** For a call that makes several requests, or may repeat one: between them, a name could pass to a newer application. */
+export async function resolveName(api: CreelApi, idOrName: string, { signal }: CallOptions): Promise<string> {
+  if (!isAppName(idOrName)) return idOrName;
+  return (await api.json<{ id: string }>({ method: "GET", path: appPath(idOrName), signal }, "id")).id;
 }
 
 export async function useEntry(api: CreelApi, app: string, key: string, { signal }: CallOptions) {

@@ -20,6 +20,8 @@ interface Targets {
   "app.actAs": Pick<AppRecord, "user">;
   /** Run a command inside one of its containers, which shows its secrets. */
   "app.exec": Pick<AppRecord, "user">;
+  /** Read its job.yaml, whose command, variables and URLs may hold passwords. */
+  "app.readSpec": Pick<AppRecord, "user">;
   /** Work has to be let in by its own queue, and by each queue above that one. */
   "queue.submit": Pick<QueueSettings, "submit">;
   "queue.administer": null;
@@ -53,6 +55,7 @@ const policy: { [Each in Action]: (who: Principal, target: Targets[Each]) => boo
   // Not even an admin may, because what the application starts runs, and reads files, as its owner.
   "app.actAs": (who, app) => who.role === "anyone" || who.user === app.user,
   "app.exec": (who, app) => isUnrestricted(who) || who.user === app.user,
+  "app.readSpec": (who, app) => isUnrestricted(who) || who.user === app.user,
   // A submit list goes by the name alone, so it also binds admins, and a server without tokens.
   "queue.submit": (who, { submit }) => !submit || isListed(who, submit),
   "queue.administer": isUnrestricted,

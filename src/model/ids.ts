@@ -23,6 +23,11 @@ export function parseAppId(text: string): { id: string; clusterTimestamp: number
   return { id: formatAppId(clusterTimestamp, sequence), clusterTimestamp, sequence };
 }
 
+/** Whether text that stands for an application is a name. One that looks like a number or an id is an id, whatever it finds. */
+export function isAppName(text: string): boolean {
+  return !/^(\d*|application_\d+_\d+)$/.test(text);
+}
+
 export function parseAttemptId(text: string): { id: string; appId: string; attempt: number } | undefined {
   const match = /^appattempt_(\d+_\d+)_(\d{1,9})$/.exec(text);
   const app = match && parseAppId(`application_${match[1]}`);

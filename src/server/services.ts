@@ -11,7 +11,7 @@ import type { BareToken, Delegation } from "../hadoop/security/delegation.ts";
 import type { TokenKind } from "../hadoop/security/token-kinds.ts";
 import type { Attempt } from "../hadoop/yarn/attempts.ts";
 import type { LogFile } from "../link/agent-messages.ts";
-import type { AppRecord, Ending, Outcome, Submission, Workload } from "../model/application.ts";
+import type { AppRecord, Ending, JobSpec, Outcome, Submission, Workload } from "../model/application.ts";
 import type { CacheEntryView, CacheTotals } from "../model/cache.ts";
 import type { Caller, RequiredRole, Role } from "../model/caller.ts";
 import type { ContainerRecord } from "../model/container.ts";
@@ -138,6 +138,8 @@ export interface AppQueryService {
     lowerCaseType?: string,
   ): Promise<{ live: Partial<Record<Class, number>>; finished: Record<Ending, number> }>;
   why(id: string): Promise<{ app: AppView; waiting: Explanation | undefined }>;
+  /** What its new containers run. Unlike the other reads, this is only for its owner and admins. */
+  spec(caller: Caller, id: string): Promise<{ app: AppView; spec: JobSpec }>;
   attempts(app: AppView): Promise<Attempt[]>;
   /** In the order in which they were placed. `after` is a container's number. */
   containers(appId: string, page: { after?: number; live?: boolean; limit: number }): Promise<ContainerRecord[]>;

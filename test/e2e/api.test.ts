@@ -55,7 +55,9 @@ describe("a request's body", () => {
 test.each([
   ["GET /nothing", 404, /nothing at GET/],
   ["GET /apps/%zz", 400, /url/],
-  ["GET /apps/latest", 400, /not an application id/],
+  ["GET /apps/latest", 404, /no application named "latest"/],
+  ["GET /apps/a%00b", 404, /no application named/],
+  ["GET /apps/12345678901", 400, /not an application id/],
   ["GET /apps/999999", 404, /no application/],
   ["POST /apps/999999/kill", 404, /no application/],
   ["GET /apps?limit=0", 400, /limit/],

@@ -7,7 +7,15 @@ import { newSandbox } from "../support/processes.ts";
 import { projectRoot } from "../support/sandbox.js";
 
 const node = (args, cwd) => promisify(execFile)(process.execPath, args, { cwd });
-const wordsAfter = { status: ["1"], logs: ["1"], kill: ["1"], scale: ["1", "2"], why: ["1"], token: ["ls"] };
+const wordsAfter = {
+  status: ["1"],
+  logs: ["1"],
+  kill: ["1"],
+  scale: ["1", "2"],
+  wait: ["1"],
+  why: ["1"],
+  token: ["ls"],
+};
 
 test("each short command finds its code in the short bundle alone, wherever that was built, and through a link", async () => {
   const box = newSandbox();

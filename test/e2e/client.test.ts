@@ -136,7 +136,7 @@ test.each([
   ["unknownQueue", /nowhere/, () => client.submit({ command: "true", queue: "nowhere" })],
   ["invalid", /resources.mem/, () => client.plan({ command: "true", resources: { mem: "lots" } })],
   ["invalid", /no member "state"/, () => client.list({ state: "running" })],
-  ["invalid", /not an application id/, () => client.get("../nodes")],
+  ["notFound", /no application named "..\/nodes"/, () => client.get("../nodes")],
   ["invalid", /does not use tokens/, () => client.tokens()],
   ["unreachable", /cannot reach/, async () => new CreelClient({ url: await deadAddress() }).wait("1")],
   [

@@ -32,6 +32,7 @@ const routesByAudience = {
     "POST /creel/v1/tokens",
     "DELETE /creel/v1/tokens/:id",
   ],
+  ownerAlone: ["GET /creel/v1/apps/:id/spec"],
   /** And whoever the application's VIEW_APP or MODIFY_APP names. */
   ownerReads: [
     "GET /creel/v1/containers/:id/logs",
@@ -222,7 +223,7 @@ test("without a good token, only the routes that are declared open answer", asyn
 
 test("an agent's routes are for agents, and no others are", async () => {
   for (const who of ["ana", "admin"]) await expectStatus(routesFor("agent"), who, 403);
-  await expectStatus(routesFor("admin", "ownerReads", "ownerChanges", "user"), "agent", 403);
+  await expectStatus(routesFor("admin", "ownerAlone", "ownerReads", "ownerChanges", "user"), "agent", 403);
   const headers = { connection: "upgrade", upgrade: "websocket" };
   expect(await box.request("GET", "/agent/link", { headers, token: null })).toMatchObject({ status: 401 });
   expect(await box.request("GET", "/agent/link", { headers, token: tokens.ana })).toMatchObject({ status: 403 });
@@ -232,7 +233,7 @@ test("no route lets another user change an application, read its logs or act as 
   const everything = () => Promise.all([box.app(service.id), box.api("GET", "/tokens"), box.api("GET", "/apps")]);
   const facts = async () => JSON.stringify(await everything(), (key, value) => (key === "usage" ? undefined : value));
   const before = await facts();
-  await expectStatus(routesFor("admin", "ownerReads", "ownerChanges"), "bo", 403);
+  await expectStatus(routesFor("admin", "ownerAlone", "ownerReads", "ownerChanges"), "bo", 403);
   for (const route of routesFor("user")) {
     const { status, text } = await call(route, "bo");
     expect([401, 403, 405, 500], route).not.toContain(status);
@@ -252,7 +253,8 @@ test("the OpenAPI document lists exactly the routes of /creel/v1", async () => {
 });
 
 test("the owner, an admin and those whom the ACLs name do get through", async () => {
-  for (const who of ["ana", "admin"]) await expectStatus(routesFor("ownerReads"), who, 200);
+  for (const who of ["ana", "admin"]) await expectStatus(routesFor("ownerAlone", "ownerReads"), who, 200);
+  for (const who of ["bo", "cy"]) await expectStatus(routesFor("ownerAlone"), who, 403, shared);
   for (const who of ["bo", "cy"]) await expectStatus(routesFor("ownerReads"), who, 200, shared);
   await expectStatus(routesByAudience.ownerChanges, "bo", 403, shared);
   for (const route of routesByAudience.ownerChanges) {

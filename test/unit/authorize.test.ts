@@ -28,6 +28,7 @@ test.each([
   ["app.modify", app({ view: ["*"] }), "owner admin tokenless"],
   ["app.modify", app({ modify: ["bo"] }), "owner listed admin tokenless"],
   ["app.modify", app({ modify: ["*"] }), everybody],
+  ["app.readSpec", app({ view: ["*"], modify: ["*"] }), "owner admin tokenless"],
   ["app.exec", app({ view: ["*"], modify: ["*"] }), "owner admin tokenless"],
   ["app.actAs", app({ modify: ["*"] }), "owner tokenless"],
 

@@ -4,7 +4,7 @@ import { describeFailure } from "../../src/cli/failure.ts";
 import { LineSplitter } from "../../src/cli/logs/printer.ts";
 import { TerminalFilter } from "../../src/cli/logs/terminal-filter.ts";
 import { table, widthOf } from "../../src/cli/output/table.ts";
-import { exitCodeOf } from "../../src/cli/run/run.ts";
+import { exitCodeOf } from "../../src/cli/run/outcome.ts";
 import { CreelError } from "../../src/client/errors.ts";
 
 const seeded = { seed: 1, numRuns: 200 };

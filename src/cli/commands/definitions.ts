@@ -9,7 +9,7 @@ const cache = () => import("./cache.ts");
 const secrets = () => import("./secrets.ts");
 const tokens = () => import("./tokens.ts");
 
-const idHelp = "an application's id, or its last number";
+const idHelp = "an application's id, its last number, or a name, for your newest of that name";
 
 function define(parent: Command, name: string, description: string, ...examples: string[]): Command {
   const heading = examples.length > 1 ? "Examples:" : "Example:";
@@ -94,6 +94,15 @@ function addJobCommands(program: Command): void {
     .option("--task <id>", "this task of a Mesos framework")
     .option("-T, --no-tty", "use pipes, even in a terminal")
     .action(async (id, command, flags) => (await import("./exec.ts")).exec(id, command, flags));
+
+  reading(program, "wait", "wait until applications have ended, and exit as `run` does", "wait 12 13", "wait train")
+    .argument("<id...>", idHelp)
+    .option("-q, --quiet", "print only failures")
+    .action(async (ids, flags) => (await import("./wait.ts")).wait(ids, flags));
+
+  reading(program, "spec", "print an application's job.yaml", "spec 12 > job.yaml")
+    .argument("<id>", idHelp)
+    .action(async (id, flags) => (await import("./spec.ts")).spec(id, flags));
 
   remote(program, "kill", "kill applications, and wait until they have ended", "kill 12 13")
     .argument("<id...>", idHelp)

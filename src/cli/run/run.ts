@@ -1,6 +1,5 @@
 import type { CreelClient } from "../../client/creel-client.ts";
 import type { App, Container, Job } from "../../client/creel-types.ts";
-import { timedOutCode } from "../../model/application.ts";
 import { invalid } from "../../model/errors.ts";
 import { printable } from "../../util/wording.ts";
 import type { ClusterFlags, JobFlags } from "../commands/flags.ts";
@@ -9,16 +8,15 @@ import { withLocalFiles } from "../local-files.ts";
 import { follow } from "../logs/follow.ts";
 import { LogPrinter } from "../logs/printer.ts";
 import { Reconnector } from "../logs/reconnector.ts";
-import { describeExit, timeBetween } from "../output/figures.ts";
+import { describeExit } from "../output/figures.ts";
 import { note, print, stdout } from "../output/streams.ts";
 import { withCluster } from "./cluster.ts";
 import { Interruption, onAbort } from "./interruption.ts";
 import { readJob } from "./job.ts";
+import { describeOutcome, exitCodeOf } from "./outcome.ts";
 import { PullProgress } from "./pull-progress.ts";
 
 type RunFlags = JobFlags & ClusterFlags & { detach?: boolean; quiet?: boolean };
-
-const killedCode = 143;
 
 export async function run(words: string[], flags: RunFlags): Promise<void> {
   if (flags.local && flags.detach) {
@@ -27,14 +25,6 @@ export async function run(words: string[], flags: RunFlags): Promise<void> {
   const { job, baseDir } = await readJob(words, flags);
   const session = new Run(job, baseDir, flags);
   process.exitCode = await session.exitCode();
-}
-
-export function exitCodeOf({ state, reason, exitCode }: Pick<App, "state" | "reason" | "exitCode">): number {
-  if (state === "succeeded") return 0;
-  if (reason === "timeout") return timedOutCode;
-  if (state === "killed") return killedCode;
-  // With no code it never ran, or its node was lost. With 0 it was stopped at a limit and hid that.
-  return exitCode === null ? ownFailureCode : exitCode || 1;
 }
 
 /** One job, from its upload to its last line of output. */
@@ -89,8 +79,8 @@ class Run {
     });
     const { app, isComplete } = await Promise.race([following, killFailure]);
 
-    if (app.state === "succeeded") this.#progress(`${id} succeeded in ${timeBetween(app.submittedAt, app.finishedAt)}`);
-    else note(`${id} ${app.state === "killed" ? "was" : "failed:"} ${printable(app.diagnostics || app.state)}`);
+    if (app.state === "succeeded") this.#progress(describeOutcome(app));
+    else note(describeOutcome(app));
     // A script that keeps the output must not take a part of it for the whole.
     return exitCodeOf(app) || (isComplete ? 0 : ownFailureCode);
   }

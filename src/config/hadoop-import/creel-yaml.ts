@@ -4,6 +4,7 @@ import { limits } from "../../model/limits.ts";
 import { defaultSettings, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
 import { queuesSchema, toQueueTree } from "../cluster/queues.ts";
 import { check } from "../reader/check.ts";
+import { writeDuration, writeSize } from "../reader/units.ts";
 import type { Resource } from "./queue-tree.ts";
 import type { SiteSettings } from "./site.ts";
 
@@ -13,20 +14,11 @@ export interface Converted extends SiteSettings {
   queues: QueueSettings[];
 }
 
-function duration(ms: number | undefined): string | undefined {
-  if (ms === undefined) return undefined;
-  const units = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 });
-  const [unit, size] = ms === 0 ? ["s", 1] : (units.find(([, each]) => ms % each === 0) ?? ["ms", 1]);
-  return `${ms / size}${unit}`;
-}
-
-function size(mebibytes: number): string {
-  return mebibytes > 0 && mebibytes % 1024 === 0 ? `${mebibytes / 1024}G` : `${mebibytes}M`;
-}
+const duration = (ms: number | undefined) => (ms === undefined ? undefined : writeDuration(ms));
 
 function quota(resource: Resource, figure: Quota | undefined): string | number | undefined {
   if (!figure || "percent" in figure) return figure && `${figure.percent}%`;
-  return resource === "cpus" ? figure.amount / 1000 : size(figure.amount);
+  return resource === "cpus" ? figure.amount / 1000 : writeSize(figure.amount);
 }
 
 function quotas(figures: Quotas) {
@@ -55,7 +47,7 @@ export function toCreelYaml(converted: Converted): string {
   const document = new Document({
     nodeTimeout: duration(converted.nodeTimeoutMs),
     preemptAfter: duration(converted.preemptAfterMs),
-    maxLogSize: maxLogMiB && size(maxLogMiB),
+    maxLogSize: maxLogMiB && writeSize(maxLogMiB),
     stopTimeout: duration(converted.stopTimeoutMs),
     cache: staleAfterMs && { staleAfter: duration(staleAfterMs) },
     // Logs go with their application.

@@ -22,6 +22,11 @@ export function parseMemoryMiB(size: string | number): number {
   return Math.ceil(parseBytes(size) / mebibyte);
 }
 
+/** Exactly, so that it reads back the same. */
+export function writeSize(mebibytes: number): string {
+  return mebibytes > 0 && mebibytes % 1024 === 0 ? `${mebibytes / 1024}G` : `${mebibytes}M`;
+}
+
 const dayMs = 86_400_000;
 const unitsMs = { d: dayMs, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 const durationPattern = new RegExp(
@@ -40,6 +45,12 @@ export function parseDurationMs(duration: string | number): number {
   const total = Object.values(unitsMs).reduce((sum, ms, index) => sum + Number(match[index + 1] ?? 0) * ms, 0);
   if (total > 3650 * dayMs) throw invalid(`${quote(text)} is above the limit of 3650d`);
   return Math.round(total);
+}
+
+/** In the largest unit that holds it exactly. */
+export function writeDuration(ms: number): string {
+  const [unit, size] = Object.entries(unitsMs).find(([, each]) => ms % each === 0) ?? ["ms", 1];
+  return ms === 0 ? "0s" : `${ms / size}${unit}`;
 }
 
 /** Reads `40%` as 40. */

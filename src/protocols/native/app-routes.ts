@@ -2,32 +2,24 @@ import { z } from "zod";
 import { jobSchema, toSubmission } from "../../config/job/job.ts";
 import { section, wholeNumber } from "../../config/reader/fields.ts";
 import { type AppState, appStates } from "../../model/application.ts";
+import type { Principal } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
-import { formatAppId, parseAppId } from "../../model/ids.ts";
+import { formatAppId } from "../../model/ids.ts";
 import { limits } from "../../model/limits.ts";
-import { timestampOf } from "../../model/restores.ts";
 import type { AppView } from "../../model/views.ts";
 import { untilClosed } from "../../server/http-toolkit/bodies.ts";
 import type { Api } from "./api.ts";
-import { flagParameter, idInPath, numberParameter, searchParameter, textParameter } from "./parameters.ts";
+import { appIdIn, exactAppIdIn } from "./app-ids.ts";
+import { appInPath, flagParameter, idInPath, numberParameter, searchParameter, textParameter } from "./parameters.ts";
 import * as schemas from "./schemas.ts";
 import type { Services } from "./services.ts";
 import { showApp, showContainer } from "./views.ts";
 
 const anyCount = () => numberParameter(0, Number.MAX_SAFE_INTEGER);
 
-/** The last number of an id is enough to name one of this cluster's own. */
-export function appIdIn(text: string, info: Services["info"]): string {
-  const id = parseAppId(/^\d{1,9}$/.test(text) ? formatAppId(timestampOf(Number(text), info), Number(text)) : text)?.id;
-  if (id) return id;
-  throw new Rejection(
-    "invalid",
-    `${JSON.stringify(text)} is not an application id; one looks like ${formatAppId(timestampOf(1, info), 1)}, or 1 for short`,
-  );
-}
-
-export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, info }: Services): void {
-  const appId = (text: string): string => appIdIn(text, info);
+export function addAppRoutes(api: Api, services: Services): void {
+  const { addresses, apps, commands, cluster, info } = services;
+  const appId = (text: string, caller: Principal) => appIdIn(text, caller, services);
   const show = (app: AppView) => showApp(app, addresses.own());
 
   api.post(
@@ -54,7 +46,7 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
       },
     },
     async ({ caller, params, body }) => {
-      const id = appId(params.id);
+      const id = exactAppIdIn(params.id, info);
       const { owner } = await commands.submit(caller, toSubmission(body, id, caller.user));
       if (owner !== caller.user) throw new Rejection("conflict", `${id} is taken by another user; ask for a new id`);
       return show(await apps.get(id));
@@ -120,7 +112,7 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
       schema: {
         operationId: "getApp",
         summary: "Read an application, now or after its next change.",
-        params: idInPath,
+        params: appInPath,
         querystring: z.strictObject({
           afterRevision: anyCount().describe("Wait until it has passed this revision, or has ended."),
           waitSeconds: numberParameter(0, 60).describe("How long to wait for that. Default: 10."),
@@ -128,8 +120,8 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
         response: { 200: schemas.app },
       },
     },
-    async ({ params, query: { afterRevision, waitSeconds = 10 } }, reply) => {
-      const id = appId(params.id);
+    async ({ caller, params, query: { afterRevision, waitSeconds = 10 } }, reply) => {
+      const id = await appId(params.id, caller);
       return show(
         await (afterRevision === undefined
           ? apps.get(id)
@@ -144,12 +136,12 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
       schema: {
         operationId: "why",
         summary: "Say why an application waits.",
-        params: idInPath,
+        params: appInPath,
         response: { 200: schemas.why },
       },
     },
-    async ({ params }) => {
-      const { app, waiting } = await apps.why(appId(params.id));
+    async ({ caller, params }) => {
+      const { app, waiting } = await apps.why(await appId(params.id, caller));
       return { app: show(app), waiting: waiting ?? null };
     },
   );
@@ -160,7 +152,7 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
       schema: {
         operationId: "listContainers",
         summary: "List an application's containers, in the order in which they were placed.",
-        params: idInPath,
+        params: appInPath,
         querystring: z.strictObject({
           after: anyCount().describe("Only those with a higher `number`."),
           live: flagParameter().describe("Only those that have not ended."),
@@ -169,8 +161,10 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
         response: { 200: z.object({ containers: z.array(schemas.container) }) },
       },
     },
-    async ({ params, query: { after, live, limit = 1000 } }) => ({
-      containers: (await apps.containers(appId(params.id), { after, live: live === "true", limit })).map(showContainer),
+    async ({ caller, params, query: { after, live, limit = 1000 } }) => ({
+      containers: (await apps.containers(await appId(params.id, caller), { after, live: live === "true", limit })).map(
+        showContainer,
+      ),
     }),
   );
 
@@ -180,11 +174,11 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
       schema: {
         operationId: "kill",
         summary: "Kill an application. One that has ended stays as it is.",
-        params: idInPath,
+        params: appInPath,
         response: { 200: schemas.app },
       },
     },
-    async ({ caller, params }) => show((await commands.kill(caller, appId(params.id))).app),
+    async ({ caller, params }) => show((await commands.kill(caller, await appId(params.id, caller))).app),
   );
 
   api.post(
@@ -193,12 +187,13 @@ export function addAppRoutes(api: Api, { addresses, apps, commands, cluster, inf
       schema: {
         operationId: "scale",
         summary: "Set a service's number of instances.",
-        params: idInPath,
+        params: appInPath,
         body: section({ instances: wholeNumber(0, limits.instances) }, '{ "instances": 3 }'),
         response: { 200: schemas.app },
       },
     },
-    async ({ caller, params, body }) => show(await commands.scale(caller, appId(params.id), body.instances)),
+    async ({ caller, params, body }) =>
+      show(await commands.scale(caller, await appId(params.id, caller), body.instances)),
   );
 }
 

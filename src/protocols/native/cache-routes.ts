@@ -4,7 +4,7 @@ import { isChecksum } from "../../model/cache.ts";
 import { Rejection } from "../../model/errors.ts";
 import { bytesOf, declaredSize } from "../../server/http-toolkit/bodies.ts";
 import type { Api } from "./api.ts";
-import { appIdIn } from "./app-routes.ts";
+import { appIdIn } from "./app-ids.ts";
 import { flagParameter, numberParameter, textParameter } from "./parameters.ts";
 import * as schemas from "./schemas.ts";
 import type { Services } from "./services.ts";
@@ -12,11 +12,12 @@ import { showCacheEntry } from "./views.ts";
 
 const keyInPath = z.object({ key: z.string() });
 const holder = section(
-  { app: text().describe("The application's id, which need not have been submitted yet.") },
+  { app: text().describe("The application's id, which need not have been submitted yet, or its name.") },
   '{ "app": "application_…" }',
 );
 
-export function addCacheRoutes(api: Api, { cache, info }: Services): void {
+export function addCacheRoutes(api: Api, services: Services): void {
+  const { cache } = services;
   api.get(
     "/cache",
     {
@@ -69,7 +70,7 @@ export function addCacheRoutes(api: Api, { cache, info }: Services): void {
       },
     },
     async ({ caller, params, body }) => ({
-      path: (await cache.use(caller, appIdIn(body.app, info), checksum(params.key))) ?? null,
+      path: (await cache.use(caller, await appIdIn(body.app, caller, services), checksum(params.key))) ?? null,
     }),
   );
 
@@ -85,7 +86,7 @@ export function addCacheRoutes(api: Api, { cache, info }: Services): void {
       },
     },
     async ({ caller, params, body }) => {
-      await cache.release(caller, appIdIn(body.app, info), checksum(params.key));
+      await cache.release(caller, await appIdIn(body.app, caller, services), checksum(params.key));
       return {};
     },
   );
@@ -107,7 +108,8 @@ export function addCacheRoutes(api: Api, { cache, info }: Services): void {
   );
 }
 
-export function addCacheUploadRoute(api: Api, { cache, info }: Services): void {
+export function addCacheUploadRoute(api: Api, services: Services): void {
+  const { cache } = services;
   api.put(
     "/cache/:key",
     {
@@ -130,7 +132,7 @@ export function addCacheUploadRoute(api: Api, { cache, info }: Services): void {
         params,
         query: { name = "file", app, ...query },
       } = request;
-      const appId = app === undefined ? undefined : appIdIn(app, info);
+      const appId = app === undefined ? undefined : await appIdIn(app, caller, services);
       const options = {
         name,
         appId,

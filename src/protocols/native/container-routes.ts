@@ -5,9 +5,9 @@ import { Rejection } from "../../model/errors.ts";
 import { largestTerminalSide } from "../../model/exec.ts";
 import { limits } from "../../model/limits.ts";
 import type { Api } from "./api.ts";
-import { appIdIn } from "./app-routes.ts";
+import { appIdIn } from "./app-ids.ts";
 import { containerStats, newExec, statsHistory } from "./container-schemas.ts";
-import { containerIdIn, idInPath, numberParameter } from "./parameters.ts";
+import { appInPath, containerIdIn, idInPath, numberParameter } from "./parameters.ts";
 import type { Services } from "./services.ts";
 
 const wordError = `must be text of at most ${limits.wordBytes / 1024} KiB, with no NUL`;
@@ -47,14 +47,15 @@ const execRequest = section(
 const limitsOf = ({ resources }: ContainerRecord) => ({ cpus: resources.milliCpu / 1000, mem: resources.memoryMiB });
 
 /** For looking inside containers that run. */
-export function addContainerRoutes(api: Api, { apps, execs, stats, info }: Services): void {
+export function addContainerRoutes(api: Api, services: Services): void {
+  const { apps, execs, stats } = services;
   api.get(
     "/apps/:id/stats",
     {
       schema: {
         operationId: "listStats",
         summary: "Read the CPU and memory that an application's live containers use now.",
-        params: idInPath,
+        params: appInPath,
         querystring: z.strictObject({
           after: numberParameter(0, Number.MAX_SAFE_INTEGER).describe("Only those with a higher `number`."),
           limit: numberParameter(1, 10_000).describe("Default: 1000."),
@@ -62,8 +63,9 @@ export function addContainerRoutes(api: Api, { apps, execs, stats, info }: Servi
         response: { 200: z.object({ containers: z.array(containerStats) }) },
       },
     },
-    async ({ params, query: { after, limit = 1000 } }) => {
-      const containers = await apps.containers(appIdIn(params.id, info), { after, live: true, limit });
+    async ({ caller, params, query: { after, limit = 1000 } }) => {
+      const appId = await appIdIn(params.id, caller, services);
+      const containers = await apps.containers(appId, { after, live: true, limit });
       const samples = await stats.read(containers, false);
       return {
         containers: containers.map((container) => {

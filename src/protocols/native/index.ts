@@ -12,6 +12,7 @@ import { addOpenApiRoute } from "./openapi.ts";
 import { addOverviewRoutes } from "./overview-routes.ts";
 import { addSecretRoutes } from "./secret-routes.ts";
 import type { Services } from "./services.ts";
+import { addSpecRoutes } from "./spec-routes.ts";
 import { addTokenRoutes } from "./token-routes.ts";
 
 /** Creel's own API. */
@@ -25,6 +26,7 @@ function addRoutes(http: FastifyInstance, services: Services): void {
   const api = withZodSchemas(http);
   for (const add of [
     addAppRoutes,
+    addSpecRoutes,
     addLogRoutes,
     addContainerRoutes,
     addCacheRoutes,

@@ -5,6 +5,10 @@ import { parseContainerId } from "../../model/ids.ts";
 /** For a path whose only parameter is `:id`. */
 export const idInPath = z.object({ id: z.string() });
 
+export const appInPath = z.object({
+  id: z.string().describe("An application's id, its last number, or a name, for the caller's newest of that name."),
+});
+
 /** A whole number in a query string. */
 export function numberParameter(least: number, most: number) {
   const error = `must be a whole number from ${least} to ${most}`;

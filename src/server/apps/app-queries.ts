@@ -1,7 +1,9 @@
 import { EventEmitter, once } from "node:events";
 import { finishedView } from "../../core/explain/inspector.ts";
 import { type Attempt, attemptsOf } from "../../hadoop/yarn/attempts.ts";
-import { type AppRecord, type Ending, isFinal } from "../../model/application.ts";
+import { type AppRecord, type Ending, isFinal, type JobSpec } from "../../model/application.ts";
+import { authorize } from "../../model/authorize.ts";
+import type { Caller } from "../../model/caller.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
 import { parseContainerId } from "../../model/ids.ts";
@@ -15,6 +17,7 @@ import {
   findContainer,
   findContainers,
 } from "../../storage/state/history.ts";
+import { findSpec } from "../../storage/state/job-specs.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AppPredicates, AppQueryService } from "../services.ts";
@@ -120,6 +123,19 @@ export class AppQueries implements AppQueryService {
       return [inspector.app(id), inspector.why(id)] as const;
     });
     return { app: app ?? (await this.get(id)), waiting };
+  }
+
+  async spec(caller: Caller, id: string): Promise<{ app: AppView; spec: JobSpec }> {
+    const app = await this.get(id);
+    if (!authorize(caller, "app.readSpec", app))
+      throw new Rejection(
+        "forbidden",
+        `user ${caller.user} may not read the spec of ${id}, which belongs to ${app.user}`,
+      );
+    const spec = await findSpec(this.#db, app.serial, app.specVersion);
+    // Retention may have removed it between the two reads.
+    if (!spec) throw new Rejection("notFound", `there is no application ${id}`);
+    return { app, spec };
   }
 
   async containers(appId: string, page: ContainerPage): Promise<ContainerRecord[]> {

@@ -32,6 +32,17 @@ export async function loadSpecs(db: Database): Promise<Map<number, Map<number, J
   return bySerial;
 }
 
+export async function findSpec(db: Database, serial: number, version: number): Promise<JobSpec | undefined> {
+  const row = await db
+    .selectFrom("app_specs")
+    .innerJoin("job_specs", "job_specs.digest", "app_specs.digest")
+    .select("spec")
+    .where("serial", "=", serial)
+    .where("version", "=", version)
+    .executeTakeFirst();
+  return row && JSON.parse(row.spec);
+}
+
 /** A spec goes with the last application that has it. */
 export async function removeSpecsOf(db: Database, serials: number[]): Promise<void> {
   const uses = await db.deleteFrom("app_specs").where("serial", "in", serials).returning("digest").execute();

@@ -2,6 +2,7 @@ import { useRef } from "preact/hooks";
 import { describeRotation } from "../../link/log-gaps.ts";
 import { changed, go, links, numberParameter, parameter } from "../address.ts";
 import { call, callForBytes, path } from "../api.ts";
+import { saveFile } from "../download.ts";
 import { bytes, printable } from "../format.ts";
 import { useAction, useLive, useRoute } from "../live.ts";
 import { Search } from "../parts/controls.tsx";
@@ -128,12 +129,5 @@ function ContainerLogs({ app, container, others }: { app: App; container: Contai
 async function save(app: App, container: Container, file: LogFile, route: string): Promise<void> {
   if (file.size - file.start > largestDownload)
     throw new Error(`this log is above the page's limit of ${bytes(largestDownload)}; use creel logs ${app.id}`);
-  // With no type of its own, the browser does not add one to the name.
-  const content = new Blob([await callForBytes(route, { noTimeout: true })], { type: "application/octet-stream" });
-  const link = Object.assign(document.createElement("a"), {
-    href: URL.createObjectURL(content),
-    download: `${container.id}-${file.name}.log`,
-  });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  saveFile(`${container.id}-${file.name}.log`, await callForBytes(route, { noTimeout: true }));
 }

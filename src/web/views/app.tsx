@@ -1,19 +1,29 @@
+import { useEffect } from "preact/hooks";
+import { isAppName } from "../../model/ids.ts";
 import { limits } from "../../model/limits.ts";
-import { links, useTitle } from "../address.ts";
+import { address, go, links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
 import { between, counted, dateAndTime, number, printable, resources, sentence } from "../format.ts";
 import { InsideTab } from "../inside/tab.tsx";
-import { useRoute } from "../live.ts";
+import { useLive } from "../live.ts";
 import { LogsTab } from "../logs/tab.tsx";
 import { ConfirmButton } from "../parts/dialogs.tsx";
 import { Facts, State, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending, Problem, printableLines, Waiting } from "../parts/notices.tsx";
 import type { App, Why } from "../types.ts";
+import { SpecTab } from "./spec.tsx";
 import { Timeline } from "./timeline.tsx";
 
 export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
-  const showsContainers = tab !== "logs" && tab !== "inside";
-  const why = useRoute<Why>(path`apps/${id}/why`, {}, 1000);
+  const showsContainers = tab !== "logs" && tab !== "inside" && tab !== "spec";
+  const route = path`apps/${id}/why`;
+  // What a name means depends on who asks, and on when. So the page moves on to the id's address.
+  const method = isAppName(id) ? "GET" : undefined;
+  const why = useLive(route, (signal) => call<Why>(route, { method, signal }), { everyMs: 1000 });
+  const foundId = isAppName(id) ? why.data?.app.id : undefined;
+  useEffect(() => {
+    if (foundId) go(links.app(foundId) + (tab ? path`/${tab}` : "") + address.value.search, { replace: true });
+  }, [foundId]);
   useTitle(why.data?.app.name ?? id);
   if (!why.data && why.problem !== undefined)
     return (
@@ -21,7 +31,7 @@ export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
         <a href={links.apps()}>Show all</a>
       </Empty>
     );
-  if (!why.data) return <Pending of={why} />;
+  if (!why.data || foundId) return <Pending of={why} />;
   const { app, waiting } = why.data;
   return (
     <>
@@ -55,10 +65,16 @@ export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
             Inside
           </a>
         )}
+        {(app.type === "batch" || app.type === "service") && (
+          <a href={links.spec(app.id)} aria-current={tab === "spec" ? "page" : undefined}>
+            Spec
+          </a>
+        )}
       </nav>
       {showsContainers && <Timeline app={app} />}
       {tab === "logs" && <LogsTab app={app} />}
       {tab === "inside" && <InsideTab app={app} />}
+      {tab === "spec" && <SpecTab app={app} />}
     </>
   );
 }
