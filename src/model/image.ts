@@ -7,14 +7,18 @@ export interface ImageSpec {
   name: string;
   /** The user's secret that has the login for the registry. */
   secret?: string;
-  /** The path of one of the launch's files that has it. */
+  /** Or the path in the working folder at which the launch's files may have it. */
   loginFile?: string;
+  /** That file is removed before the command starts. */
+  hidesLoginFile?: true;
   /** The tag is looked up for this container, though its application has a digest for it. */
   resolvesAgain?: true;
   mounts: ImageMount[];
   /** Paths in the image that get an empty file system in memory. */
   tmpfs?: string[];
   hostname?: string;
+  /** Any command starts in the image's WORKDIR, if it has one, and not only its entry point. */
+  usesWorkdir?: true;
 }
 
 /** What every user may see of an application's or a container's image. */
@@ -79,6 +83,16 @@ export const plainPath = (path: string): string =>
     .split("/")
     .filter((part) => part !== "" && part !== ".")
     .join("/")}`;
+
+/** Guides for Docker advise these mounts. Creel provides each, the first two with only the job's own account added. */
+export function isInEveryImage({ source, target, readOnly }: ImageMount): boolean {
+  const provided = [
+    "/etc/passwd",
+    "/etc/group",
+    ...(readOnly ? ["/etc/hosts", "/etc/resolv.conf", "/sys/fs/cgroup"] : []),
+  ];
+  return source === target && provided.includes(source);
+}
 
 /** The same for every spelling of the name. */
 export const imageKeyOf = ({ name }: Pick<ImageSpec, "name">): string => formatImageName(imageNameOf(name));

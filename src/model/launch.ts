@@ -30,8 +30,8 @@ export type Command =
   | { kind: "shell"; text: string }
   /** With a `name`, the program sees that as its first word. */
   | { kind: "argv"; argv: string[]; name?: string }
-  /** Its image's own. Any `args` take the place of the image's default ones. */
-  | { kind: "entrypoint"; args: string[] }
+  /** Its image's own. Any `args` take the place of its CMD, or with `keepsProgram` and no ENTRYPOINT, of all but CMD's first word. */
+  | { kind: "entrypoint"; args: string[]; keepsProgram?: true }
   /** Gets YARN's placeholder expansion and its two shell passes. */
   | { kind: "yarn"; text: string };
 

@@ -1,10 +1,10 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { clusterForFrameworks } from "../support/frameworks.ts";
 import { task } from "../support/mesos.js";
-import { entries, job, YarnRest } from "../support/yarn-rest.ts";
+import { entries, job, runtimeVariables, YarnRest } from "../support/yarn-rest.ts";
 import { YarnRpc } from "../support/yarn-rpc.ts";
 
-const { box, subscribe } = clusterForFrameworks();
+const { box, subscribe } = clusterForFrameworks(["--allow-registry", "127.0.0.1:1"]);
 let rpc;
 beforeAll(async () => {
   rpc = await YarnRpc.of(box);
@@ -90,7 +90,11 @@ const badLaunches = [
   ["a long name", { env: { [long(1025)]: "1" } }, /limit (is|of) 1024 characters/],
   ["a name that is read-only in bash", { env: { UID: "5" } }, /UID.*read-only in bash/],
   ["a variable that Creel sets", { env: { CREEL_INDEX: "5" } }, /CREEL_INDEX.*Creel sets this variable/],
-  ["Docker", { env: { YARN_CONTAINER_RUNTIME_TYPE: "docker" } }, /RUNTIME_TYPE:? cannot be "docker"/],
+  [
+    "Docker without an image",
+    { env: { YARN_CONTAINER_RUNTIME_TYPE: "docker" } },
+    /RUNTIME_TYPE:? cannot be "docker"|DOCKER_IMAGE is missing/,
+  ],
   ["over 1 MiB in all", { env: Object.fromEntries(many(11, (n) => [`V${n}`, long(100_000)])) }, /env.* limit of 1 MiB/],
   ["too many files", { files: many(5001, (n) => [`f${n}`, "/a"]) }, /more than 5000 files/],
   ["a file above the working folder", { files: [["../a", "/a"]] }, /"..\/a" must be a relative path/],
@@ -121,9 +125,18 @@ describe.each(Object.entries(protocols))("%s", (protocol, send) => {
   });
 });
 
-test("a variable that no container can have fails the AM's application, which would otherwise ask again for ever", async () => {
+const docker = { TYPE: "docker", DOCKER_IMAGE: "127.0.0.1:2/a" };
+test.each([
+  ["a variable that no container can have", { UID: "5" }, /"UID"/],
+  [
+    "a setting for Docker that is refused",
+    runtimeVariables({ ...docker, DOCKER_CONTAINER_NETWORK: "bridge" }),
+    /DOCKER_CONTAINER_NETWORK cannot be/,
+  ],
+  ["an image that no node can run", runtimeVariables(docker), /no node can run the image 127.0.0.1:2\/a: node ash /],
+])("%s fails the AM's application, which would otherwise ask again for ever", async (_, env, why) => {
   const am = await rpc.unmanagedAm();
   const [container] = await am.ask(1);
-  await am.start(container, "true", { env: variables({ UID: "5" }) });
-  expect(await box.finished(am.id)).toMatchObject({ state: "failed", diagnostics: expect.stringMatching(/"UID"/) });
+  await am.start(container, "true", { env: variables(env) });
+  expect(await box.finished(am.id)).toMatchObject({ state: "failed", diagnostics: expect.stringMatching(why) });
 });

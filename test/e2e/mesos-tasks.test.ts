@@ -164,9 +164,9 @@ test("each invalid or unsupported task gets a TASK_ERROR that says why, and the 
   const withCommand = (more) => ({ command: { value: "true", ...more } });
   const cases = [
     [{ executor: { executor_id: { value: "e" } }, command: null }, /custom executors/],
-    [{ container: { type: "DOCKER", docker: { image: "alpine" } } }, /container images/],
-    [{ container: { type: "MESOS", mesos: { image: { type: "DOCKER" } } } }, /container images/],
-    [{ container: { type: "MESOS", volumes: [{ container_path: "/x" }] } }, /volumes/],
+    [{ container: { type: "DOCKER", docker: { image: "127.0.0.1:1/a", privileged: true } } }, /docker\.privileged/],
+    [{ container: { type: "MESOS", mesos: { image: { type: "APPC" } } } }, /Appc images/],
+    [{ container: { type: "MESOS", volumes: [{ container_path: "/x", mode: "RW" }] } }, /volumes without an image/],
     [{ container: { type: "MESOS", network_infos: [{}] } }, /networks/],
     [{ health_check: { type: "TCP" } }, /health checks/],
     [{ kill_policy: { grace_period: { nanoseconds: 1e9 } } }, /kill policies/],

@@ -86,7 +86,7 @@ describe("submitting", () => {
     ],
     [
       "YarnException",
-      /RUNTIME_TYPE cannot be "docker"/,
+      /RUNTIME_DOCKER_IMAGE is missing/,
       { launch: { env: [{ name: "YARN_CONTAINER_RUNTIME_TYPE", value: "docker" }] } },
     ],
     ["YarnException", /reservations are not supported/, { reservation: {} }],

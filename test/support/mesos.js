@@ -24,6 +24,18 @@ export function task(id, command, more = {}) {
   };
 }
 
+/** A ContainerInfo of each type. `more` adds to the part that has the image, and `outer` to the whole. */
+export const dockerContainer = (image, more = {}, outer = {}) => ({
+  type: "DOCKER",
+  docker: { image, ...more },
+  ...outer,
+});
+export const mesosContainer = (name, more = {}, outer = {}) => ({
+  type: "MESOS",
+  mesos: { image: { type: "DOCKER", docker: { name }, ...more } },
+  ...outer,
+});
+
 export function subscription(info = {}, more = {}) {
   const framework_info = { user: "ana", name: "weaver", ...info };
   return { type: "SUBSCRIBE", framework_id: info.id, subscribe: { framework_info, ...more } };

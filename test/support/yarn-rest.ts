@@ -16,6 +16,10 @@ export function job(command, { spec = {}, ...members } = {}) {
 
 export const entries = (map) => ({ entry: Object.entries(map).map(([key, value]) => ({ key, value })) });
 
+/** YARN's variables for an image, from the ends of their names. */
+export const runtimeVariables = (settings) =>
+  Object.fromEntries(Object.entries(settings).map(([name, value]) => [`YARN_CONTAINER_RUNTIME_${name}`, value]));
+
 export const attemptId = (id, attempt = 1) => `${id.replace("application", "appattempt")}_00000${attempt}`;
 
 /** Bare requests to any ResourceManager's REST API, for what YarnClient would refuse to send or would hide. */

@@ -1,5 +1,6 @@
 import { EventEmitter, once } from "node:events";
-import { readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, statSync, unlinkSync } from "node:fs";
+import { join } from "node:path";
 import type { AgentMessage } from "../../link/agent-messages.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { type ImageSpec, type ImageSupport, imageNeedsOf, imageRefusal } from "../../model/image.ts";
@@ -22,10 +23,18 @@ export interface ImageUse {
   ended: AbortSignal;
 }
 
-/** For one of the job's files, before the job may touch its folder. */
-export function readLogin(path: string): string {
-  if (statSync(path).size <= limits.secretBytes) return decodeText(readFileSync(path));
-  throw new Error(`the file with the registry's login is above the limit of ${limits.secretBytes / 1024} KiB`);
+/** From the job's files, before the job may touch its folder. */
+export function takeLogin(work: string, file: string, removes: boolean): string | undefined {
+  const path = join(realpathSync(work), file);
+  if (!existsSync(path)) return undefined;
+  const subject = "the file with the registry's login";
+  // An archive may have left a link to the node's own login, which the agent's rights could read.
+  if (realpathSync(path) !== path || !statSync(path).isFile()) throw new Error(`${subject} is a link or a folder`);
+  if (statSync(path).size > limits.secretBytes)
+    throw new Error(`${subject} is above the limit of ${limits.secretBytes / 1024} KiB`);
+  const login = decodeText(readFileSync(path));
+  if (removes) unlinkSync(path);
+  return login;
 }
 
 /** Gets containers their images, at the digests that the server has for their applications, and tells it how that goes. */

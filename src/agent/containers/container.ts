@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import type { HadoopAccess, LaunchSecrets } from "../../link/protocol.ts";
 import type { ContainerReport, LaunchOrder } from "../../model/container.ts";
 import type { ContainerSecrets } from "../../model/secrets.ts";
@@ -23,7 +22,7 @@ import { scriptHint } from "../node/faults/script-hints.ts";
 import { namesInImage } from "../node/gpus/gpus.ts";
 import { mebibyte } from "../node/machine.ts";
 import type { ContainerFolder, StartRecord, StopReason } from "./container-folder.ts";
-import { readLogin } from "./container-images.ts";
+import { takeLogin } from "./container-images.ts";
 import { diskLimitOf } from "./disk-watch.ts";
 import { containerEnvironment } from "./environment.ts";
 import { defaultMaxProcesses, endAtLimit, isBrokenLimit } from "./limits.ts";
@@ -220,7 +219,9 @@ export class Container {
     const pull = async (): Promise<Image | undefined> => {
       if (!spec) return undefined;
       const login =
-        spec.loginFile !== undefined && (await files) ? readLogin(join(work, spec.loginFile)) : secrets.imageLogin;
+        spec.loginFile !== undefined && (await files)
+          ? takeLogin(work, spec.loginFile, spec.hidesLoginFile === true)
+          : secrets.imageLogin;
       stopping.throwIfAborted();
       return images.open({ order, spec, login, owner: identity.account, stopping, ended });
     };

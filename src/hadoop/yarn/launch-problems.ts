@@ -31,9 +31,9 @@ export function launchContextRefusal(
       return invalid(`${command} ${message}`);
     case "env":
     case "secret":
-      return invalid(`${environment} ${message}`);
+    // `yarnLaunch` has refused these already, by the variable's name.
     case "image":
-      return invalid(`in ${environment}, the image ${message}`);
+      return invalid(`${environment} ${message}`);
     case "envName":
       return invalid(`${environment} cannot set ${quote(field.name)}: ${message}`);
     case "envValue":

@@ -1,6 +1,7 @@
 import { parseSourceUrl, sourceName } from "../../config/job/sources.ts";
 import { archiveSuffix } from "../../model/archive-names.ts";
 import { invalid, named } from "../../model/errors.ts";
+import type { ImageSpec } from "../../model/image.ts";
 import type { Command, FileSource, LaunchFile, LaunchSpec, OwnCopy } from "../../model/launch.ts";
 import {
   filesWorthParsing,
@@ -9,23 +10,48 @@ import {
   validateLaunch,
 } from "../../model/launch-validation.ts";
 import { quote } from "../../util/wording.ts";
-import type { CommandInfo, CommandInfo_Uri, CommandInfo_Variable } from "./scheduler_pb.ts";
+import { readContainer, refuseFeatures } from "./containers.ts";
+import {
+  type CommandInfo,
+  type CommandInfo_Uri,
+  type CommandInfo_Variable,
+  type ContainerInfo,
+  ContainerInfo_Type,
+} from "./scheduler_pb.ts";
+
+export const ownCommandHint = "for an image's own command, give one with shell set to false and no value";
 
 /** The task's own variables win over those that are `given`. */
-export function readCommand(info: CommandInfo, given: Record<string, string>): ValidLaunch {
+export function readCommand(
+  info: CommandInfo,
+  container: ContainerInfo | undefined,
+  given: Record<string, string>,
+): ValidLaunch {
+  const image = readContainer(container);
+  const isDocker = container?.type === ContainerInfo_Type.DOCKER;
+  const files = filesWorthParsing(info.uris).map((uri, index) => named(`command.uris[${index}]:`, () => readUri(uri)));
   const launch: LaunchSpec = {
-    command: commandOf(info),
+    command: image ? commandInImage(info, isDocker) : commandOf(info),
     env: { ...given, ...Object.fromEntries((info.environment?.variables ?? []).map(readVariable)) },
-    files: filesWorthParsing(info.uris).map((uri, index) => named(`command.uris[${index}]:`, () => readUri(uri))),
+    files,
+    ...(image && { image: { ...image, ...(isDocker && dockerLoginIn(files)) } }),
     folderVariables: ["MESOS_SANDBOX", "MESOS_DIRECTORY"],
   };
-  return validateLaunch(launch, (problem) => invalid(inMesosFields(problem)));
+  return validateLaunch(launch, (problem) => invalid(inMesosFields(problem, info)));
 }
 
-function inMesosFields({ field, rule, message }: LaunchProblem): string {
+/** Mesos runs Docker with the sandbox as its home. The image's pull waits for the files only if they can have a login. */
+function dockerLoginIn(files: readonly LaunchFile[]): Pick<ImageSpec, "loginFile"> {
+  const loginFile = ".docker/config.json";
+  const isOld = files.some(({ path }) => path === ".dockercfg");
+  refuseFeatures([[isOld, "logins in a .dockercfg (command.uris)", `fetch a ${loginFile}`]]);
+  return files.some(({ path, copy }) => path === loginFile || copy?.extract === "archive") ? { loginFile } : {};
+}
+
+function inMesosFields({ field, rule, message }: LaunchProblem, { shell, value }: CommandInfo): string {
   switch (field.kind) {
     case "command":
-      return `${field.word ? "a word of command.arguments" : "command.value"} ${message}`;
+      return `${shell || rule === "noCommand" || (value && !field.word) ? "command.value" : "a word of command.arguments"} ${message}`;
     case "env":
     case "secret":
       return `command.environment ${message}`;
@@ -49,6 +75,15 @@ function inMesosFields({ field, rule, message }: LaunchProblem): string {
 /** As for execvp, `arguments` begin with the program's name. */
 function commandOf({ shell, value, arguments: [name, ...rest] }: CommandInfo): Command {
   return shell ? { kind: "shell", text: value } : { kind: "argv", argv: [value, ...rest], name };
+}
+
+/** Mesos' two containerizers differ without a shell: Docker's never replaces the image's entry point. */
+function commandInImage(info: CommandInfo, isDocker: boolean): Command {
+  const { shell, value, arguments: args } = info;
+  if (shell && value.trim() === "") throw invalid(`command.value is empty; ${ownCommandHint}`);
+  if (shell) return { kind: "argv", argv: ["/bin/sh", "-c", value] };
+  if (isDocker) return { kind: "entrypoint", args: value ? [value, ...args] : args };
+  return value ? commandOf(info) : { kind: "entrypoint", args, keepsProgram: true };
 }
 
 function readVariable({ name, value, secret }: CommandInfo_Variable): [string, string] {

@@ -6,8 +6,9 @@ import { limits } from "../../model/limits.ts";
 import type { Task } from "../../model/mesos.ts";
 import { addTo, noResources } from "../../model/resources.ts";
 import { quote } from "../../util/wording.ts";
-import { readCommand } from "./commands.ts";
-import { ContainerInfo_Type, type Resource, type TaskInfo, ValueType } from "./scheduler_pb.ts";
+import { ownCommandHint, readCommand } from "./commands.ts";
+import { refuseFeatures } from "./containers.ts";
+import { type Resource, type TaskInfo, ValueType } from "./scheduler_pb.ts";
 import type { FrameworkProfile } from "./subscription.ts";
 
 const highestPort = 65_535n;
@@ -24,9 +25,9 @@ export function readTask(
     throw invalid(`task_id cannot be empty, "." or "..", or have a slash, a backslash or a control character`);
   if (info.name.length > limits.nameLength) throw invalid(`name has more than ${limits.nameLength} characters`);
   refuseUnsupported(info, profile);
-  if (!info.command) throw invalid("command is missing");
+  if (!info.command) throw invalid(`command is missing${info.container ? `; ${ownCommandHint}` : ""}`);
   const variables = { MESOS_FRAMEWORK_ID: appId, MESOS_EXECUTOR_ID: id, MESOS_TASK_ID: id, MESOS_AGENT_ID: nodeId };
-  const launch = readCommand(info.command, { ...variables, MESOS_SLAVE_ID: nodeId });
+  const launch = readCommand(info.command, info.container, { ...variables, MESOS_SLAVE_ID: nodeId });
   return { id, name: info.name, nodeId, ...readResources(info.resources, profile.role), launch };
 }
 
@@ -38,30 +39,16 @@ export function portCountOf({ resources }: TaskInfo): number {
 }
 
 function refuseUnsupported(info: TaskInfo, { unixUser }: FrameworkProfile): void {
-  const { container, command } = info;
-  const features: [isUsed: unknown, name: string, fix?: string][] = [
+  const { command } = info;
+  refuseFeatures([
     [info.executor, "custom executors (executor)", "give a command"],
-    [
-      container?.type === ContainerInfo_Type.DOCKER || container?.docker || container?.mesos?.image,
-      "container images (container)",
-      "fetch the program as one of command.uris",
-    ],
-    [container?.volumes.length, "volumes (container.volumes)"],
-    [container?.networkInfos.length, "container networks (container.network_infos)"],
-    [container?.hostname, "host names of a task's own (container.hostname)"],
-    [
-      container?.linuxInfo || container?.rlimitInfo || container?.ttyInfo,
-      "container settings (container.linux_info, rlimit_info and tty_info)",
-    ],
     [info.healthCheck, "health checks (health_check)"],
     [info.check, "checks (check)"],
     [info.killPolicy, "kill policies (kill_policy)"],
     [info.maxCompletionTime, "time limits (max_completion_time)", "run the command under timeout(1)"],
     [Object.keys(info.limits).length, "limits apart from resources (limits)"],
     [command?.user && command.user !== unixUser, "accounts of a task's own (command.user)"],
-  ];
-  const [, name, fix = "leave that out"] = features.find(([isUsed]) => isUsed) ?? [];
-  if (name) throw invalid(`${name} are not supported; ${fix}`);
+  ]);
 }
 
 function readResources(wanted: readonly Resource[], role: string): Pick<Task, "resources" | "ports"> {

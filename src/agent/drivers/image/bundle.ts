@@ -1,5 +1,5 @@
 import { chmodSync, existsSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { ImageSpec } from "../../../model/image.ts";
 import { quote } from "../../../util/wording.ts";
 import type { Image } from "../../images/images.ts";
@@ -87,7 +87,8 @@ export function writeBundle(sources: BundleSources): ExecSetting {
   const missing = (what: string): never => {
     throw new Error(`the image ${spec.name} has no ${what}`);
   };
-  const workdir = launch.workdir ?? ((command.kind === "entrypoint" && image.workingDir) || folder.work);
+  const workdir =
+    launch.workdir ?? (((command.kind === "entrypoint" || spec.usesWorkdir) && image.workingDir) || folder.work);
   const start = plan.locate(workdir);
   if (launch.workdir !== undefined && start.isInImage && !tree.stat(start.path)?.isDirectory())
     missing(`folder ${quote(workdir)} to start in`);
@@ -106,11 +107,19 @@ export function writeBundle(sources: BundleSources): ExecSetting {
   }
   const words = (): string[] => {
     if (command.kind === "yarn") return [];
-    if (command.kind === "argv") return command.argv;
+    if (command.kind === "argv") {
+      const { argv, name } = command;
+      if (name === undefined || basename(name) === basename(argv[0] ?? "")) return argv;
+      // runc takes a program's path and its first word from the same place.
+      const renamer =
+        bash ?? missing("bash to start a program under another name; make its first argument its own name");
+      return [renamer, "-c", 'exec -a "$0" -- "$@"', name, ...argv];
+    }
     if (command.kind === "shell")
       return [shell ?? missing("shell; write the command as a list of words"), "-c", command.text];
-    const own = [...image.entrypoint, ...(command.args.length > 0 ? command.args : image.cmd)];
-    if (image.entrypoint.length === 0 && command.args[0]?.startsWith("-")) missing("entry point for these arguments");
+    const kept = image.entrypoint.length === 0 && command.keepsProgram ? image.cmd.slice(0, 1) : image.entrypoint;
+    const own = command.args.length > 0 ? [...kept, ...command.args] : [...image.entrypoint, ...image.cmd];
+    if (kept.length === 0 && command.args[0]?.startsWith("-")) missing("entry point for these arguments");
     return own.length > 0 ? own : missing("command of its own; give one");
   };
 

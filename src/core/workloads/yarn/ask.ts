@@ -1,4 +1,5 @@
 import { anywhere, type PendingInstance } from "../../../model/application.ts";
+import type { ImageSpec } from "../../../model/image.ts";
 import type { AppView } from "../../../model/views.ts";
 import type { AskRecord } from "../../../model/yarn.ts";
 import type { App } from "../../apps/app.ts";
@@ -17,8 +18,8 @@ export class Ask extends Demand {
   override readonly ownPriority: number;
   override readonly ownSerial: number;
 
-  constructor(app: App, wanted: AskRecord, blacklist: ReadonlySet<string>) {
-    super(app, wanted.resources, { ...anywhere, require: wanted.require }, workerTraits);
+  constructor(app: App, wanted: AskRecord, blacklist: ReadonlySet<string>, image: ImageSpec | undefined) {
+    super(app, wanted.resources, { ...anywhere, require: wanted.require }, workerTraits, image);
     this.app = app;
     this.wanted = wanted;
     this.locality = new AskLocality(wanted, blacklist);

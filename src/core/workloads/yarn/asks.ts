@@ -1,4 +1,5 @@
 import { Rejection } from "../../../model/errors.ts";
+import type { ImageSpec } from "../../../model/image.ts";
 import { limits } from "../../../model/limits.ts";
 import {
   type AllocateRequest,
@@ -24,6 +25,8 @@ export class Asks {
   readonly #stored: StoredMap<AskRecord>;
   readonly #storedBlacklist: StoredValue<ResourceLocation[]>;
   readonly #blacklist: Set<ResourceLocation>;
+  /** Workers go only to nodes that can run this. */
+  readonly #image: StoredValue<ImageSpec>;
   readonly #byKey = new Map<string, Ask>();
   /** Those that want nothing more. They stay until the AM has been told, in case an allocation has to be given back. */
   readonly #spent = new Set<Ask>();
@@ -36,6 +39,7 @@ export class Asks {
     this.#stored = app.stored.open("asks");
     this.#storedBlacklist = app.stored.openValue("blacklist");
     this.#blacklist = new Set(this.#storedBlacklist.get());
+    this.#image = app.stored.openValue("workerImage");
     for (const wanted of this.#stored.values().sort((a, b) => a.serial - b.serial)) {
       const ask = this.#demandFor(wanted);
       this.#made = wanted.serial;
@@ -71,6 +75,17 @@ export class Asks {
     for (const place of remove) this.#blacklist.delete(place);
     this.#storedBlacklist.set([...this.#blacklist]);
     for (const ask of this.#byKey.values()) this.#context.scheduler.demandChanged(ask);
+  }
+
+  keepToNodesFor({ name, mounts }: ImageSpec): void {
+    if (JSON.stringify(this.#image.get()) === JSON.stringify({ name, mounts })) return;
+    this.#image.set({ name, mounts });
+    for (const old of this.all) {
+      this.#withdraw(old);
+      const ask = this.#demandFor(old.wanted);
+      if (ask.wanted.count === 0) this.#spent.add(ask);
+      this.#context.scheduler.demandChanged(ask);
+    }
   }
 
   /** The AM's counts do not yet allow for the allocations that it is about to be told of. */
@@ -133,7 +148,7 @@ export class Asks {
   }
 
   #demandFor(wanted: AskRecord): Ask {
-    const ask = new Ask(this.#app, wanted, this.#blacklist);
+    const ask = new Ask(this.#app, wanted, this.#blacklist, this.#image.get());
     this.#byKey.set(askKey(wanted), ask);
     this.#app.workerDemands.add(ask);
     return ask;

@@ -59,7 +59,7 @@ export class YarnController implements WorkloadController {
 
   /** Says what to run in an allocated container. Doing so again starts nothing. */
   launch(ref: AttemptRef, containerId: string, launch: LaunchSpec): void {
-    this.#attempt(ref).workers.launch(containerId, launch);
+    this.#attempt(ref).launch(containerId, launch);
   }
 
   /** For a request that can never be met, and that its AM would repeat for ever. */

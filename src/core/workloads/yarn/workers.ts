@@ -48,15 +48,17 @@ export class Workers {
     return allocationOf(container);
   }
 
-  launch(containerId: string, launch: LaunchSpec): void {
+  /** Nothing, when it has been launched before. */
+  launch(containerId: string, launch: LaunchSpec): ContainerRecord | undefined {
     const container = this.#find(containerId);
     if (!container?.allocation)
       throw new AmRefusal("noSuchContainer", `${containerId} has ended, or was never granted`);
-    if (container.state !== "granted") return;
+    if (container.state !== "granted") return undefined;
     this.#clearDeadline(container);
     container.allocation.launched = true;
     launchWorker(this.#context, container, launch);
     this.#applications.record(this.#app);
+    return container;
   }
 
   /** Returns whether there was such a worker. The caller goes on to `changed`. */

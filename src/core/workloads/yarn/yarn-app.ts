@@ -1,5 +1,6 @@
 import type { Outcome } from "../../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../../model/container.ts";
+import type { LaunchSpec } from "../../../model/launch.ts";
 import { atLeastZero, lesserOf } from "../../../model/resources.ts";
 import {
   type AllocateRequest,
@@ -22,6 +23,7 @@ import { Asks } from "./asks.ts";
 import { afterAttempt, reportedOutcome } from "./attempts.ts";
 import { Outbox } from "./outbox.ts";
 import type { YarnWorkload } from "./traits.ts";
+import { WorkerImages } from "./worker-images.ts";
 import { allocationOf, Workers } from "./workers.ts";
 
 /** YARN's default. */
@@ -40,6 +42,7 @@ export class YarnApp {
   readonly #applications: Applications;
   readonly #app: App;
   readonly #outbox: Outbox;
+  readonly #images: WorkerImages;
   /** When the attempts that still count failed, in cluster time. */
   readonly #failedAt: StoredValue<number[]>;
   /** What happens to the AM unless it does something first. */
@@ -51,6 +54,7 @@ export class YarnApp {
     this.#app = app;
     this.asks = new Asks(context, app);
     this.workers = new Workers(context, applications, app);
+    this.#images = new WorkerImages(context.ledger, app, this.asks);
     this.#outbox = new Outbox(app.stored);
     this.#failedAt = app.stored.openValue("failedAt");
     const { record } = app;
@@ -118,6 +122,12 @@ export class YarnApp {
     this.#applications.changed(this.#app);
   }
 
+  launch(containerId: string, launch: LaunchSpec): void {
+    const worker = this.workers.launch(containerId, launch);
+    const problem = worker && launch.image && this.#images.launching(worker, launch.image);
+    if (problem) this.abandon(`its containers cannot start: ${problem}`);
+  }
+
   abandon(message: string): void {
     const outcome = { state: "failed", reason: "abandoned", message, exitCode: null } as const;
     this.#applications.conclude(this.#app, outcome, "masterEnded");
@@ -144,8 +154,10 @@ export class YarnApp {
     const { id } = container;
     this.workers.ended(container);
     if (record.outcome || exit.cause === "masterEnded") return;
+    const problem = this.#images.ended(container, exit);
     const untold = this.#outbox.allocations.get(id);
-    if (untold) {
+    if (problem) this.abandon(`its containers cannot start: ${problem}`);
+    else if (untold) {
       this.#outbox.allocations.delete(id);
       this.asks.giveBack(untold);
     } else if (container.attempt === currentAttempt(record) || (record.workload as YarnWorkload).keepContainers) {

@@ -2,9 +2,10 @@ import { isFieldSet } from "@bufbuild/protobuf";
 import { parseSourceUrl, sourceName } from "../../../config/job/sources.ts";
 import { parseCredentials } from "../../../hadoop/security/credentials.ts";
 import { type LaunchContext, type LocalResource, LocalResourceSchema } from "../../../hadoop/wire/proto/records_pb.ts";
+import { yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal, localResourcePath } from "../../../hadoop/yarn/launch-problems.ts";
 import { unpackingOf, whyNoService } from "../../../hadoop/yarn/submissions.ts";
-import { invalid, named } from "../../../model/errors.ts";
+import { invalid, named, Rejection } from "../../../model/errors.ts";
 import type { FileSource, LaunchFile, LaunchSpec } from "../../../model/launch.ts";
 import {
   filesWorthParsing,
@@ -39,21 +40,29 @@ export function readLaunchContext(context: LaunchContext | undefined, options?: 
   }
   if (retry?.policy) throw invalid("a container retry policy is not supported: ask for a new container when one fails");
   if (credentials?.length) parseCredentials(credentials);
+  const variables = Object.fromEntries(env.map(({ name, value }) => [name, value]));
+  const resources = filesWorthParsing(files).map(({ path, resource }) =>
+    named(`the local resource ${quote(path)}`, () => readFile(localResourcePath(path), resource)),
+  );
   const launch: LaunchSpec = {
-    command: { kind: "yarn", text: words.join(" ") },
-    env: Object.fromEntries(env.map(({ name, value }) => [name, value])),
-    files: filesWorthParsing(files).map(({ path, resource }) =>
-      named(`the local resource ${quote(path)}`, () => readFile(localResourcePath(path), resource)),
-    ),
+    ...withRuntime(words, variables, resources),
     credentialsFile: credentials?.length ? Buffer.from(credentials).toString("base64") : undefined,
   };
   return validateLaunch(launch, (problem) => refusalOf(problem, launch), options);
 }
 
+const withRuntime: typeof yarnLaunch = (...parts) => {
+  try {
+    return yarnLaunch(...parts);
+  } catch (error) {
+    if (!(error instanceof Rejection)) throw error;
+    throw new ConfigurationRefusal("YarnException", `in ${fieldNames.environment}, ${error.message}`);
+  }
+};
+
 function refusalOf(problem: LaunchProblem, launch: LaunchSpec): Error {
   const refusal = launchContextRefusal(problem, launch, fieldNames);
-  const isConfigured = problem.field.kind === "envName" || problem.rule === "containerRuntime";
-  return isConfigured ? new ConfigurationRefusal("YarnException", refusal.message) : refusal;
+  return problem.field.kind === "envName" ? new ConfigurationRefusal("YarnException", refusal.message) : refusal;
 }
 
 function readFile(path: string, resource: LocalResource | undefined): LaunchFile {

@@ -1,7 +1,9 @@
 import { parseTokenText } from "../../../hadoop/security/credentials.ts";
+import { yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal } from "../../../hadoop/yarn/launch-problems.ts";
 import { parseAcl, whyNoService } from "../../../hadoop/yarn/submissions.ts";
 import type { AppDescription } from "../../../model/application.ts";
+import { named } from "../../../model/errors.ts";
 import type { LaunchSpec } from "../../../model/launch.ts";
 import { type ValidLaunch, validateLaunch } from "../../../model/launch-validation.ts";
 import { limits } from "../../../model/limits.ts";
@@ -29,10 +31,11 @@ export function readContainerSpec(spec: Member, enforcesAcls: boolean): { launch
   ]);
   const serviceData = members["service-data"];
   if (!serviceData.isEmpty) throw serviceData.wrong(whyNoService(serviceData.entries().map(([name]) => name)));
+  const words = readCommand(members.commands);
+  const env = readTexts(members.environment);
+  const files = readLocalResources(members["local-resources"]);
   const launch: LaunchSpec = {
-    command: { kind: "yarn", text: readCommand(members.commands) },
-    env: readTexts(members.environment),
-    files: readLocalResources(members["local-resources"]),
+    ...named(`in ${memberNames.environment},`, () => yarnLaunch(words, env, files)),
     ...(!members.credentials.isEmpty && { credentials: readCredentials(members.credentials) }),
   };
   return {
@@ -43,12 +46,11 @@ export function readContainerSpec(spec: Member, enforcesAcls: boolean): { launch
   };
 }
 
-/** YARN joins the words with spaces, and adds no quoting. */
-function readCommand(commands: Member): string {
+function readCommand(commands: Member): string[] {
   const words = commands
     .items()
     .flatMap((item) => (item.isObject ? item.members(["command"]).command.items() : [item]));
-  return words.map((word) => word.text(limits.bodyBytes) ?? "").join(" ");
+  return words.map((word) => word.text(limits.bodyBytes) ?? "");
 }
 
 function readTexts(map: Member): Record<string, string> {
