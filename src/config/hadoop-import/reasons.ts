@@ -15,6 +15,10 @@ const reasons: readonly [RegExp, string][] = [
   [/[fF]airSharePreemption/, "Creel preempts only for a guarantee"],
   [/vmem/, "only real memory counts"],
   [/aux-services/, "nodes run no auxiliary service, such as a shuffle"],
+  [
+    /\.runtime\.linux\./,
+    "only a job that names an image runs in one; see the agent's --allow-mount and --allow-registry",
+  ],
   [/application-lifetime$/, "give each job a timeout"],
   [/^root <(m..Resources|weight)>/, "root is always the whole cluster"],
   [/<include>/, "the FairScheduler follows no includes either"],

@@ -5,10 +5,12 @@ rest:GATE   does nothing until then
 work        shuffles once
 fail        raises an error
 table       writes a Parquet table, and reads it back
+package     adds up with the package addict, which only the executors need
 """
 
 import json
 import os
+import pwd
 import sys
 import time
 
@@ -64,12 +66,23 @@ def table():
     report(phase="table", sums=sorted(map(list, rows)))
 
 
+def with_addict(pair):
+    from addict import Dict
+
+    return Dict(pair=pair).pair, (pwd.getpwuid(os.getuid()).pw_name, os.environ["JAVA_HOME"])
+
+
+def package():
+    pairs, executors = zip(*sums().map(with_addict).collect())
+    report(phase="package", sums=sorted(pairs), executors=sorted(set(executors)))
+
+
 for phase in phases:
     kind, _, gate = phase.partition(":")
     if kind == "fail":
         raise RuntimeError("this attempt was meant to fail")
     while True:
-        {"work": lambda: work(phase), "table": table, "rest": lambda: time.sleep(0.5)}[kind]()
+        {"work": lambda: work(phase), "table": table, "package": package, "rest": lambda: time.sleep(0.5)}[kind]()
         if not gate or store.exists(Path(f"{folder}/{gate}")):
             break
 

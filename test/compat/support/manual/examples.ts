@@ -23,7 +23,16 @@ export const exampleNames = {
   // The last needs a virtual machine, and has one too.
   "docs/operations.md": ["installForAll", "severalMachines", "systemd"],
   "docs/production.md": ["postgres", "standby", "s3", "copy"],
-  "docs/spark-and-flink.md": ["spark", "sparkOnSeveral", "sparkArchive", "sparkDynamic", "sparkGpus", "flink"],
+  // root-images-spark.test.ts runs sparkImage.
+  "docs/spark-and-flink.md": [
+    "spark",
+    "sparkOnSeveral",
+    "sparkArchive",
+    "sparkDynamic",
+    "sparkGpus",
+    "sparkImage",
+    "flink",
+  ],
   "docs/yarn-rpc.md": ["hadoopEnv"],
   "docs/yarn.md": ["yarnRest"],
 };

@@ -35,6 +35,30 @@ func suits(task string, offer mesos.Offer) bool {
 	return false
 }
 
+// Given an image and a folder to mount, "text" runs in a DOCKER container, and the others in a MESOS one.
+func containerOf(task string) *mesos.ContainerInfo {
+	if len(os.Args) < 7 {
+		return nil
+	}
+	image, folder, yes := os.Args[5], os.Args[6], true
+	container := mesos.ContainerInfo{
+		Hostname: &task,
+		Volumes:  []mesos.Volume{{Mode: mesos.RO.Enum(), HostPath: &folder, ContainerPath: "/in"}},
+	}
+	if task == "text" {
+		container.Type = mesos.ContainerInfo_DOCKER.Enum()
+		container.Docker = &mesos.ContainerInfo_DockerInfo{
+			Image: image, Network: mesos.ContainerInfo_DockerInfo_HOST.Enum(), ForcePullImage: &yes,
+		}
+	} else {
+		container.Type = mesos.ContainerInfo_MESOS.Enum()
+		container.Mesos = &mesos.ContainerInfo_MesosInfo{
+			Image: &mesos.Image{Type: mesos.Image_DOCKER.Enum(), Docker: &mesos.Image_Docker{Name: image}},
+		}
+	}
+	return &container
+}
+
 func main() {
 	url, user, token, command := os.Args[1], os.Args[2], os.Args[3], os.Args[4]
 	ids := store.NewInMemorySingleton()
@@ -68,7 +92,7 @@ func main() {
 					delete(waiting, task)
 					info := mesos.TaskInfo{
 						Name: task, TaskID: mesos.TaskID{Value: task}, AgentID: offer.AgentID,
-						Resources: size, Command: &mesos.CommandInfo{Value: &command},
+						Resources: size, Command: &mesos.CommandInfo{Value: &command}, Container: containerOf(task),
 					}
 					call = calls.Accept(calls.OfferOperations{calls.OpLaunch(info)}.WithOffers(offer.ID))
 					break
