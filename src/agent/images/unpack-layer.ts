@@ -16,6 +16,7 @@ import { type Amounts, UnpackedSize } from "./unpacked-size.ts";
 const diskBlockBytes = 4096;
 const batchBytes = 256 * 1024;
 const largeChunkBytes = 32 * 1024;
+const listBatchBytes = 32 * 1024;
 const zeros = Buffer.alloc(batchBytes);
 /** The latest time that a tar header holds. */
 const latestSecond = 8 ** 11 - 1;
@@ -69,7 +70,8 @@ async function* numberedFiles(input: TarInput, list: string, count: Count): Asyn
     count({ bytes, members: 1, pathBytes: name.length + target.length });
     const listed = listedAs(member, number++);
     lines += `${JSON.stringify(listed)}\n`;
-    if (lines.length >= batchBytes) {
+    // This also gives the agent its turn, when one chunk holds thousands of members.
+    if (lines.length >= listBatchBytes) {
       await appendFile(list, lines);
       lines = "";
     }
