@@ -72,7 +72,7 @@ test("[quick] a task logs in to a registry by a secret or by a fetched config.js
   expect((await withArchive("docker.tar", { path: ".docker/config.json", text })).state).toBe("TASK_FINISHED");
   expect(await withArchive("other.tar", { path: "other", text })).toMatchObject(failure(/private.*login/));
   const link = { path: ".docker", symlink: dirname(nodes) };
-  expect(await withArchive("link.tar", link)).toMatchObject(failure(/link/));
+  expect(await withArchive("link.tar", link)).toMatchObject(failure(/login is a link/));
 
   const bySecret = mesosContainer(name, {
     docker: { name, config: { type: "REFERENCE", reference: { name: "LOGIN" } } },

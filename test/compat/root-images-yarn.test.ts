@@ -59,7 +59,7 @@ test.for([
   expect(anonymous.diagnostics).toMatch(/private.*login/);
 });
 
-test("[quick] an AM's workers leave nodes that cannot run their image, and one that never starts fails the application", async () => {
+test("an AM's workers leave nodes that cannot run their image, and one that never starts fails the application", async () => {
   const { box } = await startCluster(["--allow-registry", "127.0.0.1:1"]);
   await box.startAgent("birch", ["--resources", "cpus:8;mem:8192"]);
   const rpc = await YarnRpc.of(box);

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { SimulatedMaster, workerLaunch } from "./support/master.ts";
 import { Simulation } from "./support/simulation.ts";
 
 const image = "127.0.0.1:5000/team/train:1";
@@ -95,4 +96,48 @@ test("an application tells of a pull until its container starts", () => {
   sim.settle();
   report(0);
   expect(sim.app(id)).toMatchObject({ diagnostics: "running on node ash", pulls: [] });
+});
+
+function masterOn(sim) {
+  const id = sim.submit({ master: { unmanaged: true } });
+  const master = new SimulatedMaster(sim, id);
+  master.register();
+  const launch = { ...workerLaunch, image: { name: image, mounts: [] } };
+  /** Starts workers in the image, and returns their nodes. */
+  const start = (count: number) =>
+    master.ask(count).granted.map((worker) => {
+      sim.do((core) => core.yarn.launch(master.ref, worker.id, launch));
+      return worker.node.name;
+    });
+  return { id, master, start };
+}
+
+test("once a worker is on a node that cannot run its image, the others keep off such nodes, under any server", () => {
+  const { sim } = clusterOf({ ash: ["cpus:2", { problem: "it lacks runc" }], birch: ["cpus:3"] });
+  const { id, master, start } = masterOn(sim);
+  expect([start(1), start(2)]).toEqual([["ash"], ["birch", "birch"]]);
+  sim.restartServer();
+  sim.settle();
+  expect(start(2)).toEqual(["birch"]);
+  expect(sim.app(id).waitingInstances).toBe(1);
+  sim.restartAgent("ash", { images: able });
+  expect(master.allocate().granted).toMatchObject([{ node: { name: "ash" } }]);
+});
+
+test.each([
+  [false, "failed"],
+  [true, "running"],
+])("if it is %s that a worker has run, three rounds of failed pulls leave the application %s", (hasRun, state) => {
+  const { sim } = clusterOf({ ash: ["cpus:8"] });
+  const { id, start } = masterOn(sim);
+  if (hasRun) start(1);
+  sim.breakNode("ash", { fault: { afterMs: 10 } });
+  for (let round = 0; round < 3; round++) {
+    expect(sim.app(id).state).toBe("running");
+    expect(start(5)).toHaveLength(5);
+    for (const container of sim.agents.get("ash").running)
+      if (container.cause === "nodeFault") container.cause = "launchFailed";
+    sim.advance(20);
+  }
+  expect(sim.app(id).state).toBe(state);
 });

@@ -142,6 +142,11 @@ describe("Hadoop's XML", () => {
 });
 
 describe("yarn-site.xml", () => {
+  test("says what takes the place of the settings for Docker", () => {
+    const { leftOut } = site(property("yarn.nodemanager.runtime.linux.docker.image-name", "debian"));
+    expect(leftOut).toEqual([expect.stringMatching(/image-name.*--allow-mount/)]);
+  });
+
   test("gives the periods, and the flags of creel up", () => {
     const values = {
       "resourcemanager.ha.enabled": true,
