@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { version } from "../system/version.ts";
 import { addClientCommands } from "./commands/definitions.ts";
+import { addCompletionCommands } from "./completion/commands.ts";
 import { addDaemonCommands } from "./daemon/commands.ts";
 
 /** Every command, with nothing parsed or run yet. */
@@ -13,5 +14,6 @@ export function createProgram(): Command {
     .addHelpText("after", "\nExample:\n  creel run --local -- echo hello");
   addClientCommands(program);
   addDaemonCommands(program);
+  addCompletionCommands(program);
   return program;
 }

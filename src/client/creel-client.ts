@@ -91,12 +91,14 @@ export class CreelClient {
 
   /** The newest first. */
   async list(filter: AppFilter = {}, { signal }: CallOptions = {}): Promise<App[]> {
-    refuseUnknownKeys("a filter", filter, ["states", "user", "queue", "name", "tag", "limit"]);
+    refuseUnknownKeys("a filter", filter, ["states", "user", "queue", "name", "tag", "since", "limit"]);
     const { states, limit = 100, ...rest } = filter;
+    // An invalid date has no JSON, and is left for the server to refuse.
+    const since = rest.since instanceof Date ? String(rest.since.toJSON()) : rest.since;
     const apps: App[] = [];
     let cursor: string | undefined;
     do {
-      const query = { ...rest, state: states, cursor, limit: Math.min(limit - apps.length, limits.listedApps) };
+      const query = { ...rest, state: states, since, cursor, limit: Math.min(limit - apps.length, limits.listedApps) };
       const call: ApiRequest = { method: "GET", path: "apps", query, signal };
       const page = await this.#api.json<{ apps: App[]; next: string | null }>(call, "apps");
       apps.push(...page.apps);

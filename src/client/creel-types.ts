@@ -78,6 +78,8 @@ export interface AppFilter {
   queue?: string;
   name?: string;
   tag?: string;
+  /** Only those submitted then or later. Text is an ISO 8601 time with its zone, as in `submittedAt`. */
+  since?: Date | string;
   /** The default is 100. `Infinity` lists all. */
   limit?: number;
 }

@@ -92,7 +92,11 @@ test("a copy that is cut at any step is refused by servers, and finishes when it
   const beforeLastStep = { ...final, store: final.cluster, copying: final.store };
   await s3.client.send(new PutObjectCommand({ ...label, Body: JSON.stringify(beforeLastStep) }));
   expectRefusal(await refusedServer(...target), /has not finished; run it again/);
-  for (const _ of [1, 2]) expect(await copy()).toMatchObject(done);
+  expect(await copy()).toMatchObject(done);
+  expect(JSON.parse((await copy("--json")).stdout)).toEqual({
+    database: expect.stringMatching(/^postgres:/),
+    blobs: expect.stringMatching(/^s3:/),
+  });
 
   expectRefusal(await copy("--database", await postgres.newDatabase()), /already belongs to a cluster/);
   await serve();

@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { launchChromium } from "../support/chromium.js";
 import { newSandbox } from "../support/processes.ts";
 
-test("[quick] the page finds an application by name, and shows its job.yaml as text, to its owner alone", async () => {
+test("[quick] the page finds an application by name or age, and shows its job.yaml as text, to its owner alone", async () => {
   const box = newSandbox();
   await box.startServer(["--auth", "token"]);
   const admin = readFileSync(box.path("data/admin.token"), "utf8").trim();
@@ -31,6 +31,11 @@ test("[quick] the page finds an application by name, and shows its job.yaml as t
     page.getByRole("button", { name: "Download" }).click(),
   ]);
   expect([download.suggestedFilename(), readFileSync(await download.path(), "utf8")]).toEqual(["job.yaml", stdout]);
+
+  await page.goto(`${box.url}/ui/apps?hours=0`);
+  await page.getByText("No application matches").waitFor();
+  await page.getByRole("link", { name: "Last hour" }).click();
+  await page.getByRole("link", { name: "my/job" }).waitFor();
 
   const stranger = await visit(bo, `${id}/spec`);
   await stranger.getByText("User bo may not read the spec").waitFor();

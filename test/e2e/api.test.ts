@@ -60,6 +60,7 @@ test.each([
   ["GET /apps/12345678901", 400, /not an application id/],
   ["GET /apps/999999", 404, /no application/],
   ["POST /apps/999999/kill", 404, /no application/],
+  ["GET /apps?since=2025-03-14", 400, /since.*with its zone/],
   ["GET /apps?limit=0", 400, /limit/],
   ["GET /apps?state=done", 400, /state.*succeeded/],
   ["GET /apps?user=a&user=b", 400, /user.*once/],

@@ -28,6 +28,12 @@ test("each short command finds its code in the short bundle alone, wherever that
   await node(["node_modules/vite/bin/vite.js", "build", "-c", "src/cli/bundles/short.js"], checkout);
 
   for (const command of Object.keys(JSON.parse(readFileSync(join(checkout, "bin/short-commands.json"), "utf8")))) {
+    if (/complet/.test(command)) {
+      expect(
+        (await node([box.path("creel"), command, ...(command === "completion" ? ["bash"] : [])], box.dir)).stdout,
+      ).toContain("complet");
+      continue;
+    }
     const args = [box.path("creel"), command, ...(wordsAfter[command] ?? []), "--server", "none"];
     await expect(node(args, box.dir), command).rejects.toMatchObject({
       stderr: expect.stringContaining("--server must be one or more addresses"),

@@ -35,6 +35,8 @@ describe("ls and status", () => {
     expect(await names()).toEqual(["bad", "good"]);
     expect(await names("--state", "succeeded,killed")).toEqual(["good"]);
     expect(await names("--user", userInfo().username, "--queue", "default")).toEqual(["bad"]);
+    expect(await names("--since", "2 hours ago")).toEqual(["bad", "good"]);
+    expect(await names("--since", (await box.app(bad)).submittedAt)).toEqual(["bad"]);
 
     const { stdout, stderr } = await box.creel(["ls", "--limit", "1"]);
     const [header, row, end] = stdout.split("\n");
@@ -270,6 +272,7 @@ describe("the command line", () => {
     ["lss", /unknown command 'lss' \(did you mean ls\?\)/],
     ["ls --jsn", /did you mean --json\?\); see `creel ls --help`/],
     ["ls --state done", /"done" is not one of waiting/],
+    ["ls --since 01/02/2025", /is ambiguous; write 2025-02-01 or 2025-01-02/],
     ["nodes drain", /missing required argument 'name'; see `creel nodes drain --help`/],
     ["scale 1 many", /Give a whole number/],
     ["status ..", /is not an application id/],

@@ -135,6 +135,7 @@ test.each([
   ["notFound", /no application/, () => client.get("99999")],
   ["unknownQueue", /nowhere/, () => client.submit({ command: "true", queue: "nowhere" })],
   ["invalid", /resources.mem/, () => client.plan({ command: "true", resources: { mem: "lots" } })],
+  ["invalid", /since: must be a time/, () => client.list({ since: new Date("soon") })],
   ["invalid", /no member "state"/, () => client.list({ state: "running" })],
   ["notFound", /no application named "..\/nodes"/, () => client.get("../nodes")],
   ["invalid", /does not use tokens/, () => client.tokens()],

@@ -33,8 +33,8 @@ export async function printedLine(box: Sandbox, id: string, pattern: RegExp): Pr
 }
 
 /** A server with tokens on, and an agent whose AWS settings lead nowhere. The sandbox's own token is ana's. */
-export async function startWithTokens(box: Sandbox) {
-  const server = await box.startServer(["--auth", "token"]);
+export async function startWithTokens(box: Sandbox, serverFlags: string[] = []) {
+  const server = await box.startServer(["--auth", "token", ...serverFlags]);
   const admin = readFileSync(box.path("data/admin.token"), "utf8").trim();
   const tokenOf = async (user: string, role?: string): Promise<string> =>
     (await box.api("POST", "/tokens", { user, role }, admin)).token;

@@ -1,14 +1,6 @@
 import { expect, test } from "vitest";
 import { createProgram } from "../../src/cli/program.ts";
-
-const everyCommand = (command, path = "creel") => [
-  [path, command],
-  ...command
-    .createHelp()
-    .visibleCommands(command)
-    .filter((child) => child.name() !== "help")
-    .flatMap((child) => everyCommand(child, `${path} ${child.name()}`)),
-];
+import { everyCommand } from "../support/commands.ts";
 
 /** Parses a line as a user would type it, with every action left out. Returns the path of the command that would run. */
 function parse(line: string) {

@@ -4,17 +4,18 @@ import { isOutage } from "../../client/errors.ts";
 import { forEachConcurrently } from "../../util/concurrency.ts";
 import { plural } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
-import type { ConnectionFlags } from "../credentials.ts";
 import { describeFailure } from "../failure.ts";
 import { findGaps } from "../logs/gaps.ts";
 import { describeResources, describeState, formatDuration, formatMem, timeBetween } from "../output/figures.ts";
-import { note, print, report } from "../output/streams.ts";
+import { note, print, report, toJson } from "../output/streams.ts";
 import { type Column, facts, table } from "../output/table.ts";
+import { parseMoment } from "./moment.ts";
 
 const containersShown = 50;
 const killsAtOnce = 64;
 
-type ListFlags = ReadFlags & Omit<AppFilter, "states"> & { state?: App["state"][]; limit: number };
+type ListFlags = ReadFlags &
+  Omit<AppFilter, "states" | "since"> & { since?: string; state?: App["state"][]; limit: number };
 
 const appColumns: Column<App>[] = [
   { title: "ID", cell: (app) => app.id, brief: (app) => Number(app.id.split("_").at(-1)) },
@@ -33,7 +34,8 @@ const appColumns: Column<App>[] = [
 
 export async function ls(flags: ListFlags): Promise<void> {
   const { state: states, user, queue, name, tag, limit } = flags;
-  const apps = await connect(flags).list({ states, user, queue, name, tag, limit: limit + 1 });
+  const since = flags.since === undefined ? undefined : parseMoment(flags.since);
+  const apps = await connect(flags).list({ states, user, queue, name, tag, since, limit: limit + 1 });
   await report(flags, apps.slice(0, limit), (shown) => table(shown, appColumns));
   if (apps.length > limit) note(`there are more than these ${limit}; raise --limit to see them`);
 }
@@ -134,21 +136,24 @@ function describeApp(app: App): string[] {
 }
 
 /** One wrong id does not spare the others. */
-export async function kill(ids: string[], flags: ConnectionFlags): Promise<void> {
+export async function kill(ids: string[], flags: ReadFlags): Promise<void> {
   const client = connect(flags);
-  await forEachConcurrently(ids, killsAtOnce, async (id) => {
+  const ended: App[] = [];
+  await forEachConcurrently(ids.entries(), killsAtOnce, async ([position, id]) => {
     try {
       const app = await client.kill(id);
-      await print(`${app.id} ${app.state === "killed" ? "killed" : `had already ${app.state}`}`);
+      ended[position] = app;
+      if (!flags.json) await print(`${app.id} ${app.state === "killed" ? "killed" : `had already ${app.state}`}`);
     } catch (error) {
       if (isOutage(error)) throw error;
       note(describeFailure(error));
       process.exitCode = 1;
     }
   });
+  if (flags.json) await print(toJson(ended.filter(Boolean), 2));
 }
 
-export async function scale(id: string, instances: number, flags: ConnectionFlags): Promise<void> {
+export async function scale(id: string, instances: number, flags: ReadFlags): Promise<void> {
   const app = await connect(flags).scale(id, instances);
-  await print(`${app.id} scaled to ${plural(app.instances.total, "instance")}`);
+  await report(flags, app, () => [`${app.id} scaled to ${plural(app.instances.total, "instance")}`]);
 }

@@ -2,19 +2,15 @@ import type { CacheEntry, CacheListing, PutOptions } from "../../client/creel-ty
 import { formatBytes } from "../../model/resources.ts";
 import { printable } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
-import type { ConnectionFlags } from "../credentials.ts";
 import { withLocalFiles } from "../local-files.ts";
 import { timeBetween } from "../output/figures.ts";
 import { note, print, report, toJson } from "../output/streams.ts";
 import { type Column, facts, table } from "../output/table.ts";
 
-export async function put(
-  file: string,
-  flags: ConnectionFlags & Pick<PutOptions, "name" | "public" | "app">,
-): Promise<void> {
+export async function put(file: string, flags: ReadFlags & Pick<PutOptions, "name" | "public" | "app">): Promise<void> {
   const upload = { name: flags.name, public: flags.public, app: flags.app };
-  const { key } = await withLocalFiles({}, (options) => connect(flags).cache.put(file, { ...options, ...upload }));
-  await print(key);
+  const cached = await withLocalFiles({}, (options) => connect(flags).cache.put(file, { ...options, ...upload }));
+  await report(flags, cached, ({ key }) => [key]);
 }
 
 export async function use(id: string, keyOrFile: string, flags: ReadFlags): Promise<void> {
@@ -26,13 +22,16 @@ export async function use(id: string, keyOrFile: string, flags: ReadFlags): Prom
   process.exitCode = 1;
 }
 
-export function release(id: string, keyOrFile: string, flags: ConnectionFlags): Promise<void> {
-  return withLocalFiles({}, (options) => connect(flags).cache.release(id, keyOrFile, options));
+export async function release(id: string, keyOrFile: string, flags: ReadFlags): Promise<void> {
+  await withLocalFiles({}, (options) => connect(flags).cache.release(id, keyOrFile, options));
+  if (flags.json) await print("{}");
 }
 
-export async function clean(flags: ConnectionFlags & { all?: boolean }): Promise<void> {
-  const { entries, bytes } = await connect(flags).cache.clean({ all: flags.all });
-  await print(`removed ${entries} ${entries === 1 ? "entry" : "entries"} (${formatBytes(bytes)})`);
+export async function clean(flags: ReadFlags & { all?: boolean }): Promise<void> {
+  const removed = await connect(flags).cache.clean({ all: flags.all });
+  await report(flags, removed, ({ entries, bytes }) => [
+    `removed ${entries} ${entries === 1 ? "entry" : "entries"} (${formatBytes(bytes)})`,
+  ]);
 }
 
 export async function ls(flags: ReadFlags): Promise<void> {

@@ -2,9 +2,8 @@ import type { ClusterNode, Queue } from "../../client/creel-types.ts";
 import { describeTakenPorts } from "../../model/node.ts";
 import { plural, printable } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
-import type { ConnectionFlags } from "../credentials.ts";
 import { formatMem } from "../output/figures.ts";
-import { note, print, report } from "../output/streams.ts";
+import { note, report } from "../output/streams.ts";
 import { type Column, table } from "../output/table.ts";
 
 function otherResources({ used, capacity }: ClusterNode): string {
@@ -82,7 +81,7 @@ export async function checkConfig(file: string, flags: { json?: boolean }): Prom
   ]);
 }
 
-export async function reloadConfig(flags: ConnectionFlags): Promise<void> {
+export async function reloadConfig(flags: ReadFlags): Promise<void> {
   const all = await connect(flags).reloadConfig();
-  await print(`the configuration is reloaded, with ${plural(all.length, "queue")}`);
+  await report(flags, all, () => [`the configuration is reloaded, with ${plural(all.length, "queue")}`]);
 }

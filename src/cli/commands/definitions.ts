@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { appStates } from "../../model/application.ts";
 import { addConnectionFlags, addJobFlags, repeated, wholeNumber } from "./flags.ts";
 
 // Each command loads its code only when it runs, so that none pays for another's libraries.
@@ -34,7 +35,7 @@ export function addClientCommands(program: Command): void {
 }
 
 function addJobCommands(program: Command): void {
-  const run = remote(
+  const run = reading(
     program,
     "run",
     "run a job, show its output, and exit with its code",
@@ -47,15 +48,16 @@ function addJobCommands(program: Command): void {
   addJobFlags(run).action(async (words, flags) => (await import("../run/run.ts")).run(words, flags));
 
   reading(program, "ls", "list applications, the newest first", "ls --state waiting,running --user ana")
-    .option(
-      "--state <states>",
-      "waiting, running, stopping, succeeded, failed or killed; several with commas",
-      repeated,
+    .addOption(
+      new Option("--state <states>", "only those in this state; several with commas")
+        .choices(appStates)
+        .argParser(repeated),
     )
     .option("--user <user>", "only this user's")
     .option("--queue <queue>", "only those in this queue, or below it")
     .option("--name <name>", "only those with this name")
     .option("--tag <tag>", "only those with this tag")
+    .option("--since <when>", "only those submitted since then, such as 2h, 7d, yesterday or 2025-03-14")
     .option("--limit <count>", "the most to list", wholeNumber(1), 100)
     .action(async (flags) => (await apps()).ls(flags));
 
@@ -104,11 +106,11 @@ function addJobCommands(program: Command): void {
     .argument("<id>", idHelp)
     .action(async (id, flags) => (await import("./spec.ts")).spec(id, flags));
 
-  remote(program, "kill", "kill applications, and wait until they have ended", "kill 12 13")
+  reading(program, "kill", "kill applications, and wait until they have ended", "kill 12 13")
     .argument("<id...>", idHelp)
     .action(async (ids, flags) => (await apps()).kill(ids, flags));
 
-  remote(program, "scale", "set a service's number of instances", "scale 12 5")
+  reading(program, "scale", "set a service's number of instances", "scale 12 5")
     .argument("<id>", idHelp)
     .argument("<instances>", "the new number", wholeNumber(0))
     .action(async (id, instances, flags) => (await apps()).scale(id, instances, flags));
@@ -150,7 +152,7 @@ function addClusterCommands(program: Command): void {
     .argument("<file>", "a creel.yaml")
     .option("--json", "print JSON")
     .action(async (file, flags) => (await cluster()).checkConfig(file, flags));
-  remote(config, "reload", "make the server read its --config file again", "config reload").action(async (flags) =>
+  reading(config, "reload", "make the server read its --config file again", "config reload").action(async (flags) =>
     (await cluster()).reloadConfig(flags),
   );
   define(
@@ -161,13 +163,14 @@ function addClusterCommands(program: Command): void {
   )
     .argument("<dir>", "the folder with yarn-site.xml, and capacity-scheduler.xml or fair-scheduler.xml")
     .option("--cluster <size>", "all nodes together, such as 'cpus:64;mem:256G', where amounts and percents are mixed")
+    .option("--json", "print JSON")
     .action(async (folder, flags) => (await import("./import.ts")).importConfig(folder, flags));
 }
 
 function addCacheCommands(program: Command): void {
   const parent = define(program, "cache", "fill, list and clean the shared cache of job files", "cache ls");
   const entryHelp = "an entry's SHA-256, or a local file or folder that has it";
-  remote(parent, "put", "upload a file unless the cluster has it, and print its key", "cache put env.tar.gz --public")
+  reading(parent, "put", "upload a file unless the cluster has it, and print its key", "cache put env.tar.gz --public")
     .argument("<file>", "a local file, or a folder, which goes as a tar")
     .option("--public", "let every user use and read it")
     .option("--name <name>", "the file name in a new entry's path (default: its own)")
@@ -180,11 +183,11 @@ function addCacheCommands(program: Command): void {
     .argument("<id>", idHelp)
     .argument("<key|file>", entryHelp)
     .action(async (id, entry, flags) => (await cache()).use(id, entry, flags));
-  remote(parent, "release", "stop holding an entry for an application", "cache release 12 env.tar.gz")
+  reading(parent, "release", "stop holding an entry for an application", "cache release 12 env.tar.gz")
     .argument("<id>", idHelp)
     .argument("<key|file>", entryHelp)
     .action(async (id, entry, flags) => (await cache()).release(id, entry, flags));
-  remote(parent, "clean", "remove the stale entries that nothing holds", "cache clean --all")
+  reading(parent, "clean", "remove the stale entries that nothing holds", "cache clean --all")
     .option("--all", "remove the fresh ones too")
     .action(async (flags) => (await cache()).clean(flags));
 }
@@ -205,7 +208,7 @@ function addSecretCommands(program: Command): void {
 
 function addTokenCommands(program: Command): void {
   const token = define(program, "token", "create, list and revoke tokens", "token create --user ana");
-  remote(token, "create", "make a token and print it", "token create --user ana", "token create --agent > agent.token")
+  reading(token, "create", "make a token and print it", "token create --user ana", "token create --agent > agent.token")
     .option("--user <name>", "whose it is; with --agent, only a label")
     .addOption(new Option("--admin", "it may change anything").conflicts("agent"))
     .option("--agent", "it joins nodes, and nothing else")
@@ -213,7 +216,7 @@ function addTokenCommands(program: Command): void {
   reading(token, "ls", "list the tokens, without their secrets", "token ls").action(async (flags) =>
     (await tokens()).ls(flags),
   );
-  remote(token, "revoke", "revoke a token", "token revoke 3f9c01ab77de")
+  reading(token, "revoke", "revoke a token", "token revoke 3f9c01ab77de")
     .argument("<id>", "its id, from `creel token ls`")
     .action(async (id, flags) => (await tokens()).revoke(id, flags));
 }

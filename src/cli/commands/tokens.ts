@@ -1,19 +1,16 @@
 import { Rejection } from "../../model/errors.ts";
 import { connect, type ReadFlags } from "../connect.ts";
-import type { ConnectionFlags } from "../credentials.ts";
-import { print, report } from "../output/streams.ts";
+import { report } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 
-export async function create(
-  flags: ConnectionFlags & { user?: string; admin?: boolean; agent?: boolean },
-): Promise<void> {
+export async function create(flags: ReadFlags & { user?: string; admin?: boolean; agent?: boolean }): Promise<void> {
   const user = flags.user ?? (flags.agent ? "agent" : undefined);
   if (user === undefined) throw new Rejection("invalid", "say whose token it is with --user NAME, or give --agent");
-  const { token } = await connect(flags).createToken({
+  const created = await connect(flags).createToken({
     user,
     role: flags.agent ? "agent" : flags.admin ? "admin" : "user",
   });
-  await print(token);
+  await report(flags, created, ({ token }) => [token]);
 }
 
 export async function ls(flags: ReadFlags): Promise<void> {
@@ -27,9 +24,9 @@ export async function ls(flags: ReadFlags): Promise<void> {
   );
 }
 
-export async function revoke(id: string, flags: ConnectionFlags): Promise<void> {
+export async function revoke(id: string, flags: ReadFlags): Promise<void> {
   // A whole token starts with its id, and its secret must stay out of the URL.
   const tokenId = /^creel_([0-9a-f]+)_/.exec(id)?.[1] ?? id;
   await connect(flags).revokeToken(tokenId);
-  await print(`token ${tokenId} is revoked`);
+  await report(flags, { id: tokenId }, () => [`token ${tokenId} is revoked`]);
 }

@@ -59,6 +59,7 @@ export function addDaemonCommands(program: Command): void {
       new Option("--database <url>", "an empty postgres:// database").env("CREEL_DATABASE").makeOptionMandatory(),
     )
     .requiredOption("--blobs <url>", "an empty s3://bucket/prefix, or the one that the cluster has already")
+    .option("--json", "print JSON")
     .addHelpText(
       "after",
       "\nExample:\n  creel copy-cluster --data /var/lib/creel --database postgres://creel@db/creel --blobs s3://bucket/creel",

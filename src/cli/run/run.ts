@@ -9,14 +9,14 @@ import { follow } from "../logs/follow.ts";
 import { LogPrinter } from "../logs/printer.ts";
 import { Reconnector } from "../logs/reconnector.ts";
 import { describeExit } from "../output/figures.ts";
-import { note, print, stdout } from "../output/streams.ts";
+import { note, print, stdout, toJson } from "../output/streams.ts";
 import { withCluster } from "./cluster.ts";
 import { Interruption, onAbort } from "./interruption.ts";
 import { readJob } from "./job.ts";
 import { describeOutcome, exitCodeOf } from "./outcome.ts";
 import { PullProgress } from "./pull-progress.ts";
 
-type RunFlags = JobFlags & ClusterFlags & { detach?: boolean; quiet?: boolean };
+type RunFlags = JobFlags & ClusterFlags & { detach?: boolean; quiet?: boolean; json?: boolean };
 
 export async function run(words: string[], flags: RunFlags): Promise<void> {
   if (flags.local && flags.detach) {
@@ -60,7 +60,8 @@ class Run {
     const reconnector = new Reconnector(gone);
     const submitted = await this.#submit(client, reconnector);
     const { id } = submitted;
-    if (this.#flags.detach && !this.#interruption.signal.aborted) return print(id).then(() => 0);
+    if (this.#flags.detach && !this.#interruption.signal.aborted)
+      return print(this.#flags.json ? toJson({ app: submitted }) : id).then(() => 0);
     this.#progress(`submitted ${id}`);
 
     const killFailure = new Promise<never>((_, reject) => {
@@ -72,12 +73,13 @@ class Run {
     });
     onAbort(stdout.closed, () => this.#progress("stdout is closed; the job goes on, and Ctrl-C kills it"));
     const following = follow(client, submitted, reconnector, {
-      printer: new LogPrinter({ prefixed: (this.#job.instances ?? 1) !== 1 }),
+      printer: new LogPrinter({ prefixed: (this.#job.instances ?? 1) !== 1, json: this.#flags.json }),
       signal: gone,
       onChange: (app) => this.#changed(client, app),
       onRetry: (container, previous) => this.#retried(container, previous),
     });
     const { app, isComplete } = await Promise.race([following, killFailure]);
+    if (this.#flags.json) await print(toJson({ app }));
 
     if (app.state === "succeeded") this.#progress(describeOutcome(app));
     else note(describeOutcome(app));

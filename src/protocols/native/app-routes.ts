@@ -80,6 +80,10 @@ export function addAppRoutes(api: Api, services: Services): void {
           queue: textParameter().describe("A parent stands for all the queues below it."),
           name: textParameter(),
           tag: textParameter(),
+          since: z.iso
+            .datetime({ offset: true, error: "must be a time with its zone, such as 2025-03-14T09:30:00Z" })
+            .optional()
+            .describe("Only those submitted at this time or later."),
           search: searchParameter()
             .optional()
             .describe(
@@ -91,13 +95,14 @@ export function addAppRoutes(api: Api, services: Services): void {
         response: { 200: schemas.appPage },
       },
     },
-    async ({ query: { state, user, queue, name, tag, search, limit = 100, cursor } }) => {
+    async ({ query: { state, user, queue, name, tag, since, search, limit = 100, cursor } }) => {
       const page = await apps.page({
         states: state?.split(",").map(parseState),
         users: user === undefined ? undefined : [user],
         name,
         queues: queue === undefined ? undefined : await cluster.queuePaths(queue),
         tags: tag === undefined ? undefined : [tag.toLowerCase()],
+        submittedFrom: since === undefined ? undefined : Date.parse(since),
         beforeSerial: cursor,
         search,
         limit,

@@ -44,7 +44,12 @@ interface Ends {
 }
 
 /** Copies a stopped cluster from SQLite to PostgreSQL, and its blobs to S3. Returns where they are now, with no secret. */
-export async function copyCluster({ data, database, blobs, report }: CopyOptions): Promise<string> {
+export async function copyCluster({
+  data,
+  database,
+  blobs,
+  report,
+}: CopyOptions): Promise<{ database: string; blobs: string }> {
   if (!existsSync(join(data, "server", "state.sqlite")))
     throw new Rejection(
       "invalid",
@@ -75,7 +80,7 @@ export async function copyCluster({ data, database, blobs, report }: CopyOptions
       report(
         `the key to users' secrets, ${keyId}, is not in the copy. Start the first server on this data folder, or with the same --key-file as before`,
       );
-    return `${postgres.name} and ${bucket.location}`;
+    return { database: postgres.name, blobs: bucket.location };
   } catch (error) {
     if (codeOf(error)?.startsWith("SQLITE_"))
       throw new Rejection("invalid", `cannot copy the state in ${data}: ${messageOf(error)}`);

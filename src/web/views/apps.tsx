@@ -1,5 +1,6 @@
-import { address, links, parameter, useTitle } from "../address.ts";
+import { address, links, numberParameter, parameter, useTitle } from "../address.ts";
 import { call, type Query } from "../api.ts";
+import { serverNow } from "../clock.ts";
 import { useLive, useQueues } from "../live.ts";
 import { Chip, Choices, CursorPager, cursor, Search, Select } from "../parts/controls.tsx";
 import { Empty, Pending, Problem } from "../parts/notices.tsx";
@@ -15,15 +16,18 @@ const states = {
   Failed: "failed",
   Killed: "killed",
 };
+const periods = { "Any time": "", "Last hour": "1", "Last day": "24", "Last week": "168" };
 
 type Found = AppPage & { isSearching: boolean };
 
 /** The server searches a stretch of the history at a time, so a page may take several requests. */
 async function fillPage(query: Query, signal: AbortSignal, show: (early: Found) => void): Promise<Found> {
   let found: Found = { apps: [], next: cursor() ?? null, isSearching: true };
+  const hours = numberParameter("hours");
+  const since = hours === undefined ? undefined : new Date(Math.max(0, serverNow() - hours * 3_600_000)).toISOString();
   while (found.isSearching) {
     const paging = { cursor: found.next, limit: pageSize - found.apps.length };
-    const { apps, next } = await call<AppPage>("apps", { query: { ...query, ...paging }, signal });
+    const { apps, next } = await call<AppPage>("apps", { query: { ...query, since, ...paging }, signal });
     found = { apps: [...found.apps, ...apps], next, isSearching: next !== null && apps.length < paging.limit };
     show(found);
   }
@@ -43,6 +47,7 @@ export function AppsView() {
       <div class="toolbar">
         <Search label="Search by name, user, tag or id" />
         <Choices label="State" name="state" options={states} />
+        <Choices label="Submitted" name="hours" options={periods} />
         <Select label="Queue" name="queue" any="All queues" values={queues.map(({ name }) => name)} />
         {["user", "tag"].map(
           (name) => query[name] && <Chip key={name} without={{ [name]: "" }}>{`${name}: ${query[name]}`}</Chip>,
