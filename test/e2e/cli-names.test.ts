@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { CreelClient } from "../../src/client/index.ts";
 import { Sandbox } from "../support/sandbox.js";
-import { deadAddress } from "../support/scripted-server.ts";
+import { deadAddress, scriptedServer } from "../support/scripted-server.ts";
 import { setSecret, startWithTokens } from "../support/secrets.ts";
 
 const box = new Sandbox();
@@ -54,6 +54,18 @@ describe("a name", () => {
       expect((await client.scale(name, 0)).id).toBe(id);
     },
   );
+
+  test("is looked up once by a call that may make several requests", async () => {
+    const id = "application_1_0007";
+    const body = { id, revision: 1, finishedAt: "2025-03-14T09:30:00.000Z", containers: [] };
+    const { url, requests } = await scriptedServer(() => ({ body }));
+    const scripted = new CreelClient({ url });
+    for (const call of ["kill", "scale", "containers", "stats"]) {
+      await (call === "scale" ? scripted.scale("train", 1) : scripted[call]("train"));
+      const paths = requests.splice(0).map((request) => request.url.replace(/^.*apps\/|\?.*/g, ""));
+      expect(paths).toEqual(["train", `${id}/${call}`]);
+    }
+  });
 
   test("that looks like a number or an id is an id, and a submission takes no name", async () => {
     const id = await idle("first");
