@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { launchChromium } from "../support/chromium.js";
 import { newSandbox } from "../support/processes.ts";
 
-test("[quick] the page finds an application by name or age, and shows its job.yaml as text, to its owner alone", async () => {
+test("the page finds an application by name or age, and shows its job.yaml as text, to its owner alone", async () => {
   const box = newSandbox();
   await box.startServer(["--auth", "token"]);
   const admin = readFileSync(box.path("data/admin.token"), "utf8").trim();
