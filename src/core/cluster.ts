@@ -243,11 +243,11 @@ export class Cluster {
     this.#applications.record(this.ledger.appOf(container));
   }
 
-  reportPull(nodeId: string, containerId: string, { doneBytes, totalBytes }: Omit<ImagePull, "image">): void {
+  reportPull(nodeId: string, containerId: string, { doneBytes, totalBytes, problem }: Omit<ImagePull, "image">): void {
     const container = this.#containerOn(nodeId, containerId);
     if (!container?.image || container.state !== "starting") return;
     const app = this.ledger.appOf(container);
-    app.images.notePull(container, { image: container.image.name, doneBytes, totalBytes });
+    app.images.notePull(container, { image: container.image.name, doneBytes, totalBytes, problem });
     this.#applications.record(app);
   }
 

@@ -94,7 +94,13 @@ export const agentMessage = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("images"), present: z.array(z.string()).readonly() }),
   /** What it has found for the tag of a container's image. The answer is an `imageDigest`. */
   z.object({ kind: z.literal("imageResolved"), containerId: name, digest: z.string().regex(digestPattern) }),
-  z.object({ kind: z.literal("imagePull"), containerId: name, doneBytes: whole, totalBytes: whole }),
+  z.object({
+    kind: z.literal("imagePull"),
+    containerId: name,
+    doneBytes: whole,
+    totalBytes: whole,
+    problem: z.string().max(1024).optional(),
+  }),
   /** An ended container is reported again, with `logs`, once those are uploaded. */
   z.object({ kind: z.literal("container"), report, logs: z.array(shippedLog).max(limits.logFiles).optional() }),
   z.object({

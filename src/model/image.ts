@@ -66,9 +66,12 @@ export interface ImagePull {
   image: string;
   doneBytes: number;
   totalBytes: number;
+  /** A fault of the registry or the network that is being waited out. */
+  problem?: string;
 }
 
-export function describePull({ image, node, doneBytes, totalBytes }: ImagePull & { node: string }): string {
+export function describePull({ image, node, doneBytes, totalBytes, problem }: ImagePull & { node: string }): string {
+  if (problem) return `node ${node} cannot get ${image} yet: ${problem}`;
   if (doneBytes >= totalBytes) return `unpacking ${image} on node ${node}`;
   return `pulling ${image} on node ${node}: ${Math.floor((100 * doneBytes) / totalBytes)}% of ${formatBytes(totalBytes)}`;
 }

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { attemptsThatGetThrough } from "../support/attempts.ts";
 import { newAccountsMachine } from "./support/accounts-machine.ts";
 import { withImages } from "./support/image-jobs.ts";
+import { changeImage, debianImage } from "./support/images.ts";
 
 const images = withImages();
 const agents = [
@@ -28,11 +29,15 @@ test.for(agents)("[quick] under %s, an image gets nobody into another user's job
 
 test.for(agents)("[quick] under %s, a job and an exec in an image have no privilege", async ([, account, flags]) => {
   const { box, agent, startAgent } = await startMachine(account, flags);
-  const describeSelf = `echo $(id -un) $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status) $PWD $(cat /proc/self/cgroup)
+  const { name: withClosedFolder } = await images.registry.push(
+    await changeImage(await debianImage(), "mkdir -pm 555 opt/closed"),
+    "closed:1",
+  );
+  const describeSelf = `echo $(id -un) $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status) $PWD $(cat /proc/self/cgroup; readlink /proc/self/ns/*; ulimit -u)
     for attempt in 'unshare --user true' 'ls /proc/1/root/' 'mkdir /sys/fs/cgroup/memory/x' 'chown 12 /tmp'; do
-      $attempt 2>/dev/null && echo $attempt; done; touch /usr/bin/made ~/made /tmp/made && echo ready`;
+      $attempt 2>/dev/null && echo $attempt; done; touch /usr/bin/made /opt/closed/made ~/made /tmp/made && echo ready`;
   const token = (await box.api("POST", "/tokens", { user: "ana" })).token;
-  const id = await box.submit({ image: images.debian, command: `${describeSelf}; sleep 600` }, token);
+  const id = await box.submit({ image: withClosedFolder, command: `${describeSelf}; sleep 600` }, token);
   await expect.poll(() => box.log(id)).toMatch(/ready\n/);
   const login = account === "cy" ? "root" : (flags[1] ?? "ana");
   const log = await box.log(id);
@@ -59,6 +64,7 @@ test("[quick] a mount is checked after its links are resolved, and gives no more
   const { box, sh, runAs } = machine;
   sh(`mkdir -p /mnt/data/open /mnt/data/reference/below /mnt/data/private/inner; cd /mnt/data; chmod 1777 open reference
     mount -t tmpfs -o mode=1777 below reference/below; echo hidden >private/inner/file; chown cy private; chmod 700 private
+    mkdir fixed; mount -t tmpfs -o mode=1777 fixed fixed; cp /bin/busybox fixed/true; mount -o remount,bind,ro,noexec fixed
     echo one >open/file; ln -s /etc open/etc; ln -s ../private/inner open/inner; ln -s ../reference open/reference`);
   await machine.startServer();
   await machine.startAgent("root", allowed);
@@ -72,6 +78,9 @@ test("[quick] a mount is checked after its links are resolved, and gives no more
   expect((await run("cy", ["/mnt/data/private/inner:/m"])).stdout).toBe("hidden\n");
   const closed = await run("ana", ["/mnt/data/reference:/m:ro"], { command: "touch /m/x /m/below/x" });
   expect(closed.stderr.match(/Read-only/g)).toHaveLength(2);
+
+  const fixed = await run("ana", ["/mnt/data/fixed:/m"], { command: "touch /m/x; /m/true" });
+  expect(fixed.stderr).toMatch(/Read-only.*\n.*Permission denied/);
 
   for (const [mounts, cause] of [
     [["/mnt/data/open/etc:/m"], /it leads to "\/etc", and the agent has no --allow-mount/],
@@ -106,8 +115,16 @@ test("[quick] a mount is checked after its links are resolved, and gives no more
   expect((await run("cy", ["/mnt/data:/m:ro"], { image: linked, command: undefined })).stdout).toBe("hidden\n");
 });
 
+test("[quick] under an unprivileged agent, runc enters no folder that the job could not", async () => {
+  const { runAs } = await startMachine("cy", []);
+  const { exit } = await runAs("ana", { image: images.static, workdir: "/proc/1/root/mnt/box" });
+  expect(exit).toMatchObject({ cause: "launchFailed", message: expect.stringContaining("has no shell") });
+});
+
 test("[quick] an image's links lead nowhere on the node", async () => {
-  const { runAs } = await startMachine("root", []);
+  const { runAs } = await startMachine("root", ["--allow-mount", "/mnt/box/shared"]);
+  const image = await images.push("links:3", { files: { x: { link: "/dev/pts" } } });
+  expect((await runAs("ana", { image, mounts: ["/mnt/box/shared:/x"] })).exit.message).toContain("leads into /dev");
   const files = { "etc/passwd": { link: "/../../etc/shadow" }, "etc/group": { link: "/mnt/box/agent.token" } };
   const linked = await runAs("ana", {
     image: await images.push("links:1", { files }),

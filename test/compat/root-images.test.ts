@@ -30,6 +30,10 @@ test("[quick] a Debian image, a busybox one and a single static program all run"
   expect((await box.creel(["status", alone.id])).stdout).toContain(`${images.static}, ${alone.image.digest}`);
   expect((await box.creel(["nodes"])).stdout).toMatch(/IMAGES.*\nash .* yes/);
 
+  const away = box.start(["run", "--image", "127.0.0.1:1/away"]);
+  await away.printed(/node ash cannot get 127.0.0.1:1\/away yet: .*refused/i);
+  await away.kill("SIGINT");
+
   const local = await box.creel([
     "run",
     "--local",
@@ -59,10 +63,14 @@ test("[quick] a job has the image's entry point, variables and folder, unless it
   expect((await run({ image, command: '[ "$PWD" = "$CREEL_FILES" ]' })).state).toBe("succeeded");
 
   expect(await run({ image, command: ["nothing"] })).toMatchObject({ exitCode: 127, stderr: /"nothing".*not found/ });
+  expect((await run({ image, command: ["train"] })).diagnostics).toContain(
+    "takes the place of the image's entry point",
+  );
   expect(await run({ image, command: ["/app/text"] })).toMatchObject({ exitCode: 126 });
   for (const [job, cause] of [
     [{ image, workdir: "/nowhere" }, /has no folder "\/nowhere"/],
     [{ image: images.static, command: "echo" }, /static:1 has no shell; write the command as a list/],
+    [{ image: await images.push("long:1", { workingDir: `/${"w".repeat(300)}` }) }, /file name too long/],
     [{ image: images.busybox, command: ["-c"] }, /has no entry point/],
     [{ image: `${images.registry.host}/unknown` }, /unknown/],
   ])
@@ -108,6 +116,13 @@ test("[quick] a stop sends one SIGTERM and keeps the last lines, and leftovers d
   await box.kill(deaf);
   expect((await box.containers(deaf))[0].exit).toMatchObject({ cause: "killed", code: 137 });
 
+  const asks = await images.push("asks:1", { stopSignal: "SIGWINCH" });
+  const child = `(trap 'echo term; exit' TERM; echo ready; ${forever}) 2>/dev/null &`;
+  const asked = await box.submit({ image: asks, command: `trap 'sleep 0.2; echo winch; exit' WINCH; ${child} wait` });
+  await expect.poll(() => box.log(asked)).toBe("ready\n");
+  await box.kill(asked);
+  expect(await box.log(asked)).toBe("ready\nwinch\nterm\n");
+
   const left = await run({ image, command: "sleep 600 & exec > >(sleep 0.3; cat); seq 50000; exit 3" });
   expect([left.exitCode, left.stdout.split("\n").length, left.exit.missingOutput]).toEqual([3, 50001, null]);
 });
@@ -151,6 +166,7 @@ test("[quick] fifty containers cause one pull, outlive a SIGKILL of the agent, a
   await runningContainers(box, id, 50);
   const blobs = await registry.blobRequests();
   expect([blobs.length, new Set(blobs).size]).toEqual([2, 2]);
+  expect((await registry.requests()).filter((each) => each.includes("/manifests/1 ")).length).toBeLessThan(10);
 
   await agent.kill("SIGKILL");
   expect((await startAgent()).stderr).toMatch(/took back 50 /);
@@ -271,7 +287,7 @@ test("[quick] the manual's examples run", async () => {
 
 test("[quick] a job has its own GPUs, as their CDI file describes them", async () => {
   const { box, run } = await startCluster();
-  const hook = box.write("hook", `#!/bin/sh\necho "$1" >>${box.path("hooked")}`, { mode: 0o755 });
+  const hook = box.write("hook", `#!/bin/sh\necho "$1$CREEL_APP_ID" >>${box.path("hooked")}`, { mode: 0o755 });
   const device = (card: number, hostPath: string) => ({
     name: card === 0 ? "0" : "GPU-1",
     containerEdits: { deviceNodes: [{ path: `/dev/nvidia${card}`, hostPath }] },

@@ -77,8 +77,10 @@ export class ContainerImages {
     const refusal = imageRefusal(imageNeedsOf(spec, amountOf(order.resources, "gpus")), this.#support);
     if (refusal) throw new Error(`cannot run the image ${spec.name}: this node ${refusal}`);
     const request = { name: imageNameOf(spec.name), login, stopping };
-    const digest = order.imageDigest ?? (await this.#agreeOn(order.id, await this.#store.resolve(request), stopping));
-    const image = await this.#store.open({ ...request, digest, owner }, (done) => this.#report(order, done), ended);
+    const report = (progress: PullProgress): void => this.#report(order, progress);
+    const digest =
+      order.imageDigest ?? (await this.#agreeOn(order.id, await this.#store.resolve(request, report), stopping));
+    const image = await this.#store.open({ ...request, digest, owner }, report, ended);
     this.announceChanges();
     return image;
   }
@@ -93,12 +95,12 @@ export class ContainerImages {
     return agreed;
   }
 
-  #report({ id, appId }: LaunchOrder, { doneBytes, totalBytes }: PullProgress): void {
+  #report({ id, appId }: LaunchOrder, { doneBytes, totalBytes, problem }: PullProgress): void {
     // The last report would otherwise be missed, and unpacking can take long.
-    const key = `${appId} ${doneBytes === totalBytes}`;
+    const key = `${appId} ${problem ?? doneBytes === totalBytes}`;
     if (this.#reported.has(key)) return;
     this.#reported.add(key);
     setTimeout(() => this.#reported.delete(key), progressEveryMs);
-    this.#send({ kind: "imagePull", containerId: id, doneBytes, totalBytes });
+    this.#send({ kind: "imagePull", containerId: id, doneBytes, totalBytes, problem: problem?.slice(0, 1000) });
   }
 }

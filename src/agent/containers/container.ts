@@ -48,6 +48,7 @@ export class Container {
   #runtime: RuntimeContainer | undefined;
   /** The start is not reported before it is certain, since the server orders a container again only if it has not heard of it. */
   #isStarting = false;
+  #hasEntrypoint = false;
   #stopReason: StopReason | undefined;
   #end: End | undefined;
 
@@ -240,6 +241,7 @@ export class Container {
     const { folder } = this;
     const { node, driver, appFolders, hadoop, localiser, temporaryLinks, inheritedVariables } = this.#context;
     const { work, logs } = folder;
+    this.#hasEntrypoint = (image?.entrypoint.length ?? 0) > 0;
     const local = folder.local ?? appFolders.open(order.appId, identity.account);
     const variables = containerEnvironment(order, {
       node,
@@ -340,6 +342,8 @@ export class Container {
     await faults.noteStart(end.cause === "nodeFault" ? end.message : undefined);
     if (end.cause === "launchFailed") return { ...end, cause: await faults.classify(end.message, false) };
     if (end.cause !== "exited" || !end.code || end.message) return end;
+    if (end.code === 127 && launch.command.kind === "argv" && this.#hasEntrypoint)
+      return { ...end, message: "a command takes the place of the image's entry point, so begin it with that program" };
     const onlyBelow =
       reader.length > 0 || launch.image
         ? [this.folder.work, ...localiser.linkedFolders(this.#start?.cacheEntries ?? [])]

@@ -17,6 +17,8 @@ export interface OpenRequest extends ImageRequest {
 export interface PullProgress {
   doneBytes: number;
   totalBytes: number;
+  /** A fault of the registry or the network that is being waited out. */
+  problem?: string;
 }
 
 /** An image that is whole on this node's disk. Only the agent can reach its folders, and nothing may write to them. */
@@ -29,6 +31,8 @@ export interface Image {
   cmd: string[];
   env: Record<string, string>;
   workingDir: string | undefined;
+  /** Left out for SIGTERM. */
+  stopSignal?: number;
   /** Its entries in the node's cache, which a later agent has to keep. */
   cacheEntries: string[];
 }
@@ -36,7 +40,7 @@ export interface Image {
 /** The node's images. Each method throws an error that names the image and the cause. */
 export interface Images {
   /** The digest that the name's tag has now: an index's, if it names one. */
-  resolve(request: ImageRequest): Promise<string>;
+  resolve(request: ImageRequest, onProgress?: (progress: PullProgress) => void): Promise<string>;
 
   /**
    * Pulls what the node lacks, after proving that this login may pull the image. It is kept until `until` fires.

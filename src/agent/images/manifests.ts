@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import { z } from "zod";
 import { digestPattern } from "../../model/image-name.ts";
 import { limits } from "../../model/limits.ts";
@@ -8,7 +9,7 @@ import type { Image } from "./images.ts";
 import { chooseForNode, runsHere, wrongPlatform } from "./platform.ts";
 import type { Descriptor, Repository } from "./repository.ts";
 
-export type ImageConfig = Pick<Image, "entrypoint" | "cmd" | "env" | "workingDir">;
+export type ImageConfig = Pick<Image, "entrypoint" | "cmd" | "env" | "workingDir" | "stopSignal">;
 
 export interface Layer extends Descriptor {
   /** The digest of its tar, without the compression. */
@@ -33,7 +34,7 @@ const manifestSchema = z.object({
   layers: z.array(descriptor).nullish(),
 });
 const configSchema = platform.extend({
-  config: z.object({ Entrypoint: words, Cmd: words, Env: words, WorkingDir: text }).nullish(),
+  config: z.object({ Entrypoint: words, Cmd: words, Env: words, WorkingDir: text, StopSignal: text }).nullish(),
   rootfs: z.object({ diff_ids: z.array(digest).nullish() }),
 });
 
@@ -65,7 +66,7 @@ export async function describeImage(
     throw new Error(
       `its manifest and its config differ in their number of layers: ${layers.length} and ${diffIds.length}`,
     );
-  const { Entrypoint, Cmd, Env, WorkingDir } = described.config ?? {};
+  const { Entrypoint, Cmd, Env, WorkingDir, StopSignal } = described.config ?? {};
   const variables = (Env ?? []).flatMap((each) => {
     const [, name, value] = /^([^=]+)=(.*)$/s.exec(each) ?? [];
     return name ? [[name, value]] : [];
@@ -76,9 +77,21 @@ export async function describeImage(
       cmd: Cmd ?? [],
       env: Object.fromEntries(variables),
       workingDir: WorkingDir || undefined,
+      ...(StopSignal && { stopSignal: signalNamed(StopSignal) }),
     },
     layers: layers.map(({ digest, size }, index) => ({ digest, size, diffId: diffIds[index] as string })),
   };
+}
+
+/** As Docker reads STOPSIGNAL. */
+function signalNamed(text: string): number | undefined {
+  const name = text.toUpperCase().replace(/^SIG/, "");
+  const [, aboveMinimum] = /^RTMIN\+(\d\d?)$/.exec(name) ?? [];
+  const number = aboveMinimum
+    ? 34 + Number(aboveMinimum)
+    : (constants.signals[`SIG${name}` as NodeJS.Signals] ?? Number(name));
+  if (!Number.isInteger(number) || number < 1 || number > 64) throw new Error("its STOPSIGNAL names no signal");
+  return number === constants.signals.SIGTERM ? undefined : number;
 }
 
 async function manifestForNode(repository: Repository, imageDigest: string, signal: AbortSignal) {

@@ -32,6 +32,7 @@ export class Puller {
   readonly #trees: Trees;
   readonly #proofs = new Proofs();
   readonly #pulls = new SingleFlight<NodeCacheEntry>();
+  readonly #lookUps = new SingleFlight<string>();
   readonly #progress = new ProgressBoard();
 
   constructor(cache: NodeCache, log: Logger) {
@@ -41,10 +42,15 @@ export class Puller {
     this.#trees = new Trees(cache);
   }
 
-  async resolve({ name, login, stopping }: ImageRequest): Promise<string> {
+  async resolve(
+    { name, login, stopping }: ImageRequest,
+    onProgress: (progress: PullProgress) => void,
+  ): Promise<string> {
     if (name.digest) return name.digest;
     const access = accessTo(name, login);
-    const digest = await this.#repository(access).lookUp(present(name.tag, "the tag"), stopping);
+    const key = keyOf(access);
+    const lookUp = (signal: AbortSignal) => this.#repository(access).lookUp(present(name.tag, "the tag"), signal);
+    const digest = await this.#progress.during(key, onProgress, () => this.#lookUps.join(key, stopping, lookUp));
     this.#proofs.add(keyOf({ ...access, name: { ...name, digest } }));
     return digest;
   }
@@ -115,9 +121,10 @@ export class Puller {
   }
 
   #repository(access: Access): Repository {
-    return new Repository(access, ({ message }) =>
-      this.#log.warn(`waiting for the image ${formatImageName(access.name)}: ${message}; trying again`),
-    );
+    return new Repository(access, ({ message }) => {
+      this.#log.warn(`waiting for the image ${formatImageName(access.name)}: ${message}; trying again`);
+      this.#progress.report(keyOf(access), { doneBytes: 0, totalBytes: 0, problem: message });
+    });
   }
 }
 

@@ -36,8 +36,8 @@ export class ImageStore implements Images {
     return this.#present;
   }
 
-  resolve(request: ImageRequest): Promise<string> {
-    return this.#attempt(request, (puller) => puller.resolve(request));
+  resolve(request: ImageRequest, onProgress: (progress: PullProgress) => void = () => {}): Promise<string> {
+    return this.#attempt(request, (puller) => puller.resolve(request, onProgress));
   }
 
   open(request: OpenRequest, onProgress: (progress: PullProgress) => void, until: AbortSignal): Promise<Image> {

@@ -58,11 +58,11 @@ export function writeOwnedFolders(
   return write("");
 }
 
-/** A folder gets its mode last, since it may be read-only. */
+/** A folder gets its mode last, since it may be read-only. An unprivileged agent's jobs own the tree, and may write everywhere. */
 function finish(path: Buffer, { mode, uid, gid, modified }: Attributes): number {
   const found = lstatSync(path);
   lutimesSync(path, modified, modified);
   if (mayChown) lchownSync(path, uid, gid);
-  if (found.isDirectory()) chmodSync(path, mode);
+  if (found.isDirectory()) chmodSync(path, mayChown ? mode : mode | 0o700);
   return found.blocks * 512;
 }

@@ -14,7 +14,7 @@ export class PullProgress {
   }
 
   update([first, ...others]: App["pulls"]): void {
-    if (!first || performance.now() - this.#last.at < repeatMs) return;
+    if (!first || (!first.problem && performance.now() - this.#last.at < repeatMs)) return;
     const text =
       printable(describePull(first)) + (others.length > 0 ? ` (and on ${plural(others.length, "other")})` : "");
     if (text === this.#last.text) return;

@@ -51,7 +51,15 @@ export const app = z.object({
   containers: count.describe("How many it has had, ended ones included."),
   image: image.describe("Its own, or that of the latest container which its AM or framework has run in one."),
   pulls: z
-    .array(z.object({ node: z.string(), image: z.string(), doneBytes: count, totalBytes: count }))
+    .array(
+      z.object({
+        node: z.string(),
+        image: z.string(),
+        doneBytes: count,
+        totalBytes: count,
+        problem: z.string().optional().describe("A fault that the node is waiting out."),
+      }),
+    )
     .describe("Up to 10 of the nodes that are pulling an image for it. The bytes are of the layers that each lacks."),
   usage: z.object({ cpuSeconds: z.number(), memSeconds: z.number() }).describe("Reserved CPUs and MiB, times seconds."),
   submittedAt: time,

@@ -66,7 +66,7 @@ export function staticImage() {
 }
 
 /**
- * Changes an image's `entrypoint`, `cmd`, `env`, `workingDir`, `user` or `architecture`, and adds a layer for `files`.
+ * Changes an image's `entrypoint`, `cmd`, `env`, `workingDir`, `user`, `stopSignal` or `architecture`, and adds a layer for `files`.
  * Each file, by its path, is a text, `{ content, mode }` or `{ link }`. `copy` adds files and folders of this machine, by
  * their paths in the image.
  */
@@ -126,12 +126,17 @@ async function inLayout(name, inputs, base, work) {
   return `${join(folder, "layout")}:image`;
 }
 
-function configFlags({ entrypoint, cmd, env = {}, workingDir, user, architecture }) {
+function configFlags({ entrypoint, cmd, env = {}, workingDir, user, stopSignal, architecture }) {
   const list = (key, words) => {
     if (words?.length === 0) return [`--clear=config.${key}`];
     return (words ?? []).map((word) => `--config.${key}=${word}`);
   };
-  const single = { "config.workingdir": workingDir, "config.user": user, architecture };
+  const single = {
+    "config.workingdir": workingDir,
+    "config.user": user,
+    "config.stopsignal": stopSignal,
+    architecture,
+  };
   return [
     ...list("entrypoint", entrypoint),
     ...list("cmd", cmd),

@@ -36,6 +36,10 @@ export interface BundleSources {
   /** More variables, which the job's own cannot override. */
   marker: Record<string, string>;
   umask: number | undefined;
+  /** For RLIMIT_NPROC. */
+  accountProcesses: number | undefined;
+  /** Whether runc may do more than the job. */
+  isGuarded: boolean;
 }
 
 /** What an exec has to know. It is stored, so it has none of the job's variables. */
@@ -51,23 +55,23 @@ export function writeBundle(sources: BundleSources): ExecSetting {
   const { config, spec, image, tree, runtime, bundle, gpus } = sources;
   const { folder, identity, sharedFolders, order } = config;
   const { account } = identity;
-  const plan = new MountPlan(runtime, tree, account !== undefined);
+  const plan = new MountPlan(runtime, tree, sources.isGuarded);
   const fileInBundle = (name: string, text: string, destination: string): RuntimeMount => {
     writeFileSync(join(bundle.outside, name), text);
     chmodSync(join(bundle.outside, name), 0o644);
-    return bindOf(join(bundle.inside, name), destination, "ro");
+    return bindOf(join(bundle.inside, name), destination, "rro");
   };
 
   for (const mount of [...(spec.tmpfs ?? []).map(tmpfsAt), ...sources.nodeMounts]) plan.add(mount);
   // At the paths that they have on the node, because variables and links name those.
   for (const path of new Set([folder.work, folder.logs, folder.scratch, ...sharedFolders.writable]))
     plan.add(bindOf(path, path));
-  for (const path of new Set(sharedFolders.readOnly)) plan.add(bindOf(path, path, "ro"));
+  for (const path of new Set(sharedFolders.readOnly)) plan.add(bindOf(path, path, "rro"));
   const ownHome = join(folder.path, "home");
   plan.add(bindOf(sources.home, ownHome));
-  for (const mount of gpus.mounts) plan.add(mount);
+  for (const mount of gpus.mounts) plan.add(mount, true);
   for (const path of ["/etc/resolv.conf", "/etc/hosts"].filter(existsSync))
-    plan.addUnlessCovered(bindOf(path, path, "ro"));
+    plan.addUnlessCovered(bindOf(path, path, "rro"));
 
   const bash = tree.findProgram("bash", image.env.PATH);
   const shell = bash ?? tree.findProgram("sh", image.env.PATH);
@@ -95,7 +99,8 @@ export function writeBundle(sources: BundleSources): ExecSetting {
   const prefix: string[] = [];
   // The job enters such a folder itself, with its own rights.
   if (!start.isSafe) {
-    const entering = shell ?? (account && missing("shell, so its workdir can be a mount but no folder below one"));
+    const entering =
+      shell ?? (sources.isGuarded && missing("shell, so its workdir can be a mount but no folder below one"));
     if (entering) prefix.push(...startingIn(entering, workdir));
   }
   const cwd = prefix.length > 0 ? "/" : start.path;
@@ -150,6 +155,9 @@ export function writeBundle(sources: BundleSources): ExecSetting {
       cwd,
       capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
       noNewPrivileges: true,
+      rlimits: sources.accountProcesses && [
+        { type: "RLIMIT_NPROC", hard: sources.accountProcesses, soft: sources.accountProcesses },
+      ],
     },
     mounts: plan.mounts,
     hooks: gpus.hooks,

@@ -9,6 +9,9 @@ import type { RuntimeMount } from "./mount-plan.ts";
 /** A device of a later folder takes the place of one with the same name. */
 export const defaultCdiFolders = ["/etc/cdi", "/var/run/cdi"];
 
+/** Hooks run as root. runc 1.1 gives one that has no variables the job's, LD_PRELOAD included. */
+const hooksPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 interface ContainerEdits {
   env?: string[];
   deviceNodes?: { path: string; hostPath?: string }[];
@@ -76,8 +79,8 @@ export async function editsFor(gpus: readonly (readonly string[])[], folders: re
       mounts.set(path, { destination: path, type: "bind", source: hostPath, options: ["bind", "nosuid"] });
     for (const { hostPath, containerPath, type = "bind", options = ["rbind"] } of edits.mounts ?? [])
       mounts.set(containerPath, { destination: containerPath, type, source: hostPath, options });
-    for (const { hookName, ...hook } of edits.hooks ?? [])
-      result.hooks[hookName] = [...(result.hooks[hookName] ?? []), hook];
+    for (const { hookName, env = [], ...hook } of edits.hooks ?? [])
+      result.hooks[hookName] = [...(result.hooks[hookName] ?? []), { ...hook, env: [hooksPath, ...env] }];
     result.groups.push(...(edits.additionalGids ?? []).filter((gid) => gid !== 0));
   }
   return { ...result, mounts: [...mounts.values()] };

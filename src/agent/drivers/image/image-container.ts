@@ -15,6 +15,7 @@ const startsWithinMs = 10_000;
 export interface ImageHandle extends ExecSetting {
   init: ProcessInfo;
   owner: Entry["owner"];
+  stopSignal: number | undefined;
 }
 
 /** A command that runc runs in an image. */
@@ -25,7 +26,7 @@ export class ImageContainer extends ProcessContainer {
   readonly #bash: string;
 
   constructor(parts: ContainerParts, handle: ImageHandle) {
-    const runc = new RuncProcess(handle.init, parts.folder);
+    const runc = new RuncProcess(handle.init, parts.folder, handle.stopSignal);
     // After a restart of the machine, the pid of its PID 1 may be anybody's.
     super({ ...parts, relay: parts.isolator && runc });
     this.#handle = handle;
@@ -41,9 +42,8 @@ export class ImageContainer extends ProcessContainer {
     // As a shell has it. runc has put the reason in the job's stderr.
     if (message.startsWith("exec: "))
       return { ...status, code: /permission denied|is a directory/.test(message) ? 126 : 127 };
-    // A mount of a folder on a file is the job's own mistake, and so is a folder that it may not enter.
-    const isJobs = /not a directory|chdir to cwd/.test(message);
-    return { ...status, failure: { cause: isJobs ? "launchFailed" : "nodeFault", message: `runc: ${message}` } };
+    // An image or a job can make runc fail in many ways, and must not be able to take its node out of service by that.
+    return { ...status, failure: { cause: "launchFailed", message: `runc: ${message}` } };
   }
 
   override async enter({ command, hasTerminal, variables }: EntryRequest): Promise<Entry> {

@@ -26,6 +26,8 @@ export interface ImageHost extends SandboxHost {
   spareFolder: string;
   cdiFolders: readonly string[];
   mountRules(): MountRules;
+  /** Jobs must not reach the agent's files, even if they have its account. */
+  isShared: boolean;
 }
 
 /** runc is in the container's cgroup, and takes none of what the job has asked for. */
@@ -99,12 +101,22 @@ export class ImageDriver extends ProcessDriver {
       const nodeMounts = await stageMounts(checked, runtime, { init: init.pid, bundle });
       const marker = { [markerVariable]: this.keyOf(folder.id) };
       const places = { bundle, root: join(own, parts.root), home };
-      const exec = writeBundle({ config, spec, image, tree, runtime, ...places, nodeMounts, gpus, marker, umask });
+      const rights = {
+        umask,
+        accountProcesses: this.accountProcessCeiling,
+        isGuarded: account !== undefined || this.#host.isShared,
+      };
+      const exec = writeBundle({ config, spec, image, tree, runtime, ...places, nodeMounts, gpus, marker, ...rights });
       // The agent's rights read this script, so it is not the job's as another container's is.
       writeFileSync(new SupervisorRecords(folder).script, this.#script(runtime, own), { mode: 0o600 });
 
       const resources = { ...order.resources, memoryMiB: order.resources.memoryMiB + runcAllowance.memoryMiB };
-      const handle: ImageHandle = { ...exec, init, owner: account && { uid: account.uid, gid: account.gid } };
+      const handle: ImageHandle = {
+        ...exec,
+        init,
+        stopSignal: image.stopSignal,
+        owner: account && { uid: account.uid, gid: account.gid },
+      };
       const prepared = this.supervised(withAllowance({ ...config, order: { ...order, resources }, secrets: {} }), {
         interpreter: [],
         takeSupervisor: () => supervisor,
@@ -128,10 +140,8 @@ export class ImageDriver extends ProcessDriver {
   }
 
   #script({ runc }: Runtime, own: string): string {
-    const ceiling = this.accountProcessCeiling;
     return [
       `cd ${quoted(own)} || exit 125`,
-      ...(ceiling ? [`ulimit -u ${ceiling} 2>/dev/null`] : []),
       // Go would otherwise start threads for each of the machine's CPUs.
       "export GOMAXPROCS=2",
       `exec ${runcWords.run(runc, own).map(quoted).join(" ")} >&5 2>&6 5>&- 6>&-\n`,

@@ -11,11 +11,12 @@ export interface RuntimeMount {
   options: string[];
 }
 
+/** The recursive options only add to what a mount has. With the plain ones, runc would take its `ro` or `noexec` away. */
 export const bindOf = (source: string, destination: string, ...options: string[]): RuntimeMount => ({
   destination,
   type: "bind",
   source,
-  options: ["rbind", "nosuid", "nodev", ...options],
+  options: ["rbind", "rnosuid", "rnodev", ...options],
 });
 
 export const tmpfsAt = (destination: string): RuntimeMount => made("tmpfs", destination, "nodev", "mode=1777");
@@ -32,7 +33,7 @@ function systemMounts({ isRootless }: Runtime): RuntimeMount[] {
     tmpfsAt("/dev/shm"),
     made("mqueue", "/dev/mqueue", "nodev", "noexec"),
     // A user namespace may mount sysfs only with a network of its own.
-    isRootless ? bindOf("/sys", "/sys", "noexec", "ro") : made("sysfs", "/sys", "nodev", "noexec", "ro"),
+    isRootless ? bindOf("/sys", "/sys", "rnoexec", "rro") : made("sysfs", "/sys", "nodev", "noexec", "ro"),
     // The JVM and others size themselves by it.
     made("cgroup", cgroupRoot, "nodev", "noexec", "ro"),
   ];
@@ -61,9 +62,10 @@ export class MountPlan {
     return [...this.#system, ...this.#added.toSorted((a, b) => a.destination.length - b.destination.length)];
   }
 
-  add(mount: RuntimeMount): void {
+  /** Only the operator's own may be in /dev, where runc opens terminals with its rights. */
+  add(mount: RuntimeMount, isOperators = false): void {
     const destination = this.locate(mount.destination).path;
-    const clash = this.#clashWith({ ...mount, destination });
+    const clash = this.#clashWith({ ...mount, destination }, isOperators && destination === mount.destination);
     if (clash) throw new Error(`nothing can be mounted on ${quote(mount.destination)}, which ${clash}`);
     this.#added.push({ ...mount, destination });
   }
@@ -82,14 +84,14 @@ export class MountPlan {
     return { path, isInImage, isSafe: isInImage || this.#added.some(({ destination }) => destination === path) };
   }
 
-  #clashWith({ destination, type }: RuntimeMount): string | undefined {
+  #clashWith({ destination, type }: RuntimeMount, mayBeDevice: boolean): string | undefined {
     if (destination === "/" || destination.split("/").includes("..")) return "leads to the image's root or above it";
-    const system = ["/proc", "/sys"].find((folder) => isWithin(destination, folder));
-    if (system || destination === "/dev") return `leads into ${system ?? destination}`;
+    const system = ["/proc", "/sys", ...(mayBeDevice ? [] : ["/dev"])].find((folder) => isWithin(destination, folder));
+    if (system) return `leads into ${system}`;
     for (const other of this.#added) {
       if (other.destination === destination) return "has a mount already";
       if (!this.#isGuarded) continue;
-      const cause = "and only a job with the agent's own account may have one mount inside another";
+      const cause = "and one mount may be inside another only where jobs have all of the agent's rights";
       if (other.type === "bind" && isWithin(destination, other.destination))
         return `lies in the mount on ${quote(other.destination)}, ${cause}`;
       if (type === "bind" && isWithin(other.destination, destination))

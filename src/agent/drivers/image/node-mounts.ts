@@ -6,7 +6,7 @@ import { codeOf, messageOf } from "../../../util/errors.ts";
 import { quote } from "../../../util/wording.ts";
 import { probeCommand } from "../../node/faults/probe-command.ts";
 import type { RunAsAccount } from "../../node/run-as.ts";
-import { bind, fstabOf, mountPoints } from "../sandbox/mounts.ts";
+import { bind, fstabOf } from "../sandbox/mounts.ts";
 import { bindOf, type RuntimeMount } from "./mount-plan.ts";
 import { inSandboxFolder, parts, type Runtime } from "./runtime.ts";
 
@@ -99,10 +99,8 @@ export async function stageMounts(
       throw Object.assign(new Error(`cannot mount ${quote(source)}: it has changed since it was checked`), {
         code: "ESANDBOX",
       });
-  const others = mountPoints();
-  return staged.map(({ path, name, target, readOnly }) => {
-    // `rro` reaches the mounts below too, but needs Linux 5.12. Those that arrive later would be writable, so none does.
-    const closed = others.some((each) => each !== path && isWithin(each, path)) ? ["ro", "rro"] : ["ro"];
-    return bindOf(join(bundle.inside, name), target, ...(readOnly ? [...closed, "rprivate"] : ["rslave"]));
-  });
+  // A mount that arrives later would be writable, so none does below one that is read-only.
+  return staged.map(({ name, target, readOnly }) =>
+    bindOf(join(bundle.inside, name), target, ...(readOnly ? ["rro", "rprivate"] : ["rslave"])),
+  );
 }

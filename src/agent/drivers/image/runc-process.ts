@@ -41,7 +41,10 @@ export class RuncProcess implements Relay {
   readonly #folder: ContainerFolder;
   readonly #state: string;
 
-  constructor(init: ProcessInfo, folder: ContainerFolder) {
+  readonly #stopSignal: number | undefined;
+
+  constructor(init: ProcessInfo, folder: ContainerFolder, stopSignal: number | undefined) {
+    this.#stopSignal = stopSignal;
     this.#init = init;
     this.#folder = folder;
     this.#state = join(bundleOf(init), "state", containerName, "state.json");
@@ -62,12 +65,24 @@ export class RuncProcess implements Relay {
     const lines = this.#folder.text(join(sandboxFolderName, parts.log)).split("\n");
     const message = lines.map((line) => /^\{"level":"error","msg":(".*"),"time"/.exec(line)?.[1]).findLast(Boolean);
     return (
-      message && String(JSON.parse(message)).replace(/^(runc run failed: )?(unable to start container process: )?/, "")
+      message &&
+      String(JSON.parse(message)).replace(
+        /^(runc run failed: )?(unable to start container process: )?(error during container init: )?/,
+        "",
+      )
     );
   }
 
   find(pids: readonly number[]): number | undefined {
     return pids.find((pid) => readProcess(pid)?.parent === this.#init.pid && readProcFile(pid, "comm") === "runc\n");
+  }
+
+  askToStop(pids: readonly number[]): boolean {
+    const own = new RegExp(`^NSpid:.*\\t${this.commandPid}$`, "m");
+    // runc does not pass every signal on.
+    const command = this.#stopSignal && pids.find((pid) => own.test(readProcFile(pid, "status")));
+    if (command) attempt(() => process.kill(command, this.#stopSignal));
+    return Boolean(command);
   }
 
   streams(pid: number): ReturnType<Relay["streams"]> {

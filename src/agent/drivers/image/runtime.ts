@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, statfsSync, writeFileSync } from "node:fs";
+import { release } from "node:os";
 import { join } from "node:path";
 import { isWithin } from "../../../model/image.ts";
 import { probeCommand } from "../../node/faults/probe-command.ts";
@@ -40,10 +41,10 @@ export class Runtime {
     return [...this.#closedCgroups, overlay(inSandboxFolder(parts.root), layers, this.isRootless)];
   }
 
-  /** Runs the command that follows it in a sandbox's mounts, processes and folder, with the rights of its PID 1. */
+  /** Runs the command that follows it in a sandbox's mounts, processes, IPC and folder, with the rights of its PID 1. */
   enter(init: number): string[] {
     const asRoot = this.isRootless ? ["--user", "--preserve-credentials"] : [];
-    return [this.nsenter, `--target=${init}`, ...asRoot, "--mount", "--pid", "--wd", "--"];
+    return [this.nsenter, `--target=${init}`, ...asRoot, "--mount", "--pid", "--ipc", "--wd", "--"];
   }
 
   mountAll(table: string): string[] {
@@ -55,8 +56,11 @@ export class Runtime {
     const folder = join(parent, randomUUID());
     for (const name of [parts.bundle, parts.root, parts.upper, parts.overlayWork, "tree"])
       mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
+    const [major = 0, minor = 0] = release().split(".").map(Number);
+    // Before that, a bind mount cannot be restricted together with those below it.
+    if (major * 1000 + minor < 5012) return { folder, problem: "images need Linux 5.12 or later" };
     writeFileSync(join(folder, "fstab"), fstabOf([...this.mountsAhead, ...this.mountsAtStart(["tree"])]));
     const { problem } = await probeCommand([...this.unshare, "--fork", ...this.mountAll("fstab")], folder);
-    return { folder, problem };
+    return { folder, problem: problem && `it cannot mount an overlay in its data folder: ${problem}` };
   }
 }

@@ -37,8 +37,9 @@ export class WithImages implements Driver {
     const { allowedMounts: allowed = [], allowedRegistries = [], cdiFolders = defaultCdiFolders } = options;
     const { agentFolder, dataFolder, privatePaths, hasTokens, sweeper } = options;
     const spareFolder = join(agentFolder, "image-sandboxes");
-    const mountRules = () => ({ allowed, hidden: hasTokens ? [agentFolder, dataFolder, ...privatePaths] : [] });
-    const host = { ...options, spareFolder, cdiFolders, mountRules };
+    const isShared = hasTokens || plain.separation !== "none";
+    const mountRules = () => ({ allowed, hidden: isShared ? [agentFolder, dataFolder, ...privatePaths] : [] });
+    const host = { ...options, spareFolder, cdiFolders, mountRules, isShared };
     for (const name of unlessMissing(() => readdirSync(spareFolder)) ?? [])
       void sweeper.remove(join(spareFolder, name));
     try {
@@ -46,7 +47,7 @@ export class WithImages implements Driver {
       mkdirSync(spareFolder, { recursive: true, mode: 0o700 });
       const { folder, problem } = await runtime.probe(spareFolder);
       void sweeper.remove(folder);
-      if (problem) throw new Error(`it cannot mount an overlay in its data folder: ${problem}`);
+      if (problem) throw new Error(problem);
       const cdi = await readGpuDevices(cdiFolders);
       for (const each of cdi.problems) log.warn(`a CDI file cannot be read: ${each}`);
       for (const { path } of allowed) if (!existsSync(path)) log.warn(`--allow-mount ${path}: there is no such path`);

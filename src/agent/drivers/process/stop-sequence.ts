@@ -20,6 +20,8 @@ export interface Relay {
   /** The relay may go on after that. */
   readonly hasCommandEnded: boolean;
   find(pids: readonly number[]): number | undefined;
+  /** Sends the command alone a signal of its own choice, if it has one. The others then get SIGTERM when it has ended. */
+  askToStop(pids: readonly number[]): boolean;
   /** The pipes that it has given the command, as /proc names them. The input is always at its end. */
   streams(pid: number): { input: string | undefined; outputs: (string | null)[] };
 }
@@ -54,6 +56,7 @@ export class StopSequence {
   #termAt: number | undefined;
   /** The spared filters' pipes, with when each was last seen to be fed and to be busy. */
   readonly #spared = new Map<string, { fedAt: number; busyAt: number; progress: string; wasBehind?: boolean }>();
+  #isTermOwed = false;
   #logSizes: string | undefined;
   #logsGrewAt = Number.NEGATIVE_INFINITY;
   #logPipes: (string | null)[] | undefined;
@@ -84,14 +87,17 @@ export class StopSequence {
   }
 
   #signal(pids: number[], now: number): void {
-    const { isolator, timeoutMs, isCutShort, isOwnEnd, bash, onFilterCut } = this.#stop;
+    const { isolator, timeoutMs, isCutShort, isOwnEnd, bash, relay, onFilterCut } = this.#stop;
     const isOverdue = this.#termAt !== undefined && (now >= this.#termAt + timeoutMs || isCutShort());
     // A container that is stopping may still not take other containers' memory or pids.
     if (isolator.usage().brokenLimit || isOverdue) {
       if (isOwnEnd && this.#spared.size > 0 && this.#pipeGraph(pids).hasBacklog(bash)) onFilterCut();
       this.#spared.clear();
       isolator.kill(pids);
-    } else if (this.#termAt === undefined) this.#terminate(pids, now);
+    } else if (this.#termAt === undefined && !isOwnEnd && relay?.askToStop(pids)) {
+      this.#isTermOwed = true;
+      this.#noteTerm(now);
+    } else if (this.#termAt === undefined || (this.#isTermOwed && relay?.hasCommandEnded)) this.#terminate(pids, now);
     else if (this.#spared.size > 0) this.#terminateIdleFilters(pids, now);
   }
 
@@ -101,6 +107,11 @@ export class StopSequence {
     for (const pipe of filters.keys()) this.#spared.set(pipe, { fedAt: now, busyAt: now, progress: "" });
     const spared = new Set([...filters.values()].flat());
     for (const pid of pids) if (!spared.has(pid)) signal(pid, "SIGTERM");
+    if (!this.#isTermOwed) this.#noteTerm(now);
+    this.#isTermOwed = false;
+  }
+
+  #noteTerm(now: number): void {
     this.#termAt = now;
     this.#stop.folder.note("term", { atMs: now });
   }
