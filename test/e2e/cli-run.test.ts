@@ -25,7 +25,7 @@ describe("a large job file", () => {
     ["short words", filled("command: [", "a,", "]"), "line 1: is above the limit of 750000 YAML tokens"],
     ["bad escapes", filled('command: "', "\\q", '"'), "line 1: not valid YAML: Invalid escape"],
     ["stray brackets", filled("command: x\n", "]", ""), "line 2: not valid YAML"],
-    ["values under a long key", filled("env:\n  ? ", "k", `\n  : [${"a,".repeat(5000)}]`), "command: is missing"],
+    ["values under a long key", filled("env:\n  ? ", "k", `\n  : [${"a,".repeat(5000)}]`), "must be text"],
   ])("of %s is refused within a heap of 512 MiB", async (_, text, message) => {
     const env = { NODE_OPTIONS: "--max-old-space-size=512" };
     expect(await box.creel(["run", "-f", box.write("large.yaml", text)], { env })).toMatchObject({
