@@ -24,7 +24,8 @@ export function selfSignedCertificate(
 ): X509Certificate {
   const name = sequence(der(0x31, sequence(commonNameId, der(0x0c, Buffer.from(commonName)))));
   const claims = sequence(
-    der(0xa0, der(0x02, Buffer.of(2))), // Version 3.
+    // Version 3, or else 1. Java takes one of version 1 as the issuer of another certificate for the same key and name.
+    ...(extensions.length > 0 ? [der(0xa0, der(0x02, Buffer.of(2)))] : []),
     der(0x02, Buffer.of(1)), // Serial number.
     ecdsaWithSha256,
     name,

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { setUpFlink, submitFlink, sumsIn } from "./support/flink.ts";
 import { runProgram } from "./support/install.js";
 import { startMachines } from "./support/machines.ts";
+import { browse } from "./support/yarn-job.ts";
 
 test("a Flink job runs in application mode on other machines, with tokens on, and shows its page", async () => {
   const { box, client } = await startMachines();
@@ -11,12 +12,15 @@ test("a Flink job runs in application mode on other machines, with tokens on, an
   expect((await box.containers(job.id)).map(({ node }) => node).sort()).toEqual(["ash", "birch"]);
 });
 
-test("a session takes, lists and cancels its owner's jobs, and refuses another user's client", async () => {
-  const { box, client, clientOf } = await startMachines();
+test("a session takes, lists and cancels its owner's jobs after a restart of the server, and refuses another user's client", async () => {
+  const { box, client, clientOf, daemons } = await startMachines();
   const [asAna, asBo] = await Promise.all([client, await clientOf("bo")].map((each) => setUpFlink(box, each)));
   const session = asAna(["yarn-session.sh", "--detached"]);
   const id = await session.submitted();
   expect((await session.submit.ended).code).toBe(0);
+  // The client and the TaskManager now get a certificate that is issued anew.
+  await daemons.oak.process.kill();
+  await daemons.oak.start();
   const flink = (start, words: string[], operands: string[] = []) => {
     const settings = { "yarn.application.id": id, "rest.retry.max-attempts": 0 };
     return start(["flink", ...words, "-t", "yarn-session"], settings, operands).submit.ended;
@@ -28,6 +32,8 @@ test("a session takes, lists and cancels its owner's jobs, and refuses another u
     code: 1,
     stderr: expect.stringContaining("SSLHandshakeException"),
   });
+  const overview = async () => JSON.parse((await browse(client, `${box.url}/proxy/${id}/overview`)).text);
+  await expect.poll(overview).toMatchObject({ taskmanagers: 1, "slots-available": 0 });
   expect((await flink(asAna, ["list"])).stdout).toContain(`${jobId} : sums (RUNNING)`);
   expect((await flink(asAna, ["cancel"], [jobId])).stdout).toContain(`Cancelled job ${jobId}`);
   await box.kill(id);
