@@ -36,6 +36,7 @@ import { HealthMeter } from "./node/health.ts";
 import { NodeIdentity } from "./node/identity.ts";
 import { capacityOf, diskMiBOf } from "./node/machine.ts";
 import { findAccount, findProgram, requireHiddenFrom } from "./node/run-as.ts";
+import { OutputKeeper } from "./outputs/keeper.ts";
 
 /** Plain data, so that `creel up` can send it to its agent's process. */
 export interface AgentOptions extends Pick<DriverOptions, "allowedMounts" | "allowedRegistries" | "cdiFolders"> {
@@ -154,6 +155,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     faults,
     localiser,
     images,
+    outputs: new OutputKeeper(connection.server, log),
     appFolders: new AppFolders(folder, sweeper),
     hadoop: new HadoopSetup(folder),
     gpus,
@@ -260,6 +262,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     async stop({ killContainers } = { killContainers: false }) {
       stopping.abort();
       if (containers.running > 0) await execs.killAll();
+      if (killContainers) context.outputs.giveUp();
       if (killContainers) await containers.stopAll();
       else if (containers.running > 0)
         log.info(

@@ -11,6 +11,7 @@ import type { ServerAccess } from "./link/server-access.ts";
 import type { LogCollector } from "./logs/collector.ts";
 import type { NodeFaults } from "./node/faults/node-faults.ts";
 import type { Gpus } from "./node/gpus/gpus.ts";
+import type { OutputKeeper } from "./outputs/keeper.ts";
 
 /** What all containers of one agent have in common. */
 export interface AgentContext {
@@ -24,6 +25,7 @@ export interface AgentContext {
   server: ServerAccess;
   localiser: Localiser;
   images: ContainerImages;
+  outputs: OutputKeeper;
   appFolders: AppFolders;
   hadoop: HadoopSetup;
   gpus: Gpus;

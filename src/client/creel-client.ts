@@ -14,6 +14,7 @@ import type {
   CreelClientOptions,
   Exec,
   ExecOptions,
+  FailureGroup,
   FileOptions,
   Job,
   LogFile,
@@ -30,6 +31,7 @@ import type {
   Why,
 } from "./creel-types.ts";
 import { CreelError, refuseUnknownKeys } from "./errors.ts";
+import { OutputsClient } from "./outputs-client.ts";
 import { pause, RetryPolicy } from "./retry-policy.ts";
 import { newId, resolveName } from "./shared-calls.ts";
 import { type ApiRequest, isRecord } from "./transport.ts";
@@ -51,11 +53,13 @@ function secretPath(name: string): string {
 /** A client for Creel's own API. Wherever it takes an application's id, its last number or its name will do. */
 export class CreelClient {
   readonly cache: CacheClient;
+  readonly outputs: OutputsClient;
   readonly #api: CreelApi;
 
   constructor(options: CreelClientOptions) {
     this.#api = new CreelApi(options);
     this.cache = new CacheClient(this.#api);
+    this.outputs = new OutputsClient(this.#api);
   }
 
   /** Reserves an id, for a caller that may have to repeat `submit`. */
@@ -81,8 +85,26 @@ export class CreelClient {
   }
 
   /** Where the job would land now. It runs nothing and uploads nothing. */
-  async plan(job: Job, { signal }: CallOptions = {}): Promise<Plan> {
-    return this.#api.json<Plan>({ method: "POST", path: "plans", json: job, repeatable: true, signal }, "placements");
+  async plan(job: Job, options: FileOptions = {}): Promise<Plan> {
+    const { signal } = options;
+    const json = job?.reuse && job.files ? await this.#withKeys(job, options) : job;
+    return this.#api.json<Plan>({ method: "POST", path: "plans", json, repeatable: true, signal }, "placements");
+  }
+
+  /** Submits an application's job again. With `failed`, the instances that succeeded do not run, and keep their outputs. */
+  async rerun(id: string, options: WaitOptions & { failed?: boolean; id?: string } = {}): Promise<App> {
+    refuseUnknownKeys("rerun's options", options, ["failed", "id", ...waitKeys]);
+    const { failed, signal } = options;
+    const retryPolicy = new RetryPolicy(options);
+    // A name would mean the new application by the time of a second try.
+    const path = `${appPath((await retryPolicy.call(() => this.get(id, { signal }))).id)}/reruns`;
+    const json = { id: options.id ?? (await retryPolicy.call(() => this.newId({ signal }))), failed };
+    return retryPolicy.call(() => this.#app({ method: "POST", path, json, repeatable: true, signal }));
+  }
+
+  /** The instances of a batch job that have failed for good, by their cause. */
+  async failures(id: string, { signal }: CallOptions = {}): Promise<FailureGroup[]> {
+    return this.#api.list({ method: "GET", path: `${appPath(id)}/failures`, signal }, "groups");
   }
 
   async get(id: string, { signal }: CallOptions = {}): Promise<App> {
@@ -337,6 +359,11 @@ export class CreelClient {
     if (!job.files) return job;
     const { Uploads } = await import("./uploads.ts");
     return Uploads.run(this.#api, options, retryPolicy, (uploads) => uploads.forJob(id, job));
+  }
+
+  async #withKeys(job: Job, options: FileOptions): Promise<Job> {
+    const { Uploads } = await import("./uploads.ts");
+    return Uploads.run(this.#api, options, new RetryPolicy(options), (uploads) => uploads.forPlan(job));
   }
 
   async #changeNode(name: string, action: string, { signal }: CallOptions): Promise<ClusterNode> {

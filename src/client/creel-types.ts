@@ -2,6 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import type { z } from "zod";
 import type { TerminalSize } from "../model/exec.ts";
 import type { containerStats, statsHistory } from "../protocols/native/container-schemas.ts";
+import type { failures, outputListing, outputPage } from "../protocols/native/output-schemas.ts";
 import type * as schemas from "../protocols/native/schemas.ts";
 import type { secret } from "../protocols/native/secret-schemas.ts";
 import type { CallOptions, ConnectionOptions } from "./connection.ts";
@@ -12,6 +13,9 @@ export type App = z.infer<typeof schemas.app>;
 export type Container = z.infer<typeof schemas.container>;
 export type ContainerStats = z.infer<typeof containerStats>;
 export type StatsHistory = z.infer<typeof statsHistory>;
+export type OutputSummary = z.infer<typeof outputPage>;
+export type OutputListing = z.infer<typeof outputListing>;
+export type FailureGroup = z.infer<typeof failures>[number];
 export type LogFile = z.infer<typeof schemas.logFile>;
 export type Why = z.infer<typeof schemas.why>;
 export type Plan = z.infer<typeof schemas.plan>;
@@ -67,6 +71,21 @@ export interface PutOptions extends FileOptions {
 export interface SubmitOptions extends FileOptions, WaitOptions {
   /** From `newId`. However often a job is submitted under one id, it starts once. */
   id?: string;
+}
+
+export interface DownloadOptions extends WaitOptions {
+  /** Only this instance. */
+  index?: number;
+  /** Replace files that differ. Without it, one such file fails the call before anything is written. */
+  overwrite?: boolean;
+}
+
+export interface Downloaded {
+  /** With those that the folder had already. */
+  files: number;
+  bytes: number;
+  /** What the job made and the folder lacks. Each cause is in words that follow the path. */
+  missing: { path: string; cause: string }[];
 }
 
 /** An application must pass all that are given. */

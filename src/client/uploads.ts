@@ -53,13 +53,7 @@ export class Uploads {
     if (!Array.isArray(job.files)) return job;
     const files = [...job.files];
     // Every path is looked at first, so that a misspelt one is found before a long upload.
-    const locals: { position: number; entry: Entry; content: LocalContent }[] = [];
-    for (const [position, written] of files.entries()) {
-      const entry = typeof written === "string" ? { source: written } : written;
-      if (typeof entry?.source !== "string" || !isLocalPath(entry.source)) continue;
-      const content = await this.#namingFile(entry.source, () => this.#openToUpload(entry.source), position);
-      locals.push({ position, entry, content });
-    }
+    const locals = await this.#localsAmong(files, (source) => this.#openToUpload(source));
     const held = new Set<string>();
     const uploading = forEachConcurrently(locals, uploadsAtOnce, async ({ position, entry, content }) => {
       const put = () =>
@@ -70,8 +64,7 @@ export class Uploads {
         });
       const { key } = await this.#namingFile(entry.source, put, position);
       held.add(key);
-      const as = entry.as ?? content.baseName;
-      files[position] = { ...entry, source: `sha256:${key}`, as, ...(content.isFolder && { unpack: true }) };
+      files[position] = withKey(entry, content, key);
     });
     await uploading.catch(async (error) => {
       // The id would hold them for an hour.
@@ -84,12 +77,39 @@ export class Uploads {
     return { ...job, files };
   }
 
+  /** The same, with nothing uploaded. */
+  async forPlan(job: Job): Promise<Job> {
+    if (!Array.isArray(job.files)) return job;
+    const files = [...job.files];
+    for (const { position, entry, content } of await this.#localsAmong(files, (source) => this.#open(source)))
+      files[position] = withKey(
+        entry,
+        content,
+        (await this.#namingFile(entry.source, () => content.checksum(), position)).key,
+      );
+    return { ...job, files };
+  }
+
   put(source: string, upload: UploadOptions): Promise<CachedFile> {
     return this.#namingFile(source, async () => this.#put(await this.#openToUpload(source), upload));
   }
 
   keyOf(source: string): Promise<string> {
     return this.#namingFile(source, async () => (await (await this.#open(source)).checksum()).key);
+  }
+
+  async #localsAmong(files: readonly (string | Entry)[], open: (source: string) => Promise<LocalContent>) {
+    const locals: { position: number; entry: Entry; content: LocalContent }[] = [];
+    for (const [position, written] of files.entries()) {
+      const entry = typeof written === "string" ? { source: written } : written;
+      if (typeof entry?.source !== "string" || !isLocalPath(entry.source)) continue;
+      locals.push({
+        position,
+        entry,
+        content: await this.#namingFile(entry.source, () => open(entry.source), position),
+      });
+    }
+    return locals;
   }
 
   #open(source: string): Promise<LocalContent> {
@@ -175,6 +195,15 @@ export class Uploads {
       throw new CreelError(code, `${field}${JSON.stringify(culprit)}: ${problem}`, { status, cause: error });
     }
   }
+}
+
+function withKey(entry: Entry, content: LocalContent, key: string): Entry {
+  return {
+    ...entry,
+    source: `sha256:${key}`,
+    as: entry.as ?? content.baseName,
+    ...(content.isFolder && { unpack: true }),
+  };
 }
 
 const readFailures: Record<string, string> = {

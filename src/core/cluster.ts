@@ -1,4 +1,12 @@
-import { type AppRecord, advanceApp, type Submission, specOf } from "../model/application.ts";
+import {
+  type AppRecord,
+  advanceApp,
+  dependenciesOf,
+  type Outcome,
+  reuseInputsOf,
+  type Submission,
+  specOf,
+} from "../model/application.ts";
 import type { IssuedId } from "../model/cache.ts";
 import type { ContainerRecord, ContainerReport } from "../model/container.ts";
 import { Rejection } from "../model/errors.ts";
@@ -143,15 +151,16 @@ export class Cluster {
     const app = this.#enter({ record, specs: new Map([[record.specVersion, specOf(submission)]]), state: [] });
     this.#context.journal.events.push({ kind: "appSubmitted", appId: record.id, queue: record.queue });
     this.#applications.adopt(app);
+    if (record.progress.reused) this.#inherit(app, submission);
     if (record.perNode) this.#applications.nodesChanged([...ledger.nodes.values()], [app]);
   }
 
   /** YARN's clients learn of a wrong queue from the application's report, so one is stored that failed at birth. */
-  submitRejected(submission: Submission, message: string): void {
+  submitRejected(submission: Submission, message: string, reason: Outcome["reason"] = "rejected"): void {
     const record = this.#enrol(submission);
     record.finishedAt = record.submittedAt;
     record.deadline &&= record.deadline + this.#context.timers.skewMs;
-    record.outcome = { state: "failed", reason: "rejected", message, exitCode: null };
+    record.outcome = { state: "failed", reason, message, exitCode: null };
     advanceApp(record, "emptied");
     this.cache.releaseAll(record.id);
     const about = { appId: record.id, queue: null };
@@ -159,6 +168,13 @@ export class Cluster {
       { kind: "appSubmitted", ...about },
       { kind: "appFinished", ...about, ending: "failed" },
     );
+  }
+
+  /** Those of these applications whose outputs no live one may yet ask for. */
+  unneededAmong(ids: readonly string[]): string[] {
+    const unneeded = new Set(ids);
+    for (const { record } of this.ledger.apps.values()) for (const id of dependenciesOf(record)) unneeded.delete(id);
+    return [...unneeded];
   }
 
   kill(id: string, message: string): void {
@@ -322,6 +338,19 @@ export class Cluster {
     const app = new App(stored, traitsOf(record), queue.openShare(record.user), this.#context);
     ledger.apps.set(record.id, app);
     return app;
+  }
+
+  /** The outputs' time starts afresh, so that they last as long as this application's own. */
+  #inherit(app: App, submission: Submission): void {
+    const { journal, timers } = this.#context;
+    const { record } = app;
+    for (const outputs of submission.inherited ?? []) {
+      const own = { appId: record.id, storedAt: timers.date, inputs: reuseInputsOf(submission, outputs.index) };
+      journal.outputs.set(`${record.id} ${outputs.index}`, { ...outputs, ...own, mayReplace: false });
+      if (outputs.manifest) record.hasOutputs = true;
+    }
+    // Nothing may be left to run.
+    this.#applications.changed(app);
   }
 
   #newId(): string {

@@ -4,6 +4,7 @@ import type { ContainerRecord, LaunchOrder } from "../model/container.ts";
 import type { ClusterEvent } from "../model/events.ts";
 import type { Notice } from "../model/mesos.ts";
 import type { NodeRecord, UserId } from "../model/node.ts";
+import type { InstanceOutputs } from "../model/outputs.ts";
 
 export interface Counters {
   /** The middle part of every application id. */
@@ -62,6 +63,8 @@ export class Journal {
   /** The serials of finished applications whose state rows are all to go. */
   readonly droppedAppState = new Set<number>();
   readonly containers = new Set<ContainerRecord>();
+  /** By application and index. `inputs` is the text by which a later job can find a success to reuse. */
+  readonly outputs = new Map<string, InstanceOutputs & { mayReplace: boolean; inputs?: string }>();
   readonly nodes = new Set<NodeRecord>();
   readonly removedNodeIds = new Set<string>();
   readonly userIds: UserId[] = [];

@@ -56,6 +56,8 @@ const report = z.object({
       message: z.string().max(4096),
       peakMemoryMiB: whole.nullable(),
       missingOutput: z.string().max(4096).optional(),
+      missingFiles: z.string().max(4096).optional(),
+      outputs: z.object({ manifest: z.hash("sha256").nullable(), files: whole, bytes: whole }).optional(),
       at: whole,
     })
     .nullable(),

@@ -43,6 +43,13 @@ export interface FolderMember {
 /** With a SHA-256 after it. A POST offers a job's file to the shared cache, and a PUT sends it. */
 export const sharesPath = "/agent/shares";
 
+/**
+ * A POST, with `container` in the query, stores what that has made, and answers an OutputSet. The body has four bytes for the
+ * length of an OutputListing in JSON, that listing, and then each file's bytes. A GET, with `app` and perhaps the `index` and
+ * `folder` of a checkpoint, answers a tar.
+ */
+export const outputsPath = "/agent/outputs";
+
 export const largestMessageBytes = 64 * 1024 * 1024;
 export const logChunkBytes = 256 * 1024;
 /** How many pings in a row may go unanswered before either side gives the connection up. */

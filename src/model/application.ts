@@ -4,7 +4,8 @@ import type { Exit, StopCause } from "./container.ts";
 import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { NodeAddress } from "./node.ts";
-import type { Resources } from "./resources.ts";
+import type { InstanceOutputs } from "./outputs.ts";
+import type { Range, Resources } from "./resources.ts";
 import type { AmRecord } from "./yarn.ts";
 
 export const finalStates = ["succeeded", "failed", "killed"] as const;
@@ -59,7 +60,19 @@ export function endingOf({ state, outcome }: Readonly<AppRecord>): Ending | unde
 }
 
 export type Workload =
-  | { kind: "batch"; retries: number }
+  | {
+      kind: "batch";
+      retries: number;
+      maxRunning?: number;
+      /** For each attempt, from the start of its command. */
+      instanceTimeoutMs?: number;
+      /** The ids of the applications that have to succeed first. */
+      after?: string[];
+      /** An instance is skipped when an earlier one with the same inputs has succeeded. */
+      reuses?: true;
+      /** It is a gang that ends when instance 0 does. */
+      hasLeader?: true;
+    }
   | { kind: "service" }
   | {
       kind: "yarn";
@@ -73,6 +86,17 @@ export type Workload =
       labels?: AttributeChoices;
     }
   | { kind: "mesos"; failoverTimeoutMs: number; webUrl: string | null; role?: string };
+
+export function dependenciesOf({ workload }: { workload: Workload }): string[] {
+  return (workload.kind === "batch" && workload.after) || [];
+}
+
+/** By its number, because workflow tools kill every whole id that they find in a log. */
+export const shortName = (id: string): string => `application ${Number(id.slice(id.lastIndexOf("_") + 1))}`;
+
+export function describeFailedDependency({ id, state }: Pick<AppRecord, "id" | "state">): string {
+  return `it never ran, because it comes after ${shortName(id)}, which ${state === "killed" ? "was killed" : "failed"}`;
+}
 
 export interface Placement {
   require: AttributeChoices;
@@ -117,17 +141,44 @@ export interface AppDescription {
 /** What to run. It never changes, and is stored once however many applications have it. Only its owner may read it. */
 export interface JobSpec extends Pick<AppDescription, "workload" | "resources" | "placement" | "timeoutMs"> {
   launch: LaunchSpec;
+  /** One for each instance. A node is sent only the rows that it runs. */
+  rows?: Rows;
+  /** In ascending order: the instances that had succeeded in earlier applications, and do not run. */
+  done?: Range[];
+  /** With `reuses`: a digest of the inputs that its instances have in common. */
+  reuseKey?: string;
 }
 
-export function specOf({ workload, resources, placement, timeoutMs, launch }: JobSpec): JobSpec {
-  return { workload, resources, placement, timeoutMs, launch };
+export interface Rows {
+  columns: string[];
+  rows: string[][];
 }
+
+export function specOf({ workload, resources, placement, timeoutMs, launch, rows, done, reuseKey }: JobSpec): JobSpec {
+  return { workload, resources, placement, timeoutMs, launch, rows, done, reuseKey };
+}
+
+export function rowOf(table: Rows | undefined, index: number): Record<string, string> | undefined {
+  return table && Object.fromEntries(table.columns.map((name, column) => [name, table.rows[index]?.[column] ?? ""]));
+}
+
+/** Equal only for instances that may stand in for each other. The order of the columns plays no part. */
+export function reuseInputsOf({ reuseKey, rows }: JobSpec, index: number): string | undefined {
+  if (reuseKey === undefined) return undefined;
+  const row = rowOf(rows, index);
+  return `${reuseKey} ${row ? JSON.stringify(row, Object.keys(row).sort()) : index}`;
+}
+
+export const sizeOfRanges = (ranges: readonly Range[] = []): number =>
+  ranges.reduce((sum, [first, last]) => sum + last - first + 1, 0);
 
 export interface Submission extends AppDescription, JobSpec {
   id: string;
   instances: number | "per-node";
   /** Unlike `timeoutMs`, it is counted from now. */
   lifetimeMs?: number;
+  /** The outputs of the instances that are `done`. */
+  inherited?: InstanceOutputs[];
 }
 
 export interface Failure {
@@ -160,6 +211,8 @@ export interface Progress {
   /** Instances from here up have never been placed. They are only counted, so a large job is small to store. */
   nextIndex: number;
   succeeded: number;
+  /** Those of them that succeeded in earlier applications. */
+  reused?: number;
   failed: number;
   containersMade: number;
   /** Added to the numbers in its containers' ids. A restore sets it, to pass the ids that were issued after the backup. */
@@ -178,6 +231,7 @@ export interface Outcome {
   reason:
     | "completed"
     | "instanceFailed"
+    | "dependencyFailed"
     | "timeout"
     | "killed"
     | "rejected"
@@ -229,6 +283,10 @@ export interface AppRecord extends AppDescription {
   preempted: ResourceTime & { containers: number };
   /** The part of `preempted.containers` that an AM or a framework had started, and their size. */
   preemptedWorkers?: { containers: number; resources: Resources };
+  /** Any of its instances has stored some. */
+  hasOutputs?: true;
+  /** What the first of them to lose a file says of that. */
+  missingFiles?: string;
   /** Its own or, once it has had a worker in one, that of the latest such worker. */
   image?: ImageInUse;
   /** Of the latest attempt that has registered. */

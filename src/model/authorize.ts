@@ -22,6 +22,8 @@ interface Targets {
   "app.exec": Pick<AppRecord, "user">;
   /** Read its job.yaml, whose command, variables and URLs may hold passwords. */
   "app.readSpec": Pick<AppRecord, "user">;
+  /** Read the files that its instances have made. */
+  "app.outputs": Pick<AppRecord, "user">;
   /** Work has to be let in by its own queue, and by each queue above that one. */
   "queue.submit": Pick<QueueSettings, "submit">;
   "queue.administer": null;
@@ -56,6 +58,7 @@ const policy: { [Each in Action]: (who: Principal, target: Targets[Each]) => boo
   "app.actAs": (who, app) => who.role === "anyone" || who.user === app.user,
   "app.exec": (who, app) => isUnrestricted(who) || who.user === app.user,
   "app.readSpec": (who, app) => isUnrestricted(who) || who.user === app.user,
+  "app.outputs": (who, app) => isUnrestricted(who) || who.user === app.user,
   // A submit list goes by the name alone, so it also binds admins, and a server without tokens.
   "queue.submit": (who, { submit }) => !submit || isListed(who, submit),
   "queue.administer": isUnrestricted,

@@ -1,6 +1,7 @@
 import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { NodeAddress } from "./node.ts";
+import type { OutputSet } from "./outputs.ts";
 import type { Resources } from "./resources.ts";
 
 /** A `granted` one has its capacity, and waits for its AM to say what to run in it. */
@@ -27,6 +28,8 @@ export type StopCause =
   | "scaledDown"
   | "replaced"
   | "gangFailed"
+  | "leaderEnded"
+  | "instanceTimeout"
   | "released"
   | "expired"
   | "stoppedByMaster"
@@ -41,6 +44,8 @@ export const stopMessages: Record<StopCause, string> = {
   scaledDown: "its service was scaled down",
   replaced: "it was moved off its node",
   gangFailed: "another instance of its gang failed",
+  leaderEnded: "instance 0 of its gang had ended",
+  instanceTimeout: "it ran for longer than instanceTimeout",
   released: "its master released it",
   expired: "its master did not start it within 10 minutes",
   stoppedByMaster: "its master stopped it",
@@ -62,6 +67,7 @@ export const agentCauses = [
   "processLimit",
   "diskLimit",
   "logLimit",
+  "outputsFailed",
   "launchFailed",
   "nodeFault",
   "lost",
@@ -82,6 +88,8 @@ export interface Exit {
   peakMemoryMiB: number | null;
   /** What its logs lack, and why. */
   missingOutput?: string;
+  /** Which of the files that it made were not kept, and why. */
+  missingFiles?: string;
   /** It was lost to what may well have been another container's doing, and so uses no retry. */
   excused?: true;
 }
@@ -93,8 +101,8 @@ export interface ContainerReport {
   startedAt: number | null;
   /** How long it took to fetch, unpack and check its files. It comes with `startedAt`. */
   filesMs?: number;
-  /** Set once the whole process tree is gone. */
-  end: (Omit<Exit, "cause"> & { cause: AgentCause; at: number }) | null;
+  /** Set once the whole process tree is gone, and its `outputs` are stored. */
+  end: (Omit<Exit, "cause"> & { cause: AgentCause; at: number; outputs?: OutputSet }) | null;
 }
 
 export interface ContainerRecord {
@@ -169,6 +177,11 @@ export interface LaunchOrder
   instances: number;
   submittedAt: number;
   maxLogBytes: number;
+  maxOutputBytes: number;
+  /** More of the job's own variables. */
+  row?: Record<string, string>;
+  /** For a gang with ports: each member's `host:port`, by index. */
+  peers?: string[];
   /** At the limit, the oldest output is dropped and the container goes on. */
   rotatesLogs: boolean;
   /** From SIGTERM to SIGKILL, whatever the cause of the stop. */

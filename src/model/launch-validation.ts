@@ -112,6 +112,13 @@ export function* launchProblems(
   }
 }
 
+/** For a variable whose value the user has not chosen together with its name. */
+export function problemWithGivenName(name: string): string | undefined {
+  return setByBash.test(name) ? "bash sets it itself; choose another name" : checkEnvName(name)?.[1];
+}
+
+export const problemWithValue = (value: string): string | undefined => checkWord(value)?.[1];
+
 /** One file above the limit is enough to be refused, so a protocol need not spend time on parsing the rest. */
 export function filesWorthParsing<Entry>(entries: readonly Entry[]): Entry[] {
   return entries.slice(0, limits.files + 1);
@@ -184,6 +191,7 @@ function checkPath(path: string): Violation | undefined {
 }
 
 function checkSource(source: FileSource): Violation | undefined {
+  if (source.kind === "output") return undefined;
   const location = source.kind === "http" ? source.url : "path" in source ? source.path : source.key;
   if (Buffer.byteLength(location) <= limits.sourceBytes) return checkCharacters(location);
   return ["tooLong", `is too long; the limit is ${limits.sourceBytes / 1024} KiB`];

@@ -1,4 +1,5 @@
 import type { ImageSpec } from "./image.ts";
+import type { OutputRules } from "./outputs.ts";
 import type { SecretUse } from "./secrets.ts";
 
 /** What to start in a container. It never changes after submission, and only its owner may read it. */
@@ -16,6 +17,8 @@ export interface LaunchSpec {
   diskMiB?: number;
   /** Further variables, each of which is set to the working folder. */
   folderVariables?: string[];
+  /** Without it nothing is kept. */
+  outputs?: OutputRules;
   /** Only their names. */
   secrets?: SecretUse[];
   /** A Hadoop credentials file in base64, as submitted over RPC. */
@@ -70,6 +73,7 @@ export interface OwnCopy {
 /** With `modifiedAt`, the launch fails unless the source's modification time is exactly that. */
 export type FileSource =
   | { kind: "cache"; key: string }
+  | OutputSource
   /** A path on the node. */
   | { kind: "nodeFile"; path: string; modifiedAt: number | null }
   /** With no `authority` (a host and port), or with the cluster's own, it is in Creel's file store. */
@@ -77,7 +81,15 @@ export type FileSource =
   | { kind: "s3"; bucket: string; key: string; modifiedAt: number | null }
   | { kind: "http"; url: string; modifiedAt: number | null };
 
+/** A folder with an application's outputs. The agent itself asks for a `checkpoint`, which no job can name. */
+export interface OutputSource {
+  kind: "output";
+  appId: string;
+  checkpoint?: { index: number; folder: string };
+}
+
 export function describeSource(source: FileSource): string {
+  if (source.kind === "output") return source.checkpoint ? "its last attempt" : `the outputs of ${source.appId}`;
   if (source.kind === "cache") return "the cache";
   if (source.kind === "nodeFile") return `file://${source.path}`;
   if (source.kind === "s3") return `s3://${source.bucket}/${source.key}`;

@@ -16,6 +16,17 @@ export const limits = {
   retries: 1000,
   files: 5000,
   mounts: 100,
+  /** Of one instance. */
+  outputFiles: 100_000,
+  outputPathBytes: 2048,
+  notKeptListed: 100,
+  declaredOutputs: 100,
+  dependencies: 100,
+  columns: 1000,
+  /** As JSON. They have to fit in one request, beside the rest of their job. */
+  rowsBytes: 3.5 * 1024 * 1024,
+  /** Of a gang that is told its members' addresses, which have to fit in one variable. */
+  gangPeers: 1000,
   /** A file's URL or path. A signed URL can be long. */
   sourceBytes: 16 * 1024,
   archiveMembers: 1_000_000,

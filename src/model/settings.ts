@@ -25,13 +25,15 @@ export interface Settings {
   nodeTimeoutMs: number;
   preemptAfterMs: number;
   maxLogBytes: number;
+  /** Of one instance. */
+  maxOutputBytes: number;
   /** Null leaves each kind of container its default. */
   stopTimeoutMs: number | null;
   reservedAttributes: AttributeChoices;
   /** From which each new user gets a uid. */
   userIds: Range;
   cache: { maxBytes: number; staleAfterMs: number };
-  retention: { appsMs: number; logsMs: number };
+  retention: { appsMs: number; logsMs: number; outputsMs: number };
   /** Every queue but the root, parents before their children. */
   queues: QueueSettings[];
   pools: PodPool[];
@@ -53,12 +55,13 @@ export const defaultSettings: Settings = {
   nodeTimeoutMs: 120_000,
   preemptAfterMs: 15_000,
   maxLogBytes: 10 * 1024 ** 3,
+  maxOutputBytes: 5 * 1024 ** 3,
   stopTimeoutMs: null,
   reservedAttributes: {},
   // Above the ranges of useradd and systemd, and below that of /etc/subuid.
   userIds: [70_000, 99_999],
   cache: { maxBytes: 20 * 1024 ** 3, staleAfterMs: 7 * dayMs },
-  retention: { appsMs: 90 * dayMs, logsMs: 14 * dayMs },
+  retention: { appsMs: 90 * dayMs, logsMs: 14 * dayMs, outputsMs: 30 * dayMs },
   queues: [plainQueue("default")],
   pools: [],
   kubernetes: { kubeconfig: null, context: null, namespace: null },

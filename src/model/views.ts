@@ -52,6 +52,8 @@ export const waitReasons = [
   "locality",
   "poolGrowing",
   "poolStalled",
+  "maxRunning",
+  "dependency",
 ] as const;
 export type WaitReason = (typeof waitReasons)[number];
 
@@ -88,6 +90,8 @@ export interface Explanation {
 export interface Plan {
   queue: string;
   instances: number;
+  /** Those of them that would not run, since they have succeeded before. */
+  reused: number;
   /** What would start now. */
   placements: { node: string; rack: string; instances: number }[];
   /** Why the rest would wait. */

@@ -38,6 +38,7 @@ import type { Inspection } from "./engine/sqlite-state.ts";
 import { State } from "./engine/state.ts";
 import { thisMachine } from "./engine/time/machine-time.ts";
 import { AppLogs } from "./file-store/app-logs.ts";
+import { AppOutputs } from "./file-store/app-outputs.ts";
 import { FileStore } from "./file-store/file-store.ts";
 import { Election } from "./leadership/election.ts";
 import { leaseIn } from "./leadership/lease-store.ts";
@@ -55,6 +56,7 @@ import { Audit } from "./observe/audit.ts";
 import { ClusterMap } from "./observe/cluster-map.ts";
 import { addMetrics } from "./observe/metrics/route.ts";
 import { UsageHistory } from "./observe/usage-history.ts";
+import { Outputs } from "./outputs/outputs.ts";
 import { PodPools } from "./pools/pod-pools.ts";
 import type { LoadSupplier } from "./pools/supplier.ts";
 import { type KeyOptions, Keyring } from "./secrets/keyring.ts";
@@ -189,7 +191,8 @@ async function assemble(
   tokens.on("revoked", (id) => agents.tokenRevoked(id));
   const apps = new AppQueries(commitLoop, db);
   const cache = new SharedCache(commitLoop, blobs, audit, state.withReserve);
-  const janitor = new Janitor(commitLoop, cache, blobs.collector, state, log);
+  const outputs = new Outputs(commitLoop, db, blobs);
+  const janitor = new Janitor(commitLoop, cache, outputs, blobs.collector, state, log);
   onStop(() => janitor.stop());
   onStop(() => blobStore.close());
   const utilization = new UsageHistory(commitLoop);
@@ -207,7 +210,8 @@ async function assemble(
   onStop(() => pools.stop());
   const admissionControl = new AdmissionControl(log);
   const ids = { clusterTimestamp, restores: await loadRestores(db) };
-  const commands = new AppCommands(commitLoop, apps, audit, admissionControl, ids, secrets);
+  const commands = new AppCommands(commitLoop, db, apps, audit, admissionControl, ids, secrets, outputs);
+  const madeFolders = [new AppLogs(db, logs, blobs), new AppOutputs(db, outputs)];
   const services = {
     info: { clusterId, ...ids, startedAt: Date.now(), auth },
     addresses,
@@ -217,8 +221,9 @@ async function assemble(
     ams: new AmCalls(commitLoop),
     frameworks: new FrameworkCalls(commitLoop, commands, tokens, audit, admissionControl),
     cache,
-    files: new FileStore(commitLoop, db, blobs, cache, new AppLogs(db, logs, blobs), audit, state.withReserve),
+    files: new FileStore(commitLoop, db, blobs, cache, madeFolders, audit, state.withReserve),
     logs,
+    outputs,
     execs,
     stats: new ContainerStats(agents),
     tokens,

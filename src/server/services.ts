@@ -13,7 +13,7 @@ import type { Attempt } from "../hadoop/yarn/attempts.ts";
 import type { LogFile } from "../link/agent-messages.ts";
 import type { AppRecord, Ending, JobSpec, Outcome, Submission, Workload } from "../model/application.ts";
 import type { CacheEntryView, CacheTotals } from "../model/cache.ts";
-import type { Caller, RequiredRole, Role } from "../model/caller.ts";
+import type { Caller, Principal, RequiredRole, Role } from "../model/caller.ts";
 import type { ContainerRecord } from "../model/container.ts";
 import type { Overloaded, Rejection } from "../model/errors.ts";
 import type { ExecCommand } from "../model/exec.ts";
@@ -22,6 +22,7 @@ import type { FileAttributes, FileRow, ListedRow, Listing, NewFile, Totals } fro
 import type { Validated, ValidLaunch } from "../model/launch-validation.ts";
 import type { Notice, Subscription, Task, TaskQuestion, TaskRefusal } from "../model/mesos.ts";
 import type { NodeMode } from "../model/node.ts";
+import type { InstanceOutputs, OutputEntry, OutputListing } from "../model/outputs.ts";
 import type { MapFilter, MapView, UtilizationSample } from "../model/overview.ts";
 import type { Resources } from "../model/resources.ts";
 import type { IdHistory } from "../model/restores.ts";
@@ -30,6 +31,7 @@ import type { Settings } from "../model/settings.ts";
 import type { StatsSample } from "../model/stats.ts";
 import type { AppFilter, AppView, Explanation, NodeView, Plan, QueueView } from "../model/views.ts";
 import type { AllocateRequest, AllocateResponse, Allocation, AttemptRef, Registration } from "../model/yarn.ts";
+import type { FailureGroup } from "./apps/failure-groups.ts";
 
 /**
  * All that the server offers to protocols, each of which picks the services that it needs. The objects stay the same
@@ -46,6 +48,7 @@ export interface AllServices {
   cache: CacheService;
   files: FileService;
   logs: LogService;
+  outputs: OutputService;
   execs: ExecService;
   stats: StatsService;
   tokens: TokenService;
@@ -138,6 +141,8 @@ export interface AppQueryService {
     lowerCaseType?: string,
   ): Promise<{ live: Partial<Record<Class, number>>; finished: Record<Ending, number> }>;
   why(id: string): Promise<{ app: AppView; waiting: Explanation | undefined }>;
+  /** Rows are given only to those who may read its spec. */
+  failures(caller: Caller, id: string): Promise<FailureGroup[]>;
   /** What its new containers run. Unlike the other reads, this is only for its owner and admins. */
   spec(caller: Caller, id: string): Promise<{ app: AppView; spec: JobSpec }>;
   attempts(app: AppView): Promise<Attempt[]>;
@@ -165,13 +170,30 @@ export interface SubmitResult {
 export interface AppCommandService {
   issueId(caller: Caller): Promise<string>;
   submit(caller: Caller, submission: Validated<Submission>, options?: SubmitOptions): Promise<SubmitResult>;
-  plan(submission: Submission): Promise<Plan>;
+  /** With `onlyFailed`, the instances that succeeded do not run, and keep their outputs. */
+  rerun(caller: Caller, originalId: string, id: string, onlyFailed: boolean): Promise<SubmitResult>;
+  plan(caller: Caller, submission: Submission): Promise<Plan>;
   /** `wasLive` is false when the application had ended before. */
   kill(caller: Caller, id: string, note?: string): Promise<{ app: AppView; wasLive: boolean }>;
   scale(caller: Caller, id: string, instances: number): Promise<AppView>;
   move(caller: Caller, id: string, queue: string): Promise<AppView>;
   setPriority(caller: Caller, id: string, priority: number): Promise<AppView>;
   setDeadline(caller: Caller, id: string, deadline: number): Promise<AppView>;
+}
+
+/** Only for an application's owner and admins. Outputs that retention has removed are `notFound`. */
+export interface OutputService {
+  totals(who: Principal, app: AppRecord): Promise<{ instances: number; files: number; bytes: number }>;
+  /** Those that have any, from this index on. */
+  instances(who: Principal, app: AppRecord, from: number, limit: number): Promise<InstanceOutputs[]>;
+  listing(who: Principal, app: AppRecord, index: number): Promise<OutputListing<OutputEntry & { sha256?: string }>>;
+  open(
+    who: Principal,
+    app: AppRecord,
+    index: number,
+    path: string,
+    offset: number,
+  ): Promise<{ entry: OutputEntry; bytes: AsyncIterable<Buffer> }>;
 }
 
 /** What a YARN ApplicationMaster (AM) may do. The protocol has made sure that the caller is that attempt. */

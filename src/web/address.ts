@@ -13,6 +13,7 @@ export const links = {
   logs: (id: string, query?: Query) => withQuery(path`/ui/apps/${id}/logs`, query),
   inside: (id: string, query?: Query) => withQuery(path`/ui/apps/${id}/inside`, query),
   spec: (id: string) => path`/ui/apps/${id}/spec`,
+  outputs: (id: string) => path`/ui/apps/${id}/outputs`,
   nodes: (query?: Query) => withQuery("/ui/nodes", query),
   node: (name: string) => path`/ui/nodes/${name}`,
   queues: "/ui/queues",

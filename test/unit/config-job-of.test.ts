@@ -50,6 +50,19 @@ const anyJob = some({
   workdir: text.map((each) => `/${each}`),
   instances: constantFrom(0, 1, 7, "per-node"),
   retries: integer({ min: 0, max: 3 }),
+  outputs: list(constantFrom("model.pkl", "./plots/", "a b")),
+  checkpoint: constant("ckpt/"),
+  each: constantFrom(undefined, undefined, {
+    columns: ["RATE", "NOTE"],
+    rows: [
+      ["0.10", ""],
+      ["1e3", "a\nb"],
+    ],
+  }),
+  reuse: boolean(),
+  maxRunning: integer({ min: 1, max: 3 }),
+  instanceTimeout: duration,
+  after: list(constantFrom("application_1_0002", "application_1_0003")),
   timeout: duration,
   stopTimeout: oneof(duration, constant("0s")),
   priority: integer({ min: -2, max: 2 }),
@@ -72,6 +85,7 @@ const anyJob = some({
     spread: some({ by: attribute, strict: boolean() }, "by"),
     maxPerNode: integer({ min: 1, max: 3 }),
     gang: boolean(),
+    leader: constantFrom(true, false, false),
   }),
 });
 
@@ -89,7 +103,7 @@ function rebuild(job) {
   return jobOf({ ...submission, perNode: instances === "per-node", progress: { instances } }, submission);
 }
 
-const jobs = fc.sample(anyJob, { seed: 1, numRuns: 300 }).map(mended);
+const jobs = fc.sample(anyJob, { seed: 1, numRuns: 600 }).map(mended);
 
 test("a job that is rebuilt, written and read again makes the same submission", () => {
   for (const job of jobs) {

@@ -17,6 +17,7 @@ import { isDiskFull } from "../../system/errors.ts";
 import type { CaptureState } from "../logs/collector-messages.ts";
 import type { ProcessInfo } from "../node/processes.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
+import type { OutputPlan } from "../outputs/survey.ts";
 import { appendLateRecord, lateRecordIn, lateRecordsFile } from "./late-records.ts";
 
 /** Written just before the command starts. */
@@ -28,6 +29,7 @@ export interface StartRecord {
   /** Release 0.1.0 set no limit. */
   maxProcesses?: number;
   disk?: DiskLimit;
+  outputs?: OutputPlan;
   maxLogBytes: number;
   rotatesLogs?: boolean;
   /** Left out when the command writes to its log files itself, or through the first release's `cat`s. */
@@ -63,6 +65,8 @@ interface Records {
   /** When SIGTERM went out, on the machine's monotonic clock. */
   term: { atMs: number };
   end: NonNullable<ContainerReport["end"]>;
+  /** The same, once its outputs have been stored. */
+  kept: NonNullable<ContainerReport["end"]>;
   /** Each rotated file's inode, with the first byte that is kept. */
   rotation: { starts: [number, number][]; removedFiles: number };
   /** The log collector that has the container now. */

@@ -1,3 +1,5 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import type { HadoopAccess, LaunchSecrets } from "../../link/protocol.ts";
 import type { ContainerReport, LaunchOrder } from "../../model/container.ts";
 import type { ContainerSecrets } from "../../model/secrets.ts";
@@ -21,6 +23,8 @@ import { ContainerLogs } from "../logs/container-logs.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
 import { namesInImage } from "../node/gpus/gpus.ts";
 import { mebibyte } from "../node/machine.ts";
+import { withCheckpoint } from "../outputs/checkpoint.ts";
+import { outputPlanOf } from "../outputs/survey.ts";
 import type { ContainerFolder, StartRecord, StopReason } from "./container-folder.ts";
 import { takeLogin } from "./container-images.ts";
 import { diskLimitOf } from "./disk-watch.ts";
@@ -49,6 +53,7 @@ export class Container {
   /** The start is not reported before it is certain, since the server orders a container again only if it has not heard of it. */
   #isStarting = false;
   #hasEntrypoint = false;
+  #wasAdopted = false;
   #stopReason: StopReason | undefined;
   #end: End | undefined;
 
@@ -95,8 +100,9 @@ export class Container {
       if ("refusal" in secrets) throw new Error(secrets.refusal);
       identity = await driver.identify(order);
       this.folder.create(isYarn, identity.account);
-      isFetching = order.launch.files.length > 0 || order.launch.image !== undefined;
-      const files = isFetching ? await this.#fetch(order, identity, secrets) : { cacheEntries: [], filesMs: 0 };
+      const needs = withCheckpoint(order);
+      isFetching = needs.launch.files.length > 0 || order.launch.image !== undefined;
+      const files = isFetching ? await this.#fetch(needs, identity, secrets) : { cacheEntries: [], filesMs: 0 };
       if (isYarn) order = await withFlinkTls(order, this.folder.work, secrets);
       isFetching = false;
       const gpus = order.ports.length + order.gpus.length > 0 ? await faults.requireDevices(order) : undefined;
@@ -104,6 +110,8 @@ export class Container {
       if (isYarn) this.#context.hadoop.pointTo(servers);
       writeSecretFiles(this.folder, secrets.files);
       const tokenFile = credentials && this.folder.writeCredentials(credentials, isYarn);
+      const checkpoint = order.launch.outputs?.checkpoint;
+      if (checkpoint !== undefined) mkdirSync(join(this.folder.work, checkpoint), { recursive: true });
       this.folder.openToJob();
       runtime = await this.#startCommand(order, identity, files, { servers, tokenFile, secrets }, gpus);
     } catch (error) {
@@ -194,6 +202,7 @@ export class Container {
   async #adopt(start: StartRecord, { runtime, pipes }: RecoveredContainer): Promise<void> {
     this.#start = start;
     this.#runtime = runtime;
+    this.#wasAdopted = true;
     this.#context.localiser.keep(start.cacheEntries, this.#ended.signal);
     this.#stopReason = this.folder.read("stop");
     this.logs.configure(start, this.#context.collector, false);
@@ -286,7 +295,11 @@ export class Container {
     const cacheEntries = [...files.cacheEntries, ...(image?.cacheEntries ?? [])];
     try {
       this.#stopping.signal.throwIfAborted();
-      return this.#recordAndStart(order, { ...files, cacheEntries, maxProcesses }, prepared);
+      return this.#recordAndStart(
+        order,
+        { ...files, cacheEntries, maxProcesses, outputs: outputPlanOf(order, folder, identity.account?.uid) },
+        prepared,
+      );
     } catch (error) {
       prepared.cancel();
       throw error;
@@ -295,7 +308,7 @@ export class Container {
 
   #recordAndStart(
     order: LaunchOrder,
-    facts: Localised & { maxProcesses: number },
+    facts: Localised & Pick<StartRecord, "maxProcesses" | "outputs">,
     prepared: PreparedContainer,
   ): RuntimeContainer {
     const { folder } = this;
@@ -362,6 +375,17 @@ export class Container {
     return { ...facts, cause: "exited", message: this.logs.excess };
   }
 
+  /** An instance has not succeeded until they are safe, so its end is not reported before that. */
+  async #withOutputs(end: End): Promise<End> {
+    const { outputs: plan, bootId } = this.#start ?? {};
+    if (!plan) return end;
+    const known = this.#wasAdopted && this.folder.read("kept");
+    if (known) return known;
+    const kept = await this.#context.outputs.keep(this.folder, plan, end, bootId === this.#context.bootId);
+    if (kept.outputs?.manifest !== null) this.folder.note("kept", kept);
+    return kept;
+  }
+
   async #finish(end: End): Promise<void> {
     const missingOutput = this.#start && this.logs.seal().slice(0, 1000);
     const short = { ...end, message: end.message.slice(0, 2000), ...(missingOutput && { missingOutput }) };
@@ -370,7 +394,7 @@ export class Container {
     await this.#runtime?.destroy(isNoted && this.logs.capture?.isClean !== false);
     this.#context.temporaryLinks?.close(this.id);
     removeSecretFiles(this.folder);
-    this.#end = short;
+    this.#end = await this.#withOutputs(short);
     // Without a reason, `abort` would make an error with a stack, which is slow.
     this.#ended.abort("ended");
   }

@@ -85,7 +85,7 @@ export class Containers {
     this.#abandon?.(container);
     this.#track(
       container,
-      container.launch(order, hadoop, secrets, () =>
+      container.launch(withRow(order), hadoop, secrets, () =>
         this.#connection.send({ kind: "container", report: container.report }),
       ),
     );
@@ -197,6 +197,10 @@ export class Containers {
     folder.disown();
     return this.#context.sweeper.remove(folder.path);
   }
+}
+
+function withRow(order: LaunchOrder): LaunchOrder {
+  return order.row ? { ...order, launch: { ...order.launch, env: { ...order.launch.env, ...order.row } } } : order;
 }
 
 function describeDamage({ id, path }: ContainerFolder, name: string): string {

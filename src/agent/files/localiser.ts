@@ -21,7 +21,7 @@ import type { Origin } from "./origin.ts";
 import { S3Access } from "./s3-access.ts";
 import { s3Origin } from "./s3-origin.ts";
 import { SharedCacheUploader } from "./shared-cache-uploader.ts";
-import { blobOrigin, webHdfsOrigin } from "./store-origins.ts";
+import { blobOrigin, outputOrigin, webHdfsOrigin } from "./store-origins.ts";
 
 const filesAtOnce = 4;
 
@@ -150,6 +150,7 @@ export class Localiser {
   ): Promise<Origin> {
     const asker = copy?.fresh ? id : appId;
     if (source.kind === "cache") return blobOrigin(source.key, this.#server);
+    if (source.kind === "output") return outputOrigin(source, id, this.#server);
     if (source.kind === "http") return this.#http.origin(source.url, source.modifiedAt, asker);
     if (source.kind === "s3") return s3Origin(source, asker, user, s3);
     if (source.kind === "webhdfs") return webHdfsOrigin(source, user, this.#server, signal);

@@ -1,4 +1,5 @@
 import { Header } from "tar/header";
+import { ByteReader } from "../../util/byte-reader.ts";
 import { truncatedArchive } from "./archive-writer.ts";
 
 // The library decodes a header. Its parser is not used, because that cannot read sparse members.
@@ -51,52 +52,8 @@ export function wholeNumber(text: string | undefined): number {
   return Number(text);
 }
 
-/** Hands out a tar's bytes in the amounts that its headers name. */
-export class TarInput {
-  readonly #chunks: AsyncIterator<Buffer>;
-  #held: Buffer = Buffer.alloc(0);
-
+export class TarInput extends ByteReader {
   constructor(chunks: AsyncIterable<Buffer>) {
-    this.#chunks = chunks[Symbol.asyncIterator]();
-  }
-
-  /** Gives at most this many bytes, and none only at the end. */
-  async some(most: number): Promise<Buffer> {
-    while (this.#held.length === 0) {
-      const { done, value } = await this.#chunks.next();
-      if (done) break;
-      this.#held = value;
-    }
-    const bytes = this.#held.subarray(0, most);
-    this.#held = this.#held.subarray(bytes.length);
-    return bytes;
-  }
-
-  async isAtEnd(): Promise<boolean> {
-    await this.some(0);
-    return this.#held.length === 0;
-  }
-
-  async *stream(count: number): AsyncIterable<Buffer> {
-    for (let left = count; left > 0; ) {
-      const bytes = await this.some(left);
-      if (bytes.length === 0) throw new Error(truncatedArchive);
-      left -= bytes.length;
-      yield bytes;
-    }
-  }
-
-  async read(count: number): Promise<Buffer> {
-    const parts = [];
-    for await (const bytes of this.stream(count)) parts.push(bytes);
-    return Buffer.concat(parts);
-  }
-
-  async skip(count: number): Promise<void> {
-    for await (const _ of this.stream(count));
-  }
-
-  async close(): Promise<void> {
-    await this.#chunks.return?.();
+    super(chunks, () => new Error(truncatedArchive));
   }
 }

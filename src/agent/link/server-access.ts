@@ -7,11 +7,14 @@ import {
   blobsPath,
   lookupPath,
   nodeKeyHeader,
+  outputsPath,
   relayPath,
   type StoreLookup,
   sharesPath,
   ticketHeader,
 } from "../../link/protocol.ts";
+import type { OutputSource } from "../../model/launch.ts";
+import type { OutputSet } from "../../model/outputs.ts";
 import { HttpClient, type HttpRequest } from "../../system/http/client.ts";
 import { isTransientStatus } from "../../system/http/failures.ts";
 import { type DownloadRetryPolicy, retryAfterMsIn, TransientFault } from "../../system/http/retries.ts";
@@ -126,6 +129,31 @@ export async function storeLog(
 ): Promise<{ sha256: string; size: number }> {
   const path = `${blobsPath}?${new URLSearchParams({ container })}`;
   return (await json(await exchange(server, path, { method: "POST", body }))) as { sha256: string; size: number };
+}
+
+export function storeOutputs(
+  server: ServerAccess,
+  container: string,
+  body: Readable,
+  signal: AbortSignal,
+): Promise<OutputSet> {
+  return exchange(server, `${outputsPath}?${new URLSearchParams({ container })}`, { method: "POST", body, signal })
+    .then(json)
+    .catch(classify) as Promise<OutputSet>;
+}
+
+/** A tar. */
+export async function* fetchOutputs(
+  server: ServerAccess,
+  { appId, checkpoint }: OutputSource,
+  signal: AbortSignal,
+): AsyncIterable<Buffer> {
+  const query = { app: appId, ...(checkpoint && { index: String(checkpoint.index), folder: checkpoint.folder }) };
+  try {
+    yield* await exchange(server, `${outputsPath}?${new URLSearchParams(query)}`, { signal });
+  } catch (error) {
+    classify(error);
+  }
 }
 
 /** False when the server needs the bytes. */

@@ -9,6 +9,7 @@ import { findGaps } from "../logs/gaps.ts";
 import { describeResources, describeState, formatDuration, formatMem, timeBetween } from "../output/figures.ts";
 import { note, print, report, toJson } from "../output/streams.ts";
 import { type Column, facts, table } from "../output/table.ts";
+import { describeFailures } from "./failures.ts";
 import { parseMoment } from "./moment.ts";
 
 const containersShown = 50;
@@ -90,7 +91,10 @@ export async function status(id: string, flags: ReadFlags & { all?: boolean }): 
   const byId = new Map(stats.map((each) => [each.id, each]));
   const columns = [...(app.type === "mesos" ? taskColumns : instanceColumns), ...containerColumns(byId)];
   const gaps = flags.json ? [] : await findGaps(client, mostTelling(containers));
-  await report(flags, { app, containers, stats }, () => [
+  const failures =
+    app.instances.failed > 0 && app.instances.total > 1 && app.type === "batch" ? await client.failures(app.id) : [];
+  await report(flags, { app, failures, containers, stats }, () => [
+    ...describeFailures(failures),
     ...describeApp(app),
     ...(shown.length > 0 ? ["", ...table(shown, columns)] : []),
     ...(gaps.length > 0 ? ["", "Missing output:", ...gaps.map((gap) => `  ${gap}`)] : []),
@@ -127,6 +131,10 @@ function describeApp(app: App): string[] {
           "Each gets": describeResources(app.resources),
         }),
     Image: app.image && [app.image.name, app.image.digest ?? []].flat().join(", "),
+    Reused: app.reused || null,
+    After: app.after.join(", "),
+    Outputs: app.hasOutputs ? `\`creel get ${app.id} --list\` shows them` : null,
+    "Not kept": app.missingFiles,
     Page: app.url,
     Submitted: `${app.submittedAt} (${timeBetween(app.submittedAt)} ago)`,
     Started: app.startedAt,

@@ -44,7 +44,12 @@ function addJobCommands(program: Command): void {
     "run -n 4 --mem 2G --upload count.py -- bash -c 'python3 count.py $CREEL_INDEX'",
   )
     .option("-d, --detach", "print the id and leave the job running")
-    .option("-q, --quiet", "print only the job's output and failures");
+    .option("-q, --quiet", "print only the job's output and failures")
+    .addOption(
+      new Option("--out <dir>", "copy its outputs here at the end (with --local, default: a new folder)").conflicts(
+        "detach",
+      ),
+    );
   addJobFlags(run).action(async (words, flags) => (await import("../run/run.ts")).run(words, flags));
 
   reading(program, "ls", "list applications, the newest first", "ls --state waiting,running --user ana")
@@ -82,6 +87,22 @@ function addJobCommands(program: Command): void {
     .option("--tail <lines>", "start this many lines before the end of each file", wholeNumber(0))
     .addOption(new Option("--list", "list the log files instead").conflicts(["follow", "file", "tail"]))
     .action(async (id, flags) => (await import("../logs/logs.ts")).logs(id, flags));
+
+  reading(program, "rerun", "submit an application's job again, and follow it as run does", "rerun 12 --failed")
+    .argument("<id>", idHelp)
+    .option("--failed", "run only the instances that did not succeed; the others keep their outputs")
+    .option("-d, --detach", "print the id and leave the job running")
+    .option("-q, --quiet", "print only the job's output and failures")
+    .addOption(new Option("--out <dir>", "copy its outputs here at the end").conflicts("detach"))
+    .action(async (id, flags) => (await import("../run/run.ts")).rerun(id, flags));
+
+  reading(program, "get", "fetch the files that a batch job has made", "get 12 results", "get 12 -i 3 --list")
+    .argument("<id>", idHelp)
+    .argument("[dir]", "where they go, each instance's below its index if there are several (default: here)")
+    .option("-i, --instance <index>", "only this instance, from 0", wholeNumber(0))
+    .option("--list", "list them instead")
+    .option("--overwrite", "replace files that differ")
+    .action(async (id, folder, flags) => (await import("./outputs.ts")).get(id, folder, flags));
 
   remote(
     program,

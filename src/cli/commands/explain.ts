@@ -50,11 +50,18 @@ export async function why(id: string, flags: ReadFlags): Promise<void> {
 
 export async function plan(words: string[], flags: JobFlags & ClusterFlags & ReadFlags): Promise<void> {
   const [{ readJob }, { withCluster }] = await Promise.all([import("../run/job.ts"), import("../run/cluster.ts")]);
-  const { job } = await readJob(words, flags);
-  await report(flags, await withCluster(flags, job, (client) => client.plan(job)), describePlan);
+  const { job, baseDir } = await readJob(words, flags);
+  const { withLocalFiles } = await import("../local-files.ts");
+  await report(
+    flags,
+    await withCluster(flags, job, (client) =>
+      withLocalFiles({}, (options) => client.plan(job, { ...options, baseDir })),
+    ),
+    describePlan,
+  );
 }
 
-function describePlan({ queue, instances, placements, waiting }: Plan): string[] {
+function describePlan({ queue, instances, reused, placements, waiting }: Plan): string[] {
   const placed = placements.reduce((sum, each) => sum + each.instances, 0);
   const nodes = table(placements, [
     { title: "NODE", cell: (each) => each.node, narrow: "cut" },
@@ -63,6 +70,7 @@ function describePlan({ queue, instances, placements, waiting }: Plan): string[]
   ]);
   return [
     `${placed} of ${plural(instances, "instance")} would start now, in queue ${printable(queue)}.`,
+    ...(reused > 0 ? [`${reused} would be reused from earlier runs, and ${instances - reused} would run.`] : []),
     ...(placed > 0 ? ["", ...nodes] : []),
     ...(waiting ? ["", ...explain(placed > 0 ? "The rest would wait" : "It would wait", waiting)] : []),
   ];

@@ -30,6 +30,14 @@ export interface JobFlags {
   spread?: string;
   maxPerNode?: string;
   gang?: boolean;
+  leader?: boolean;
+  each?: string;
+  reuse?: boolean;
+  output?: string[];
+  checkpoint?: string;
+  maxRunning?: string;
+  instanceTimeout?: string;
+  after?: string[];
 }
 
 export interface ClusterFlags extends ConnectionFlags {
@@ -83,6 +91,13 @@ export function addJobFlags(command: Command): Command {
     .option("--retries <count>", "how often a failed instance runs again (default: 0)")
     .option("--timeout <duration>", "such as 90s or 2h")
     .option("--stop-timeout <duration>", "from SIGTERM to SIGKILL when an instance is stopped (default: 30s)")
+    .option("--instance-timeout <duration>", "for each attempt of an instance")
+    .option("--each <file>", "one instance for each row of this CSV, TSV or JSON Lines, with its columns as variables")
+    .option("--reuse", "skip the instances whose inputs equal those of an earlier success")
+    .option("--max-running <count>", "the most instances that run at once")
+    .option("--after <id>", "start when this application has succeeded; repeatable", repeated)
+    .option("--output <path>", "keep only this file or folder, which it must make; repeatable", repeated)
+    .option("--checkpoint <folder>", "save this folder when an attempt stops, and put it back for the next")
     .option("--priority <number>", "higher goes first within the queue (default: 0)")
     .option("--tag <tag>", "add a tag; repeatable", repeated)
     .option("-e, --env <name=value>", "set a variable; repeatable", pairs)
@@ -109,5 +124,6 @@ export function addJobFlags(command: Command): Command {
     .option("--allow <name=value>", "a reserved attribute whose nodes it may use; repeatable", pairs)
     .option("--spread <by>", "keep instances even across rack, node or an attribute")
     .option("--max-per-node <count>", "the most instances on one node")
-    .option("--gang", "place all instances together or none; one failure stops all");
+    .option("--gang", "place all instances together or none; one failure stops all")
+    .option("--leader", "end the gang when instance 0 ends");
 }

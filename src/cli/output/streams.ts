@@ -31,7 +31,9 @@ export class Output {
   async write(data: string | Uint8Array): Promise<void> {
     if (data.length === 0 || this.closed.aborted) return;
     this.#midLine = data.at(-1) !== (typeof data === "string" ? "\n" : 0x0a);
+    if (this.isTerminal) hideStatusLine();
     const written = new Promise<Error | null | undefined>((resolve) => process[this.#name].write(data, resolve));
+    if (this.isTerminal) showStatusLine();
     this.#lastWrite = written;
     const error = await written;
     if (!error || this.closed.aborted) return;
@@ -46,6 +48,26 @@ export class Output {
 
 export const stdout = new Output("stdout");
 export const stderr = new Output("stderr");
+
+const statusLine = { text: "", isShown: false };
+
+/** A line that stays below all other output. Only for a stderr that is a terminal. */
+export function setStatusLine(text: string): void {
+  hideStatusLine();
+  // A line that wraps cannot be drawn over.
+  statusLine.text = text.slice(0, (process.stderr.columns || 80) - 1);
+  showStatusLine();
+}
+
+function hideStatusLine(): void {
+  if (statusLine.isShown) process.stderr.write("\r\x1b[K");
+  statusLine.isShown = false;
+}
+
+function showStatusLine(): void {
+  statusLine.isShown = statusLine.text !== "" && !stderr.midLine && !(stdout.midLine && stdout.isTerminal);
+  if (statusLine.isShown) process.stderr.write(statusLine.text);
+}
 
 export function print(...lines: string[]): Promise<void> {
   return stdout.write(lines.map((line) => `${line}\n`).join(""));

@@ -1,12 +1,18 @@
-import { dirname, resolve } from "node:path";
+import { createReadStream } from "node:fs";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import { isLocalPath } from "../../client/local-path.ts";
 import { type Job, jobSchema, partialJobSchema } from "../../config/job/job.ts";
 import { check } from "../../config/reader/check.ts";
 import type { Path } from "../../config/reader/shape.ts";
 import { invalid } from "../../model/errors.ts";
+import { formatBytes } from "../../model/resources.ts";
 import { parseSecretWord } from "../../model/secrets.ts";
+import { codeOf, messageOf } from "../../util/errors.ts";
+import { firstBytes } from "../../util/streams.ts";
 import { quote } from "../../util/wording.ts";
 import type { JobFlags, Pair } from "../commands/flags.ts";
+
+const largestRowsFile = 32 * 1024 * 1024;
 
 /** The flags that do not have their key's name. */
 const flagNames: Record<string, string> = {
@@ -15,6 +21,9 @@ const flagNames: Record<string, string> = {
   secrets: "secret",
   imageSecret: "image-secret",
   mounts: "mount",
+  outputs: "output",
+  maxRunning: "max-running",
+  instanceTimeout: "instance-timeout",
   maxPerNode: "max-per-node",
   stopTimeout: "stop-timeout",
 };
@@ -47,6 +56,16 @@ export async function readJob(words: string[], flags: JobFlags): Promise<{ job: 
     command: first === undefined ? undefined : words,
     instances: numeric(flags.instances),
     retries: numeric(flags.retries),
+    each:
+      flags.each === undefined
+        ? await readRows(file.each, dirname(flags.file ?? "."))
+        : await readRows(flags.each, "."),
+    reuse: flags.reuse,
+    checkpoint: flags.checkpoint,
+    instanceTimeout: flags.instanceTimeout,
+    maxRunning: numeric(flags.maxRunning),
+    after: flags.after && [...(file.after ?? []), ...flags.after],
+    outputs: flags.output && [...(file.outputs ?? []), ...flags.output],
     priority: numeric(flags.priority),
     tags: flags.tag && [...(file.tags ?? []), ...flags.tag],
     files: flags.upload && [
@@ -64,6 +83,7 @@ export async function readJob(words: string[], flags: JobFlags): Promise<{ job: 
     }),
     placement: merged(file.placement, {
       gang,
+      leader: flags.leader,
       require: flags.require && merged(file.placement?.require, choices(flags.require)),
       allow: flags.allow && merged(file.placement?.allow, choices(flags.allow)),
       spread: flags.spread === undefined ? undefined : { ...file.placement?.spread, by: flags.spread },
@@ -89,6 +109,22 @@ async function readFile(path: string, isPartial: boolean): Promise<Partial<Job>>
 
 function toMount(word: string): string {
   return word.replace(/^[^:]+/, (source) => resolve(source));
+}
+
+async function readRows(each: Job["each"], folder: string): Promise<Job["each"]> {
+  if (typeof each !== "string") return each;
+  const { parseRowsFile } = await import("../../config/job/rows-file.ts");
+  const path = isAbsolute(each) ? each : join(folder, each);
+  const parts: Buffer[] = [];
+  try {
+    // It may be a pipe, as from `<(…)`, whose size is not known beforehand.
+    for await (const part of firstBytes(createReadStream(path), largestRowsFile + 1)) parts.push(part);
+  } catch (error) {
+    throw invalid(`${path}: ${codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error)}`);
+  }
+  const bytes = Buffer.concat(parts);
+  if (bytes.length > largestRowsFile) throw invalid(`${path}: is above the limit of ${formatBytes(largestRowsFile)}`);
+  return parseRowsFile(path, bytes);
 }
 
 function merged(base: object | undefined, overrides: object): object {

@@ -14,33 +14,53 @@ import { withCluster } from "./cluster.ts";
 import { Interruption, onAbort } from "./interruption.ts";
 import { readJob } from "./job.ts";
 import { describeOutcome, exitCodeOf } from "./outcome.ts";
+import { deliverOutputs, type OutFlags, prepareOutFolder } from "./outputs.ts";
+import { ProgressBar } from "./progress-bar.ts";
 import { PullProgress } from "./pull-progress.ts";
 
-type RunFlags = JobFlags & ClusterFlags & { detach?: boolean; quiet?: boolean; json?: boolean };
+type RunFlags = JobFlags & ClusterFlags & OutFlags & { detach?: boolean; json?: boolean };
 
 export async function run(words: string[], flags: RunFlags): Promise<void> {
   if (flags.local && flags.detach) {
     throw invalid("--local ends its cluster with this command, so it cannot go with --detach; use `creel up` for that");
   }
   const { job, baseDir } = await readJob(words, flags);
-  const session = new Run(job, baseDir, flags);
-  process.exitCode = await session.exitCode();
+  prepareOutFolder(flags);
+  const prepare: Prepare = async (client, id, signal) => {
+    const uploaded = await withLocalFiles(flags, (options) => client.upload(id, job, { ...options, baseDir, signal }));
+    return () => client.submit(uploaded, { id });
+  };
+  process.exitCode = await new Run(job, prepare, flags).exitCode();
 }
+
+export async function rerun(name: string, flags: RunFlags & { failed?: boolean }): Promise<void> {
+  prepareOutFolder(flags);
+  const prepare: Prepare = async (client, id, signal) => {
+    const original = await client.get(name, { signal });
+    return () => client.rerun(original.id, { id, failed: flags.failed });
+  };
+  process.exitCode = await new Run({}, prepare, flags).exitCode();
+}
+
+/** Does what Ctrl-C may cut short, and returns the call that submits. That call may be repeated. */
+type Prepare = (client: CreelClient, id: string, signal: AbortSignal) => Promise<() => Promise<App>>;
 
 /** One job, from its upload to its last line of output. */
 class Run {
   readonly #job: Job;
-  readonly #baseDir: string;
+  readonly #prepare: Prepare;
   readonly #flags: RunFlags;
   readonly #interruption = new Interruption(() => this.#sayItMayGoOn());
   /** Set from the moment that the job may exist, until it is known to have ended. */
   #liveId: string | undefined;
   #lastWait: string | undefined;
+  #isSingle = true;
+  readonly #bar = new ProgressBar();
   readonly #pulls = new PullProgress((text) => this.#progress(text));
 
-  constructor(job: Job, baseDir: string, flags: RunFlags) {
+  constructor(job: Job, prepare: Prepare, flags: RunFlags) {
     this.#job = job;
-    this.#baseDir = baseDir;
+    this.#prepare = prepare;
     this.#flags = flags;
   }
 
@@ -49,6 +69,7 @@ class Run {
       const code = await withCluster(this.#flags, this.#job, (client, gone) => this.#submitAndFollow(client, gone));
       return this.#interruption.exitCode ?? code;
     } catch (error) {
+      this.#bar.end();
       const isInterruption = this.#interruption.signal.aborted && (this.#liveId === undefined || this.#flags.local);
       note(isInterruption ? "interrupted" : describeFailure(error));
       this.#sayItMayGoOn();
@@ -62,7 +83,11 @@ class Run {
     const { id } = submitted;
     if (this.#flags.detach && !this.#interruption.signal.aborted)
       return print(this.#flags.json ? toJson({ app: submitted }) : id).then(() => 0);
-    this.#progress(`submitted ${id}`);
+    const { reused, instances } = submitted;
+    this.#isSingle = instances.total === 1;
+    this.#progress(
+      `submitted ${id}${reused > 0 ? `; ${reused} of its ${instances.total} instances have succeeded before, and do not run` : ""}`,
+    );
 
     const killFailure = new Promise<never>((_, reject) => {
       onAbort(this.#interruption.signal, () => {
@@ -73,7 +98,10 @@ class Run {
     });
     onAbort(stdout.closed, () => this.#progress("stdout is closed; the job goes on, and Ctrl-C kills it"));
     const following = follow(client, submitted, reconnector, {
-      printer: new LogPrinter({ prefixed: (this.#job.instances ?? 1) !== 1, json: this.#flags.json }),
+      printer: new LogPrinter({
+        prefixed: !this.#isSingle || this.#job.instances === "per-node",
+        json: this.#flags.json,
+      }),
       signal: gone,
       onChange: (app) => this.#changed(client, app),
       onRetry: (container, previous) => this.#retried(container, previous),
@@ -83,6 +111,9 @@ class Run {
 
     if (app.state === "succeeded") this.#progress(describeOutcome(app));
     else note(describeOutcome(app));
+    if (app.instances.failed > 0 && app.instances.total > 1 && !this.#flags.local)
+      note(`\`creel status ${id}\` groups the failures, and \`creel rerun ${id} --failed\` runs them again`);
+    await reconnector.retry(() => deliverOutputs(client, app, this.#flags));
     // A script that keeps the output must not take a part of it for the whole.
     return exitCodeOf(app) || (isComplete ? 0 : ownFailureCode);
   }
@@ -90,22 +121,21 @@ class Run {
   async #submit(client: CreelClient, reconnector: Reconnector): Promise<App> {
     const { signal } = this.#interruption;
     const id = await client.newId({ signal });
-    const job = await withLocalFiles(this.#flags, (options) =>
-      client.upload(id, this.#job, { ...options, baseDir: this.#baseDir, signal }),
-    );
+    const submit = await this.#prepare(client, id, signal);
     // Ctrl-C does not cut this short: only its answer tells whether there is a job to kill.
     this.#liveId = id;
-    return reconnector
-      .retry(() => client.submit(job, { id }))
-      .catch((error) => {
-        this.#liveId = undefined;
-        throw error;
-      });
+    return reconnector.retry(submit).catch((error) => {
+      this.#liveId = undefined;
+      throw error;
+    });
   }
 
   async #changed(client: CreelClient, app: App): Promise<void> {
     if (app.finishedAt !== null) this.#liveId = undefined;
     this.#pulls.update(app.pulls);
+    if (!this.#flags.quiet) this.#bar.update(app);
+    // That is what the user has asked for.
+    if (app.reason === "maxRunning") return;
     const waits = app.reason !== null && (app.state === "waiting" || app.state === "running");
     // Nothing will join a temporary cluster, so there a wait that has turned hopeless must not be missed.
     if (!waits || (app.reason === this.#lastWait && !this.#flags.local)) return;
@@ -123,7 +153,7 @@ class Run {
   }
 
   #retried(container: Container, previous: Container): void {
-    const who = (this.#job.instances ?? 1) === 1 ? "the command" : `instance ${container.index}`;
+    const who = this.#isSingle ? "the command" : `instance ${container.index}`;
     const next = `attempt ${container.attempt} is on node ${container.node}`;
     this.#progress(printable(`${who} ${describeExit(previous)}; ${next}`));
   }

@@ -33,6 +33,7 @@ export const settingsSchema = section(
     maxLogSize: size(1)
       .optional()
       .describe("The most log output of one container. A service's logs rotate there. Default: 10G."),
+    maxOutputSize: size(1).optional().describe("The most that is kept of what one batch instance makes. Default: 5G."),
     stopTimeout: duration(0, "0s")
       .optional()
       .describe("From SIGTERM to SIGKILL, unless a job sets its own. Default: 30s, and 4s for YARN and Mesos."),
@@ -61,6 +62,7 @@ export const settingsSchema = section(
       {
         apps: period().describe("How long an application is kept after its end. Default: 90d."),
         logs: period().describe("How long its logs are kept. Default: 14d."),
+        outputs: period().describe("How long its outputs are kept. Default: 30d."),
       },
       "{ apps: 90d, logs: 14d }",
     ).optional(),
@@ -87,6 +89,7 @@ export function readSettingsFile(path: string, again = false): Settings {
     nodeTimeoutMs: ms(nodeTimeout, defaultSettings.nodeTimeoutMs),
     preemptAfterMs: ms(preemptAfter, defaultSettings.preemptAfterMs),
     maxLogBytes: bytes(maxLogSize, defaultSettings.maxLogBytes),
+    maxOutputBytes: bytes(value.maxOutputSize, defaultSettings.maxOutputBytes),
     stopTimeoutMs: value.stopTimeout === undefined ? null : parseDurationMs(value.stopTimeout),
     cache: {
       maxBytes: bytes(cache?.maxSize, defaultSettings.cache.maxBytes),
@@ -95,6 +98,7 @@ export function readSettingsFile(path: string, again = false): Settings {
     retention: {
       appsMs: ms(retention?.apps, defaultSettings.retention.appsMs),
       logsMs: ms(retention?.logs, defaultSettings.retention.logsMs),
+      outputsMs: ms(retention?.outputs, defaultSettings.retention.outputsMs),
     },
     reservedAttributes: toChoices(value.reservedAttributes),
     userIds: parseUserIds(value.userIds ?? "") ?? defaultSettings.userIds,

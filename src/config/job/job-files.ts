@@ -9,13 +9,17 @@ import { refusal } from "../reader/check.ts";
 import { flag, label, rule, section, text } from "../reader/fields.ts";
 import { parseSourceUrl, sourceName } from "./sources.ts";
 
+export const outputsNamedBy = (source: string): string | undefined => /^output:\s*(.*)$/is.exec(source)?.[1];
+
 /** Undefined for a path on the submitter's machine, which the client has to upload. */
 function parseSource(source: string): FileSource | undefined {
   if (/^sha256:/i.test(source)) {
     if (/^sha256:[0-9a-f]{64}$/i.test(source)) return { kind: "cache", key: source.slice(7).toLowerCase() };
     throw invalid(`${quote(source)} is not a checksum; write sha256: and 64 hexadecimal digits`);
   }
-  return parseSourceUrl(source);
+  const appId = outputsNamedBy(source);
+  if (appId === "") throw invalid("output: needs an application's id, number or name after it");
+  return appId === undefined ? parseSourceUrl(source) : { kind: "output", appId };
 }
 
 const source = label(limits.sourceBytes).check(rule((value) => void parseSource(value)));
@@ -23,7 +27,7 @@ const source = label(limits.sourceBytes).check(rule((value) => void parseSource(
 const fileEntry = section(
   {
     source: source.describe(
-      "sha256:<hex> of a cache entry, a webhdfs:, s3:, http(s): or file: URL or, in a job file, a local path.",
+      "sha256:<hex> of a cache entry, output:<application>, a webhdfs:, s3:, http(s): or file: URL or, in a job file, a local path.",
     ),
     as: label().optional().describe("Its path in the working folder. Default: the source's base name."),
     unpack: flag().optional().describe("Unpack this zip or tar, compressed or not, into a folder. Default: false."),
@@ -64,6 +68,8 @@ export function toLaunchFile(written: JobFile, index: number): LaunchFile {
     const message = `${quote(file.source)} is a local path, which the server cannot read; upload the file and give its sha256:<hex>, or give file:///path for a file on the node`;
     throw refusal({ path: ["files", index], message });
   }
+  if (parsed.kind === "output" && (file.unpack || file.sha256))
+    throw refusal({ path: ["files", index], message: "is a folder of outputs, so it takes no unpack or sha256" });
   return {
     path: file.as,
     source: parsed,

@@ -3,12 +3,15 @@ import type { LaunchSpec } from "../../model/launch.ts";
 import { type LaunchProblem, launchProblems, type ValidLaunch, validateLaunch } from "../../model/launch-validation.ts";
 import { type Problem, refusal } from "../reader/check.ts";
 import { parseDurationMs, parseMemoryMiB } from "../reader/units.ts";
+import { type BatchKeys, problemsWithCheckpoint, toOutputRules, unpinnedInput } from "./job-batch.ts";
 import { type JobFile, toDraftFile, toLaunchFile } from "./job-files.ts";
 import { type JobMount, toImageMount } from "./job-mounts.ts";
+import { problemsWithRows } from "./job-rows.ts";
 import { type JobSecret, toSecretUse } from "./job-secrets.ts";
 
 /** The keys of a job that say what to start. A job file may leave `command` to the command line. */
-interface LaunchKeys {
+interface LaunchKeys extends BatchKeys {
+  type?: "batch" | "service";
   command?: string | string[];
   image?: string;
   imageSecret?: string;
@@ -28,17 +31,37 @@ export function* problemsWithLaunch(job: LaunchKeys): Generator<Problem> {
   const unnamed = draft.files.findIndex(({ path }) => path === "");
   if (unnamed >= 0)
     yield { path: ["files", unnamed], message: "has no name in the working folder; write { source: …, as: NAME }" };
+  const fromJob = draft.files.findIndex(({ source }) => source?.kind === "output");
+  if (fromJob >= 0 && job.type === "service")
+    yield {
+      path: ["files", fromJob],
+      message: "can be another job's outputs only in a batch job; fetch them with creel get",
+    };
+  const checksums = files.map((file) => typeof file !== "string" && file.sha256);
+  const unpinned = job.reuse && unpinnedInput(draft, job.workdir, checksums);
+  if (unpinned) yield { path: ["reuse"], message: `cannot go with ${unpinned}` };
+  const variables = [
+    ...Object.keys(env),
+    ...(draft.secrets ?? []).flatMap(({ name, path }) => (path === undefined ? name : [])),
+  ];
+  if (typeof job.each === "object") yield* problemsWithRows(job.each, variables);
+  yield* problemsWithCheckpoint(
+    job,
+    [...draft.files, ...(draft.secrets ?? [])].flatMap(({ path }) => path ?? []),
+  );
   for (const problem of launchProblems(draft, { commandOptional: command === undefined })) yield inJobKeys(problem);
 }
 
 export function toLaunch(job: LaunchKeys): ValidLaunch {
   const { env, files = [], secrets, stopTimeout, workdir, resources } = job;
+  const outputs = job.type === "service" ? undefined : toOutputRules(job);
   const launch = {
     ...toProgram(job),
     env: { ...env },
     files: files.map(toLaunchFile),
     ...(secrets && { secrets: secrets.map(toSecretUse) }),
     ...(stopTimeout !== undefined && { stopTimeoutMs: parseDurationMs(stopTimeout) }),
+    ...(outputs && { outputs }),
     ...(workdir !== undefined && { workdir }),
     ...(resources?.disk !== undefined && { diskMiB: parseMemoryMiB(resources.disk) }),
   };

@@ -17,12 +17,13 @@ type EveryKey<Section> = { [Key in keyof Required<NonNullable<Section>>]: NonNul
  * The inverse of `toSubmission`. It leaves out what has its default, and gives the queue, the priority and the number of
  * instances as they are now.
  */
-export function jobOf(app: Described, { workload, resources, placement, timeoutMs, launch }: JobSpec): Job {
+export function jobOf(app: Described, { workload, resources, placement, timeoutMs, launch, rows }: JobSpec): Job {
   if (workload.kind === "yarn" || workload.kind === "mesos") {
     const what = workload.kind === "yarn" ? "a YARN application" : "a Mesos framework";
     throw invalid(`${app.id} is ${what}, so it has no job.yaml; only a batch job or a service has one`);
   }
-  const { image, stopTimeoutMs } = launch;
+  const { image, stopTimeoutMs, outputs } = launch;
+  const batch = workload.kind === "batch" ? workload : undefined;
   return withoutUnset<Job>({
     // A name that comes from the command's first word may be blank, which a written one may not.
     name: app.name.trim() === "" ? undefined : app.name,
@@ -35,8 +36,14 @@ export function jobOf(app: Described, { workload, resources, placement, timeoutM
     ),
     command: commandOf(launch.command),
     workdir: launch.workdir,
-    instances: app.perNode ? "per-node" : unless(1, app.progress.instances),
-    retries: workload.kind === "batch" ? unless(0, workload.retries) : undefined,
+    instances: app.perNode ? "per-node" : unless(1, rows ? 1 : app.progress.instances),
+    retries: unless(0, batch?.retries),
+    maxRunning: batch?.maxRunning,
+    instanceTimeout: batch?.instanceTimeoutMs === undefined ? undefined : writeDuration(batch.instanceTimeoutMs),
+    after: batch?.after,
+    reuse: batch?.reuses,
+    outputs: batch && (outputs ? (outputs.declared ?? undefined) : []),
+    checkpoint: outputs?.checkpoint,
     timeout: timeoutMs === null ? undefined : writeDuration(timeoutMs),
     stopTimeout: stopTimeoutMs === undefined ? undefined : writeDuration(stopTimeoutMs),
     priority: unless(0, app.priority),
@@ -45,7 +52,8 @@ export function jobOf(app: Described, { workload, resources, placement, timeoutM
     env: unlessEmpty(launch.env),
     secrets: launch.secrets?.map(({ name, path }) => (path === undefined ? name : { name, as: path })),
     files: unlessEmpty(launch.files.map(fileOf)),
-    placement: unlessEmpty(placementOf(placement)),
+    placement: unlessEmpty(placementOf(placement, batch?.hasLeader)),
+    each: rows,
   });
 }
 
@@ -79,7 +87,7 @@ function resourcesOf({ milliCpu, memoryMiB, counts }: Resources, diskMiB: number
   });
 }
 
-function placementOf({ require, allow, minimums, spread, maxPerNode, gang }: Placement) {
+function placementOf({ require, allow, minimums, spread, maxPerNode, gang }: Placement, leader: true | undefined) {
   const choices = (all: Placement["require"]) =>
     unlessEmpty(mapValues(all, (values) => (values.length === 1 ? String(values[0]) : [...values])));
   return withoutUnset<Job["placement"]>({
@@ -89,6 +97,7 @@ function placementOf({ require, allow, minimums, spread, maxPerNode, gang }: Pla
     spread: spread ? { by: spread.by, ...(spread.strict && { strict: true }) } : undefined,
     maxPerNode: maxPerNode ?? undefined,
     gang: unless(false, gang),
+    leader,
   });
 }
 
@@ -106,6 +115,8 @@ function sourceOf(source: FileSource): string {
   switch (source.kind) {
     case "cache":
       return `sha256:${source.key}`;
+    case "output":
+      return `output:${source.appId}`;
     case "nodeFile":
       return `file://${encoded(source.path)}`;
     case "webhdfs":

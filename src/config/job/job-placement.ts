@@ -62,6 +62,7 @@ export const placementSchema = section(
     spread: spread.optional().describe("Keep the instances even across racks, nodes or an attribute's values."),
     maxPerNode: wholeNumber(1, limits.instances).optional().describe("The most instances on one node."),
     gang: flag().optional().describe("Place all instances together or none; one failure stops all. Default: false."),
+    leader: flag().optional().describe("End the gang when instance 0 ends. Default: false."),
   },
   "{ require: { disk: ssd } }",
 );

@@ -6,9 +6,10 @@ import { envNamePattern, type Validated } from "../../model/launch-validation.ts
 import { limits } from "../../model/limits.ts";
 import type { Resources } from "../../model/resources.ts";
 import { builtInResource, problemWithResourceName } from "../names.ts";
-import { check, type Problem } from "../reader/check.ts";
+import { check, type Problem, refusal } from "../reader/check.ts";
 import { duration, label, mapOf, rule, section, size, wholeNumber } from "../reader/fields.ts";
 import { largestCount, mostCpus, parseDurationMs, parseMemoryMiB, toMilliCpu } from "../reader/units.ts";
+import { type BatchKeys, batchFields, toBatchWorkload } from "./job-batch.ts";
 import { filesSchema } from "./job-files.ts";
 import { problemsWithLaunch, toLaunch } from "./job-launch.ts";
 import { mountsSchema } from "./job-mounts.ts";
@@ -87,9 +88,7 @@ const jobFields = z.strictObject(
       .describe(
         "How many copies run, or per-node for one on each matching node. Only a service may have 0. Default: 1.",
       ),
-    retries: wholeNumber(0, limits.retries)
-      .optional()
-      .describe("How often a failed instance of a batch job runs again. Default: 0."),
+    ...batchFields,
     timeout: duration(1, "1ms")
       .optional()
       .describe("Fails the job this long after its first placement, such as 90s, 2h or 1h30m."),
@@ -120,12 +119,16 @@ const jobFields = z.strictObject(
 /** A job as a user writes it, in a file or in a request. */
 export type Job = z.input<typeof jobFields>;
 
+export const instancesOf = ({ each, instances = 1 }: Job): number | "per-node" =>
+  typeof each === "object" ? each.rows.length : instances;
+
 function* contradictions(job: Job): Generator<Problem> {
   const placement = toPlacement(job.placement);
   const gang = ["placement", "gang"];
   if (job.type === "service") {
-    if (job.retries !== undefined) {
-      yield { path: ["retries"], message: "is only for batch jobs, as a service always restarts; remove it" };
+    for (const key of Object.keys(batchFields) as (keyof BatchKeys)[]) {
+      const reason = key === "retries" ? ", as a service always restarts" : "";
+      if (job[key] !== undefined) yield { path: [key], message: `is only for batch jobs${reason}; remove it` };
     }
     if (placement.gang) yield { path: gang, message: "is only for batch jobs; remove it, or set type: batch" };
   } else if (job.instances === 0) {
@@ -138,9 +141,23 @@ function* contradictions(job: Job): Generator<Problem> {
       const message = "cannot go with instances: per-node, which puts one on each matching node; remove one of the two";
       if (used[key]) yield { path: ["placement", key], message };
     }
-  } else if (placement.gang && (job.instances ?? 1) > limits.gangInstances) {
+  } else if (placement.gang && Number(instancesOf(job)) > limits.gangInstances) {
     yield { path: ["instances"], message: `must be at most ${limits.gangInstances} for a gang` };
   }
+  if (job.placement?.leader && !placement.gang)
+    yield { path: ["placement", "leader"], message: "is only for a gang; set placement.gang, or remove it" };
+  if (job.maxRunning !== undefined && placement.gang)
+    yield {
+      path: ["maxRunning"],
+      message: "cannot go with a gang, whose instances all run at once; remove one of the two",
+    };
+  if (job.each !== undefined && job.instances !== undefined)
+    yield { path: ["instances"], message: "cannot go with each, which makes one for each row; remove one of the two" };
+  if (job.reuse && (placement.gang || job.instances === "per-node"))
+    yield {
+      path: ["reuse"],
+      message: "cannot go with a gang or per-node instances, whose results depend on more than their inputs",
+    };
   yield* problemsWithMinimums(placement);
   yield* problemsWithLaunch(job);
 }
@@ -188,9 +205,15 @@ function defaultName({ command, image }: LaunchSpec): string {
   return firstWord.includes("=") ? "bash" : firstWord;
 }
 
-/** `job` has passed `jobSchema`, and its local files have been replaced by uploads. */
+/** `job` has passed `jobSchema`, and its local files have been replaced by uploads, and other applications' names by ids. */
 export function toSubmission(job: Job, id: string, user: string): Validated<Submission> {
+  if (typeof job.each === "string")
+    throw refusal({
+      path: ["each"],
+      message: "is a local path, which the server cannot read; use creel run, or give { columns, rows }",
+    });
   const launch = toLaunch(job);
+  const needsOutputsOf = launch.files.flatMap(({ source }) => (source.kind === "output" ? source.appId : []));
   return {
     id,
     user,
@@ -200,11 +223,15 @@ export function toSubmission(job: Job, id: string, user: string): Validated<Subm
     priority: job.priority ?? 0,
     tags: [...new Set(job.tags?.map((tag) => tag.toLowerCase()))],
     acls: { view: [], modify: [] },
-    workload: job.type === "service" ? { kind: "service" } : { kind: "batch", retries: job.retries ?? 0 },
+    workload:
+      job.type === "service"
+        ? { kind: "service" }
+        : toBatchWorkload(job, { leader: job.placement?.leader ?? false, needsOutputsOf }),
     resources: toResources(job.resources ?? {}),
     placement: toPlacement(job.placement),
     timeoutMs: job.timeout === undefined ? null : parseDurationMs(job.timeout),
-    instances: job.instances ?? 1,
+    instances: instancesOf(job),
+    ...(job.each && { rows: job.each }),
     launch,
   };
 }

@@ -73,9 +73,9 @@ function decodePath(encoded: string | undefined): string | undefined {
   }
 }
 
-/** The last part of its path. A cache key has none. */
+/** The last part of its path. A cache key has none, and nor have outputs. */
 export function sourceName(source: FileSource): string {
-  if (source.kind === "cache") return "";
+  if (source.kind === "cache" || source.kind === "output") return "";
   const path = source.kind === "http" ? new URL(source.url).pathname : source.kind === "s3" ? source.key : source.path;
   const name = path.split("/").findLast((part) => part !== "") ?? "";
   return source.kind === "http" ? (decodePath(name) ?? name) : name;

@@ -1,4 +1,4 @@
-import type { AppRecord, Submission } from "../../model/application.ts";
+import { type AppRecord, type Submission, sizeOfRanges } from "../../model/application.ts";
 import type { Timers } from "../timers.ts";
 
 export function newRecord(submission: Submission, serial: number, { now, date }: Timers): AppRecord {
@@ -18,6 +18,7 @@ export function newRecord(submission: Submission, serial: number, { now, date }:
     instances,
     launch: { image },
   } = submission;
+  const reused = sizeOfRanges(submission.done);
   return {
     // Spelt out, because a spread would give every record a shape of its own, and slow all code that reads them.
     id,
@@ -40,7 +41,8 @@ export function newRecord(submission: Submission, serial: number, { now, date }:
     progress: {
       instances: instances === "per-node" ? 0 : instances,
       nextIndex: 0,
-      succeeded: 0,
+      succeeded: reused,
+      reused: reused || undefined,
       failed: 0,
       containersMade: 0,
       doneOn: {},

@@ -1,13 +1,14 @@
 import type { AppRecord, JobSpec, ResourceTime } from "../../model/application.ts";
 import { type ContainerRecord, isWorker, placedTime } from "../../model/container.ts";
 import type { LaunchSpec } from "../../model/launch.ts";
-import { addTo, noResources } from "../../model/resources.ts";
+import { limits } from "../../model/limits.ts";
+import { addTo, amountOf, noResources } from "../../model/resources.ts";
 import { present } from "../../util/errors.ts";
 import type { Journal, StoredApp } from "../journal.ts";
 import type { Demand, DemandOwner } from "../scheduling/demand.ts";
 import type { Queue, UserShare } from "../scheduling/ledger/queues.ts";
 import { PendingInstances } from "../scheduling/pending/pending-instances.ts";
-import { StoredMaps } from "../stored-maps.ts";
+import { StoredMaps, type StoredValue } from "../stored-maps.ts";
 import type { Timers } from "../timers.ts";
 import type { Traits } from "../workloads/traits.ts";
 import { AppImages } from "./images.ts";
@@ -19,6 +20,8 @@ export class App implements DemandOwner {
   readonly traits: Traits;
   readonly stored: StoredMaps;
   readonly images: AppImages;
+  /** Of a gang's present attempt. An order may have to be repeated when some members have ended. */
+  readonly peers: StoredValue<string[]>;
   /** The demand for its own instances. */
   readonly instances: InstanceDemand;
   /** Its controller adds and removes these. */
@@ -49,12 +52,18 @@ export class App implements DemandOwner {
     this.#specs = specs;
     this.stored = new StoredMaps(record.serial, context, state);
     this.images = new AppImages(this.stored);
+    this.peers = this.stored.openValue("peers");
     const pending = new PendingInstances(this.stored, context.timers);
     this.instances = new InstanceDemand(this, this.spec(record.specVersion), pending);
   }
 
   get queue(): Queue {
     return this.userShare.queue;
+  }
+
+  get tellsPeers(): boolean {
+    const { placement, resources, progress } = this.record;
+    return placement.gang && amountOf(resources, "ports") > 0 && progress.instances <= limits.gangPeers;
   }
 
   get demands(): Demand[] {

@@ -159,7 +159,9 @@ export class Applications {
     const { ledger } = this.#context;
     const exit = endContainer(this.#context, container, end);
     if (!record.outcome && !isWorker(container)) this.#failingNodes.containerEnded(app, container, exit);
-    this.#context.controllerOf(record).containerEnded(app, container, exit);
+    const controller = this.#context.controllerOf(record);
+    if (end.outputs) controller.outputsStored?.(app, container, end.outputs);
+    controller.containerEnded(app, container, exit);
     if (record.perNode && !record.outcome) followNodes(ledger, app, [ledger.nodeOf(container)]);
   }
 
@@ -181,6 +183,7 @@ export class Applications {
       ledger.nodes.get(nodeId)?.appFolders.delete(record.id);
       journal.effects.push({ kind: "forgetApp", nodeId, appId: record.id });
     }
+    for (const controller of this.#context.controllers.values()) controller.anyFinished?.(app);
   }
 
   /** One timer for each application, set for its deadline or for the end of its first back-off. */

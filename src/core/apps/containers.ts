@@ -1,4 +1,4 @@
-import type { PendingInstance } from "../../model/application.ts";
+import { type PendingInstance, rowOf } from "../../model/application.ts";
 import {
   type ContainerRecord,
   type ContainerReport,
@@ -31,8 +31,16 @@ export function createInstance(
 ): ContainerRecord {
   const container = createContainer(context, app, node, app.instances.resources, { index, attempt, failures });
   if (falseStarts) container.falseStarts = falseStarts;
-  orderLaunch(context, container);
+  if (!app.tellsPeers) orderLaunch(context, container);
+  else if (app.instances.waitingInstances === 0) launchGang(context, app);
   return container;
+}
+
+/** A gang is placed in one commit, and its addresses are known when its last member is. */
+function launchGang(context: Context, app: App): void {
+  const members = [...app.containers].sort((a, b) => a.index - b.index);
+  app.peers.set(members.map(({ node: { host }, ports }) => `${host.includes(":") ? `[${host}]` : host}:${ports[0]}`));
+  for (const member of members) orderLaunch(context, member);
 }
 
 /** With an `allocation` it only takes its capacity, and runs nothing until `launchWorker`. */
@@ -93,6 +101,7 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
   const launch = app.launchOf(container);
   if (!launch) return false;
   const { user, submittedAt, progress } = app.record;
+  const { rows } = app.spec(container.specVersion);
   const node = ledger.nodeOf(container);
   if (launch.image) {
     container.image ??= { name: launch.image.name, digest: app.images.digestOf(launch.image) };
@@ -112,6 +121,9 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
     instances: progress.instances,
     submittedAt,
     maxLogBytes: ledger.settings.maxLogBytes,
+    maxOutputBytes: ledger.settings.maxOutputBytes,
+    ...(rows && { row: rowOf(rows, index) }),
+    ...(app.tellsPeers && { peers: app.peers.get() }),
     rotatesLogs: app.traits.isLongRunning,
     stopTimeoutMs: launch.stopTimeoutMs ?? ledger.settings.stopTimeoutMs ?? app.traits.stopTimeoutMs,
     launch,
@@ -180,7 +192,7 @@ export function endContainer(
   end: NonNullable<ContainerReport["end"]>,
 ): Exit {
   const { ledger, scheduler, journal } = context;
-  const { at, cause, ...rest } = end;
+  const { at, cause, outputs: _, ...rest } = end;
   const app = ledger.appOf(container);
   const node = ledger.nodeOf(container);
   const stopCause = container.stopCause ?? "killed";

@@ -44,7 +44,7 @@ export function resizePools(
   pausedPass?: Pick<Scheduler, "isBlocked">,
 ): Resizing {
   const forecast = new Forecast(ledger, fleet, now);
-  const waiting = [...ledger.apps.values()].flatMap((app) => app.demands.filter((each) => each.waitingInstances > 0));
+  const waiting = [...ledger.apps.values()].flatMap((app) => app.demands.filter((each) => each.startableInstances > 0));
   for (const demand of waiting.sort(compareRanks))
     if (!pausedPass || pausedPass.isBlocked(demand)) forecast.book(demand);
 

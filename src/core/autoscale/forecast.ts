@@ -46,7 +46,11 @@ export class Forecast {
   wanted(demand: Demand): number {
     if (demand.record.perNode || !demand.isPending) return 0;
     const { paused = [], replacements = 0 } = demand.pending ?? {};
-    const count = Math.min(demand.waitingInstances - paused.length, this.#allowedByQueues(demand) + replacements);
+    const count = Math.min(
+      demand.waitingInstances - paused.length,
+      demand.startableInstances,
+      this.#allowedByQueues(demand) + replacements,
+    );
     return count < demand.batchSize ? 0 : count;
   }
 

@@ -208,15 +208,16 @@ export class Inspector {
 
   #planOf(app: App): Plan {
     const demand = app.instances;
-    const { instances } = app.record.progress;
+    const { instances, reused = 0 } = app.record.progress;
     const summary = (nodes: readonly Node[], waiting: Explanation | null): Plan => {
       const placements = new Map<Node, Plan["placements"][number]>();
       for (const node of nodes)
         getOrAdd(placements, node, () => ({ node: node.record.name, rack: node.rack, instances: 0 })).instances++;
-      return { queue: app.queue.path, instances, placements: [...placements.values()], waiting };
+      return { queue: app.queue.path, instances, reused, placements: [...placements.values()], waiting };
     };
-    const plan = placeOnPaper(this.#context.ledger, demand, instances, (nodes) => {
-      if (nodes.length === instances && (instances > 0 || !app.record.perNode)) return summary(nodes, null);
+    const { startableInstances } = demand;
+    const plan = placeOnPaper(this.#context.ledger, demand, startableInstances, (nodes) => {
+      if (nodes.length === startableInstances && (instances > 0 || !app.record.perNode)) return summary(nodes, null);
       if (demand.placement.gang) return undefined;
       for (const { index } of nodes.flatMap(({ record }) => demand.pending.forNode(record.id) ?? []))
         demand.pending.take(index);

@@ -91,6 +91,11 @@ export abstract class Demand implements LedgerEntry, Rank {
 
   abstract get waitingInstances(): number;
 
+  /** Those of them that only the want of a node holds back. */
+  get startableInstances(): number {
+    return this.waitingInstances;
+  }
+
   /** The instance to place next. `accept` chooses among the pending ones. */
   abstract nextInstance(accept?: (instance: PendingInstance) => boolean): PendingInstance | undefined;
 

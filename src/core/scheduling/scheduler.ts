@@ -66,7 +66,7 @@ export class Scheduler {
 
   demandChanged(demand: Demand): void {
     if (demand.isPending) {
-      this.reservations.release(demand, demand.waitingInstances);
+      this.reservations.release(demand, demand.startableInstances);
       this.#backlog.put(demand);
     } else {
       this.withdraw(demand);

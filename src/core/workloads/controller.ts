@@ -1,4 +1,5 @@
 import type { ContainerRecord, Exit } from "../../model/container.ts";
+import type { OutputSet } from "../../model/outputs.ts";
 import type { Explanation } from "../../model/views.ts";
 import type { App } from "../apps/app.ts";
 import type { Verdict } from "../explain/explain.ts";
@@ -22,6 +23,8 @@ interface AppHooks {
   instancePlaced?(app: App, container: ContainerRecord): void;
   /** With `hasEnded`, the same report tells of its end, and `containerEnded` follows at once. */
   containerStarted?(app: App, container: ContainerRecord, hasEnded: boolean): void;
+  /** The container has ended, and `containerEnded` follows. */
+  outputsStored?(app: App, container: ContainerRecord, outputs: OutputSet): void;
   /** It is called once the application has an outcome, too. */
   containerEnded(app: App, container: ContainerRecord, exit: Exit): void;
   /** Follows every change. This is the place to give the application its outcome, or to act on one. */
@@ -54,6 +57,8 @@ interface ClusterHooks {
   /** Asked before work is placed on the node. True means that the controller has reserved capacity there. */
   goesFirstOn?(node: Node, rival: UserShare): boolean;
   afterPass?(): void;
+  /** For an application of any kind. */
+  anyFinished?(app: App): void;
   /** About once a second, while any work waits. */
   reviewWaiting?(review: Review): void;
   beforeNodeChange?(node: Node): void;

@@ -28,7 +28,7 @@ export type Controllers = ReturnType<typeof createControllers>;
 
 export function createControllers(context: Context, applications: Applications) {
   const controllers = {
-    batch: new BatchController(context),
+    batch: new BatchController(context, applications),
     service: new ServiceController(context, applications),
     yarn: new YarnController(context, applications),
     mesos: new MesosController(context, applications),

@@ -17,6 +17,8 @@ export interface Traits extends ContainerTraits {
   readonly hasOwnInstances: boolean;
   /** Its owner has said that its command is safe to run twice. */
   readonly mayRunTwice: boolean;
+  /** The most of its own instances that may have a container at once. */
+  readonly maxRunning: number;
   /** When neither the spec nor creel.yaml gives one. */
   readonly stopTimeoutMs: number;
   readonly atTimeout: Outcome;
@@ -31,6 +33,7 @@ export const defaultTraits: Traits = {
   ...workerTraits,
   hasOwnInstances: true,
   mayRunTwice: false,
+  maxRunning: Number.POSITIVE_INFINITY,
   stopTimeoutMs: defaultStopTimeoutMs.ownJobs,
   atTimeout: { state: "failed", reason: "timeout", message: "stopped at its timeout", exitCode: timedOutCode },
   terms: { require: "placement.require", allow: "under placement.allow" },

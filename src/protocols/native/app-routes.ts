@@ -10,6 +10,7 @@ import type { AppView } from "../../model/views.ts";
 import { untilClosed } from "../../server/http-toolkit/bodies.ts";
 import type { Api } from "./api.ts";
 import { appIdIn, exactAppIdIn } from "./app-ids.ts";
+import { withDependencyIds } from "./batch-routes.ts";
 import { appInPath, flagParameter, idInPath, numberParameter, searchParameter, textParameter } from "./parameters.ts";
 import * as schemas from "./schemas.ts";
 import type { Services } from "./services.ts";
@@ -47,7 +48,10 @@ export function addAppRoutes(api: Api, services: Services): void {
     },
     async ({ caller, params, body }) => {
       const id = exactAppIdIn(params.id, info);
-      const { owner } = await commands.submit(caller, toSubmission(body, id, caller.user));
+      const { owner } = await commands.submit(
+        caller,
+        toSubmission(await withDependencyIds(body, caller, services), id, caller.user),
+      );
       if (owner !== caller.user) throw new Rejection("conflict", `${id} is taken by another user; ask for a new id`);
       return show(await apps.get(id));
     },
@@ -63,9 +67,11 @@ export function addAppRoutes(api: Api, services: Services): void {
         response: { 200: schemas.plan },
       },
     },
-    // Files play no part in placement, so they need not have been uploaded.
-    ({ caller, body }) =>
-      commands.plan(toSubmission({ ...body, files: [] }, formatAppId(info.clusterTimestamp, 0), caller.user)),
+    async ({ caller, body }) => {
+      // Files play no part in placement, so they need not have been uploaded. Only `reuse` needs their checksums.
+      const job = await withDependencyIds(body.reuse ? body : { ...body, files: [] }, caller, services);
+      return commands.plan(caller, toSubmission(job, formatAppId(info.clusterTimestamp, 0), caller.user));
+    },
   );
 
   api.get(

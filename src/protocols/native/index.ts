@@ -3,12 +3,14 @@ import { acceptBuffers, acceptStreams } from "../../server/http-toolkit/bodies.t
 import type { Protocol } from "../../server/services.ts";
 import { withZodSchemas } from "./api.ts";
 import { addAppRoutes } from "./app-routes.ts";
+import { addBatchRoutes } from "./batch-routes.ts";
 import { addCacheRoutes, addCacheUploadRoute } from "./cache-routes.ts";
 import { addClusterRoutes } from "./cluster-routes.ts";
 import { addContainerRoutes } from "./container-routes.ts";
 import { addHadoopRoutes } from "./hadoop-routes.ts";
 import { addLogRoutes } from "./log-routes.ts";
 import { addOpenApiRoute } from "./openapi.ts";
+import { addOutputRoutes } from "./output-routes.ts";
 import { addOverviewRoutes } from "./overview-routes.ts";
 import { addSecretRoutes } from "./secret-routes.ts";
 import type { Services } from "./services.ts";
@@ -27,7 +29,9 @@ function addRoutes(http: FastifyInstance, services: Services): void {
   for (const add of [
     addAppRoutes,
     addSpecRoutes,
+    addBatchRoutes,
     addLogRoutes,
+    addOutputRoutes,
     addContainerRoutes,
     addCacheRoutes,
     addClusterRoutes,

@@ -33,6 +33,7 @@ export const app = z.object({
       ...waitReasons,
       "completed",
       "instanceFailed",
+      "dependencyFailed",
       "timeout",
       "killed",
       "rejected",
@@ -48,8 +49,12 @@ export const app = z.object({
   tags: z.array(z.string()),
   resources: resources.describe("Of each instance."),
   instances: z.object({ total: count, waiting: count, running: count, succeeded: count, failed: count }),
+  reused: count.describe("The instances among `succeeded` that did so in an earlier application."),
   containers: count.describe("How many it has had, ended ones included."),
   image: image.describe("Its own, or that of the latest container which its AM or framework has run in one."),
+  hasOutputs: z.boolean().describe("Whether any instance has stored some."),
+  missingFiles: z.string().nullable().describe("What the first instance that could not keep a file says of that."),
+  after: z.array(z.string()).describe("The applications that have to succeed before it starts."),
   pulls: z
     .array(
       z.object({
@@ -102,6 +107,7 @@ export const container = z.object({
       message: z.string(),
       peakMem: count.nullable().describe("MiB. Null when it was not measured."),
       missingOutput: z.string().nullable().describe("What its logs lack, and why. Null when they are whole."),
+      missingFiles: z.string().nullable().describe("Which of the files that it made were not kept, and why."),
     })
     .nullable(),
 });
@@ -128,6 +134,7 @@ export const why = z.object({ app, waiting: explanation.nullable().describe("Nul
 export const plan = z.object({
   queue: z.string(),
   instances: count,
+  reused: count.describe("Those of them that would not run, since they have succeeded before."),
   placements: z
     .array(z.object({ node: z.string(), rack: z.string(), instances: count }))
     .describe("What would start now."),

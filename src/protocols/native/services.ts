@@ -10,6 +10,7 @@ export type Services = Pick<
   | "cluster"
   | "cache"
   | "logs"
+  | "outputs"
   | "execs"
   | "stats"
   | "tokens"

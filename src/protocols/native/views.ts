@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import { type Endpoints, originOf } from "../../hadoop/files/site-files.ts";
 import { hasOwnPage, proxyUrl } from "../../hadoop/yarn/figures.ts";
+import { dependenciesOf } from "../../model/application.ts";
 import type { CacheEntryView } from "../../model/cache.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { noImages } from "../../model/image.ts";
@@ -52,8 +53,12 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
       succeeded,
       failed,
     },
+    reused: app.progress.reused ?? 0,
     containers: containersMade,
     image: app.image ?? null,
+    hasOutputs: app.hasOutputs ?? false,
+    missingFiles: app.missingFiles ?? null,
+    after: dependenciesOf(app),
     pulls: app.pulls,
     usage: { cpuSeconds: Math.round(app.usage.milliCpuMs / 1000) / 1000, memSeconds: app.usage.memoryMiBMs / 1000 },
     submittedAt: time(app.submittedAt),
@@ -91,6 +96,7 @@ export function showContainer(container: ContainerRecord): z.infer<typeof schema
       message: exit.message,
       peakMem: exit.peakMemoryMiB,
       missingOutput: exit.missingOutput ?? null,
+      missingFiles: exit.missingFiles ?? null,
     },
   };
 }

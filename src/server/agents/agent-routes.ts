@@ -11,6 +11,7 @@ import {
   largestMessageBytes,
   linkPath,
   lookupPath,
+  outputsPath,
   relayPath,
   sharesPath,
   ticketHeader,
@@ -28,6 +29,8 @@ import { shareJobFile } from "../file-store/shares.ts";
 import { acceptStreams, bytesOf } from "../http-toolkit/bodies.ts";
 import type { Logs } from "../logs/logs.ts";
 import type { AccountGate } from "../net/account-gate.ts";
+import { archiveOf } from "../outputs/archive.ts";
+import type { Outputs } from "../outputs/outputs.ts";
 import type { Agents } from "./agents.ts";
 import type { NodeWork } from "./node-work.ts";
 
@@ -46,7 +49,7 @@ interface Parts {
 /** What only agents may use: their link, a relay for ApplicationMasters' calls, job files, and uploads of logs and shared files. */
 export function addAgentRoutes(
   http: FastifyInstance,
-  services: JobFileServices & { logs: Logs },
+  services: JobFileServices & { logs: Logs; outputs: Outputs },
   { accounts, authenticator, agents, work, blobs, advertised, serveRelay, upgradeExec }: Parts,
 ): void {
   const config = { requiredRole: "agent" } as const;
@@ -70,6 +73,24 @@ export function addAgentRoutes(
     const isAwaited = await work.rightsOf(request).awaitsLogs(String(request.query.container));
     return isAwaited ? services.logs.receive(bytesOf(request)) : discard(bytesOf(request));
   });
+  http.post<{ Querystring: { container?: string } }>(outputsPath, { config }, async (request) => {
+    const container = String(request.query.container);
+    work.rightsOf(request).requireLive(container);
+    return services.outputs.receive(container, bytesOf(request));
+  });
+  http.get<{ Querystring: { app?: string; index?: string; folder?: string } }>(
+    outputsPath,
+    { config },
+    (request, reply) => {
+      const { app, index, folder } = request.query;
+      const checkpoint = index === undefined ? undefined : { index: Number(index), folder: String(folder) };
+      const source = { kind: "output", appId: String(app), checkpoint } as const;
+      work.rightsOf(request).requireOutputs(source);
+      return reply
+        .type("application/x-tar")
+        .send(Readable.from(archiveOf(services.outputs, source), { objectMode: false }));
+    },
+  );
   http.get<{ Querystring: { account?: string } }>(accountsPath, { config }, async ({ query }) => {
     accounts.admitAccount(query.account?.toString());
     return {};

@@ -4,9 +4,9 @@ import type { Cluster } from "../../core/cluster.ts";
 import { nodeKeyHeader } from "../../link/protocol.ts";
 import { authorize } from "../../model/authorize.ts";
 import { ordinaryUser } from "../../model/caller.ts";
-import { isWorker } from "../../model/container.ts";
+import type { ContainerRecord } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
-import type { FileSource, LaunchSpec } from "../../model/launch.ts";
+import type { FileSource, LaunchSpec, OutputSource } from "../../model/launch.ts";
 import { findApp, findContainer } from "../../storage/state/history.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
@@ -23,6 +23,8 @@ export interface NodeRights {
   ticketFor(sha256: string): string | undefined;
   requireSharing(containerId: string, user: string): Promise<void>;
   awaitsLogs(containerId: string): Promise<boolean>;
+  requireOutputs(source: OutputSource): void;
+  requireLive(containerId: string): void;
 }
 
 /** Without tokens, whoever is let in may read every file anyway. */
@@ -32,6 +34,8 @@ const everything: NodeRights = {
   ticketFor: () => undefined,
   async requireSharing() {},
   awaitsLogs: async () => true,
+  requireOutputs() {},
+  requireLive() {},
 };
 
 const notPlaced = (what: string): Rejection =>
@@ -88,11 +92,29 @@ export class NodeWork {
         const app = container && isRecent ? await findApp(this.#db, container.appId) : undefined;
         if (app?.user !== user) throw notPlaced("is that user's");
       },
+      requireOutputs: ({ appId, checkpoint }) => {
+        const isOwn = (container: ContainerRecord) =>
+          container.appId === appId && container.index === checkpoint?.index;
+        if (
+          checkpoint
+            ? this.#isPlaced(nodeId, isOwn)
+            : this.#someWork(nodeId, (_, sources) => sources?.has(appId) === true)
+        )
+          return;
+        throw notPlaced("needs those outputs");
+      },
+      requireLive: (containerId) => {
+        if (!this.#isPlaced(nodeId, ({ id }) => id === containerId)) throw notPlaced("has that id");
+      },
       awaitsLogs: async (containerId) => {
         const stored = await containerOf(containerId);
         return stored !== undefined && !stored.logs;
       },
     };
+  }
+
+  #isPlaced(nodeId: string, test: (container: ContainerRecord) => boolean): boolean {
+    return this.#commitLoop.report(({ ledger }) => [...(ledger.nodes.get(nodeId)?.containers ?? [])].some(test));
   }
 
   /** `sources` is missing for a worker that has yet to start, and whose files only an earlier server knew. */
@@ -103,7 +125,7 @@ export class NodeWork {
     return this.#commitLoop.report((cluster) => {
       for (const container of cluster.ledger.nodes.get(nodeId)?.containers ?? []) {
         const app = cluster.ledger.appOf(container);
-        const launch = isWorker(container) ? app.workerLaunches.get(container) : app.spec(container.specVersion).launch;
+        const launch = app.launchOf(container);
         if (!launch && container.state !== "starting") continue;
         if (test(app.record.user, launch && sourcesOf(launch), cluster)) return true;
       }
@@ -123,6 +145,7 @@ function sourcesOf(launch: LaunchSpec): ReadonlySet<string> {
 /** Nothing for a source that the node reads without the server. */
 function nameOf(source: FileSource): string | undefined {
   if (source.kind === "cache") return source.key;
+  if (source.kind === "output") return source.appId;
   return source.kind === "webhdfs" ? storedName(source.authority, source.path) : undefined;
 }
 

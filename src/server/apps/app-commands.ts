@@ -1,44 +1,58 @@
+import { toSubmission } from "../../config/job/job.ts";
+import { jobOf } from "../../config/job/job-of.ts";
 import type { Cluster } from "../../core/cluster.ts";
-import type { Submission } from "../../model/application.ts";
-import { requireAccess } from "../../model/authorize.ts";
+import { dependenciesOf, type JobSpec, type Submission } from "../../model/application.ts";
+import { authorize, requireAccess } from "../../model/authorize.ts";
 import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import type { Validated } from "../../model/launch-validation.ts";
 import { type IdHistory, requireIssuedSinceRestore } from "../../model/restores.ts";
 import type { AppView, Plan } from "../../model/views.ts";
+import type { Database } from "../../storage/state/tables.ts";
 import { KeyedMutex } from "../../util/keyed-mutex.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AdmissionControl } from "../net/admission-control.ts";
 import type { Audit, Details } from "../observe/audit.ts";
+import type { Outputs } from "../outputs/outputs.ts";
 import type { Secrets } from "../secrets/secrets.ts";
 import type { AppCommandService, SubmitOptions, SubmitResult } from "../services.ts";
 import type { AppQueries } from "./app-queries.ts";
 import { requireBelowAppLimit } from "./backlog-limit.ts";
+import { checkDependencies } from "./dependencies.ts";
+import { type EarlierResults, findReused, findSucceeded, reuseKeyFor } from "./earlier-results.ts";
+
+const reuses = ({ workload }: Submission): boolean => workload.kind === "batch" && workload.reuses === true;
 
 export class AppCommands implements AppCommandService {
   readonly #commitLoop: CommitLoop;
+  readonly #db: Database;
   readonly #audit: Audit;
   readonly #queries: AppQueries;
   readonly #admissionControl: AdmissionControl;
   readonly #ids: IdHistory;
   readonly #secrets: Secrets;
+  readonly #outputs: Outputs;
   /** Submissions of one id run one at a time, so that each sees what the one before it did. */
   readonly #submitting = new KeyedMutex();
 
   constructor(
     commitLoop: CommitLoop,
+    db: Database,
     queries: AppQueries,
     audit: Audit,
     admissionControl: AdmissionControl,
     ids: IdHistory,
     secrets: Secrets,
+    outputs: Outputs,
   ) {
     this.#commitLoop = commitLoop;
+    this.#db = db;
     this.#audit = audit;
     this.#queries = queries;
     this.#admissionControl = admissionControl;
     this.#ids = ids;
     this.#secrets = secrets;
+    this.#outputs = outputs;
   }
 
   issueId({ user, role }: Caller): Promise<string> {
@@ -60,13 +74,42 @@ export class AppCommands implements AppCommandService {
     }
   }
 
-  submit(caller: Caller, submission: Validated<Submission>, options: SubmitOptions = {}): Promise<SubmitResult> {
+  submit(
+    caller: Caller,
+    submission: Validated<Submission>,
+    options: SubmitOptions & { earlier?: { app: AppView; spec: JobSpec } } = {},
+  ): Promise<SubmitResult> {
     const { id, queue, name } = submission;
-    const submitted = this.#submitting.take(id, () => this.#admit(submission, options));
+    const { earlier, ...rest } = options;
+    const needsOutputs = earlier !== undefined || reuses(submission) || dependenciesOf(submission).length > 0;
+    const admit = async () => {
+      const results = needsOutputs ? await this.#earlierResults(caller, submission, earlier) : undefined;
+      return this.#admit(caller, results ? { ...submission, ...results } : submission, rest);
+    };
+    const submitted = this.#submitting.take(id, () => (needsOutputs ? this.#outputs.whileKept(admit) : admit()));
     return this.#audit.record(caller, "app.submit", { app: id, queue, name }, submitted, ({ created }) => created);
   }
 
-  plan(submission: Submission): Promise<Plan> {
+  async rerun(caller: Caller, originalId: string, id: string, onlyFailed: boolean): Promise<SubmitResult> {
+    const earlier = await this.#queries.spec(caller, originalId);
+    const { app, spec } = earlier;
+    if (!authorize(caller, "app.actAs", app))
+      throw new Rejection("forbidden", `only ${app.user} may run ${app.id} again; \`creel spec\` gives you its job`);
+    const submission = toSubmission(jobOf(app, spec), id, caller.user);
+    if (!onlyFailed) return this.submit(caller, submission);
+    if (app.workload.kind !== "batch" || app.perNode)
+      throw new Rejection(
+        "invalid",
+        `${app.id} has no numbered batch instances, so it can only be run again as a whole`,
+      );
+    if (app.finishedAt === null) throw new Rejection("conflict", `${app.id} has not ended; wait for it, or kill it`);
+    if (app.state === "succeeded") throw new Rejection("conflict", `${app.id} has succeeded, so nothing has failed`);
+    // A gang succeeds only as a whole.
+    return this.submit(caller, submission, app.placement.gang ? {} : { earlier });
+  }
+
+  async plan(caller: Caller, given: Submission): Promise<Plan> {
+    const submission = { ...given, ...(await this.#earlierResults(caller, given)) };
     return this.#commitLoop.run((cluster) => {
       this.#secrets.resolve(submission.user, submission.launch);
       return cluster.inspect().plan(submission);
@@ -101,16 +144,35 @@ export class AppCommands implements AppCommandService {
     return this.#changeLive(caller, id, "app.deadline", { deadline }, (cluster) => cluster.setDeadline(id, deadline));
   }
 
-  async #admit(submission: Submission, { failOnWrongQueue, failWith }: SubmitOptions): Promise<SubmitResult> {
+  async #earlierResults(
+    caller: Caller,
+    submission: Submission,
+    earlier?: { app: AppView; spec: JobSpec },
+  ): Promise<EarlierResults> {
+    const secrets = reuses(submission) ? this.#secrets.list(caller) : undefined;
+    if (!earlier) return secrets ? findReused(this.#db, submission, secrets) : {};
+    const { app, spec } = earlier;
+    // It throws if they have gone, and the new application would then lack them.
+    await this.#outputs.totals(caller, app);
+    // A secret that has changed makes two kinds of result, so neither is offered for reuse.
+    const reuseKey = secrets && reuseKeyFor(submission, secrets) === spec.reuseKey ? spec.reuseKey : undefined;
+    return { ...(await findSucceeded(this.#db, app, spec, this.#outputs.all(app.id))), reuseKey };
+  }
+
+  async #admit(caller: Caller, submission: Submission, options: SubmitOptions): Promise<SubmitResult> {
+    const { failOnWrongQueue, failWith } = options;
     const isFresh = this.#commitLoop.tell((cluster) => cluster.issued(submission.id));
     const existing = isFresh ? undefined : await this.#queries.find(submission.id);
     if (existing) return { created: false, owner: existing.user };
     requireIssuedSinceRestore(submission.id, this.#ids);
-    await this.#commitLoop.run((cluster) => {
+    const earlier = await checkDependencies(caller, submission, this.#queries, this.#outputs);
+    const isAdmitted = await this.#commitLoop.run((cluster) => {
       requireBelowAppLimit(cluster, this.#admissionControl);
+      if (!earlier.isCurrent(cluster)) return false;
       try {
         this.#secrets.resolve(submission.user, submission.launch);
-        if (failWith === undefined) cluster.submit(submission);
+        if (earlier.failure) cluster.submitRejected(submission, earlier.failure, "dependencyFailed");
+        else if (failWith === undefined) cluster.submit(submission);
         else cluster.submitRejected(submission, failWith);
       } catch (error) {
         if (!failOnWrongQueue || !(error instanceof Rejection) || error.code !== "unknownQueue") {
@@ -120,8 +182,9 @@ export class AppCommands implements AppCommandService {
         }
         cluster.submitRejected(submission, error.message);
       }
+      return true;
     });
-    return { created: true, owner: submission.user };
+    return isAdmitted ? { created: true, owner: submission.user } : this.#admit(caller, submission, options);
   }
 
   async #change(

@@ -23,6 +23,8 @@ import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AppPredicates, AppQueryService } from "../services.ts";
 import { matchesLive } from "./app-filter.ts";
 import { pageOfApps } from "./app-search.ts";
+import { latestContainersOf } from "./earlier-results.ts";
+import { type FailureGroup, groupFailures } from "./failure-groups.ts";
 import { FinishedViews } from "./finished-views.ts";
 
 /**
@@ -136,6 +138,15 @@ export class AppQueries implements AppQueryService {
     // Retention may have removed it between the two reads.
     if (!spec) throw new Rejection("notFound", `there is no application ${id}`);
     return { app, spec };
+  }
+
+  async failures(caller: Caller, id: string): Promise<FailureGroup[]> {
+    const app = await this.get(id);
+    if (app.progress.failed === 0) return [];
+    const spec = authorize(caller, "app.readSpec", app)
+      ? await findSpec(this.#db, app.serial, app.specVersion)
+      : undefined;
+    return groupFailures(app, (await latestContainersOf(this.#db, id)).values(), spec);
   }
 
   async containers(appId: string, page: ContainerPage): Promise<ContainerRecord[]> {

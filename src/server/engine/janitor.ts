@@ -5,6 +5,7 @@ import { removeOldApps, removeOldContainers, removeOldLogBlobs } from "../../sto
 import type { Database } from "../../storage/state/tables.ts";
 import type { BlobCollector } from "../blobs/blob-collector.ts";
 import type { SharedCache } from "../blobs/shared-cache.ts";
+import type { Outputs } from "../outputs/outputs.ts";
 import type { CommitLoop } from "./commit-loop.ts";
 import type { State } from "./state.ts";
 
@@ -20,6 +21,7 @@ const isFullDisk = (error: unknown): boolean => error instanceof Rejection && er
 export class Janitor {
   readonly #commitLoop: CommitLoop;
   readonly #cache: SharedCache;
+  readonly #outputs: Outputs;
   readonly #blobs: BlobCollector;
   readonly #state: Pick<State, "isSound" | "withReserve">;
   readonly #log: Logger;
@@ -29,12 +31,14 @@ export class Janitor {
   constructor(
     commitLoop: CommitLoop,
     cache: SharedCache,
+    outputs: Outputs,
     blobs: BlobCollector,
     state: Pick<State, "isSound" | "withReserve">,
     log: Logger,
   ) {
     this.#commitLoop = commitLoop;
     this.#cache = cache;
+    this.#outputs = outputs;
     this.#blobs = blobs;
     this.#state = state;
     this.#log = log;
@@ -62,7 +66,7 @@ export class Janitor {
       servedMs += tickMs;
       const { retention, cache } = this.#commitLoop.settings;
       const now = performance.now();
-      if (now - tidiedAt < Math.min(longestPauseMs, retention.appsMs, retention.logsMs, cache.staleAfterMs)) continue;
+      if (now - tidiedAt < Math.min(longestPauseMs, ...Object.values(retention), cache.staleAfterMs)) continue;
       tidiedAt = now;
       const tidy = async (): Promise<void> => {
         let mayBeOld = false;
@@ -105,6 +109,10 @@ export class Janitor {
     const endedBefore = clock.dateBefore(retention.appsMs);
     await this.#inBatches((db) => removeOldApps(db, endedBefore));
     await this.#inBatches((db) => removeOldContainers(db, endedBefore));
+    await this.#outputs.removeOld(
+      clock.dateBefore(Math.min(retention.outputsMs, retention.appsMs)),
+      this.#stopping.signal,
+    );
     const shippedBefore = clock.dateBefore(Math.min(retention.logsMs, retention.appsMs));
     await this.#inBatches(
       (db) => removeOldLogBlobs(db, shippedBefore),

@@ -23,7 +23,13 @@ export const noBlob = "";
 type Log = LogSource & { note: Buffer; sha256: string | null };
 type NodeFile = Aggregate<Log> & { size: number };
 
-export interface AppLogsView extends FileView {
+/** Folders that are made from an application's records as they are read, and have no rows. */
+export interface MadeFolders {
+  /** Nothing, unless the path is in one of them. */
+  view(caller: Caller, path: Path): Promise<MadeFolder | undefined>;
+}
+
+export interface MadeFolder extends FileView {
   has(path: Path): boolean;
   read(path: Path, offset: number, length: number): AsyncIterable<Buffer>;
 }
@@ -33,7 +39,7 @@ const rememberedApps = 16;
 const rememberMs = 30_000;
 
 /** The logs of applications that have ended, where and how `yarn logs` expects them: one file for each node. */
-export class AppLogs {
+export class AppLogs implements MadeFolders {
   readonly #db: Database;
   readonly #logs: Logs;
   readonly #blobs: Blobs;
@@ -47,7 +53,7 @@ export class AppLogs {
   }
 
   /** Nothing, unless the path is in an application's folder. Each look at the folder itself finds logs that have arrived. */
-  async view(caller: Caller, path: Path): Promise<AppLogsView | undefined> {
+  async view(caller: Caller, path: Path): Promise<MadeFolder | undefined> {
     const app = await findAppAt(this.#db, path);
     if (!app) return undefined;
     requireAccess(caller, app, "view");

@@ -16,7 +16,7 @@ import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { WithReserve } from "../engine/state.ts";
 import type { Audit, Details } from "../observe/audit.ts";
 import type { FileService, StoredFile } from "../services.ts";
-import { type AppLogs, noBlob } from "./app-logs.ts";
+import { type MadeFolder, type MadeFolders, noBlob } from "./app-logs.ts";
 import { CacheView } from "./cache-view.ts";
 import { Uploads } from "./uploads.ts";
 
@@ -30,7 +30,7 @@ export class FileStore implements FileService {
   readonly #db: Database;
   readonly #blobs: Blobs;
   readonly #cache: SharedCache;
-  readonly #appLogs: AppLogs;
+  readonly #made: readonly MadeFolders[];
   readonly #withReserve: WithReserve;
   readonly #uploads = new Uploads();
   #lastWrittenAt = 0;
@@ -40,12 +40,12 @@ export class FileStore implements FileService {
     db: Database,
     blobs: Blobs,
     cache: SharedCache,
-    appLogs: AppLogs,
+    made: readonly MadeFolders[],
     audit: Audit,
     withReserve: WithReserve,
   ) {
     this.#withReserve = withReserve;
-    this.#appLogs = appLogs;
+    this.#made = made;
     this.#commitLoop = commitLoop;
     this.#audit = audit;
     this.#db = db;
@@ -83,7 +83,7 @@ export class FileStore implements FileService {
       if (offset > file.size)
         throw new FileConflict("impossible", `offset ${offset} is past the ${file.size} bytes of ${showPath(path)}`);
       const size = Math.min(length, file.size - offset);
-      const made = file.sha256 === noBlob && (await this.#appLogs.view(caller, path));
+      const made = file.sha256 === noBlob && (await this.#madeFolder(caller, path));
       if (made) return { size, bytes: made.read(path, offset, size) };
       const range = size === file.size ? {} : { start: offset, end: offset + size - 1 };
       const bytes = size === 0 ? joined() : await this.#blobs.open(file.sha256, range);
@@ -189,10 +189,14 @@ export class FileStore implements FileService {
   }
 
   async #view<T>(caller: Caller, path: Path, read: (view: FileView) => Promise<T>): Promise<T> {
-    const logs = await this.#appLogs.view(caller, path);
-    if (logs?.has(path)) return read(logs);
+    const made = await this.#madeFolder(caller, path);
+    if (made?.has(path)) return read(made);
     if (path[0] !== cacheFolder) return this.#inTree(caller, read);
     return read(new CacheView(this.#cache, caller, await this.#inTree(caller, (tree) => tree.find([cacheFolder]))));
+  }
+
+  async #madeFolder(caller: Caller, path: Path): Promise<MadeFolder | undefined> {
+    return (await Promise.all(this.#made.map((folders) => folders.view(caller, path)))).find(Boolean);
   }
 
   #inTree<T>(caller: Caller, read: (tree: Tree) => Promise<T>): Promise<T> {

@@ -44,7 +44,10 @@ export async function lookUpJobFile(
   });
   const members = sha256 === null ? await files.members(caller, path) : [];
   if (sha256 === noBlob || members.some((member) => member.sha256 === noBlob))
-    throw new Rejection("invalid", "an application's logs cannot be a job's file; copy them to another folder first");
+    throw new Rejection(
+      "invalid",
+      "an application's logs cannot be a job's file, and its outputs only as output:ID; copy them to another folder first",
+    );
   if (sha256 !== null) return { sha256, modifiedAt, ticket: node.ticketFor(sha256) };
   const tickets = members.flatMap((member) => (member.sha256 ? [[member.sha256, node.ticketFor(member.sha256)]] : []));
   return { members, modifiedAt, tickets: Object.fromEntries(tickets) };

@@ -16,3 +16,8 @@ export async function findAppAt(
   const app = await findApp(db, id);
   return app?.user === user ? app : undefined;
 }
+
+/** The application in whose folder of outputs the path lies: /app-outputs/ID. */
+export async function findOutputsAt(db: Database, [top, id = ""]: Path): Promise<AppRecord | undefined> {
+  return top === "app-outputs" && parseAppId(id) ? findApp(db, id) : undefined;
+}

@@ -6,7 +6,7 @@ import type { NewFile } from "../../model/file-store.ts";
 import { type FileAttributes, FileConflict, type FileRow, InvalidPath } from "../../model/file-store.ts";
 import { present } from "../../util/errors.ts";
 import type { Blob } from "../blobs/blob-store.ts";
-import { findAppAt } from "./app-log-paths.ts";
+import { findAppAt, findOutputsAt } from "./app-log-paths.ts";
 import { access, denied, requireRight } from "./rights.ts";
 import { countChildren, deleteSubtree, folderContent, holdingsOf, insertRow, isFixed, updateRow } from "./rows.ts";
 import { type Place, requireFile, type Tree } from "./tree.ts";
@@ -147,6 +147,9 @@ export class Changes {
     const place = await this.#tree.walk(path);
     const app = place.row ? undefined : await findAppAt(this.#tree.db, path);
     if (app) throw new Rejection("forbidden", `Permission denied: the folder with the logs of ${app.id} is read-only`);
+    const maker = await findOutputsAt(this.#tree.db, path);
+    if (maker)
+      throw new Rejection("forbidden", `Permission denied: the folder with the outputs of ${maker.id} is read-only`);
     return place;
   }
 

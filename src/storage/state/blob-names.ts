@@ -2,7 +2,7 @@ import type { Write } from "./batches.ts";
 import type { Database } from "./tables.ts";
 
 /** Every table whose rows keep a blob. Each has an index on `sha256`. */
-const namingTables = ["cache_entries", "log_blobs", "files"] as const;
+const namingTables = ["cache_entries", "log_blobs", "files", "output_blobs"] as const;
 
 /** Those of the blobs that no committed row names. */
 export async function findOrphans(

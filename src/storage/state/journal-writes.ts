@@ -7,6 +7,7 @@ import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
 import { indexKey } from "./index-keys.ts";
 import { specWrites } from "./job-specs.ts";
+import { outputWrites } from "./outputs.ts";
 import { forRow, forRows } from "./prepared.ts";
 import type { Tables } from "./tables.ts";
 import { userIdWrites } from "./user-ids.ts";
@@ -25,6 +26,7 @@ export function journalWrites(journal: Journal): Write[] {
     ...appStateWrites(journal.appState.values(), journal.droppedAppState),
     ...addTags(newApps.flatMap(({ serial, tags }) => [...new Set(tags)].map((tag) => ({ tag, serial })))),
     ...putContainers([...journal.containers].map(containerRow)),
+    ...outputWrites(journal.outputs),
     ...cacheWrites(journal),
     ...userIdWrites(journal.userIds),
     ...addCounts(countFinished(apps)),

@@ -8,6 +8,7 @@ import { addClock } from "./clock.ts";
 import { inLockingTransaction, isPostgres } from "./engine.ts";
 import { shortenIndexKeys } from "./index-keys.ts";
 import { isLeaseHeld } from "./lease.ts";
+import { addOutputs } from "./outputs.ts";
 import { addRestores } from "./restores.ts";
 import { splitApplications } from "./split-applications.ts";
 import type { Database } from "./tables.ts";
@@ -28,6 +29,7 @@ export const migrations: readonly Migration[] = [
   splitApplications,
   addUserIds,
   addSecrets,
+  addOutputs,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

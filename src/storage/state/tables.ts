@@ -67,6 +67,21 @@ export interface Tables {
   cache_references: { sha256: string; app_id: string; owner: string };
   /** Keeps a shipped log's blob until retention ends. */
   log_blobs: { sha256: string; shipped_at: number };
+  /** One row for each instance that has stored something, or may be reused. outputs.ts says how the three go together. */
+  outputs: {
+    app_id: string;
+    instance: number;
+    /** 0 or 1. */
+    succeeded: number;
+    source: string;
+    manifest: string | null;
+    files: number;
+    bytes: number;
+    stored_at: number;
+    reuse_key: string | null;
+  };
+  output_blobs: { source: string; sha256: string };
+  output_reviews: { source: string };
   /** The file store's names. A folder has no `sha256`. */
   files: FileRow;
   tokens: { id: string; secret_hash: string; owner: string; role: string; created_at: number };

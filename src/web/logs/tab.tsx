@@ -2,7 +2,7 @@ import { useRef } from "preact/hooks";
 import { describeRotation } from "../../link/log-gaps.ts";
 import { changed, go, links, numberParameter, parameter } from "../address.ts";
 import { call, callForBytes, path } from "../api.ts";
-import { saveFile } from "../download.ts";
+import { largestDownload, saveFile } from "../download.ts";
 import { bytes, printable } from "../format.ts";
 import { useAction, useLive, useRoute } from "../live.ts";
 import { Search } from "../parts/controls.tsx";
@@ -13,8 +13,6 @@ import { Matches } from "./matches.tsx";
 import { LogPane } from "./pane.tsx";
 
 const offered = 100;
-/** A download has to carry the token, so it passes through the browser's memory. */
-const largestDownload = 256 * 1024 ** 2;
 
 export function LogsTab({ app }: { app: App }) {
   const wanted = numberParameter("container");

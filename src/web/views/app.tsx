@@ -3,19 +3,21 @@ import { isAppName } from "../../model/ids.ts";
 import { limits } from "../../model/limits.ts";
 import { address, go, links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
-import { between, counted, dateAndTime, number, printable, resources, sentence } from "../format.ts";
+import { between, counted, dateAndTime, number, printable, resources, sentence, shortId } from "../format.ts";
 import { InsideTab } from "../inside/tab.tsx";
 import { useLive } from "../live.ts";
 import { LogsTab } from "../logs/tab.tsx";
+import { OutputsTab } from "../outputs/tab.tsx";
 import { ConfirmButton } from "../parts/dialogs.tsx";
 import { Facts, State, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending, Problem, printableLines, Waiting } from "../parts/notices.tsx";
 import type { App, Why } from "../types.ts";
+import { Failures } from "./failures.tsx";
 import { SpecTab } from "./spec.tsx";
 import { Timeline } from "./timeline.tsx";
 
 export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
-  const showsContainers = tab !== "logs" && tab !== "inside" && tab !== "spec";
+  const showsContainers = !["logs", "outputs", "inside", "spec"].includes(tab ?? "");
   const route = path`apps/${id}/why`;
   // What a name means depends on who asks, and on when. So the page moves on to the id's address.
   const method = isAppName(id) ? "GET" : undefined;
@@ -53,6 +55,9 @@ export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
           {sentence(printableLines(app.diagnostics))}
         </p>
       )}
+      {showsContainers && app.type === "batch" && app.instances.failed > 0 && app.instances.total > 1 && (
+        <Failures app={app} />
+      )}
       <nav class="tabs" aria-label="Application">
         <a href={links.app(app.id)} aria-current={showsContainers ? "page" : undefined}>
           Containers <span class="muted">{number(app.containers)}</span>
@@ -60,6 +65,11 @@ export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
         <a href={links.logs(app.id)} aria-current={tab === "logs" ? "page" : undefined}>
           Logs
         </a>
+        {app.type === "batch" && (
+          <a href={links.outputs(app.id)} aria-current={tab === "outputs" ? "page" : undefined}>
+            Outputs
+          </a>
+        )}
         {(app.finishedAt === null || tab === "inside") && (
           <a href={links.inside(app.id)} aria-current={tab === "inside" ? "page" : undefined}>
             Inside
@@ -73,6 +83,7 @@ export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
       </nav>
       {showsContainers && <Timeline app={app} />}
       {tab === "logs" && <LogsTab app={app} />}
+      {tab === "outputs" && <OutputsTab app={app} />}
       {tab === "inside" && <InsideTab app={app} />}
       {tab === "spec" && <SpecTab app={app} />}
     </>
@@ -98,6 +109,16 @@ function AppFacts({ app }: { app: App }) {
           app.type !== "mesos" && app.resources.mem > 0 && printable(resources(app.resources)),
         Image: app.image && <Truncated text={app.image.name} />,
         Digest: app.image?.digest && <Truncated text={app.image.digest} />,
+        Reused: app.reused > 0 && number(app.reused),
+        After: app.after.length > 0 && (
+          <span class="chips">
+            {app.after.map((id) => (
+              <a key={id} class="chip" href={links.app(id)}>
+                {shortId(id)}
+              </a>
+            ))}
+          </span>
+        ),
         Priority: app.priority !== 0 && app.priority,
         Submitted: dateAndTime(app.submittedAt),
         "Run time": between(app.startedAt, app.finishedAt),
@@ -117,7 +138,28 @@ function AppFacts({ app }: { app: App }) {
   );
 }
 
+function Reruns({ app }: { app: App }) {
+  const rerun = (failed: boolean) => async () => {
+    const { id } = await call<{ id: string }>("app-ids", { method: "POST" });
+    await call(path`apps/${app.id}/reruns`, { method: "POST", body: { id, failed } });
+    go(links.app(id));
+  };
+  return (
+    <div class="actions">
+      {app.state !== "succeeded" && app.instances.succeeded > 0 && (
+        <ConfirmButton verb="Rerun failed" question="Run the instances that did not succeed?" act={rerun(true)}>
+          <p>The others keep their outputs, in a new application.</p>
+        </ConfirmButton>
+      )}
+      <ConfirmButton verb="Rerun" question="Run this job again?" act={rerun(false)}>
+        <p>It becomes a new application.</p>
+      </ConfirmButton>
+    </div>
+  );
+}
+
 function Actions({ app }: { app: App }) {
+  if (app.finishedAt !== null && app.type === "batch") return <Reruns app={app} />;
   if (app.state !== "waiting" && app.state !== "running") return null;
   const name = `“${printable(app.name.slice(0, 60) || app.id)}”`;
   const scale = (fields: FormData) =>

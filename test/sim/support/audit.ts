@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
+import { sizeOfRanges } from "../../../src/model/application.ts";
 import { valueMatches } from "../../../src/model/attributes.ts";
 
 // These checks do their own arithmetic from the records, and trust none of the ledger's running totals.
@@ -119,6 +120,7 @@ export function auditTotals(ledger, store, agents) {
     assert.equal(JSON.stringify(record), store.apps.get(record.id), "an application differs from its stored record");
     auditInstances(
       record,
+      store.specs.get(record.serial).get(record.specVersion).done ?? [],
       stored("pending"),
       containers.filter((container) => container.appId === record.id && !isWorker(container)),
     );
@@ -127,7 +129,7 @@ export function auditTotals(ledger, store, agents) {
 }
 
 /** Every instance is in exactly one place: done, waiting, or running. */
-function auditInstances({ id, progress, outcome, placement, workload }, pending, containers) {
+function auditInstances({ id, progress, outcome, placement, workload }, done, pending, containers) {
   const restartingGang = placement.gang && (pending.length > 0 || progress.failed > 0);
   if (outcome || restartingGang) return;
   const comesBack = (container) => !container.superseded && !["scaledDown", "replaced"].includes(container.stopCause);
@@ -135,7 +137,7 @@ function auditInstances({ id, progress, outcome, placement, workload }, pending,
   assert.equal(new Set(indexes).size, indexes.length, `${id} has an instance twice`);
   assert.equal(
     indexes.length + progress.succeeded + progress.failed,
-    progress.nextIndex,
+    progress.nextIndex + sizeOfRanges(done.filter(([first]) => first >= progress.nextIndex)),
     `${id} (${workload.kind}) has mislaid an instance`,
   );
   if (placement.gang)

@@ -54,11 +54,12 @@ export class Simulation {
     this.#then();
   }
 
-  /** Besides a job's keys: `id`, `user`, `applicationType`, `master` for a YARN submission's workload, and `runs` for what the command does. */
-  submit({ id = this.core.issueId(), user = "ana", master, applicationType, runs, ...job } = {}) {
+  /** Besides a job's keys: `id`, `user`, `applicationType`, `master` for a YARN submission's workload, `done` for reused instances, and `runs` for what the command does. */
+  submit({ id = this.core.issueId(), user = "ana", master, applicationType, runs, done, ...job } = {}) {
     const submission = toSubmission(parseJob({ command: "work", ...job }), id, user);
     if (master)
       submission.workload = { kind: "yarn", maxAttempts: null, unmanaged: false, keepContainers: false, ...master };
+    if (done) submission.done = done;
     if (applicationType) submission.applicationType = applicationType;
     this.script(id, runs);
     this.do((core) => core.submit(submission));

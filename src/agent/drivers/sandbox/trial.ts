@@ -24,7 +24,7 @@ export async function runTrialContainer(
   folder.openToJob();
   const order: LaunchOrder = {
     ...{ id: folder.id, appId: "", user: "", rack: "", index: 0, attempt: 1, instances: 1, submittedAt: 0 },
-    ...{ ports: [], gpus: [], maxLogBytes: 0, rotatesLogs: false, stopTimeoutMs: 0, isAm: false },
+    ...{ ports: [], gpus: [], maxLogBytes: 0, maxOutputBytes: 0, rotatesLogs: false, stopTimeoutMs: 0, isAm: false },
     resources: { milliCpu: 1000, memoryMiB: 256, counts: {} },
     launch: { command: { kind: "shell", text: command }, env: {}, files: [] },
   };

@@ -18,7 +18,7 @@ export interface Preemption {
 export function entitlement(demand: Demand): number {
   const { promised, mayPreempt } = demand.queue;
   if (!mayPreempt || !promised || demand.isOverCoordinatorShare) return 0;
-  let count = demand.waitingInstances;
+  let count = demand.startableInstances;
   for (const key of ["milliCpu", "memoryMiB"] as const) {
     const bound = (limit: number, queue: Queue): void => {
       count = Math.min(count, Math.floor((limit - queue.used[key] - queue.reserved[key]) / demand.resources[key]));

@@ -1,19 +1,37 @@
-import type { AppRecord, Outcome, Workload } from "../../../model/application.ts";
+import {
+  type AppRecord,
+  type Outcome,
+  reuseInputsOf,
+  shortName,
+  timedOutCode,
+  type Workload,
+} from "../../../model/application.ts";
 import { type ContainerRecord, type Exit, succeeded } from "../../../model/container.ts";
+import type { OutputSet } from "../../../model/outputs.ts";
 import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
+import type { Applications } from "../../apps/applications.ts";
 import { stopContainer } from "../../apps/containers.ts";
 import type { Context } from "../../context.ts";
+import type { Verdict } from "../../explain/explain.ts";
+import type { Demand } from "../../scheduling/demand.ts";
 import type { WorkloadController } from "../controller.ts";
 import { describeFailure } from "../failures.ts";
 import { isBlameless, nextAttempt } from "../retries.ts";
 import { defaultTraits, type Traits } from "../traits.ts";
+import { Dependencies } from "./dependencies.ts";
+import { InstanceTimeouts } from "./instance-timeouts.ts";
 
 type BatchWorkload = Extract<Workload, { kind: "batch" }>;
 
 const withRetries: Traits = { ...defaultTraits, mayRunTwice: true };
 
-export const batchTraits = ({ retries }: BatchWorkload): Traits => (retries > 0 ? withRetries : defaultTraits);
+export function batchTraits({ retries, maxRunning }: BatchWorkload): Traits {
+  const traits = retries > 0 ? withRetries : defaultTraits;
+  return maxRunning === undefined ? traits : { ...traits, maxRunning };
+}
+
+const workloadOf = ({ record }: App): BatchWorkload => record.workload as BatchWorkload;
 
 /**
  * Runs each instance of a batch job until it succeeds or has used its retries. A gang fails and starts again as one.
@@ -21,11 +39,62 @@ export const batchTraits = ({ retries }: BatchWorkload): Traits => (retries > 0 
 export class BatchController implements WorkloadController {
   readonly #context: Context;
 
-  constructor(context: Context) {
+  readonly #dependencies: Dependencies;
+  readonly #timeouts: InstanceTimeouts;
+
+  constructor(context: Context, applications: Applications) {
     this.#context = context;
+    this.#dependencies = new Dependencies(context, applications);
+    this.#timeouts = new InstanceTimeouts(context, applications);
+  }
+
+  adopt(app: App): void {
+    this.#dependencies.adopt(app);
+    for (const container of app.containers) this.containerStarted(app, container);
+  }
+
+  anyFinished(app: App): void {
+    this.#dependencies.finished(app);
+  }
+
+  containerStarted(app: App, container: ContainerRecord): void {
+    this.#timeouts.start(app, container, workloadOf(app).instanceTimeoutMs);
+  }
+
+  outputsStored(app: App, { id, index, attempt, exit, specVersion }: ContainerRecord, outputs: OutputSet): void {
+    const { record } = app;
+    const { journal, timers } = this.#context;
+    // A later attempt that made nothing has to take an earlier one's files away.
+    const mayReplace = attempt > 1 && record.hasOutputs === true;
+    const hasSucceeded = exit !== null && succeeded(exit);
+    // One that has lost files must not pass that loss on in silence.
+    const inputs = hasSucceeded && !exit.missingFiles ? reuseInputsOf(app.spec(specVersion), index) : undefined;
+    if (!outputs.manifest && !mayReplace && inputs === undefined) return;
+    if (outputs.manifest) record.hasOutputs = true;
+    const made = { source: id, succeeded: hasSucceeded, storedAt: timers.date, inputs };
+    journal.outputs.set(`${record.id} ${index}`, { appId: record.id, index, ...outputs, ...made, mayReplace });
+  }
+
+  explain({ record }: Demand): Verdict | undefined {
+    const app = this.#context.ledger.apps.get(record.id);
+    const [first, ...others] = app?.instances.awaited ?? [];
+    if (first !== undefined) {
+      const more = others.length > 0 ? ` and ${plural(others.length, "other")} have` : " has";
+      return {
+        reason: "dependency",
+        message: `it starts when ${shortName(first)}${more} succeeded`,
+        waitingHelps: true,
+      };
+    }
+    if (!app || app.containers.size < app.traits.maxRunning) return undefined;
+    const message = `maxRunning is ${app.traits.maxRunning}, so the next starts when one has ended`;
+    return { reason: "maxRunning", message, waitingHelps: true };
   }
 
   containerEnded(app: App, container: ContainerRecord, exit: Exit): void {
+    this.#timeouts.cancel(container);
+    const who = app.record.progress.instances > 1 ? `of instance ${container.index}, ` : "";
+    if (exit.missingFiles) app.record.missingFiles ??= who + exit.missingFiles;
     const { progress, outcome } = app.record;
     const { placement, pending } = app.instances;
     if (outcome?.reason === "timeout") this.#afterTimeout(app.record, container, exit);
@@ -34,14 +103,18 @@ export class BatchController implements WorkloadController {
     if (succeeded(exit)) {
       progress.succeeded++;
       this.#countTowardMinimums(app, container);
+      if (container.index > 0 || !workloadOf(app).hasLeader) return;
+      progress.succeeded = progress.instances;
+      for (const other of app.containers) stopContainer(this.#context, other, "leaderEnded");
       return;
     }
     this.#afterFailure(app, container, exit);
     if (placement.gang) for (const other of app.containers) stopContainer(this.#context, other, "gangFailed");
   }
 
-  reconcile({ record }: App): void {
-    record.outcome ??= outcomeOf(record) ?? null;
+  reconcile({ record, instances }: App): void {
+    // Even with nothing left to run, it ends after those that it comes after.
+    if (instances.awaited.length === 0) record.outcome ??= outcomeOf(record) ?? null;
   }
 
   #afterFailure(app: App, container: ContainerRecord, exit: Exit): void {
@@ -51,7 +124,7 @@ export class BatchController implements WorkloadController {
     const failures = container.failures + (isBlameless(exit) ? 0 : 1);
     const again = nextAttempt(container, exit, failures, this.#context.timers.now);
     const failure = { index: container.index, nodeName: container.node.name, exit };
-    if (failures > (record.workload as BatchWorkload).retries) {
+    if (failures > workloadOf(app).retries) {
       progress.failed++;
       record.failure ??= failure;
       this.#countTowardMinimums(app, container);
@@ -91,12 +164,13 @@ function outcomeOf(record: AppRecord): Outcome | undefined {
   const done = (record.placement.gang && failed > 0) || (instances > 0 && succeeded + failed === instances);
   if (!done) return undefined;
   if (!record.failure) return { state: "succeeded", reason: "completed", message: "", exitCode: 0 };
+  const { cause, code } = record.failure.exit;
   const count = failed > 1 ? `${failed} of ${plural(instances, "instance")} failed; first, ` : "";
   return {
     state: "failed",
     reason: "instanceFailed",
     message: count + describeFailure(record),
     // The code of a lost command is that of its SIGTERM handler, which may well be 0.
-    exitCode: record.failure.exit.cause === "lost" ? null : record.failure.exit.code,
+    exitCode: cause === "lost" ? null : cause === "instanceTimeout" ? timedOutCode : code,
   };
 }

@@ -1,0 +1,179 @@
+import { isUtf8 } from "node:buffer";
+import { constants, lstatSync, readdirSync, renameSync, type Stats } from "node:fs";
+import { lstat, open, readdir, readlink } from "node:fs/promises";
+import { join } from "node:path";
+import type { LaunchOrder } from "../../model/container.ts";
+import { limits } from "../../model/limits.ts";
+import { isInside, type OutputEntry, type OutputListing, type OutputRules } from "../../model/outputs.ts";
+import { formatBytes } from "../../model/resources.ts";
+import { codeOf } from "../../util/errors.ts";
+import { plural, quote } from "../../util/wording.ts";
+import type { ContainerFolder } from "../containers/container-folder.ts";
+
+/** It is in the start record, so that any later agent can keep the container's outputs. */
+export interface OutputPlan extends OutputRules {
+  maxBytes: number;
+  /** The job's account, if it is not the agent's. Only what that owns is read, since the agent can read more than the job. */
+  uid: number | undefined;
+  /** The job's own files, by `identityOf`. */
+  inputs: string[];
+}
+
+export interface Survey extends OutputListing<OutputEntry & { identity: string }> {
+  /** Why the instance fails, if its command has not. */
+  problem: string | undefined;
+  /** For the user, in one line. */
+  missing: string | undefined;
+}
+
+type NotKept = OutputListing["notKept"][number];
+
+/** An inode alone will not do, since that of a deleted link is soon another file's. */
+export const identityOf = ({ ino, uid, size, mtimeMs }: Stats): string => `${ino} ${uid} ${size} ${mtimeMs}`;
+
+/** Call when the job's files are in place, and before it can change them. */
+export function outputPlanOf(
+  { launch, maxOutputBytes }: LaunchOrder,
+  { work }: ContainerFolder,
+  uid: number | undefined,
+) {
+  const { outputs, files } = launch;
+  const inputs = (): string[] => files.map(({ path }) => identityOf(lstatSync(join(work, path))));
+  return outputs && ({ ...outputs, maxBytes: maxOutputBytes, uid, inputs: inputs() } satisfies OutputPlan);
+}
+
+/** Most jobs make nothing, and this finds that out without leaving the event loop. */
+export function isUntouched({ work, logs }: ContainerFolder): boolean {
+  try {
+    const hasLogFolder = readdirSync(logs, { withFileTypes: true }).some((entry) => entry.isDirectory());
+    // The agent has made `tmp`.
+    return !hasLogFolder && String(readdirSync(work)) === "tmp" && readdirSync(join(work, "tmp")).length === 0;
+  } catch {
+    return false;
+  }
+}
+
+/** Decides what is kept. Call it when the container's last process is gone. */
+export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, hasSucceeded: boolean): Promise<Survey> {
+  const checkpoint = hasSucceeded ? undefined : plan.checkpoint;
+  const required = [...(plan.declared ?? []), ...(checkpoint === undefined ? [] : [checkpoint])];
+  const isRequired = ({ path }: { path: string }): boolean => required.some((each) => isInside(path, each));
+  if (plan.declared === null) adoptLogFolders(folder);
+  const { entries, notKept, seen } = await walk(folder.work, plan, required);
+
+  // The smallest first, since a result is more often small than the scratch data beside it.
+  const rank = (entry: OutputEntry): number =>
+    checkpoint && isInside(entry.path, checkpoint) ? 0 : isRequired(entry) ? 1 : 2;
+  const kept = new Set<OutputEntry>();
+  let bytes = 0;
+  for (const entry of entries.toSorted((a, b) => rank(a) - rank(b) || a.size - b.size)) {
+    if (bytes + entry.size <= plan.maxBytes) {
+      bytes += entry.size;
+      kept.add(entry);
+    } else
+      notKept.push({ path: entry.path, cause: `would pass maxOutputSize, which is ${formatBytes(plan.maxBytes)}` });
+  }
+
+  const absent = hasSucceeded ? plan.declared?.find((path) => !seen.has(path)) : undefined;
+  const lost = notKept.find(isRequired);
+  const problem = lost
+    ? `its output ${quote(lost.path)} ${lost.cause}`
+    : absent && `it did not make its output ${quote(absent)}`;
+  // Half of a checkpoint must not take the place of the last whole one.
+  const broken = checkpoint === undefined ? undefined : notKept.find(({ path }) => isInside(path, checkpoint));
+  if (broken) {
+    const missing = `nothing of this attempt was kept, because ${quote(broken.path)} of its checkpoint ${broken.cause}`;
+    return { entries: [], notKept: [], problem, missing };
+  }
+  return {
+    entries: entries.filter((entry) => kept.has(entry)),
+    notKept: notKept.slice(0, limits.notKeptListed),
+    problem,
+    missing: describeNotKept(notKept),
+  };
+}
+
+function describeNotKept([first, ...others]: NotKept[]): string | undefined {
+  const more =
+    others.length > 0 ? `, and neither ${others.length > 1 ? "were" : "was"} ${plural(others.length, "other")}` : "";
+  return first && `${quote(first.path)} was not kept, because it ${first.cause}${more}`;
+}
+
+/** Only the files directly in LOG_DIRS are logs. A folder there, such as TensorBoard's, would otherwise be lost. */
+function adoptLogFolders({ logs, work }: ContainerFolder): void {
+  try {
+    for (const entry of readdirSync(logs, { withFileTypes: true }))
+      if (entry.isDirectory()) renameSync(join(logs, entry.name), join(work, `LOG_DIRS.${entry.name}`));
+  } catch {
+    // The job has taken the name, or closed its own folder.
+  }
+}
+
+async function walk(work: string, { declared, uid, inputs }: OutputPlan, required: readonly string[]) {
+  const entries: Survey["entries"] = [];
+  const notKept: NotKept[] = [];
+  const seen = new Set<string>();
+  const isInput = new Set(inputs);
+  const isRequired = (path: string): boolean => required.some((each) => isInside(path, each));
+  const leadsToRequired = (path: string): boolean => required.some((each) => isInside(each, path));
+  const refuse = (path: string, cause: string): void => void notKept.push({ path: path || ".", cause });
+  const add = (path: string, kind: OutputEntry["kind"], found: Stats, target?: string): void => {
+    const [size, executable] = kind === "file" ? [found.size, (found.mode & 0o100) !== 0] : [0, false];
+    entries.push({
+      path,
+      kind,
+      size,
+      executable,
+      modifiedAt: Math.max(0, Math.round(found.mtimeMs)),
+      target,
+      identity: identityOf(found),
+    });
+  };
+
+  const visit = async (parent: string, name: Buffer, path: string): Promise<void> => {
+    if (declared !== null && !isRequired(path) && !leadsToRequired(path)) return;
+    if (!isUtf8(name)) return refuse(path, "has a name that is not UTF-8");
+    if (Buffer.byteLength(path) > limits.outputPathBytes) return refuse(path.slice(0, 200), "has too long a path");
+    const at = join(parent, name.toString());
+    const found = await lstat(at);
+    if (found.isDirectory()) return enter(at, path);
+    if (declared !== null && !isRequired(path)) return;
+    const wasGiven = isInput.has(identityOf(found));
+    if (wasGiven && !isRequired(path)) return;
+    seen.add(path);
+    if (uid !== undefined && found.uid !== uid && !wasGiven) return refuse(path, "belongs to another account");
+    if (found.isSymbolicLink()) return add(path, "link", found, await readlink(at));
+    // A socket or a pipe holds nothing.
+    if (!found.isFile()) return;
+    if ((found.mode & 0o400) === 0) return refuse(path, "is not readable");
+    add(path, "file", found);
+  };
+
+  /** Another job of the same account may swap a folder for a link, so each is held open while it is read. */
+  const enter = async (at: string, path: string): Promise<void> => {
+    const folder = await open(at, constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+    try {
+      const found = await folder.stat();
+      if (uid !== undefined && found.uid !== uid) return refuse(path, "belongs to another account");
+      const held = `/proc/self/fd/${folder.fd}`;
+      const names = (await readdir(held, { encoding: "buffer" })).sort(Buffer.compare);
+      seen.add(path);
+      if (names.length === 0 && path !== "" && (declared === null ? path !== "tmp" : isRequired(path)))
+        add(path, "folder", found);
+      for (const name of names) {
+        if (entries.length + notKept.length >= limits.outputFiles)
+          return refuse(path, `has more than the ${limits.outputFiles} files that an instance may keep`);
+        const inner = path === "" ? name.toString() : `${path}/${name}`;
+        await visit(held, name, inner).catch((error) => fail(inner, error));
+      }
+    } finally {
+      await folder.close();
+    }
+  };
+  const fail = (path: string, error: unknown): void => {
+    if (codeOf(error) !== "ENOENT") refuse(path, `is not readable (${codeOf(error)})`);
+  };
+
+  await enter(work, "").catch((error) => fail("", error));
+  return { entries, notKept, seen };
+}
