@@ -8,6 +8,8 @@ export const exampleNames = {
   "CONTRIBUTING.md": ["contribute"],
   "docs/api.md": ["api"],
   "docs/backup.md": ["backUpFolder", "restoreFolder", "backUpS3", "restoreS3"],
+  // test/e2e/batch-manual.test.ts runs these.
+  "docs/batch.md": ["results", "sweepJob", "sweep", "pipeline"],
   "docs/cli.md": ["run", "cache"],
   "docs/configuration.md": ["settings", "agentResources"],
   "docs/file-store.md": ["fileStore", "storedFile"],

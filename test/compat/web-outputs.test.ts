@@ -1,0 +1,33 @@
+import { readFileSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { launchChromium } from "../support/chromium.js";
+import { newSandbox } from "../support/processes.ts";
+
+test("[quick] the page shows a sweep's failures and outputs as text, and runs the failures again", async () => {
+  const box = newSandbox();
+  await box.startServer();
+  await box.startAgent();
+  const each = { columns: ["WORD"], rows: [["good"], ["<i>bad</i>"]] };
+  const command = `echo "$WORD" >"<b>word.txt"; [ "$WORD" = good ] || [ -e ${box.path("mended")} ]`;
+  const { id } = await box.run({ each, command });
+  const browser = await launchChromium();
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  page.setDefaultTimeout(60_000);
+  await page.goto(`${box.url}/ui/apps/${id}`);
+  await page.getByText("Instance 1 on ash · WORD=<i>bad</i>").waitFor();
+
+  await page.getByRole("link", { name: "Outputs" }).click();
+  await page.getByRole("link", { name: "Instance 0" }).click();
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByRole("row", { name: "<b>word.txt" }).getByRole("button", { name: "Download" }).click(),
+  ]);
+  expect(readFileSync(await download.path(), "utf8")).toBe("good\n");
+
+  box.write("mended", "");
+  await page.getByRole("button", { name: "Rerun failed" }).click();
+  await page.getByRole("dialog").getByRole("button", { name: "Rerun failed" }).click();
+  await page.waitForURL("**/ui/apps/*_0002");
+  expect(await box.finished("2")).toMatchObject({ state: "succeeded", reused: 1, containers: 1 });
+});

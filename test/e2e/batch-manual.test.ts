@@ -1,0 +1,28 @@
+import { execFile } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { example } from "../compat/support/manual/examples.ts";
+import { newSandbox } from "../support/processes.ts";
+import { projectRoot } from "../support/sandbox.js";
+
+test("the examples of the page on batch work do what it says", async () => {
+  const box = newSandbox();
+  await box.startServer();
+  await box.startAgent();
+  box.write("sweep.yaml", example.sweepJob);
+  const creel = `creel() { "${process.execPath}" "${join(projectRoot, "bin/creel.js")}" "$@"; }`;
+  const script = [creel, example.results, example.sweep, example.pipeline].join("\n");
+  const { stdout } = await promisify(execFile)("bash", ["-ec", script], {
+    cwd: box.dir,
+    env: { PATH: process.env.PATH, HOME: box.dir, CREEL_SERVER: box.url },
+  });
+
+  const read = (...path) => readFileSync(box.path(...path), "utf8");
+  expect(readdirSync(box.path("results"))).toEqual(["date.txt"]);
+  expect(stdout).toContain("instance 1 on ash: RATE=0 STEPS=10");
+  expect(await box.app("sweep")).toMatchObject({ reused: 2, containers: 1 });
+  expect(["0", "1", "2"].map((index) => read("scores", index, "score.txt"))).toEqual(["10\n", "20\n", "60\n"]);
+  expect(read("joined", "all.txt")).toBe("1\n2\n3\n");
+});
