@@ -19,6 +19,7 @@ const benchmarks = {
   allocate: async () => (await import("./allocate.js")).benchAllocate(),
   "event-loop": async () => (await import("./event-loop.js")).benchEventLoop(),
   "large-spec": async () => (await import("./large-spec.js")).benchLargeSpec(),
+  batch: async () => (await import("./batch.js")).benchBatch(),
   history: async () => (await import("./history.js")).benchHistory(),
   soak: async () => (await import("./soak.js")).benchSoak(),
 };

@@ -16,6 +16,7 @@ test.each([
   ["tabs in UTF-16", Buffer.from("\ufeffrate\tnote\r\n0.10\ta, b\r\n007\té $(x)\r\n", "utf16le")],
   ["old Mac line ends and a spaced header", '"rate", note \r0.10,"a, b"\r007,é $(x)\r'],
   ["empty rows and columns", ";;;\n;rate;note;\n\n;0.10;a, b;\n;;;\n;007;é $(x);\n \n"],
+  ["a space after each comma", '"rate", "note"\n0.10, "a, b"\n007, é $(x)\n'],
   ["a title", 'Sweep\n\nrate,note\n0.10,"a, b"\n007,é $(x)\n'],
   ["a title with a comma in a padded row", "Rates, March;\nrate;note\n0.10;a, b\n007;é $(x)\n"],
   ["Excel's line for the separator", "sep=|\r\nrate|note\r\n0.10|a, b\r\n007|é $(x)\r\n"],

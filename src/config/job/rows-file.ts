@@ -16,7 +16,7 @@ interface Line {
 
 const separators = [",", ";", "\t", "|"];
 /** A file may mix its line ends, and those within a value are the value's own. */
-const quotedOrLineEnd = /(?<=^|[\r\n,;\t|])("[^"]*(?:""[^"]*)*")|\r\n?/g;
+const quotedOrLineEnd = /(?<=^|[\r\n,;\t|] ?)("[^"]*(?:""[^"]*)*")|\r\n?/g;
 /** A header is looked for among so many lines that are not empty. */
 const mostTitleLines = 5;
 
@@ -36,7 +36,8 @@ export function parseRowsFile(name: string, bytes: Uint8Array): Rows {
     throw refuse(messageOf(error));
   }
   if (/^\s*\[/.test(text) && /\.json/i.test(name)) throw refuse("is one JSON list; write one object on each line");
-  const table = /^\s*\{/.test(text) ? readJsonLines(text, refuse) : readDelimited(text, refuse);
+  const isJson = /^\s*\{/.test(text) || /\.(jsonl|ndjson)$/i.test(name);
+  const table = isJson ? readJsonLines(text, refuse) : readDelimited(text, refuse);
   const problem = problemWithSize(table);
   if (problem) throw refuse(problem);
   if (Buffer.byteLength(JSON.stringify(table)) > limits.rowsBytes)
@@ -60,10 +61,16 @@ function readDelimited(whole: string, refuse: Refuse): Rows {
   const text = whole.slice(hint.length).replace(quotedOrLineEnd, (_, quoted) => quoted ?? "\n");
   const headerWith = (separator: string): Line | undefined =>
     findHeader(splitLines(text, separator, mostTitleLines + 1));
-  const { separator, header } = (named ? [named] : separators)
+  const { separator: mark, header } = (named ? [named] : separators)
     .map((separator) => ({ separator, header: headerWith(separator) }))
     .reduce((best, each) => (likelihood(each.header) > likelihood(best.header) ? each : best));
   if (!header) throw refuse("has no rows");
+  // People who type a table put a space after each comma. The header and the first row have to agree on that.
+  const spaced = splitLines(text, `${mark} `, mostTitleLines + 2).filter(({ number }) => number >= header.number);
+  const isSpaced =
+    header.cells.length > 1 && [0, 1].every((line) => spaced[line]?.cells.length === header.cells.length);
+  const separator = isSpaced ? `${mark} ` : mark;
+  if (isSpaced) header.cells = spaced[0]?.cells ?? [];
 
   const lines = splitLines(text, separator, limits.instances + mostTitleLines + 2, refuse).filter(
     ({ number }) => number > header.number,
