@@ -182,6 +182,8 @@ export interface LaunchOrder
   row?: Record<string, string>;
   /** For a gang with ports: each member's `host:port`, by index. */
   peers?: string[];
+  /** It serves the leader of its gang, so it need not make the declared outputs. */
+  isFollower?: true;
   /** At the limit, the oldest output is dropped and the container goes on. */
   rotatesLogs: boolean;
   /** From SIGTERM to SIGKILL, whatever the cause of the stop. */

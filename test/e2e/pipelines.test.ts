@@ -158,6 +158,18 @@ test("a preempted job goes on from its checkpoint on another node", async () => 
   ]);
 });
 
+test("in a gang with a leader, only the leader has to make the listed outputs", async () => {
+  const { box } = await startCluster();
+  const gate = box.gate();
+  const command = `[ $CREEL_INDEX = 1 ] || { ${gate.wait}; touch result; }`;
+  const job = { command, instances: 2, outputs: ["result"], placement: { gang: true, leader: true } };
+  const id = await box.submit(job);
+  await expect.poll(async () => (await box.containers(id))[1]?.exit?.cause).toBe("exited");
+  gate.open();
+  expect(await box.finished(id)).toMatchObject({ state: "succeeded" });
+  expect((await box.run({ ...job, command: "true" })).diagnostics).toMatch(/instance 0 .* did not make its output/);
+});
+
 test("a gang's members get each other's addresses", async () => {
   const { box } = await startCluster(["--resources", "cpus:4;mem:4096;ports:[41100-41199]"]);
   const command = "echo $CREEL_PEERS $MASTER_ADDR $MASTER_PORT; [ $CREEL_INDEX = 0 ] || sleep 600";

@@ -50,6 +50,37 @@ test("a gang with ports knows its members, and with a leader ends when instance 
   expect(sim.containers(id).map(({ exit }) => exit.cause)).toEqual(["exited", "leaderEnded", "exited"]);
 });
 
+test.for([0, 1])("a leader's success stands though a worker's failure is heard of first (retries: %i)", (retries) => {
+  const sim = cluster();
+  const id = sim.submit({ instances: 2, retries, placement: { gang: true, leader: true, maxPerNode: 1 } });
+  const leadersNode = sim.containers(id)[0].node.name;
+  sim.partition(leadersNode);
+  sim.exit(id, { index: 0 });
+  sim.exit(id, { index: 1, code: 1 });
+  sim.restartServer();
+  sim.heal(leadersNode);
+  expect(sim.app(id)).toMatchObject({ state: "succeeded", progress: { succeeded: 2, failed: 0 } });
+  expect(sim.launched).toHaveLength(2);
+});
+
+test("a worker's failure fails a gang whose leader still runs", () => {
+  const sim = cluster();
+  const id = sim.submit({ instances: 2, placement: { gang: true, leader: true } });
+  sim.exit(id, { index: 1, code: 3 });
+  expect(sim.app(id)).toMatchObject({ state: "failed", outcome: { exitCode: 3 } });
+});
+
+test("a leader that succeeded in time has not timed out, though the news is late", () => {
+  const sim = cluster();
+  const id = sim.submit({ instances: 2, timeout: "2s", placement: { gang: true, leader: true, maxPerNode: 1 } });
+  const leadersNode = sim.containers(id)[0].node.name;
+  sim.partition(leadersNode);
+  sim.exit(id, { index: 0 });
+  sim.advance(3000);
+  sim.heal(leadersNode);
+  expect(sim.app(id).state).toBe("succeeded");
+});
+
 test("a job waits for those that it comes after, and says so without their ids", () => {
   const sim = cluster();
   const [first, second] = [sim.submit(), sim.submit()];

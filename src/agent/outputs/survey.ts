@@ -17,6 +17,8 @@ export interface OutputPlan extends OutputRules {
   uid: number | undefined;
   /** The job's own files, by `identityOf`. */
   inputs: string[];
+  /** As in `LaunchOrder`. */
+  isFollower?: true | undefined;
 }
 
 export interface Survey extends OutputListing<OutputEntry & { identity: string }> {
@@ -33,13 +35,13 @@ export const identityOf = ({ ino, uid, size, mtimeMs }: Stats): string => `${ino
 
 /** Call when the job's files are in place, and before it can change them. */
 export function outputPlanOf(
-  { launch, maxOutputBytes }: LaunchOrder,
+  { launch, maxOutputBytes, isFollower }: LaunchOrder,
   { work }: ContainerFolder,
   uid: number | undefined,
 ) {
   const { outputs, files } = launch;
   const inputs = (): string[] => files.map(({ path }) => identityOf(lstatSync(join(work, path))));
-  return outputs && ({ ...outputs, maxBytes: maxOutputBytes, uid, inputs: inputs() } satisfies OutputPlan);
+  return outputs && ({ ...outputs, maxBytes: maxOutputBytes, uid, inputs: inputs(), isFollower } satisfies OutputPlan);
 }
 
 /** Most jobs make nothing, and this finds that out without leaving the event loop. */
@@ -74,7 +76,7 @@ export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, h
       notKept.push({ path: entry.path, cause: `would pass maxOutputSize, which is ${formatBytes(plan.maxBytes)}` });
   }
 
-  const absent = hasSucceeded ? plan.declared?.find((path) => !seen.has(path)) : undefined;
+  const absent = hasSucceeded && !plan.isFollower ? plan.declared?.find((path) => !seen.has(path)) : undefined;
   const lost = notKept.find(isRequired);
   const problem = lost
     ? `its output ${quote(lost.path)} ${lost.cause}`

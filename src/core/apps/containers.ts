@@ -100,7 +100,7 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
   const app = ledger.appOf(container);
   const launch = app.launchOf(container);
   if (!launch) return false;
-  const { user, submittedAt, progress } = app.record;
+  const { user, submittedAt, progress, workload } = app.record;
   const { rows } = app.spec(container.specVersion);
   const node = ledger.nodeOf(container);
   if (launch.image) {
@@ -124,6 +124,7 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
     maxOutputBytes: ledger.settings.maxOutputBytes,
     ...(rows && { row: rowOf(rows, index) }),
     ...(app.tellsPeers && { peers: app.peers.get() }),
+    ...(workload.kind === "batch" && workload.hasLeader && index > 0 && { isFollower: true as const }),
     rotatesLogs: app.traits.isLongRunning,
     stopTimeoutMs: launch.stopTimeoutMs ?? ledger.settings.stopTimeoutMs ?? app.traits.stopTimeoutMs,
     launch,

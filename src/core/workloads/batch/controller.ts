@@ -33,6 +33,8 @@ export function batchTraits({ retries, maxRunning }: BatchWorkload): Traits {
 
 const workloadOf = ({ record }: App): BatchWorkload => record.workload as BatchWorkload;
 
+const leads = (app: App, { index }: ContainerRecord): boolean => index === 0 && workloadOf(app).hasLeader === true;
+
 /**
  * Runs each instance of a batch job until it succeeds or has used its retries. A gang fails and starts again as one.
  */
@@ -97,15 +99,17 @@ export class BatchController implements WorkloadController {
     if (exit.missingFiles) app.record.missingFiles ??= who + exit.missingFiles;
     const { progress, outcome } = app.record;
     const { placement, pending } = app.instances;
-    if (outcome?.reason === "timeout") this.#afterTimeout(app.record, container, exit);
+    if (outcome?.reason === "timeout") this.#afterTimeout(app, container, exit);
+    // Its workers may fail because it has gone, and that news comes first, since its own waits for its outputs.
+    if (leads(app, container) && succeeded(exit) && (!outcome || outcome.reason === "instanceFailed")) {
+      this.#afterLeader(app);
+      return;
+    }
     // The rest of a gang that has already failed, or is about to start again, no longer counts.
     if (outcome || (placement.gang && (pending.size > 0 || progress.failed > 0))) return;
     if (succeeded(exit)) {
       progress.succeeded++;
       this.#countTowardMinimums(app, container);
-      if (container.index > 0 || !workloadOf(app).hasLeader) return;
-      progress.succeeded = progress.instances;
-      for (const other of app.containers) stopContainer(this.#context, other, "leaderEnded");
       return;
     }
     this.#afterFailure(app, container, exit);
@@ -115,6 +119,17 @@ export class BatchController implements WorkloadController {
   reconcile({ record, instances }: App): void {
     // Even with nothing left to run, it ends after those that it comes after.
     if (instances.awaited.length === 0) record.outcome ??= outcomeOf(record) ?? null;
+  }
+
+  /** The leader's success is the gang's, whatever has become of the others. */
+  #afterLeader({ record, instances, containers }: App): void {
+    const { progress } = record;
+    for (let index = 0; instances.pending.size > 0; index++) instances.pending.take(index);
+    progress.succeeded = progress.instances;
+    progress.failed = 0;
+    record.failure = null;
+    record.outcome = outcomeOf(record) ?? null;
+    for (const other of containers) stopContainer(this.#context, other, "leaderEnded");
   }
 
   #afterFailure(app: App, container: ContainerRecord, exit: Exit): void {
@@ -153,9 +168,12 @@ export class BatchController implements WorkloadController {
   /**
    * The news of an end can be late, when the server was away or frozen. A job that succeeded in time has not timed out.
    */
-  #afterTimeout(record: AppRecord, { finishedAt }: ContainerRecord, exit: Exit): void {
-    if (!succeeded(exit) || (finishedAt ?? 0) - this.#context.timers.skewMs > (record.deadline ?? 0)) return;
-    if (++record.progress.succeeded === record.progress.instances) record.outcome = outcomeOf(record) ?? record.outcome;
+  #afterTimeout(app: App, container: ContainerRecord, exit: Exit): void {
+    const { record } = app;
+    if (!succeeded(exit) || (container.finishedAt ?? 0) - this.#context.timers.skewMs > (record.deadline ?? 0)) return;
+    if (leads(app, container)) this.#afterLeader(app);
+    else if (++record.progress.succeeded === record.progress.instances)
+      record.outcome = outcomeOf(record) ?? record.outcome;
   }
 }
 
