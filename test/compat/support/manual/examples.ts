@@ -25,6 +25,18 @@ export const exampleNames = {
   // The last needs a virtual machine, and has one too.
   "docs/operations.md": ["installForAll", "severalMachines", "systemd"],
   "docs/production.md": ["postgres", "standby", "s3", "copy"],
+  // recipes.test.ts runs these.
+  "docs/recipes.md": [
+    "daskJob",
+    "daskProgram",
+    "dask",
+    "snakemakeProfile",
+    "snakefile",
+    "snakemake",
+    "torchJob",
+    "torchProgram",
+    "torch",
+  ],
   // root-images-spark.test.ts runs sparkImage.
   "docs/spark-and-flink.md": [
     "spark",
