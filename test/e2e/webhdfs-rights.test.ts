@@ -17,6 +17,7 @@ beforeAll(async () => {
   // With tokens, the name that a caller claims counts for nothing.
   [admin, ana, bo] = [box.token, tokens.ana, tokens.bo].map((token) => new WebHdfs(box, "admin", token));
   await ana.write("/user/ana/open", "open");
+  await ana.must("SETPERMISSION", "/user/ana", { permission: 755 });
   await ana.write("/user/ana/secret", "secret", { permission: 660 });
   await ana.must("MKDIRS", "/user/ana/shut", { permission: 770 });
   await ana.write("/user/ana/shut/f", "inside", { permission: 666 });
@@ -86,6 +87,44 @@ test("others get what the last digit gives, and an admin gets everything", async
   await bo.write("/data/f", "x");
   for (const path of ["/user", "/tmp", "/sharedcache"])
     expect(await admin.outcome("DELETE", path, { recursive: true })).toBe(denied);
+});
+
+test.each([
+  ["di", (own) => own.must("MKDIRS", "/user/di", { permission: 755 })],
+  ["ed", (own) => own.must("MKDIRS", "/user/ed/.sparkStaging/1", { permission: 777 })],
+  ["flo", (own) => own.write("/user/flo/out/part-0", "x")],
+  [
+    "gus",
+    (own) =>
+      own
+        .must("MKDIRS", "/tmp/gus", { permission: 777 })
+        .then(() => own.must("RENAME", "/tmp/gus", { destination: "/user/gus" })),
+  ],
+])("the home of %s is closed, however it is made, until its owner opens it", async (user, make) => {
+  const { token } = await box.api("POST", "/tokens", { user });
+  const own = new WebHdfs(box, user, token);
+  await make(own);
+  const path = `/user/${user}/login`;
+  await own.write(path, "hush", { permission: 644 });
+  expect(await own.status(`/user/${user}`)).toMatchObject({ permission: "700" });
+  expect(await bo.outcome("OPEN", path)).toBe(denied);
+  expect(await runWith(`webhdfs://${path}`, token)).toBe("hush");
+  await own.must("SETPERMISSION", `/user/${user}`, { permission: 755 });
+  expect(await bo.read(path)).toBe("hush");
+});
+
+test("what is made in /tmp or moved there is closed, unless it is made for others to write to", async () => {
+  await ana.write("/tmp/file", "x", { permission: 644 });
+  await ana.write("/tmp/out/part-0", "x");
+  await bo.write("/user/bo/moved", "x");
+  await bo.must("RENAME", "/user/bo/moved", { destination: "/tmp" });
+  for (const path of ["/tmp/file", "/tmp/out/part-0"]) expect(await bo.outcome("OPEN", path)).toBe(denied);
+  expect(await ana.outcome("OPEN", "/tmp/moved")).toBe(denied);
+  await ana.must("SETPERMISSION", "/tmp/file", { permission: 644 });
+  await ana.must("RENAME", "/tmp/file", { destination: "/tmp/renamed" });
+  expect(await bo.read("/tmp/renamed")).toBe("x");
+  await ana.must("MKDIRS", "/tmp/hive", { permission: 733 });
+  expect(await bo.status("/tmp/hive")).toMatchObject({ permission: "733" });
 });
 
 test("in /tmp anybody writes, and nobody removes or replaces another's file", async () => {

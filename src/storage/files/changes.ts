@@ -7,7 +7,7 @@ import { type FileAttributes, FileConflict, type FileRow, InvalidPath } from "..
 import { present } from "../../util/errors.ts";
 import type { Blob } from "../blobs/blob-store.ts";
 import { findAppAt } from "./app-log-paths.ts";
-import { access, denied, requireRight } from "./rights.ts";
+import { access, denied, modeOnArrival, requireRight } from "./rights.ts";
 import { countChildren, deleteSubtree, folderContent, holdingsOf, insertRow, isFixed, updateRow } from "./rows.ts";
 import { type Place, requireFile, type Tree } from "./tree.ts";
 
@@ -31,7 +31,11 @@ export class Changes {
     if (place.row) throw new FileConflict("exists", `${showPath(path)} already exists, as a file`);
     this.#requireRoomFor(place, "folder");
     // The owner has to get through the folders on the way.
-    await this.#insert(place, mode | 0o300, { ...folderContent, mode, modified_at: this.#now });
+    await this.#insert(place, mode | 0o300, {
+      ...folderContent,
+      mode: modeOnArrival(this.#principal, path, mode),
+      modified_at: this.#now,
+    });
   }
 
   async checkCreate(path: Path, { overwrite, makeParents }: NewFile): Promise<Place> {
@@ -52,7 +56,7 @@ export class Changes {
     if (place.row) await this.#drop(place.row);
     await this.#insert(place, (place.nearest.mode & 0o055) | 0o700, {
       ...this.#content(blob, place.row),
-      mode: options.mode,
+      mode: modeOnArrival(this.#principal, path, options.mode),
       replication: options.replication,
       block_size: options.blockSize,
       accessed_at: this.#now,
@@ -203,14 +207,19 @@ export class Changes {
         parent: folder.id,
         name,
       });
-    for (const name of path.slice(depth, -1))
-      folder = await add(name, { ...folderContent, mode: modeOnTheWay, modified_at: this.#now });
+    for (const [index, name] of path.slice(depth, -1).entries()) {
+      const mode = modeOnArrival(this.#principal, path.slice(0, depth + index + 1), modeOnTheWay);
+      folder = await add(name, { ...folderContent, mode, modified_at: this.#now });
+    }
     await add(present(path.at(-1), "a name"), content);
   }
 
   async #relink(source: Place, target: Place): Promise<void> {
     const folder = present(target.parent, "a folder");
-    await updateRow(this.#tree.db, present(source.row, "a file"), { parent: folder.id, name: target.path.at(-1) });
+    const row = present(source.row, "a file");
+    // It may be leaving a closed folder, which was all that kept others out.
+    const mode = row.parent === folder.id ? row.mode : modeOnArrival(this.#principal, target.path, row.mode);
+    await updateRow(this.#tree.db, row, { parent: folder.id, name: target.path.at(-1), mode });
     await this.#touch(present(source.parent, "a folder"));
     await this.#touch(folder);
   }
