@@ -107,7 +107,15 @@ test("Flink's JobManager is told to use the key on each group of ports that its 
   expect(off).toEqual({});
 });
 
+const pyFlink = "$internal: {application: {main: org.apache.flink.client.python.PythonDriver}}\n";
+
+test("PyFlink's JobManager starts if its user accepts the open gateway", async () => {
+  const added = await addedFor("config.yaml", `${pyFlink}creel: {allow-open-python-gateway: 'true'}`);
+  expect(added).toMatchObject({ "rest.enabled": "true" });
+});
+
 test.for([
+  [/PyFlink in application mode .*-Dcreel.allow-open-python-gateway=true/, pyFlink],
   [/above the limit of 1 MiB/, `a: ${"x".repeat(2 ** 20)}`],
   [/above the limit of 20000 YAML tokens/, `a: ${"[".repeat(1e6)}`],
   [/algorithms must be a list of names/, "security.ssl.algorithms: $(echo hello)"],
