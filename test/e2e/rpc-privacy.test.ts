@@ -172,13 +172,13 @@ test("creel env sets privacy, and writes a trust store only for a private author
 test("creel env has Spark authenticate and encrypt, once, and leaves the user's own options standing", async () => {
   const optionsAfter = async (SPARK_SUBMIT_OPTS, more = {}) =>
     (await creelEnv({ SPARK_SUBMIT_OPTS, ...more })).SPARK_SUBMIT_OPTS;
-  const guarded = (await optionsAfter("")).replace(/=true$/, "");
+  const [, name, guarded] = /^(-Duser\.name=\w+) (.*)=true$/.exec(await optionsAfter(""));
   expect(guarded).toMatch(
     /^-Dspark.authenticate=true -Dspark.acls.enable=true .*ui.needClientAuth=true .* -Dspark.network.crypto.enabled$/,
   );
-  expect(await optionsAfter("-Dspark.network.crypto.enabled=false")).toBe(`${guarded}=false`);
+  expect(await optionsAfter("-Dspark.network.crypto.enabled=false")).toBe(`${name} ${guarded}=false`);
   const { token: CREEL_TOKEN } = await box.api("POST", "/tokens", { user: "bo@corp" });
   const forBo = await optionsAfter("-Xmx1g", { CREEL_TOKEN });
-  expect(forBo).toBe(`${guarded}=true -Dspark.admin.acls=bo%40corp -Xmx1g`);
-  expect(await optionsAfter(forBo)).toBe(`${guarded}=true -Xmx1g`);
+  expect(forBo).toBe(`-Duser.name=bo@corp ${guarded}=true -Dspark.admin.acls=bo%40corp -Xmx1g`);
+  expect(await optionsAfter(forBo)).toBe(`${name} ${guarded}=true -Xmx1g`);
 });
