@@ -96,6 +96,22 @@ describe("RPC and the file store", () => {
     expect(reports.map(({ id }) => appIdOf(id))).toEqual([own, shared]);
   });
 
+  test("a Spark executor starts only if spark.authenticate is set, to either value", async () => {
+    const am = await ana.rpc.unmanagedAm();
+    async function start(option: string) {
+      const [container] = await am.ask(1);
+      const command = `echo ${option} org.apache.spark.executor.YarnCoarseGrainedExecutorBackend`;
+      return (await am.start(container, command)).failures;
+    }
+    for (const value of [true, false]) {
+      expect(await start(`'-Dspark.authenticate=${value}'`)).toEqual([]);
+      expect((await am.nextEnd()).exitStatus).toBe(0);
+    }
+    expect(await start("'-Dspark.authenticate.enableSaslEncryption=true'")).toHaveLength(1);
+    const diagnostics = expect.stringMatching(/spark.authenticate is not set.*SPARK_SUBMIT_OPTS/);
+    expect(await box.finished(am.id)).toMatchObject({ state: "failed", diagnostics });
+  });
+
   test("they end with the Creel token", async () => {
     const cy = await newUser("cy");
     await cy.rpc.newId();

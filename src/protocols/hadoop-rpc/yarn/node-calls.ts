@@ -14,11 +14,11 @@ import type { Services } from "../services.ts";
 import { type Methods, method } from "../transport/dispatcher.ts";
 import type { NodeCaller } from "./callers.ts";
 import { explain, YarnRefusal } from "./errors.ts";
-import { ConfigurationRefusal, readLaunchContext } from "./launch-context.ts";
+import { ConfigurationRefusal, readLaunchContext, requireSparkAuthentication } from "./launch-context.ts";
 import { containerStatus } from "./reports.ts";
 
 /** What an AM asks of a node. The node relays it, and the server answers from the ledger. */
-export function nodeCalls({ apps, ams, hadoopTokens }: Services, log: Logger): Methods<NodeCaller> {
+export function nodeCalls({ apps, ams, hadoopTokens, info }: Services, log: Logger): Methods<NodeCaller> {
   /** One container's refusal goes inside a successful reply. One that will pass fails the call, so that it is repeated. */
   async function forEach<Item extends { id: ContainerId }, Result>(
     items: Item[],
@@ -42,7 +42,9 @@ export function nodeCalls({ apps, ams, hadoopTokens }: Services, log: Logger): M
 
   async function readLaunch(context: LaunchContext | undefined, caller: NodeCaller): Promise<ValidLaunch> {
     try {
-      return readLaunchContext(context);
+      const launch = readLaunchContext(context);
+      if (info.auth !== "none") requireSparkAuthentication(launch);
+      return launch;
     } catch (error) {
       // Spark only logs a refused start, and would ask for another container for ever.
       if (error instanceof ConfigurationRefusal)
