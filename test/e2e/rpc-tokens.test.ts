@@ -206,6 +206,28 @@ describe("the proxy", () => {
     expect((await Promise.all(statuses)).map(({ status }) => status)).toEqual([401, 403, 200, 403, 200]);
   });
 
+  test("needs the right to modify for Flink's GETs that end a job, and takes them from no other page", async () => {
+    const statusOf = async (path, user, headers = {}) =>
+      (await fetch(base + path, { headers: { authorization: `Bearer ${user.token}`, ...headers } })).status;
+    for (const path of ["jobs/1/yarn-cancel", "v1/jobs/1/yarn-stop/?a", "jobs/1/yarn%2Dc%61ncel"])
+      expect([await statusOf(path, bo), await statusOf(path, ana)]).toEqual([403, 200]);
+    expect(await statusOf("jobs/1?from=/yarn-cancel", bo)).toBe(200);
+    for (const headers of [{ "sec-fetch-site": "same-site" }, { "user-agent": "Mozilla/5.0" }]) {
+      const statuses = ["jobs/1/yarn-cancel", "jobs/1"].map((path) => statusOf(path, ana, headers));
+      expect(await Promise.all(statuses)).toEqual([403, 200]);
+    }
+  });
+
+  test("lets nobody run code in Flink who may only modify it", async () => {
+    const trackingUrl = `http://127.0.0.1:${page.address().port}`;
+    const shared = await ana.rpc.unmanagedAm({ launch: { acls: [{ access: 2, who: "bo" }] } }, { trackingUrl });
+    const post = async (path, user) =>
+      (await visit(base.replace(am.id, shared.id) + path, user, { method: "POST" })).status;
+    for (const path of ["jars/upload", "v1/j%61rs/a.jar/run", "jobs", "v1/jobs/"])
+      expect([await post(path, bo), await post(path, ana)]).toEqual([403, 200]);
+    expect(await post("jobs/1/stop", bo)).toBe(200);
+  });
+
   test("says so when the page is no HTTP address or does not answer, and leads to Creel's page once the application has ended", async () => {
     await am.allocate({ trackingUrl: "file:///etc/passwd" });
     expect(await (await visit(`${base}x`)).text()).toMatch(/no HTTP address/);

@@ -3,7 +3,6 @@ import { createServer as createTlsServer, type Server as HttpsServer } from "nod
 import type { Logger } from "pino";
 import { originOf } from "../../hadoop/files/site-files.ts";
 import { trackingUrl } from "../../hadoop/yarn/figures.ts";
-import { requireAccess } from "../../model/authorize.ts";
 import { Rejection } from "../../model/errors.ts";
 import { parseAppId } from "../../model/ids.ts";
 import { registeredAm } from "../../model/yarn-attempts.ts";
@@ -17,6 +16,7 @@ import { forward } from "./forward.ts";
 import { isNavigation, sharingHeaders } from "./page-sandbox.ts";
 import { pageScript } from "./page-script.ts";
 import { Passes } from "./passes.ts";
+import { requirePageRights } from "./rights.ts";
 import { findUpstream } from "./upstream.ts";
 
 type Services = Pick<AllServices, "addresses" | "apps" | "admissionControl" | "tokens" | "userCertificates">;
@@ -75,8 +75,7 @@ async function serve(
     return sendTo(`${kept}${base}/${rest.replace(/^\//, "")}`);
 
   const app = await apps.get(appId);
-  // Flink's page can cancel a job and run a jar.
-  requireAccess(caller, app, request.method === "GET" || request.method === "HEAD" ? "view" : "modify");
+  requirePageRights(caller, app, request, rest, pass !== undefined);
   const page = registeredAm(app)?.trackingUrl;
   if (!page || app.outcome) {
     const own = { ...addresses.own(), host: hostNameIn(request.headers.host ?? "") };
