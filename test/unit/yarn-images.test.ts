@@ -5,10 +5,13 @@ import { runtimeVariables } from "../support/yarn-rest.ts";
 const launchOf = (settings, words = ["java", "Main"]) => yarnLaunch(words, runtimeVariables(settings), []);
 const docker = { TYPE: "docker", DOCKER_IMAGE: "team/spark:4" };
 
-test.each([{}, { TYPE: "" }, { TYPE: "default" }])("with %j, no other variable means anything", (type) => {
-  const launch = launchOf({ ...type, DOCKER_IMAGE: "a", DOCKER_RUN_PRIVILEGED_CONTAINER: "true", DOCKER_X: "1" });
-  expect([launch.image, launch.command]).toEqual([undefined, { kind: "yarn", text: "java Main" }]);
-});
+test.each([{ DOCKER_IMAGE: " " }, { TYPE: "", DOCKER_IMAGE: "" }, { TYPE: "default" }])(
+  "with %j, no other variable means anything",
+  (type) => {
+    const launch = launchOf({ DOCKER_IMAGE: "a", ...type, DOCKER_RUN_PRIVILEGED_CONTAINER: "true", DOCKER_X: "1" });
+    expect([launch.image, launch.command]).toEqual([undefined, { kind: "yarn", text: "java Main" }]);
+  },
+);
 
 test("Docker's variables become an image, without the mounts that every image has", () => {
   const launch = launchOf({
@@ -66,6 +69,8 @@ test.each([
 
 test.each([
   [{ TYPE: "javasandbox" }, /TYPE cannot be "javasandbox"/],
+  [{ TYPE: "" }, /DOCKER_IMAGE needs \w+TYPE; set that to docker .* or to default/],
+  [{ TYPE: "", DOCKER_IMAGE: "", RUNC_IMAGE: "a" }, /RUNC_IMAGE needs \w+TYPE; set that to runc/],
   [{ DOCKER_IMAGE: "" }, /DOCKER_IMAGE is missing/],
   [{ TYPE: "runc" }, /RUNC_IMAGE is missing/],
   [{ DOCKER_IMAGE: "docker://a" }, /DOCKER_IMAGE .*no scheme/],

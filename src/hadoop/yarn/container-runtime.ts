@@ -40,6 +40,12 @@ export function yarnLaunch(
   // YARN joins the words with spaces, and adds no quoting.
   const launch = { command: { kind: "yarn", text: words.join(" ") } as const, env, files };
   const written = env[`${prefix}TYPE`] ?? "";
+  const stray = [`${prefix}DOCKER_IMAGE`, `${prefix}RUNC_IMAGE`].find((name) => env[name]?.trim());
+  // A YARN cluster can have a default type, so a job that comes from one may expect its image without this.
+  if (written === "" && stray)
+    throw invalid(
+      `${stray} needs ${prefix}TYPE; set that to ${stray.includes("RUNC") ? "runc" : "docker"} to run in the image, or to default to run on the host`,
+    );
   if (written === "" || written === "default") return launch;
   const type = written.trim().toUpperCase();
   if (type !== "DOCKER" && type !== "RUNC")
