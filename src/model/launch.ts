@@ -8,6 +8,8 @@ export interface LaunchSpec {
   env: Record<string, string>;
   files: LaunchFile[];
   image?: ImageSpec;
+  /** YARN's, although its command is its image's entry point. Ask `isYarnLaunch`. */
+  isYarn?: true;
   /** From SIGTERM to SIGKILL. Without it, the cluster's setting holds. */
   stopTimeoutMs?: number;
   /** Where the command starts, if not in its working folder. An absolute path on the node, or in its image. */
@@ -41,9 +43,14 @@ export function wordsOf(command: Command): string[] {
   return command.name === undefined ? command.argv : [...command.argv, command.name];
 }
 
+/** Such a container gets Hadoop's configuration and credentials, and its user's key store. */
+export function isYarnLaunch({ command, isYarn }: LaunchSpec): boolean {
+  return isYarn ?? command.kind === "yarn";
+}
+
 /** A YARN application's containers on one node share a folder, which outlasts each of them. */
-export function usesAppFolder({ command }: LaunchSpec): boolean {
-  return command.kind === "yarn";
+export function usesAppFolder(launch: LaunchSpec): boolean {
+  return isYarnLaunch(launch);
 }
 
 export interface LaunchFile {

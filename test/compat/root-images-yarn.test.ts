@@ -55,6 +55,11 @@ test.for([
 
   const own = await submit("a b,$c", { DOCKER_RUN_OVERRIDE_DISABLE: "true" });
   expect([(await rest.ended(own)).finalStatus, await box.log(own)]).toEqual(["SUCCEEDED", "[a b][$c]"]);
+  const shell = await registry.push(await deriveImage(await debianImage(), { entrypoint: ["sh", "-c"] }), "shell:1");
+  const look = "ls $HADOOP_CONF_DIR; head -c4 $HADOOP_TOKEN_FILE_LOCATION; cd $CREEL_FILES; wc -c <$CREEL_KEY_STORE";
+  const given = await submit(look, { DOCKER_RUN_OVERRIDE_DISABLE: "true", DOCKER_IMAGE: shell.name });
+  await rest.ended(given);
+  expect(await box.log(given)).toMatch(/^core-site.xml\nyarn-site.xml\nHDTS\d+\n$/);
   const anonymous = await rest.ended(await submit("true", { DOCKER_CLIENT_CONFIG: "" }));
   expect(anonymous.diagnostics).toMatch(/private.*login/);
 });

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { yarnLaunch } from "../../src/hadoop/yarn/container-runtime.ts";
+import { isYarnLaunch } from "../../src/model/launch.ts";
 import { runtimeVariables } from "../support/yarn-rest.ts";
 
 const launchOf = (settings, words = ["java", "Main"]) => yarnLaunch(words, runtimeVariables(settings), []);
@@ -63,8 +64,8 @@ test.each([
     ["--name", "a b", "c"],
   ],
 ])("the entry point gets %j as %j", (words, args) => {
-  const { command } = launchOf({ ...docker, DOCKER_RUN_OVERRIDE_DISABLE: "true" }, words);
-  expect(command).toEqual({ kind: "entrypoint", args });
+  const launch = launchOf({ ...docker, DOCKER_RUN_OVERRIDE_DISABLE: "true" }, words);
+  expect([launch.command, isYarnLaunch(launch)]).toEqual([{ kind: "entrypoint", args }, true]);
 });
 
 test.each([

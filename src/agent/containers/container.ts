@@ -1,5 +1,6 @@
 import type { HadoopAccess, LaunchSecrets } from "../../link/protocol.ts";
 import type { ContainerReport, LaunchOrder } from "../../model/container.ts";
+import { isYarnLaunch } from "../../model/launch.ts";
 import type { ContainerSecrets } from "../../model/secrets.ts";
 import { defaultStopTimeoutMs } from "../../model/settings.ts";
 import { isDiskFull } from "../../system/errors.ts";
@@ -91,7 +92,7 @@ export class Container {
     let identity: JobIdentity;
     let isFetching = false;
     try {
-      const isYarn = order.launch.command.kind === "yarn";
+      const isYarn = isYarnLaunch(order.launch);
       if ("refusal" in secrets) throw new Error(secrets.refusal);
       identity = await driver.identify(order);
       this.folder.create(isYarn, identity.account);
@@ -310,7 +311,7 @@ export class Container {
       maxLogBytes: order.maxLogBytes,
       rotatesLogs: order.rotatesLogs,
       collector,
-      isYarn: order.launch.command.kind === "yarn",
+      isYarn: isYarnLaunch(order.launch),
       stopTimeoutMs: order.stopTimeoutMs,
       handle: prepared.handle,
     };

@@ -1,5 +1,6 @@
 import { type Endpoints, originOf } from "../../hadoop/files/site-files.ts";
 import type { LaunchOrder } from "../../model/container.ts";
+import { isYarnLaunch } from "../../model/launch.ts";
 import type { NodeAddress } from "../../model/node.ts";
 
 export interface EnvironmentSources {
@@ -30,7 +31,7 @@ export function containerEnvironment(
   order: LaunchOrder,
   { node, work, logs, local, temporary, gpus, inherited, servers, tokenFile, forYarn, ofImage }: EnvironmentSources,
 ): Record<string, string> {
-  const isYarn = order.launch.command.kind === "yarn";
+  const isYarn = isYarnLaunch(order.launch);
   const applies = ([name]: [string, string]): boolean =>
     !ofImage || !(ofNodeOnly.test(name) || (!isYarn && ofNodesJava.test(name)));
   return {

@@ -36,7 +36,7 @@ export function yarnLaunch(
   words: readonly string[],
   env: LaunchSpec["env"],
   files: LaunchSpec["files"],
-): Pick<LaunchSpec, "command" | "env" | "files" | "image"> {
+): Pick<LaunchSpec, "command" | "env" | "files" | "image" | "isYarn"> {
   // YARN joins the words with spaces, and adds no quoting.
   const launch = { command: { kind: "yarn", text: words.join(" ") } as const, env, files };
   const written = env[`${prefix}TYPE`] ?? "";
@@ -68,8 +68,10 @@ export function yarnLaunch(
     ...(source && { loginFile, hidesLoginFile: true }),
   };
   for (const { field, message } of imageProblems(image)) throw invalid(`${nameOf(subjectOf(field, image))} ${message}`);
+  const entryPoint = read("RUN_OVERRIDE_DISABLE", (text) => entryPointOf(text, words, env));
   return {
-    command: read("RUN_OVERRIDE_DISABLE", (text) => entryPointOf(text, words, env)) ?? launch.command,
+    command: entryPoint ?? launch.command,
+    ...(entryPoint && { isYarn: true }),
     env,
     files: source ? [...files, { path: loginFile, source, unpack: { kind: "none" }, sha256: null }] : files,
     image,

@@ -18,7 +18,7 @@ import { sized, WritableReader } from "../../hadoop/wire/writable.ts";
 import type { Caller } from "../../model/caller.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
-import type { LaunchSpec } from "../../model/launch.ts";
+import { isYarnLaunch, type LaunchSpec } from "../../model/launch.ts";
 import type { AttemptRef } from "../../model/yarn.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { Addresses } from "../net/addresses.ts";
@@ -86,7 +86,7 @@ export class HadoopTokens implements HadoopTokenService {
     { appId, attempt, user, launch, isAm }: LaunchOrder,
     servers: [Endpoints, ...Endpoints[]],
   ): string | undefined {
-    if (!this.#tokens && launch.command.kind !== "yarn") return undefined;
+    if (!this.#tokens && !isYarnLaunch(launch)) return undefined;
     const { tokens, secrets } = submittedWith(launch);
     const own = this.#tokens && this.#delegate(user, appId);
     for (const [alias, token] of tokens) {

@@ -2,6 +2,7 @@ import { userKeyStore } from "../../hadoop/security/key-store.ts";
 import type { LaunchSecrets } from "../../link/protocol.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
+import { isYarnLaunch } from "../../model/launch.ts";
 import type { ContainerTokens } from "../auth/container-tokens.ts";
 import type { UserCertificateService } from "../services.ts";
 import type { Secrets } from "./secrets.ts";
@@ -21,7 +22,7 @@ export function launchSecrets(
     const namesServer = Object.hasOwn(launch.env, "CREEL_SERVER") || Object.hasOwn(variables, "CREEL_SERVER");
     const needsToken = !namesServer && !Object.hasOwn(launch.env, "CREEL_TOKEN");
     const token = tokens && needsToken && { CREEL_TOKEN: tokens.create(id) };
-    const keyStore = launch.command.kind === "yarn" && certificates?.of(user).keyStore;
+    const keyStore = isYarnLaunch(launch) && certificates?.of(user).keyStore;
     return {
       ...others,
       variables: { ...token, ...(keyStore && { [userKeyStore.variable]: userKeyStore.name }), ...variables },
