@@ -127,6 +127,10 @@ test("a wrong or unsupported call changes nothing", async () => {
   const { agent_id } = offer;
   const launch = { type: "LAUNCH", launch: { task_infos: [task("t", "true", { agent_id })] } };
   const accept = (operation) => framework.send("ACCEPT", { offer_ids: [offer.id], operations: [launch, operation] });
+  const launchIn = (more) => {
+    const container = { type: "DOCKER", docker: { image: "127.0.0.1:1/app", ...more } };
+    return accept({ type: "LAUNCH", launch: { task_infos: [task("u", "true", { agent_id, container })] } });
+  };
   const task_id = { value: "t" };
   const task_infos = Array(40).fill(task("wide", "true", { agent_id, resources: [ports(1, 2000)] }));
   await expectRefusals([
@@ -140,6 +144,7 @@ test("a wrong or unsupported call changes nothing", async () => {
     [framework.send("KILL", { task_id: { value: "t".repeat(256) } }), 400, /255/],
     [framework.send("ACKNOWLEDGE", { task_id, agent_id, uuid: "eA==" }), 400, /16 bytes/],
     [accept({ type: "LAUNCH", launch: { task_infos } }), 400, /more ports than any agent/],
+    [launchIn({ network: "bridge" }), 400, /\[0\]\.container\.docker\.network cannot be "bridge"; it is one of HOST/],
     [accept({ type: "RESERVE" }), 400, /^reservations/],
     [accept({ type: "CREATE" }), 400, /^volumes/],
     [accept({ type: "LAUNCH_GROUP" }), 400, /^task groups/],

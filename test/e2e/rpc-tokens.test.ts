@@ -8,6 +8,7 @@ import { formatCredentials } from "../../src/hadoop/security/credentials.ts";
 import { appIdOf, wireAppId } from "../../src/hadoop/wire/ids.ts";
 import { sized } from "../../src/hadoop/wire/writable.ts";
 import { Sandbox } from "../support/sandbox.js";
+import { entries, job, runtimeVariables, YarnRest } from "../support/yarn-rest.ts";
 import { credentialsIn, failure, hadoopEnv, showCredentials, tokenOfKind, YarnRpc } from "../support/yarn-rpc.ts";
 
 const box = new Sandbox();
@@ -110,6 +111,26 @@ describe("RPC and the file store", () => {
     expect(await start("'-Dspark.authenticate.enableSaslEncryption=true'")).toHaveLength(1);
     const diagnostics = expect.stringMatching(/spark.authenticate is not set.*SPARK_SUBMIT_OPTS/);
     expect(await box.finished(am.id)).toMatchObject({ state: "failed", diagnostics });
+  });
+
+  test("a registry's login among the credentials of a container in an image is refused, over RPC and REST", async () => {
+    const token = {
+      identifier: Buffer.of(1),
+      password: Buffer.of(2),
+      kind: "DOCKER_CLIENT_CREDENTIAL_TOKEN",
+      service: "r",
+    };
+    const variables = runtimeVariables({ TYPE: "docker", DOCKER_IMAGE: "127.0.0.1:1/app" });
+    const env = Object.entries(variables).map(([name, value]) => ({ name, value }));
+    const credentials = formatCredentials({ tokens: new Map([["r", token]]), secrets: new Map() });
+    const cause = /DOCKER_CLIENT_CREDENTIAL_TOKEN.*DOCKER_CLIENT_CONFIG/;
+    await expect(ana.rpc.submit("true", { launch: { env, credentials } })).rejects.toThrow(cause);
+    const r = Buffer.concat([token.identifier, token.password, token.kind, token.service].map(sized)).toString(
+      "base64url",
+    );
+    const spec = { environment: entries(variables), credentials: { tokens: entries({ r }) } };
+    const rest = new YarnRest(box.url, { authorization: `Bearer ${ana.token}` });
+    await expect(rest.submit(job("true", { spec }))).rejects.toThrow(cause);
   });
 
   test("they end with the Creel token", async () => {

@@ -84,6 +84,7 @@ test.each([
   [{ DOCKER_MOUNTS: "/a/../b:/b" }, /DOCKER_MOUNTS has the source .*"\.\."/],
   [{ DOCKER_MOUNTS: "/a:/a,".repeat(101) }, /DOCKER_MOUNTS has more than 100/],
   [{ DOCKER_TMPFS_MOUNTS: "run" }, /DOCKER_TMPFS_MOUNTS has "run", which must be an absolute/],
+  [{ DOCKER_TMPFS_MOUNTS: "/run:size=64m" }, /DOCKER_TMPFS_MOUNTS cannot have "\/run:size=64m": options/],
   [{ DOCKER_CONTAINER_HOSTNAME: "a b" }, /DOCKER_CONTAINER_HOSTNAME must be a host name/],
   [{ DOCKER_CLIENT_CONFIG: "hdfs:///config.json" }, /DOCKER_CLIENT_CONFIG is refused: hdfs:/],
   [{ DOCKER_CLIENT_CONFIG: "ana:hunter2" }, /^(?!.*hunter2).*DOCKER_CLIENT_CONFIG must be the URL/],

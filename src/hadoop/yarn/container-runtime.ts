@@ -5,9 +5,11 @@ import { type ImageField, imageProblems } from "../../model/image-validation.ts"
 import type { Command, FileSource, LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import { quote } from "../../util/wording.ts";
+import type { HadoopToken } from "../security/credentials.ts";
 
 const prefix = "YARN_CONTAINER_RUNTIME_";
 const loginFile = ".creel-registry-login";
+const loginTokenKind = "DOCKER_CLIENT_CREDENTIAL_TOKEN";
 
 const honouredByBoth = ["IMAGE", "MOUNTS", "CONTAINER_HOSTNAME"];
 const honoured = {
@@ -63,7 +65,7 @@ export function yarnLaunch(
   const image: ImageSpec = {
     name,
     mounts: read("MOUNTS", (text) => itemsOf(text).map(readMount))?.filter((mount) => !isInEveryImage(mount)) ?? [],
-    tmpfs: read("TMPFS_MOUNTS", itemsOf),
+    tmpfs: read("TMPFS_MOUNTS", (text) => itemsOf(text).map(readTmpfs)),
     hostname: settings.get("CONTAINER_HOSTNAME"),
     ...(source && { loginFile, hidesLoginFile: true }),
   };
@@ -111,6 +113,23 @@ function readMount(item: string): ImageMount {
   if (!source.startsWith("/"))
     throw refuse("its source must be an absolute path; a local resource is in the working folder already");
   return { source, target, readOnly: mode.toLowerCase() === "ro" };
+}
+
+function readTmpfs(item: string): string {
+  if (!item.includes(":")) return item;
+  throw invalid(`cannot have ${quote(item)}: options are not supported; write the folder alone`);
+}
+
+/** YARN's clients can put a registry's login among the credentials. Without an image it is only passed on. */
+export function refuseLoginTokens(
+  { image }: Pick<LaunchSpec, "image">,
+  tokens: Iterable<HadoopToken | undefined>,
+): void {
+  if (!image || ![...tokens].some((token) => token?.kind === loginTokenKind)) return;
+  throw invalid(
+    `a registry's login in the credentials (${loginTokenKind}) is not supported; ` +
+      `leave it out, and name a config.json in ${prefix}DOCKER_CLIENT_CONFIG`,
+  );
 }
 
 /** A path without a scheme means the default file system: Creel's store. */

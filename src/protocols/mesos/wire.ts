@@ -1,4 +1,4 @@
-import { create, fromJson, type JsonValue, type MessageInitShape, toJson } from "@bufbuild/protobuf";
+import { create, type DescMessage, fromJson, type JsonValue, type MessageInitShape, toJson } from "@bufbuild/protobuf";
 import { isReflectList, isReflectMessage, type ReflectMessage, reflect } from "@bufbuild/protobuf/reflect";
 import { FeatureSet_FieldPresence } from "@bufbuild/protobuf/wkt";
 import { encode } from "../../hadoop/wire/encoder.ts";
@@ -33,10 +33,32 @@ export function readCall(contentType: string | undefined, body: Buffer): Call {
 
 function callIn(body: Buffer): Call {
   const json = parseJson(bodyText(body)) as JsonValue;
+  refuseUnknownChoices(CallSchema, json, "");
   try {
     return fromJson(CallSchema, json, { ignoreUnknownFields: true });
   } catch (error) {
     throw invalid(`the call is malformed: ${printable(messageOf(error).replaceAll("creel.mesos.", "").slice(0, 300))}`);
+  }
+}
+
+/** Elsewhere a newer framework may send values that Creel does not know, such as capabilities. */
+const containerEnums = /\.(ContainerInfo|Image|Volume)\./;
+
+/** The library drops an enum's unknown value as it does an unknown field, and the default would then stand in for it. */
+function refuseUnknownChoices(schema: DescMessage, json: JsonValue, path: string): void {
+  if (typeof json !== "object" || json === null || Array.isArray(json)) return;
+  for (const field of schema.fields) {
+    const value = json[field.name] ?? json[field.jsonName];
+    if (value === undefined) continue;
+    const name = path + field.name;
+    if (field.message && Array.isArray(value))
+      for (const [index, item] of value.entries()) refuseUnknownChoices(field.message, item, `${name}[${index}].`);
+    else if (field.message) refuseUnknownChoices(field.message, value, `${name}.`);
+    else if (field.enum && typeof value === "string" && containerEnums.test(field.enum.typeName)) {
+      const choices = field.enum.values.map((choice) => choice.name);
+      if (!choices.includes(value))
+        throw invalid(`${name} cannot be ${quote(value)}; it is one of ${choices.join(", ")}`);
+    }
   }
 }
 

@@ -2,7 +2,7 @@ import { isFieldSet } from "@bufbuild/protobuf";
 import { parseSourceUrl, sourceName } from "../../../config/job/sources.ts";
 import { parseCredentials } from "../../../hadoop/security/credentials.ts";
 import { type LaunchContext, type LocalResource, LocalResourceSchema } from "../../../hadoop/wire/proto/records_pb.ts";
-import { yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
+import { refuseLoginTokens, yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal, localResourcePath } from "../../../hadoop/yarn/launch-problems.ts";
 import { unpackingOf, whyNoService } from "../../../hadoop/yarn/submissions.ts";
 import { invalid, named, Rejection } from "../../../model/errors.ts";
@@ -39,15 +39,16 @@ export function readLaunchContext(context: LaunchContext | undefined, options?: 
     throw new ConfigurationRefusal("InvalidAuxServiceException", `service data ${whyNoService(names)}`);
   }
   if (retry?.policy) throw invalid("a container retry policy is not supported: ask for a new container when one fails");
-  if (credentials?.length) parseCredentials(credentials);
+  const tokens = credentials?.length ? parseCredentials(credentials).tokens.values() : [];
   const variables = Object.fromEntries(env.map(({ name, value }) => [name, value]));
   const resources = filesWorthParsing(files).map(({ path, resource }) =>
     named(`the local resource ${quote(path)}`, () => readFile(localResourcePath(path), resource)),
   );
   const launch: LaunchSpec = {
-    ...withRuntime(words, variables, resources),
+    ...fromConfiguration(() => named(`in ${fieldNames.environment},`, () => yarnLaunch(words, variables, resources))),
     credentialsFile: credentials?.length ? Buffer.from(credentials).toString("base64") : undefined,
   };
+  fromConfiguration(() => refuseLoginTokens(launch, tokens));
   return validateLaunch(launch, (problem) => refusalOf(problem, launch), options);
 }
 
@@ -66,14 +67,14 @@ export function requireSparkAuthentication({ command }: LaunchSpec): void {
   );
 }
 
-const withRuntime: typeof yarnLaunch = (...parts) => {
+function fromConfiguration<Result>(read: () => Result): Result {
   try {
-    return yarnLaunch(...parts);
+    return read();
   } catch (error) {
     if (!(error instanceof Rejection)) throw error;
-    throw new ConfigurationRefusal("YarnException", `in ${fieldNames.environment}, ${error.message}`);
+    throw new ConfigurationRefusal("YarnException", error.message);
   }
-};
+}
 
 function refusalOf(problem: LaunchProblem, launch: LaunchSpec): Error {
   const refusal = launchContextRefusal(problem, launch, fieldNames);

@@ -1,5 +1,5 @@
 import { parseTokenText } from "../../../hadoop/security/credentials.ts";
-import { yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
+import { refuseLoginTokens, yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal } from "../../../hadoop/yarn/launch-problems.ts";
 import { parseAcl, whyNoService } from "../../../hadoop/yarn/submissions.ts";
 import type { AppDescription } from "../../../model/application.ts";
@@ -38,6 +38,7 @@ export function readContainerSpec(spec: Member, enforcesAcls: boolean): { launch
     ...named(`in ${memberNames.environment},`, () => yarnLaunch(words, env, files)),
     ...(!members.credentials.isEmpty && { credentials: readCredentials(members.credentials) }),
   };
+  refuseLoginTokens(launch, Object.values(launch.credentials?.tokens ?? {}).map(parseTokenText));
   return {
     launch: validateLaunch(launch, (problem) => launchContextRefusal(problem, launch, memberNames), {
       commandOptional: true,
