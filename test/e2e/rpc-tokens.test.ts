@@ -8,6 +8,7 @@ import { formatCredentials } from "../../src/hadoop/security/credentials.ts";
 import { appIdOf, wireAppId } from "../../src/hadoop/wire/ids.ts";
 import { sized } from "../../src/hadoop/wire/writable.ts";
 import { Sandbox } from "../support/sandbox.js";
+import { entries, job, runtimeVariables, YarnRest } from "../support/yarn-rest.ts";
 import { credentialsIn, failure, hadoopEnv, showCredentials, tokenOfKind, YarnRpc } from "../support/yarn-rpc.ts";
 
 const box = new Sandbox();
@@ -94,6 +95,42 @@ describe("RPC and the file store", () => {
     await ana.rpc.submit("", { unmanaged: true });
     const { reports } = await di.rpc.call("getApplications", { scope: 1, limit: 2n });
     expect(reports.map(({ id }) => appIdOf(id))).toEqual([own, shared]);
+  });
+
+  test("a Spark executor starts only if spark.authenticate is set, to either value", async () => {
+    const am = await ana.rpc.unmanagedAm();
+    async function start(option: string) {
+      const [container] = await am.ask(1);
+      const command = `echo ${option} org.apache.spark.executor.YarnCoarseGrainedExecutorBackend`;
+      return (await am.start(container, command)).failures;
+    }
+    for (const value of [true, false]) {
+      expect(await start(`'-Dspark.authenticate=${value}'`)).toEqual([]);
+      expect((await am.nextEnd()).exitStatus).toBe(0);
+    }
+    expect(await start("'-Dspark.authenticate.enableSaslEncryption=true'")).toHaveLength(1);
+    const diagnostics = expect.stringMatching(/spark.authenticate is not set.*SPARK_SUBMIT_OPTS/);
+    expect(await box.finished(am.id)).toMatchObject({ state: "failed", diagnostics });
+  });
+
+  test("a registry's login among the credentials of a container in an image is refused, over RPC and REST", async () => {
+    const token = {
+      identifier: Buffer.of(1),
+      password: Buffer.of(2),
+      kind: "DOCKER_CLIENT_CREDENTIAL_TOKEN",
+      service: "r",
+    };
+    const variables = runtimeVariables({ TYPE: "docker", DOCKER_IMAGE: "127.0.0.1:1/app" });
+    const env = Object.entries(variables).map(([name, value]) => ({ name, value }));
+    const credentials = formatCredentials({ tokens: new Map([["r", token]]), secrets: new Map() });
+    const cause = /DOCKER_CLIENT_CREDENTIAL_TOKEN.*DOCKER_CLIENT_CONFIG/;
+    await expect(ana.rpc.submit("true", { launch: { env, credentials } })).rejects.toThrow(cause);
+    const r = Buffer.concat([token.identifier, token.password, token.kind, token.service].map(sized)).toString(
+      "base64url",
+    );
+    const spec = { environment: entries(variables), credentials: { tokens: entries({ r }) } };
+    const rest = new YarnRest(box.url, { authorization: `Bearer ${ana.token}` });
+    await expect(rest.submit(job("true", { spec }))).rejects.toThrow(cause);
   });
 
   test("they end with the Creel token", async () => {
@@ -188,6 +225,28 @@ describe("the proxy", () => {
       visit(`${base}x`, ana, { method: "POST" }),
     ];
     expect((await Promise.all(statuses)).map(({ status }) => status)).toEqual([401, 403, 200, 403, 200]);
+  });
+
+  test("needs the right to modify for Flink's GETs that end a job, and takes them from no other page", async () => {
+    const statusOf = async (path, user, headers = {}) =>
+      (await fetch(base + path, { headers: { authorization: `Bearer ${user.token}`, ...headers } })).status;
+    for (const path of ["jobs/1/yarn-cancel", "v1/jobs/1/yarn-stop/?a", "jobs/1/yarn%2Dc%61ncel"])
+      expect([await statusOf(path, bo), await statusOf(path, ana)]).toEqual([403, 200]);
+    expect(await statusOf("jobs/1?from=/yarn-cancel", bo)).toBe(200);
+    for (const headers of [{ "sec-fetch-site": "same-site" }, { "user-agent": "Mozilla/5.0" }]) {
+      const statuses = ["jobs/1/yarn-cancel", "jobs/1"].map((path) => statusOf(path, ana, headers));
+      expect(await Promise.all(statuses)).toEqual([403, 200]);
+    }
+  });
+
+  test("lets nobody run code in Flink who may only modify it", async () => {
+    const trackingUrl = `http://127.0.0.1:${page.address().port}`;
+    const shared = await ana.rpc.unmanagedAm({ launch: { acls: [{ access: 2, who: "bo" }] } }, { trackingUrl });
+    const post = async (path, user) =>
+      (await visit(base.replace(am.id, shared.id) + path, user, { method: "POST" })).status;
+    for (const path of ["jars/upload", "v1/j%61rs/a.jar/run", "jobs", "v1/jobs/"])
+      expect([await post(path, bo), await post(path, ana)]).toEqual([403, 200]);
+    expect(await post("jobs/1/stop", bo)).toBe(200);
   });
 
   test("says so when the page is no HTTP address or does not answer, and leads to Creel's page once the application has ended", async () => {

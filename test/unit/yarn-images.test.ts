@@ -1,14 +1,18 @@
 import { expect, test } from "vitest";
 import { yarnLaunch } from "../../src/hadoop/yarn/container-runtime.ts";
+import { isYarnLaunch } from "../../src/model/launch.ts";
 import { runtimeVariables } from "../support/yarn-rest.ts";
 
 const launchOf = (settings, words = ["java", "Main"]) => yarnLaunch(words, runtimeVariables(settings), []);
 const docker = { TYPE: "docker", DOCKER_IMAGE: "team/spark:4" };
 
-test.each([{}, { TYPE: "" }, { TYPE: "default" }])("with %j, no other variable means anything", (type) => {
-  const launch = launchOf({ ...type, DOCKER_IMAGE: "a", DOCKER_RUN_PRIVILEGED_CONTAINER: "true", DOCKER_X: "1" });
-  expect([launch.image, launch.command]).toEqual([undefined, { kind: "yarn", text: "java Main" }]);
-});
+test.each([{ DOCKER_IMAGE: " " }, { TYPE: "", DOCKER_IMAGE: "" }, { TYPE: "default" }])(
+  "with %j, no other variable means anything",
+  (type) => {
+    const launch = launchOf({ DOCKER_IMAGE: "a", ...type, DOCKER_RUN_PRIVILEGED_CONTAINER: "true", DOCKER_X: "1" });
+    expect([launch.image, launch.command]).toEqual([undefined, { kind: "yarn", text: "java Main" }]);
+  },
+);
 
 test("Docker's variables become an image, without the mounts that every image has", () => {
   const launch = launchOf({
@@ -60,12 +64,14 @@ test.each([
     ["--name", "a b", "c"],
   ],
 ])("the entry point gets %j as %j", (words, args) => {
-  const { command } = launchOf({ ...docker, DOCKER_RUN_OVERRIDE_DISABLE: "true" }, words);
-  expect(command).toEqual({ kind: "entrypoint", args });
+  const launch = launchOf({ ...docker, DOCKER_RUN_OVERRIDE_DISABLE: "true" }, words);
+  expect([launch.command, isYarnLaunch(launch)]).toEqual([{ kind: "entrypoint", args }, true]);
 });
 
 test.each([
   [{ TYPE: "javasandbox" }, /TYPE cannot be "javasandbox"/],
+  [{ TYPE: "" }, /DOCKER_IMAGE needs \w+TYPE; set that to docker .* or to default/],
+  [{ TYPE: "", DOCKER_IMAGE: "", RUNC_IMAGE: "a" }, /RUNC_IMAGE needs \w+TYPE; set that to runc/],
   [{ DOCKER_IMAGE: "" }, /DOCKER_IMAGE is missing/],
   [{ TYPE: "runc" }, /RUNC_IMAGE is missing/],
   [{ DOCKER_IMAGE: "docker://a" }, /DOCKER_IMAGE .*no scheme/],
@@ -78,6 +84,7 @@ test.each([
   [{ DOCKER_MOUNTS: "/a/../b:/b" }, /DOCKER_MOUNTS has the source .*"\.\."/],
   [{ DOCKER_MOUNTS: "/a:/a,".repeat(101) }, /DOCKER_MOUNTS has more than 100/],
   [{ DOCKER_TMPFS_MOUNTS: "run" }, /DOCKER_TMPFS_MOUNTS has "run", which must be an absolute/],
+  [{ DOCKER_TMPFS_MOUNTS: "/run:size=64m" }, /DOCKER_TMPFS_MOUNTS cannot have "\/run:size=64m": options/],
   [{ DOCKER_CONTAINER_HOSTNAME: "a b" }, /DOCKER_CONTAINER_HOSTNAME must be a host name/],
   [{ DOCKER_CLIENT_CONFIG: "hdfs:///config.json" }, /DOCKER_CLIENT_CONFIG is refused: hdfs:/],
   [{ DOCKER_CLIENT_CONFIG: "ana:hunter2" }, /^(?!.*hunter2).*DOCKER_CLIENT_CONFIG must be the URL/],

@@ -5,9 +5,11 @@ import { type ImageField, imageProblems } from "../../model/image-validation.ts"
 import type { Command, FileSource, LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import { quote } from "../../util/wording.ts";
+import type { HadoopToken } from "../security/credentials.ts";
 
 const prefix = "YARN_CONTAINER_RUNTIME_";
 const loginFile = ".creel-registry-login";
+const loginTokenKind = "DOCKER_CLIENT_CREDENTIAL_TOKEN";
 
 const honouredByBoth = ["IMAGE", "MOUNTS", "CONTAINER_HOSTNAME"];
 const honoured = {
@@ -36,10 +38,16 @@ export function yarnLaunch(
   words: readonly string[],
   env: LaunchSpec["env"],
   files: LaunchSpec["files"],
-): Pick<LaunchSpec, "command" | "env" | "files" | "image"> {
+): Pick<LaunchSpec, "command" | "env" | "files" | "image" | "isYarn"> {
   // YARN joins the words with spaces, and adds no quoting.
   const launch = { command: { kind: "yarn", text: words.join(" ") } as const, env, files };
   const written = env[`${prefix}TYPE`] ?? "";
+  const stray = [`${prefix}DOCKER_IMAGE`, `${prefix}RUNC_IMAGE`].find((name) => env[name]?.trim());
+  // A YARN cluster can have a default type, so a job that comes from one may expect its image without this.
+  if (written === "" && stray)
+    throw invalid(
+      `${stray} needs ${prefix}TYPE; set that to ${stray.includes("RUNC") ? "runc" : "docker"} to run in the image, or to default to run on the host`,
+    );
   if (written === "" || written === "default") return launch;
   const type = written.trim().toUpperCase();
   if (type !== "DOCKER" && type !== "RUNC")
@@ -57,13 +65,15 @@ export function yarnLaunch(
   const image: ImageSpec = {
     name,
     mounts: read("MOUNTS", (text) => itemsOf(text).map(readMount))?.filter((mount) => !isInEveryImage(mount)) ?? [],
-    tmpfs: read("TMPFS_MOUNTS", itemsOf),
+    tmpfs: read("TMPFS_MOUNTS", (text) => itemsOf(text).map(readTmpfs)),
     hostname: settings.get("CONTAINER_HOSTNAME"),
     ...(source && { loginFile, hidesLoginFile: true }),
   };
   for (const { field, message } of imageProblems(image)) throw invalid(`${nameOf(subjectOf(field, image))} ${message}`);
+  const entryPoint = read("RUN_OVERRIDE_DISABLE", (text) => entryPointOf(text, words, env));
   return {
-    command: read("RUN_OVERRIDE_DISABLE", (text) => entryPointOf(text, words, env)) ?? launch.command,
+    command: entryPoint ?? launch.command,
+    ...(entryPoint && { isYarn: true }),
     env,
     files: source ? [...files, { path: loginFile, source, unpack: { kind: "none" }, sha256: null }] : files,
     image,
@@ -103,6 +113,23 @@ function readMount(item: string): ImageMount {
   if (!source.startsWith("/"))
     throw refuse("its source must be an absolute path; a local resource is in the working folder already");
   return { source, target, readOnly: mode.toLowerCase() === "ro" };
+}
+
+function readTmpfs(item: string): string {
+  if (!item.includes(":")) return item;
+  throw invalid(`cannot have ${quote(item)}: options are not supported; write the folder alone`);
+}
+
+/** YARN's clients can put a registry's login among the credentials. Without an image it is only passed on. */
+export function refuseLoginTokens(
+  { image }: Pick<LaunchSpec, "image">,
+  tokens: Iterable<HadoopToken | undefined>,
+): void {
+  if (!image || ![...tokens].some((token) => token?.kind === loginTokenKind)) return;
+  throw invalid(
+    `a registry's login in the credentials (${loginTokenKind}) is not supported; ` +
+      `leave it out, and name a config.json in ${prefix}DOCKER_CLIENT_CONFIG`,
+  );
 }
 
 /** A path without a scheme means the default file system: Creel's store. */
