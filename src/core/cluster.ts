@@ -151,7 +151,7 @@ export class Cluster {
     const app = this.#enter({ record, specs: new Map([[record.specVersion, specOf(submission)]]), state: [] });
     this.#context.journal.events.push({ kind: "appSubmitted", appId: record.id, queue: record.queue });
     this.#applications.adopt(app);
-    if (record.progress.reused) this.#inherit(app, submission);
+    if (record.progress.reused || submission.inherited?.length) this.#inherit(app, submission);
     if (record.perNode) this.#applications.nodesChanged([...ledger.nodes.values()], [app]);
   }
 
@@ -345,7 +345,8 @@ export class Cluster {
     const { journal, timers } = this.#context;
     const { record } = app;
     for (const outputs of submission.inherited ?? []) {
-      const own = { appId: record.id, storedAt: timers.date, inputs: reuseInputsOf(submission, outputs.index) };
+      const inputs = outputs.isReusable ? reuseInputsOf(submission, outputs.index) : undefined;
+      const own = { appId: record.id, storedAt: timers.date, inputs };
       journal.outputs.set(`${record.id} ${outputs.index}`, { ...outputs, ...own, mayReplace: false });
       if (outputs.manifest) record.hasOutputs = true;
     }

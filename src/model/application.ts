@@ -95,7 +95,7 @@ export function dependenciesOf({ workload }: { workload: Workload }): string[] {
 export const shortName = (id: string): string => `application ${Number(id.slice(id.lastIndexOf("_") + 1))}`;
 
 export function describeFailedDependency({ id, state }: Pick<AppRecord, "id" | "state">): string {
-  return `it never ran, because it comes after ${shortName(id)}, which ${state === "killed" ? "was killed" : "failed"}`;
+  return `it comes after ${shortName(id)}, which ${state === "killed" ? "was killed" : "failed"}`;
 }
 
 export interface Placement {
@@ -166,7 +166,25 @@ export function rowOf(table: Rows | undefined, index: number): Record<string, st
 export function reuseInputsOf({ reuseKey, rows }: JobSpec, index: number): string | undefined {
   if (reuseKey === undefined) return undefined;
   const row = rowOf(rows, index);
-  return `${reuseKey} ${row ? JSON.stringify(row, Object.keys(row).sort()) : index}`;
+  if (!rows || !row) return `${reuseKey} ${index}`;
+  return `${reuseKey} ${JSON.stringify(row, Object.keys(row).sort())} ${repeatsIn(rows)[index]}`;
+}
+
+const repeats = new WeakMap<Rows, number[]>();
+
+/** For each row, how many equal ones are above it. People repeat a row to get replicates, which must not become one. */
+function repeatsIn(table: Rows): number[] {
+  let found = repeats.get(table);
+  if (found) return found;
+  const counts = new Map<string, number>();
+  found = table.rows.map((row) => {
+    const key = JSON.stringify(row);
+    const above = counts.get(key) ?? 0;
+    counts.set(key, above + 1);
+    return above;
+  });
+  repeats.set(table, found);
+  return found;
 }
 
 export const sizeOfRanges = (ranges: readonly Range[] = []): number =>
@@ -177,7 +195,7 @@ export interface Submission extends AppDescription, JobSpec {
   instances: number | "per-node";
   /** Unlike `timeoutMs`, it is counted from now. */
   lifetimeMs?: number;
-  /** The outputs of the instances that are `done`. */
+  /** The outputs of the instances that are `done`, and the checkpoints of those that resume. */
   inherited?: InstanceOutputs[];
 }
 

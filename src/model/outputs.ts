@@ -4,6 +4,21 @@ export interface OutputRules {
   declared: string[] | null;
   /** A folder that is kept when an attempt does not succeed, and is put back for the next. */
   checkpoint?: string;
+  /** A gang starts again as one, so a member that has succeeded needs its checkpoint too. */
+  isGang?: true;
+  /** Its first attempts go on from an earlier application's checkpoints. */
+  resumes?: true;
+}
+
+/** It is in the start record, so that any later agent can keep the container's outputs. */
+export interface OutputPlan extends OutputRules {
+  maxBytes: number;
+  /** The job's account, if it is not the agent's. Only what that owns is read, since the agent can read more than the job. */
+  uid: number | undefined;
+  /** The job's own files, by `identityOf`. */
+  inputs: string[];
+  /** As in `LaunchOrder`. */
+  isFollower?: true | undefined;
 }
 
 export interface OutputEntry {
@@ -41,6 +56,8 @@ export interface InstanceOutputs extends OutputSet {
   /** The container that made them, which for a reused instance is another application's. */
   source: string;
   storedAt: number;
+  /** They are whole, and `reuse` may find them. */
+  isReusable?: boolean;
 }
 
 /** A path is inside itself. */

@@ -1,5 +1,6 @@
 import type { AppRecord, AppState, Ending } from "./application.ts";
 import type { Attributes } from "./attributes.ts";
+import type { Exit } from "./container.ts";
 import type { ImagePull } from "./image.ts";
 import type { NodeHealth, NodeRecord, NodeState } from "./node.ts";
 import type { Resources } from "./resources.ts";
@@ -164,4 +165,11 @@ export interface AppFilter {
   /** A part of the name, the user or a tag, or the end of the id, in any case. No index helps, so give `fromSerial`. */
   search?: string;
   limit: number;
+}
+
+/** Instances of a batch job that have failed for good, and in the same way. */
+export interface FailureGroup extends Pick<Exit, "cause" | "code" | "message"> {
+  count: number;
+  /** The first few. */
+  instances: { index: number; node: string; row: Record<string, string> | null }[];
 }

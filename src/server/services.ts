@@ -29,9 +29,8 @@ import type { IdHistory } from "../model/restores.ts";
 import type { SecretInfo } from "../model/secrets.ts";
 import type { Settings } from "../model/settings.ts";
 import type { StatsSample } from "../model/stats.ts";
-import type { AppFilter, AppView, Explanation, NodeView, Plan, QueueView } from "../model/views.ts";
+import type { AppFilter, AppView, Explanation, FailureGroup, NodeView, Plan, QueueView } from "../model/views.ts";
 import type { AllocateRequest, AllocateResponse, Allocation, AttemptRef, Registration } from "../model/yarn.ts";
-import type { FailureGroup } from "./apps/failure-groups.ts";
 
 /**
  * All that the server offers to protocols, each of which picks the services that it needs. The objects stay the same

@@ -19,7 +19,9 @@ export async function* tarOf(members: Iterable<TarMember> | AsyncIterable<TarMem
   function* headerOf({ path, kind, size, modifiedAt, target: linkpath }: Omit<TarMember, "open">): Iterable<Buffer> {
     const header = new Header({ path, type: types[kind], size, linkpath, mode: 0o755, mtime: new Date(modifiedAt) });
     const block = Buffer.alloc(blockBytes);
-    if (header.encode(block)) yield new Pax({ path, size, linkpath }).encode();
+    // The plain header has whole seconds, and a job may look for its newest file.
+    if (header.encode(block) || modifiedAt % 1000 > 0)
+      yield new Pax({ path, size, linkpath, mtime: new Date(modifiedAt) }).encode();
     yield block;
   }
   yield* headerOf({ path: ".", kind: "folder", size: 0, modifiedAt: 0 });

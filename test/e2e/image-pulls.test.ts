@@ -199,11 +199,18 @@ describe("the network", () => {
       if (registry.requests.length === 1) return { status: 503 };
       if (url !== layer.path || registry.downloadsOf(layer) > 1) return false;
       response.writeHead(200, { "content-length": layer.size });
-      cutOff = () => response.destroy();
-      response.write(registry.stored.get(url).subarray(0, 50_000), () => setTimeout(cutOff, 100));
+      cutOff = () => {
+        cutOff = () => {};
+        response.destroy();
+      };
+      response.write(registry.stored.get(url).subarray(0, 50_000));
       return true;
     };
-    const { tree } = await node.open(image, { onProgress: (each) => progress.push(each) });
+    const onProgress = (each) => {
+      progress.push(each);
+      if (each.doneBytes > 0) cutOff();
+    };
+    const { tree } = await node.open(image, { onProgress });
     expect(contentsOf(tree).large).toBe(text);
     expect(registry.requests.at(-1).headers.range).toMatch(/^bytes=\d+-$/);
     expect(node.warnings).toEqual([expect.stringContaining("answered 503"), expect.stringContaining("cut short")]);

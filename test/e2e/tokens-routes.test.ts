@@ -19,6 +19,8 @@ const routesByAudience = {
     "GET /agent/accounts",
     "GET /agent/blobs/:sha256",
     "POST /agent/blobs",
+    "GET /agent/outputs",
+    "POST /agent/outputs",
     "POST /agent/shares/:sha256",
     "PUT /agent/shares/:sha256",
   ],
@@ -32,7 +34,13 @@ const routesByAudience = {
     "POST /creel/v1/tokens",
     "DELETE /creel/v1/tokens/:id",
   ],
-  ownerAlone: ["GET /creel/v1/apps/:id/spec"],
+  ownerAlone: [
+    "GET /creel/v1/apps/:id/spec",
+    "GET /creel/v1/apps/:id/outputs",
+    "GET /creel/v1/apps/:id/outputs/:index",
+  ],
+  /** Their owner gets through only with a batch job, as in outputs.test.ts and pipelines.test.ts. */
+  ownerOfBatch: ["GET /creel/v1/apps/:id/outputs/:index/content", "POST /creel/v1/apps/:id/reruns"],
   /** And whoever the application's VIEW_APP or MODIFY_APP names. */
   ownerReads: [
     "GET /creel/v1/containers/:id/logs",
@@ -64,7 +72,7 @@ const routesByAudience = {
     "GET /creel/v1/apps/:id",
     "GET /creel/v1/apps/:id/why",
     "GET /creel/v1/apps/:id/containers",
-    ...["GET /creel/v1/apps/:id/stats", "GET /creel/v1/containers/:id/stats"],
+    ...["GET /creel/v1/apps/:id/failures", "GET /creel/v1/apps/:id/stats", "GET /creel/v1/containers/:id/stats"],
     // These are for the owner and admins, whatever the ACLs say: see exec-rights.test.ts.
     ...["POST /creel/v1/containers/:id/execs", "GET /creel/v1/execs/:ticket"],
     "GET /creel/v1/hadoop-access",
@@ -160,13 +168,17 @@ function call(route: string, who?: string, { id, container } = service) {
     "*": "stdout",
     ":name": "ash",
     ":type": "LIFETIME",
+    ":index": "0",
     ":sha256": "0".repeat(64),
   };
   const path = pattern.replace(/:\w+|\*/g, (parameter) => values[parameter] ?? "x");
-  const body = JSON.stringify(bodies[pattern.split("/").at(-1)] ?? { command: "true" });
+  const last = pattern.split("/").at(-1);
+  const body = JSON.stringify(
+    last === "reruns" ? { id: id.replace(/\d+$/, "0099") } : (bodies[last] ?? { command: "true" }),
+  );
   // Without tokens, these would be believed.
   const claim = pattern.startsWith(yarn) ? "?user.name=ana" : "";
-  return box.request(method, path + (pattern.endsWith("/matches") ? "?search=hush" : claim), {
+  return box.request(method, path + ({ matches: "?search=hush", content: "?path=hush" }[last] ?? claim), {
     token: who ? tokens[who] : null,
     headers: { "creel-user": "ana", "content-type": "application/json" },
     body: /POST|PUT/.test(method) ? body : undefined,
@@ -223,7 +235,11 @@ test("without a good token, only the routes that are declared open answer", asyn
 
 test("an agent's routes are for agents, and no others are", async () => {
   for (const who of ["ana", "admin"]) await expectStatus(routesFor("agent"), who, 403);
-  await expectStatus(routesFor("admin", "ownerAlone", "ownerReads", "ownerChanges", "user"), "agent", 403);
+  await expectStatus(
+    routesFor("admin", "ownerAlone", "ownerOfBatch", "ownerReads", "ownerChanges", "user"),
+    "agent",
+    403,
+  );
   const headers = { connection: "upgrade", upgrade: "websocket" };
   expect(await box.request("GET", "/agent/link", { headers, token: null })).toMatchObject({ status: 401 });
   expect(await box.request("GET", "/agent/link", { headers, token: tokens.ana })).toMatchObject({ status: 403 });
@@ -233,7 +249,7 @@ test("no route lets another user change an application, read its logs or act as 
   const everything = () => Promise.all([box.app(service.id), box.api("GET", "/tokens"), box.api("GET", "/apps")]);
   const facts = async () => JSON.stringify(await everything(), (key, value) => (key === "usage" ? undefined : value));
   const before = await facts();
-  await expectStatus(routesFor("admin", "ownerAlone", "ownerReads", "ownerChanges"), "bo", 403);
+  await expectStatus(routesFor("admin", "ownerAlone", "ownerOfBatch", "ownerReads", "ownerChanges"), "bo", 403);
   for (const route of routesFor("user")) {
     const { status, text } = await call(route, "bo");
     expect([401, 403, 405, 500], route).not.toContain(status);

@@ -14,7 +14,7 @@ test.each([
   ["commas", 'rate,note\n0.10,"a, b"\n007,é $(x)\n'],
   ["semicolons, a byte-order mark and CRLF", "\ufeffrate;note\r\n0.10;a, b\r\n007;é $(x)"],
   ["tabs in UTF-16", Buffer.from("\ufeffrate\tnote\r\n0.10\ta, b\r\n007\té $(x)\r\n", "utf16le")],
-  ["old Mac line ends and a spaced header", '"rate", note \r0.10,"a, b"\r007,é $(x)\r'],
+  ["old Mac line ends and a spaced header", '"rate",note \r0.10,"a, b"\r007,é $(x)\r'],
   ["empty rows and columns", ";;;\n;rate;note;\n\n;0.10;a, b;\n;;;\n;007;é $(x);\n \n"],
   ["a space after each comma", '"rate", "note"\n0.10, "a, b"\n007, é $(x)\n'],
   ["a title", 'Sweep\n\nrate,note\n0.10,"a, b"\n007,é $(x)\n'],
@@ -33,12 +33,14 @@ test("values stay exactly as they are written", () => {
   expect(read('{"a": 12345678901234567890, "b": null, "c": true, "d": "-1e3"}').rows).toEqual([
     ["12345678901234567890", "", "true", "-1e3"],
   ]);
+  expect(read("name\nresnet\nvit;large").rows).toEqual([["resnet"], ["vit;large"]]);
   expect(read("name\nadam\nsgd\n")).toEqual({ columns: ["name"], rows: [["adam"], ["sgd"]] });
 });
 
 test.each([
   ["", /p.csv: has no rows/],
   ["a,b\n", /has no rows/],
+  ["PATTERN\nfoo|bar\nbaz|qux", /p.csv:2: may be a header below a title, or a value that holds "\|"/],
   ["learning rate,b\n1,2", /p.csv:1: the column "learning rate" cannot be a variable/],
   ["0.1,2\n0.2,3", /p.csv:1: the column "0.1" cannot be a variable/],
   ["\na,a\n1,2", /p.csv:2: the column "a" is there twice/],

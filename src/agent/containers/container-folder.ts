@@ -13,11 +13,11 @@ import {
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { AgentCause, ContainerReport } from "../../model/container.ts";
+import type { OutputPlan } from "../../model/outputs.ts";
 import { isDiskFull } from "../../system/errors.ts";
 import type { CaptureState } from "../logs/collector-messages.ts";
 import type { ProcessInfo } from "../node/processes.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
-import type { OutputPlan } from "../outputs/survey.ts";
 import { appendLateRecord, lateRecordIn, lateRecordsFile } from "./late-records.ts";
 
 /** Written just before the command starts. */

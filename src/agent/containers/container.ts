@@ -55,6 +55,8 @@ export class Container {
   #isStarting = false;
   #hasEntrypoint = false;
   #wasAdopted = false;
+  /** Also after its command has ended. */
+  #wasToldToStop = false;
   #stopReason: StopReason | undefined;
   #end: End | undefined;
 
@@ -160,6 +162,7 @@ export class Container {
 
   /** The first reason for a stop stands, and a command that has already ended gets none. */
   stop(stopReason: StopReason = { cause: "stopped", message: "" }): void {
+    this.#wasToldToStop ||= stopReason.cause === "stopped";
     if (this.#stopReason || this.#end || this.#runtime?.hasExited) return;
     this.#stopReason = stopReason;
     if (this.#start) this.folder.note("stop", stopReason);
@@ -382,7 +385,13 @@ export class Container {
     if (!plan) return end;
     const known = this.#wasAdopted && this.folder.read("kept");
     if (known) return known;
-    const kept = await this.#context.outputs.keep(this.folder, plan, end, bootId === this.#context.bootId);
+    const kept = await this.#context.outputs.keep(
+      this.folder,
+      plan,
+      end,
+      bootId === this.#context.bootId,
+      () => !this.#wasToldToStop,
+    );
     if (kept.outputs?.manifest !== null) this.folder.note("kept", kept);
     return kept;
   }

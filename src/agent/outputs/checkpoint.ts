@@ -5,7 +5,7 @@ import type { LaunchFile } from "../../model/launch.ts";
 export function withCheckpoint(order: LaunchOrder): LaunchOrder {
   const { appId, index, attempt, launch } = order;
   const folder = launch.outputs?.checkpoint;
-  if (folder === undefined || attempt === 1) return order;
+  if (folder === undefined || (attempt === 1 && !launch.outputs?.resumes)) return order;
   const saved: LaunchFile = {
     path: folder,
     source: { kind: "output", appId, checkpoint: { index, folder } },

@@ -5,18 +5,21 @@ import { Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
 import type { ContainerReport } from "../../model/container.ts";
-import { noOutputs, type OutputListing, type OutputSet } from "../../model/outputs.ts";
-import { DownloadRetryPolicy } from "../../system/http/retries.ts";
+import { noOutputs, type OutputListing, type OutputPlan, type OutputSet } from "../../model/outputs.ts";
+import { DownloadRetryPolicy, TransientFault } from "../../system/http/retries.ts";
 import { messageOf } from "../../util/errors.ts";
 import { chunkBytes } from "../../util/streams.ts";
 import { quote } from "../../util/wording.ts";
 import type { ContainerFolder } from "../containers/container-folder.ts";
-import { type ServerAccess, storeOutputs } from "../link/server-access.ts";
-import { identityOf, isUntouched, type OutputPlan, type Survey, surveyOutputs } from "./survey.ts";
+import { type ServerAccess, ServerRefusal, storeOutputs } from "../link/server-access.ts";
+import { identityOf, isUntouched, type Survey, surveyOutputs } from "./survey.ts";
 
 type End = NonNullable<ContainerReport["end"]>;
 
 const uploadsAtOnce = 4;
+/** Less than this does not wait behind large uploads. */
+const smallBytes = 1024 * 1024;
+const fullDiskPauseMs = 5000;
 
 /** Stores what batch containers have made, before their ends are reported. */
 export class OutputKeeper {
@@ -35,8 +38,14 @@ export class OutputKeeper {
     this.#closing.abort(new Error("the agent was stopped"));
   }
 
-  /** Returns the end as it is to be reported. It waits out the server's absence, and may be repeated. */
-  async keep(folder: ContainerFolder, plan: OutputPlan, end: End, isSameBoot: boolean): Promise<End> {
+  /** Returns the end as it is to be reported. It waits out the server's absence and, unless `isWanted` says no, its full disk. It may be repeated. */
+  async keep(
+    folder: ContainerFolder,
+    plan: OutputPlan,
+    end: End,
+    isSameBoot: boolean,
+    isWanted: () => boolean,
+  ): Promise<End> {
     const hasSucceeded = end.cause === "exited" && end.code === 0;
     // The command never ran, so the last attempt's checkpoint stands.
     if (end.cause === "launchFailed" || end.cause === "nodeFault") return end;
@@ -51,18 +60,18 @@ export class OutputKeeper {
       // A file may look whole, and lack what had not reached the disk.
       if (!isSameBoot)
         return { ...end, cause: "lost", message: "the machine restarted before its outputs were stored" };
-      return { ...told, outputs: await this.#uploads(() => this.#upload(folder, survey)) };
+      return { ...told, outputs: await this.#upload(folder, survey, isWanted) };
     } catch (error) {
       const message = `its outputs could not be stored: ${messageOf(error)}`.slice(0, 1000);
       return { ...failed(message), missingFiles: message };
     }
   }
 
-  #upload({ id, work }: ContainerFolder, survey: Survey): Promise<OutputSet> {
+  #upload({ id, work }: ContainerFolder, survey: Survey, isWanted: () => boolean): Promise<OutputSet> {
     const { signal } = this.#closing;
     const onFault = ({ message }: Error): void =>
       this.#log.warn(`${id} waits to store its outputs: ${message}; trying again`);
-    return new DownloadRetryPolicy(signal, onFault).run(async () => {
+    const attempt = async (): Promise<OutputSet> => {
       // The request would take an error of its body for one of the network's, and be repeated for ever.
       let unreadable: unknown;
       const bytes = bodyOf(work, survey, (error) => {
@@ -72,11 +81,16 @@ export class OutputKeeper {
       try {
         return await storeOutputs(this.#server, id, body, signal);
       } catch (error) {
+        // Finished work is worth more than the room that it takes on this node.
+        if (error instanceof ServerRefusal && error.status === 507 && isWanted())
+          throw new TransientFault(error.message, { retryAfterMs: fullDiskPauseMs, isOwnServer: true });
         throw unreadable ?? error;
       } finally {
         body.destroy();
       }
-    });
+    };
+    const isSmall = survey.entries.reduce((sum, { size }) => sum + size, 0) < smallBytes;
+    return new DownloadRetryPolicy(signal, onFault).run(isSmall ? attempt : () => this.#uploads(attempt));
   }
 }
 

@@ -1,25 +1,14 @@
 import { isUtf8 } from "node:buffer";
-import { constants, lstatSync, readdirSync, renameSync, type Stats } from "node:fs";
+import { closeSync, constants, lstatSync, openSync, readdirSync, renameSync, type Stats } from "node:fs";
 import { lstat, open, readdir, readlink } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import type { LaunchOrder } from "../../model/container.ts";
 import { limits } from "../../model/limits.ts";
-import { isInside, type OutputEntry, type OutputListing, type OutputRules } from "../../model/outputs.ts";
+import { isInside, type OutputEntry, type OutputListing, type OutputPlan } from "../../model/outputs.ts";
 import { formatBytes } from "../../model/resources.ts";
 import { codeOf } from "../../util/errors.ts";
 import { plural, quote } from "../../util/wording.ts";
 import type { ContainerFolder } from "../containers/container-folder.ts";
-
-/** It is in the start record, so that any later agent can keep the container's outputs. */
-export interface OutputPlan extends OutputRules {
-  maxBytes: number;
-  /** The job's account, if it is not the agent's. Only what that owns is read, since the agent can read more than the job. */
-  uid: number | undefined;
-  /** The job's own files, by `identityOf`. */
-  inputs: string[];
-  /** As in `LaunchOrder`. */
-  isFollower?: true | undefined;
-}
 
 export interface Survey extends OutputListing<OutputEntry & { identity: string }> {
   /** Why the instance fails, if its command has not. */
@@ -27,6 +16,9 @@ export interface Survey extends OutputListing<OutputEntry & { identity: string }
   /** For the user, in one line. */
   missing: string | undefined;
 }
+
+const folderItself = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
+const tooMany = `would pass the limit of ${limits.outputFiles} files for one instance`;
 
 type NotKept = OutputListing["notKept"][number];
 
@@ -57,7 +49,7 @@ export function isUntouched({ work, logs }: ContainerFolder): boolean {
 
 /** Decides what is kept. Call it when the container's last process is gone. */
 export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, hasSucceeded: boolean): Promise<Survey> {
-  const checkpoint = hasSucceeded ? undefined : plan.checkpoint;
+  const checkpoint = hasSucceeded && !plan.isGang ? undefined : plan.checkpoint;
   const required = [...(plan.declared ?? []), ...(checkpoint === undefined ? [] : [checkpoint])];
   const isRequired = ({ path }: { path: string }): boolean => required.some((each) => isInside(path, each));
   if (plan.declared === null) adoptLogFolders(folder);
@@ -78,9 +70,13 @@ export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, h
 
   const absent = hasSucceeded && !plan.isFollower ? plan.declared?.find((path) => !seen.has(path)) : undefined;
   const lost = notKept.find(isRequired);
-  const problem = lost
-    ? `its output ${quote(lost.path)} ${lost.cause}`
-    : absent && `it did not make its output ${quote(absent)}`;
+  const hollow = hasSucceeded
+    ? entries.find((entry) => plan.declared?.includes(entry.path) && isHollowLink(entry, entries))
+    : undefined;
+  const problem =
+    (lost && `its output ${quote(lost.path)} ${lost.cause}`) ||
+    (absent && `it did not make its output ${quote(absent)}`) ||
+    (hollow && `its output ${quote(hollow.path)} is a link to ${quote(hollow.target ?? "")}, which is no output`);
   // Half of a checkpoint must not take the place of the last whole one.
   const broken = checkpoint === undefined ? undefined : notKept.find(({ path }) => isInside(path, checkpoint));
   if (broken) {
@@ -95,6 +91,22 @@ export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, h
   };
 }
 
+/** Whether it is a link to something that is not kept. */
+function isHollowLink({ path, target }: OutputEntry, entries: readonly OutputEntry[]): boolean {
+  if (target === undefined) return false;
+  const leadsTo = join(dirname(path), target);
+  return target.startsWith("/") || !entries.some((entry) => entry.kind !== "link" && isInside(entry.path, leadsTo));
+}
+
+/** A link within the working folder has to work wherever its files are put, so it takes the shortest relative way. */
+function portableTarget(work: string, path: string, target: string): string {
+  // After a name, which may be a link, nobody can tell where ".." leads.
+  if (!/^(\/|\.\.\/)/.test(target) || /[^./]\/+\.\.(\/|$)/.test(target)) return target;
+  const from = join(work, dirname(path));
+  const to = resolve(from, target);
+  return isInside(to, work) ? relative(from, to) || "." : target;
+}
+
 function describeNotKept([first, ...others]: NotKept[]): string | undefined {
   const more =
     others.length > 0 ? `, and neither ${others.length > 1 ? "were" : "was"} ${plural(others.length, "other")}` : "";
@@ -103,11 +115,17 @@ function describeNotKept([first, ...others]: NotKept[]): string | undefined {
 
 /** Only the files directly in LOG_DIRS are logs. A folder there, such as TensorBoard's, would otherwise be lost. */
 function adoptLogFolders({ logs, work }: ContainerFolder): void {
+  const held: number[] = [];
   try {
-    for (const entry of readdirSync(logs, { withFileTypes: true }))
-      if (entry.isDirectory()) renameSync(join(logs, entry.name), join(work, `LOG_DIRS.${entry.name}`));
+    // The job may have put a link in the place of either, and what that leads to must stay where it is.
+    for (const folder of [logs, work]) held.push(openSync(folder, folderItself));
+    const [from, to] = held.map((fd) => `/proc/self/fd/${fd}`) as [string, string];
+    for (const entry of readdirSync(from, { withFileTypes: true }))
+      if (entry.isDirectory()) renameSync(join(from, entry.name), join(to, `LOG_DIRS.${entry.name}`));
   } catch {
     // The job has taken the name, or closed its own folder.
+  } finally {
+    for (const fd of held) closeSync(fd);
   }
 }
 
@@ -116,6 +134,7 @@ async function walk(work: string, { declared, uid, inputs }: OutputPlan, require
   const notKept: NotKept[] = [];
   const seen = new Set<string>();
   const isInput = new Set(inputs);
+  let isOverflowing = false;
   const isRequired = (path: string): boolean => required.some((each) => isInside(path, each));
   const leadsToRequired = (path: string): boolean => required.some((each) => isInside(each, path));
   const refuse = (path: string, cause: string): void => void notKept.push({ path: path || ".", cause });
@@ -139,34 +158,49 @@ async function walk(work: string, { declared, uid, inputs }: OutputPlan, require
     const at = join(parent, name.toString());
     const found = await lstat(at);
     if (found.isDirectory()) return enter(at, path);
+    // A socket or a pipe holds nothing.
+    if (!found.isFile() && !found.isSymbolicLink()) return;
     if (declared !== null && !isRequired(path)) return;
     const wasGiven = isInput.has(identityOf(found));
     if (wasGiven && !isRequired(path)) return;
     seen.add(path);
     if (uid !== undefined && found.uid !== uid && !wasGiven) return refuse(path, "belongs to another account");
-    if (found.isSymbolicLink()) return add(path, "link", found, await readlink(at));
-    // A socket or a pipe holds nothing.
-    if (!found.isFile()) return;
+    if (found.isSymbolicLink()) return add(path, "link", found, portableTarget(work, path, await readlink(at)));
     if ((found.mode & 0o400) === 0) return refuse(path, "is not readable");
     add(path, "file", found);
   };
 
   /** Another job of the same account may swap a folder for a link, so each is held open while it is read. */
   const enter = async (at: string, path: string): Promise<void> => {
-    const folder = await open(at, constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+    const folder = await open(at, folderItself);
     try {
       const found = await folder.stat();
       if (uid !== undefined && found.uid !== uid) return refuse(path, "belongs to another account");
       const held = `/proc/self/fd/${folder.fd}`;
-      const names = (await readdir(held, { encoding: "buffer" })).sort(Buffer.compare);
+      const names = (await readdir(held, { encoding: "buffer", withFileTypes: true }))
+        .map((entry) => {
+          const inner = path === "" ? entry.name.toString() : `${path}/${entry.name}`;
+          // Should there be too many, these are the likeliest to matter.
+          return { name: entry.name, inner, turn: leadsToRequired(inner) ? 0 : entry.isDirectory() ? 2 : 1 };
+        })
+        .sort((a, b) => a.turn - b.turn || Buffer.compare(a.name, b.name));
       seen.add(path);
       if (names.length === 0 && path !== "" && (declared === null ? path !== "tmp" : isRequired(path)))
         add(path, "folder", found);
-      for (const name of names) {
-        if (entries.length + notKept.length >= limits.outputFiles)
-          return refuse(path, `has more than the ${limits.outputFiles} files that an instance may keep`);
-        const inner = path === "" ? name.toString() : `${path}/${name}`;
+      const isTop = path === "" || (leadsToRequired(path) && !isRequired(path));
+      for (const { name, inner } of names) {
+        const before = [entries.length, notKept.length] as const;
+        if (before[0] + before[1] >= limits.outputFiles) {
+          if (isTop) return refuse(path, tooMany);
+          isOverflowing = true;
+          return;
+        }
         await visit(held, name, inner).catch((error) => fail(inner, error));
+        if (!isOverflowing) continue;
+        if (!isTop) return;
+        // A part of a folder such as .venv is of no use, and would crowd out the folders after it.
+        [entries.length, notKept.length, isOverflowing] = [...before, false];
+        refuse(inner, tooMany);
       }
     } finally {
       await folder.close();

@@ -32,6 +32,6 @@ function describeKey({ id, isIncluded }: NeededKey): string {
 
 export function warnOfLosses(lost: readonly Loss[], consequence: string): void {
   for (const { sha256, path, fault } of lost.slice(0, lossesShown))
-    note(`warning: blob ${sha256} (${printable(path ?? "a job's log")}) is ${fault} ${consequence}`);
+    note(`warning: blob ${sha256} (${printable(path ?? "a job's log or output")}) is ${fault} ${consequence}`);
   if (lost.length > lossesShown) note(`warning: so are ${lost.length - lossesShown} more; --json lists them all`);
 }

@@ -63,9 +63,17 @@ export function toBatchWorkload(job: BatchKeys, more: { leader: boolean; needsOu
 }
 
 /** Nothing, when the end of an instance has nothing to store. */
-export function toOutputRules({ outputs, checkpoint, reuse }: BatchKeys): OutputRules | undefined {
+export function toOutputRules({
+  outputs,
+  checkpoint,
+  reuse,
+  placement,
+}: BatchKeys & { placement?: { gang?: boolean } }): OutputRules | undefined {
   if (outputs?.length === 0 && checkpoint === undefined && !reuse) return undefined;
-  return { declared: outputs?.map(plain) ?? null, ...(checkpoint !== undefined && { checkpoint: plain(checkpoint) }) };
+  return {
+    declared: outputs?.map(plain) ?? null,
+    ...(checkpoint !== undefined && { checkpoint: plain(checkpoint), ...(placement?.gang && { isGang: true }) }),
+  };
 }
 
 /** `given` are the paths of the job's files and secret files. */

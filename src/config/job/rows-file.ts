@@ -23,6 +23,8 @@ const mostTitleLines = 5;
 const isBlank = (cell: string): boolean => cell.trim() === "";
 const filled = ({ cells }: Line): string[] => cells.filter((cell) => !isBlank(cell));
 const isName = (cell: string): boolean => envNamePattern.test(cell.trim());
+/** It could be the header of a single column. */
+const isLoneName = ({ cells }: Line): boolean => cells.length === 1 && cells.every(isName);
 
 /** Reads the file of `each`: CSV or TSV as spreadsheets save them, or JSON Lines. Values stay exactly as they are written. */
 export function parseRowsFile(name: string, bytes: Uint8Array): Rows {
@@ -65,10 +67,16 @@ function readDelimited(whole: string, refuse: Refuse): Rows {
     .map((separator) => ({ separator, header: headerWith(separator) }))
     .reduce((best, each) => (likelihood(each.header) > likelihood(best.header) ? each : best));
   if (!header) throw refuse("has no rows");
-  // People who type a table put a space after each comma. The header and the first row have to agree on that.
-  const spaced = splitLines(text, `${mark} `, mostTitleLines + 2).filter(({ number }) => number >= header.number);
+  const [top] = splitLines(text, mark, 1);
+  if (top && isLoneName(top) && header.number === top.number + 1)
+    throw refuse(
+      `may be a header below a title, or a value that holds ${quote(mark)}; remove the title, or put the value in double quotes`,
+      header.number,
+    );
+  // People who type a table put a space after each comma. The first lines have to agree on that.
+  const spaced = splitLines(text, `${mark} `, 100).filter(({ number }) => number >= header.number);
   const isSpaced =
-    header.cells.length > 1 && [0, 1].every((line) => spaced[line]?.cells.length === header.cells.length);
+    header.cells.length > 1 && spaced.length > 1 && spaced.every(({ cells }) => cells.length === header.cells.length);
   const separator = isSpaced ? `${mark} ` : mark;
   if (isSpaced) header.cells = spaced[0]?.cells ?? [];
 
@@ -110,7 +118,9 @@ function likelihood(header: Line | undefined): number {
 function findHeader(lines: Line[]): Line | undefined {
   const wide = lines.find((line) => filled(line).length > 1);
   const isBelowTitle = wide && filled(wide).filter(isName).length * 2 >= filled(wide).length;
-  return isBelowTitle ? wide : lines[0];
+  const [first, second] = lines;
+  const isOneColumn = first && isLoneName(first) && second?.number === first.number + 1 && second !== wide;
+  return isBelowTitle && !isOneColumn ? wide : first;
 }
 
 /** Leaves the empty ones out. Without `refuse`, it stops at bad quotes, which another separator may explain. */

@@ -198,7 +198,11 @@ export function endContainer(
   const node = ledger.nodeOf(container);
   const stopCause = container.stopCause ?? "killed";
   // A command that finished well just as the stop order arrived keeps its success, and a move does not hide a loss.
-  const stands = (cause === "exited" && end.code === 0) || (cause === "lost" && stopCause === "replaced");
+  const stands =
+    (cause === "exited" && end.code === 0) ||
+    (cause === "lost" && stopCause === "replaced") ||
+    // It had ended by itself, and was storing its outputs.
+    (Boolean(end.outputs?.manifest) && (stopCause === "instanceTimeout" || stopCause === "preempted"));
   const wasStopped = cause === "stopped" || (container.stopCause !== null && !stands);
   const exit: Exit = wasStopped ? { ...rest, cause: stopCause, message: stopMessages[stopCause] } : { ...rest, cause };
   // The disk had space when the container was placed, so its own files may be what filled it.

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { jobSchema, toSubmission } from "../../config/job/job.ts";
+import { outputsNamedBy } from "../../config/job/job-files.ts";
 import { section, wholeNumber } from "../../config/reader/fields.ts";
 import { type AppState, appStates } from "../../model/application.ts";
 import type { Principal } from "../../model/caller.ts";
@@ -68,8 +69,11 @@ export function addAppRoutes(api: Api, services: Services): void {
       },
     },
     async ({ caller, body }) => {
-      // Files play no part in placement, so they need not have been uploaded. Only `reuse` needs their checksums.
-      const job = await withDependencyIds(body.reuse ? body : { ...body, files: [] }, caller, services);
+      // Files play no part in placement, so they need not have been uploaded. Only `reuse` needs their checksums, and `output:` makes the job wait.
+      const files = body.files?.filter(
+        (file) => body.reuse || (typeof file !== "string" && outputsNamedBy(file.source) !== undefined),
+      );
+      const job = await withDependencyIds({ ...body, files }, caller, services);
       return commands.plan(caller, toSubmission(job, formatAppId(info.clusterTimestamp, 0), caller.user));
     },
   );

@@ -29,7 +29,7 @@ import { shareJobFile } from "../file-store/shares.ts";
 import { acceptStreams, bytesOf } from "../http-toolkit/bodies.ts";
 import type { Logs } from "../logs/logs.ts";
 import type { AccountGate } from "../net/account-gate.ts";
-import { archiveOf } from "../outputs/archive.ts";
+import { OutputArchives } from "../outputs/archive.ts";
 import type { Outputs } from "../outputs/outputs.ts";
 import type { Agents } from "./agents.ts";
 import type { NodeWork } from "./node-work.ts";
@@ -78,6 +78,7 @@ export function addAgentRoutes(
     work.rightsOf(request).requireLive(container);
     return services.outputs.receive(container, bytesOf(request));
   });
+  const archives = new OutputArchives(services.outputs);
   http.get<{ Querystring: { app?: string; index?: string; folder?: string } }>(
     outputsPath,
     { config },
@@ -86,9 +87,8 @@ export function addAgentRoutes(
       const checkpoint = index === undefined ? undefined : { index: Number(index), folder: String(folder) };
       const source = { kind: "output", appId: String(app), checkpoint } as const;
       work.rightsOf(request).requireOutputs(source);
-      return reply
-        .type("application/x-tar")
-        .send(Readable.from(archiveOf(services.outputs, source), { objectMode: false }));
+      const bytes = Readable.from(archives.open(source), { objectMode: false });
+      return reply.type("application/x-tar").send(bytes);
     },
   );
   http.get<{ Querystring: { account?: string } }>(accountsPath, { config }, async ({ query }) => {

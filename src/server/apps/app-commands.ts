@@ -96,6 +96,12 @@ export class AppCommands implements AppCommandService {
     if (!authorize(caller, "app.actAs", app))
       throw new Rejection("forbidden", `only ${app.user} may run ${app.id} again; \`creel spec\` gives you its job`);
     const submission = toSubmission(jobOf(app, spec), id, caller.user);
+    const { failure } = await checkDependencies(caller, submission, this.#queries, this.#outputs);
+    if (failure)
+      throw new Rejection(
+        "conflict",
+        `${app.id} cannot be run again as it is, because ${failure}; write it out with \`creel spec\`, and name that one's rerun there`,
+      );
     if (!onlyFailed) return this.submit(caller, submission);
     if (app.workload.kind !== "batch" || app.perNode)
       throw new Rejection(
@@ -104,11 +110,12 @@ export class AppCommands implements AppCommandService {
       );
     if (app.finishedAt === null) throw new Rejection("conflict", `${app.id} has not ended; wait for it, or kill it`);
     if (app.state === "succeeded") throw new Rejection("conflict", `${app.id} has succeeded, so nothing has failed`);
-    // A gang succeeds only as a whole.
-    return this.submit(caller, submission, app.placement.gang ? {} : { earlier });
+    return this.submit(caller, submission, { earlier });
   }
 
   async plan(caller: Caller, given: Submission): Promise<Plan> {
+    const { failure } = await checkDependencies(caller, given, this.#queries, this.#outputs);
+    if (failure) throw new Rejection("conflict", `the job would fail at once, because ${failure}`);
     const submission = { ...given, ...(await this.#earlierResults(caller, given)) };
     return this.#commitLoop.run((cluster) => {
       this.#secrets.resolve(submission.user, submission.launch);
@@ -156,7 +163,11 @@ export class AppCommands implements AppCommandService {
     await this.#outputs.totals(caller, app);
     // A secret that has changed makes two kinds of result, so neither is offered for reuse.
     const reuseKey = secrets && reuseKeyFor(submission, secrets) === spec.reuseKey ? spec.reuseKey : undefined;
-    return { ...(await findSucceeded(this.#db, app, spec, this.#outputs.all(app.id))), reuseKey };
+    const results = await findSucceeded(this.#db, app, spec, this.#outputs.all(app.id));
+    const { launch } = submission;
+    const outputs =
+      launch.outputs?.checkpoint === undefined ? launch.outputs : { ...launch.outputs, resumes: true as const };
+    return { ...results, reuseKey, launch: { ...launch, outputs } };
   }
 
   async #admit(caller: Caller, submission: Submission, options: SubmitOptions): Promise<SubmitResult> {
@@ -171,7 +182,8 @@ export class AppCommands implements AppCommandService {
       if (!earlier.isCurrent(cluster)) return false;
       try {
         this.#secrets.resolve(submission.user, submission.launch);
-        if (earlier.failure) cluster.submitRejected(submission, earlier.failure, "dependencyFailed");
+        if (earlier.failure)
+          cluster.submitRejected(submission, `it never ran, because ${earlier.failure}`, "dependencyFailed");
         else if (failWith === undefined) cluster.submit(submission);
         else cluster.submitRejected(submission, failWith);
       } catch (error) {

@@ -7,7 +7,7 @@ import type { Caller } from "../../model/caller.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
 import { parseContainerId } from "../../model/ids.ts";
-import type { AppFilter, AppView, Explanation } from "../../model/views.ts";
+import type { AppFilter, AppView, Explanation, FailureGroup } from "../../model/views.ts";
 import type { AttemptRef } from "../../model/yarn.ts";
 import {
   type ContainerPage,
@@ -24,7 +24,7 @@ import type { AppPredicates, AppQueryService } from "../services.ts";
 import { matchesLive } from "./app-filter.ts";
 import { pageOfApps } from "./app-search.ts";
 import { latestContainersOf } from "./earlier-results.ts";
-import { type FailureGroup, groupFailures } from "./failure-groups.ts";
+import { groupFailures } from "./failure-groups.ts";
 import { FinishedViews } from "./finished-views.ts";
 
 /**

@@ -10,7 +10,7 @@ import type { Database } from "../../storage/state/tables.ts";
 const pageSize = 500;
 
 /** The parts of a submission that let it start with some of its instances done. */
-export type EarlierResults = Pick<Submission, "done" | "inherited" | "reuseKey">;
+export type EarlierResults = Pick<Submission, "done" | "inherited" | "reuseKey"> & Partial<Pick<Submission, "launch">>;
 
 /** Finds the instances whose inputs equal those of an earlier success of the same user's. */
 export async function findReused(
@@ -68,14 +68,20 @@ export async function latestContainersOf(db: Database, appId: string): Promise<M
 export async function findSucceeded(
   db: Database,
   app: AppRecord,
-  { done = [] }: JobSpec,
+  { done = [], launch }: JobSpec,
   outputs: AsyncIterable<InstanceOutputs>,
 ): Promise<EarlierResults> {
   const indexes = new Set<number>();
   for (const [first, last] of done) for (let index = first; index <= last; index++) indexes.add(index);
   for (const [index, { exit }] of await latestContainersOf(db, app.id)) if (exit && succeeded(exit)) indexes.add(index);
+  // A gang succeeds only as a whole.
+  if (app.placement.gang) indexes.clear();
   const inherited: InstanceOutputs[] = [];
-  for await (const each of outputs) if (indexes.has(each.index)) inherited.push(each);
+  const hasCheckpoint = launch.outputs?.checkpoint !== undefined;
+  for await (const each of outputs) {
+    if (indexes.has(each.index)) inherited.push(each);
+    else if (hasCheckpoint && each.manifest) inherited.push({ ...each, succeeded: false, isReusable: false });
+  }
   return { inherited, done: rangesOf([...indexes].sort((a, b) => a - b)) };
 }
 

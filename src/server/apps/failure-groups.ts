@@ -1,16 +1,11 @@
 import { type AppRecord, type JobSpec, rowOf } from "../../model/application.ts";
 import { type ContainerRecord, type Exit, succeeded } from "../../model/container.ts";
+import type { FailureGroup } from "../../model/views.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 
 const instancesShown = 20;
 /** These say nothing of the instance itself. */
 const ofOthers: Exit["cause"][] = ["killed", "timeout", "gangFailed", "leaderEnded", "preempted", "nodeFault"];
-
-export interface FailureGroup extends Pick<Exit, "cause" | "code" | "message"> {
-  count: number;
-  /** The first few. */
-  instances: { index: number; node: string; row: Record<string, string> | null }[];
-}
 
 /** The instances that have failed for good, by how their last attempts ended. The largest group is first. */
 export function groupFailures(

@@ -1,11 +1,43 @@
+import { Rejection } from "../../model/errors.ts";
 import type { OutputSource } from "../../model/launch.ts";
 import { isInside, isLinkInside } from "../../model/outputs.ts";
 import { type TarMember, tarOf } from "../../util/tar-stream.ts";
+import { quote } from "../../util/wording.ts";
 import type { Outputs } from "./outputs.ts";
 import type { StoredEntry } from "./upload.ts";
 
-/** A tar for a node: each instance's outputs below its index, or what is in one instance's checkpoint. */
-export function archiveOf(outputs: Outputs, { appId, checkpoint }: OutputSource): AsyncIterable<Buffer> {
+const failureKeptMs = 30_000;
+
+/** Tars for nodes: each instance's outputs below its index, or what is in one instance's checkpoint. */
+export class OutputArchives {
+  readonly #outputs: Outputs;
+  /** A reply that is under way can only break off, which a node takes for the network's fault. Its next try is told why. */
+  readonly #failures = new Map<string, Rejection>();
+
+  constructor(outputs: Outputs) {
+    this.#outputs = outputs;
+  }
+
+  open(source: OutputSource): AsyncIterable<Buffer> {
+    const failure = this.#failures.get(JSON.stringify(source));
+    if (failure) throw failure;
+    return this.#read(source);
+  }
+
+  async *#read(source: OutputSource): AsyncIterable<Buffer> {
+    try {
+      yield* archiveOf(this.#outputs, source);
+    } catch (error) {
+      if (error instanceof Rejection && ["notFound", "conflict"].includes(error.code)) {
+        this.#failures.set(JSON.stringify(source), error);
+        setTimeout(() => this.#failures.delete(JSON.stringify(source)), failureKeptMs).unref();
+      }
+      throw error;
+    }
+  }
+}
+
+function archiveOf(outputs: Outputs, { appId, checkpoint }: OutputSource): AsyncIterable<Buffer> {
   function* membersOf(entries: readonly StoredEntry[], prefix: string): Iterable<TarMember> {
     // No archive may have a link that leads out of it.
     for (const entry of entries.filter((each) => each.kind !== "link" || isLinkInside(each)))
@@ -13,8 +45,18 @@ export function archiveOf(outputs: Outputs, { appId, checkpoint }: OutputSource)
   }
   async function* members(): AsyncIterable<TarMember> {
     if (!checkpoint) {
-      for await (const each of outputs.all(appId))
-        yield* membersOf((await outputs.manifestOf(each)).entries, `${each.index}/`);
+      for await (const each of outputs.all(appId)) {
+        const {
+          entries,
+          notKept: [lost],
+        } = await outputs.manifestOf(each);
+        if (lost)
+          throw new Rejection(
+            "conflict",
+            `they are not whole: ${quote(lost.path)} of instance ${each.index} ${lost.cause}; list what that job should keep in its outputs`,
+          );
+        yield* membersOf(entries, `${each.index}/`);
+      }
       return;
     }
     const { index, folder } = checkpoint;

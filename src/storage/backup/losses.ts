@@ -6,7 +6,7 @@ import type { Database } from "../state/tables.ts";
 export interface Loss {
   sha256: string;
   fault: "missing" | "damaged";
-  /** One of its paths in the file store. Null for a job's log. */
+  /** One of its paths in the file store. Null for a job's log or output. */
   path: string | null;
 }
 

@@ -218,7 +218,7 @@ async function restoreBlobs(
   const others = more.length > 0 ? `, as well as ${plural(more.length, "other blob")}` : "";
   throw damaged(
     backup,
-    `blob ${first.sha256} (${first.path ?? "a job's log"}) is ${first.fault}${others}`,
+    `blob ${first.sha256} (${first.path ?? "a job's log or output"}) is ${first.fault}${others}`,
     "; or add --skip-damaged to restore all the rest",
   );
 }

@@ -1,15 +1,27 @@
+import { sql } from "kysely";
 import type { Write } from "./batches.ts";
+import { isPostgres } from "./engine.ts";
 import type { Database } from "./tables.ts";
 
 /** Every table whose rows keep a blob. Each has an index on `sha256`. */
 const namingTables = ["cache_entries", "log_blobs", "files", "output_blobs"] as const;
 
+type NamingTable = (typeof namingTables)[number];
+
+/** A backup reads an older release's state without migrating it. */
+async function namingTablesOf(db: Database): Promise<readonly NamingTable[]> {
+  if (isPostgres(db)) return namingTables;
+  const { rows } = await sql<{ name: string }>`select name from sqlite_master where type = 'table'`.execute(db);
+  return namingTables.filter((table) => rows.some(({ name }) => name === table));
+}
+
 /** Those of the blobs that no committed row names. */
 export async function findOrphans(
   db: Database,
   checksums: readonly string[],
-  tables: readonly (typeof namingTables)[number][] = namingTables,
+  only?: readonly NamingTable[],
 ): Promise<string[]> {
+  const tables = only ?? (await namingTablesOf(db));
   const orphans = new Set(checksums);
   for (let from = 0; from < checksums.length; from += 500) {
     for (const table of tables) {
@@ -36,11 +48,12 @@ export function recordLogBlob(sha256: string, now: number): Write {
 
 /** Every blob that a row names, once. */
 export async function* namedBlobs(db: Database): AsyncIterable<string> {
-  for (const [index, table] of namingTables.entries()) {
+  const tables = await namingTablesOf(db);
+  for (const [index, table] of tables.entries()) {
     for (let after: string | undefined = ""; after !== undefined; ) {
       const named = db.selectFrom(table).select("sha256").distinct().where("sha256", ">", after);
       const page: string[] = (await named.orderBy("sha256").limit(500).execute()).flatMap((row) => row.sha256 ?? []);
-      yield* await findOrphans(db, page, namingTables.slice(0, index));
+      yield* await findOrphans(db, page, tables.slice(0, index));
       after = page.at(-1);
     }
   }

@@ -79,7 +79,17 @@ async function queueReviews(db: Database, rows: { source: string }[]): Promise<v
 
 function recordOf(row: Tables["outputs"]): InstanceOutputs {
   const { app_id: appId, instance: index, source, manifest, files, bytes, stored_at: storedAt } = row;
-  return { appId, index, succeeded: row.succeeded === 1, source, manifest, files, bytes, storedAt };
+  return {
+    appId,
+    index,
+    succeeded: row.succeeded === 1,
+    source,
+    manifest,
+    files,
+    bytes,
+    storedAt,
+    isReusable: row.reuse_key !== null,
+  };
 }
 
 /** By index, with those that made nothing. */

@@ -67,10 +67,11 @@ export class BatchController implements WorkloadController {
     const { record } = app;
     const { journal, timers } = this.#context;
     // A later attempt that made nothing has to take an earlier one's files away.
-    const mayReplace = attempt > 1 && record.hasOutputs === true;
+    const spec = app.spec(specVersion);
+    const mayReplace = (attempt > 1 || spec.launch.outputs?.resumes === true) && record.hasOutputs === true;
     const hasSucceeded = exit !== null && succeeded(exit);
     // One that has lost files must not pass that loss on in silence.
-    const inputs = hasSucceeded && !exit.missingFiles ? reuseInputsOf(app.spec(specVersion), index) : undefined;
+    const inputs = hasSucceeded && !exit.missingFiles ? reuseInputsOf(spec, index) : undefined;
     if (!outputs.manifest && !mayReplace && inputs === undefined) return;
     if (outputs.manifest) record.hasOutputs = true;
     const made = { source: id, succeeded: hasSucceeded, storedAt: timers.date, inputs };
@@ -96,8 +97,9 @@ export class BatchController implements WorkloadController {
   containerEnded(app: App, container: ContainerRecord, exit: Exit): void {
     this.#timeouts.cancel(container);
     const who = app.record.progress.instances > 1 ? `of instance ${container.index}, ` : "";
-    if (exit.missingFiles) app.record.missingFiles ??= who + exit.missingFiles;
     const { progress, outcome } = app.record;
+    const isLast = outcome || succeeded(exit) || (!isBlameless(exit) && container.failures >= workloadOf(app).retries);
+    if (exit.missingFiles && isLast) app.record.missingFiles ??= who + exit.missingFiles;
     const { placement, pending } = app.instances;
     if (outcome?.reason === "timeout") this.#afterTimeout(app, container, exit);
     // Its workers may fail because it has gone, and that news comes first, since its own waits for its outputs.

@@ -43,7 +43,7 @@ export class Dependencies {
     for (const app of waiting) {
       if (ended.state === "succeeded") app.instances.awaited = app.instances.awaited.filter((id) => id !== ended.id);
       else {
-        const message = describeFailedDependency(ended);
+        const message = `it never ran, because ${describeFailedDependency(ended)}`;
         app.record.outcome ??= { state: "failed", reason: "dependencyFailed", message, exitCode: null };
       }
       this.#applications.changed(app);
