@@ -199,11 +199,13 @@ describe("the network", () => {
       if (registry.requests.length === 1) return { status: 503 };
       if (url !== layer.path || registry.downloadsOf(layer) > 1) return false;
       response.writeHead(200, { "content-length": layer.size });
+      // The bytes trickle until the node has said that it has some.
+      let sent = 0;
+      const trickle = setInterval(() => response.write(registry.stored.get(url).subarray(sent, ++sent)), 10);
       cutOff = () => {
-        cutOff = () => {};
+        clearInterval(trickle);
         response.destroy();
       };
-      response.write(registry.stored.get(url).subarray(0, 50_000));
       return true;
     };
     const onProgress = (each) => {
