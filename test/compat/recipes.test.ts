@@ -155,10 +155,12 @@ describe("Snakemake", () => {
     expect((await ended).output).toMatch(/^creel: .*\nsuccess\n$/s);
   });
 
-  test("Ctrl-C kills the steps", async () => {
+  test("a step needs nothing from the user's home, and Ctrl-C kills it", async () => {
     const { box, start, apps } = await withSnakemake(`rule slow:\n    shell: "touch started; sleep 600"\n`);
     const { child, ended } = start("exec snakemake --profile profiles/creel");
     await expect.poll(() => existsSync(box.path("home/started"))).toBe(true);
+    const { command } = JSON.parse((await box.creel(["spec", "--json", "slow"])).stdout);
+    expect(readFileSync(command.at(-1), "utf8")).not.toContain(box.path(".cache"));
     child.kill("SIGINT");
     await ended;
     await expect.poll(apps).toMatchObject([{ state: "killed" }]);
