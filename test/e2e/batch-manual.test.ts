@@ -22,7 +22,8 @@ test("the examples of the page on batch work do what it says", async () => {
   const read = (...path) => readFileSync(box.path(...path), "utf8");
   expect(readdirSync(box.path("results"))).toEqual(["date.txt"]);
   expect(stdout).toContain("instance 1 on ash: RATE=0 STEPS=10");
-  expect(await box.app("sweep")).toMatchObject({ reused: 2, containers: 1 });
+  const { app } = JSON.parse((await box.creel(["status", "--json", "sweep"])).stdout);
+  expect(app).toMatchObject({ reused: 2, containers: 1 });
   expect(["0", "1", "2"].map((index) => read("scores", index, "score.txt"))).toEqual(["10\n", "20\n", "60\n"]);
   expect(read("joined", "all.txt")).toBe("1\n2\n3\n");
 });
