@@ -11,7 +11,7 @@ const plan = [
   ["allocations"],
   ["spark"],
   ["list"],
-  ...Array(5).fill(["image-cold", "image-warm"]),
+  ...Array(5).fill(["image-cold", "image-warm", "image-tag"]),
 ];
 
 const choices = `measures: ${Object.keys(measures).join(", ")}

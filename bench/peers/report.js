@@ -27,6 +27,7 @@ const rows = [
     against: ["podman"],
     target: 3,
   },
+  { title: "the same, by a tag that Creel looks up", of: "image-tag", unit: "ms", against: ["podman"], target: 3 },
   { title: "the same, with the pull", of: "image-cold", unit: "ms", against: ["podman"], target: 1 },
 ];
 
