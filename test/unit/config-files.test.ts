@@ -109,7 +109,8 @@ maxLogSize: 1.5M
 stopTimeout: 1m
 userIds: 2000-2999
 cache: { maxSize: 2G, staleAfter: 1h }
-retention: { apps: 2d, logs: 1d }
+maxOutputSize: 2M
+retention: { apps: 2d, logs: 1d, outputs: 1h }
 reservedAttributes: { lifecycle: spot, os: [18.10] }
 queues:
   a: &a { weight: 2, guaranteed: 40%, max: { cpus: 1.5, mem: 80% }, preempt: true, submit: [ana, 007] }
@@ -127,7 +128,8 @@ queues:
       stopTimeoutMs: 60_000,
       userIds: [2000, 2999],
       cache: { maxBytes: 2 * 1024 ** 3, staleAfterMs: 3_600_000 },
-      retention: { appsMs: 172_800_000, logsMs: 86_400_000 },
+      maxOutputBytes: 2_097_152,
+      retention: { appsMs: 172_800_000, logsMs: 86_400_000, outputsMs: 3_600_000 },
       reservedAttributes: { lifecycle: ["spot"], os: ["18.10"] },
       queues: [
         {

@@ -21,7 +21,7 @@ test("a command alone gets every default", () => {
     placement: anywhere,
     timeoutMs: null,
     instances: 1,
-    launch: { command: { kind: "shell", text: "  python3 count.py" }, env: {}, files: [] },
+    launch: { command: { kind: "shell", text: "  python3 count.py" }, env: {}, files: [], outputs: { declared: null } },
   });
 });
 
