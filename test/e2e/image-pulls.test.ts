@@ -216,9 +216,10 @@ describe("the network", () => {
     expect(contentsOf(tree).large).toBe(text);
     expect(registry.requests.at(-1).headers.range).toMatch(/^bytes=\d+-$/);
     expect(node.warnings).toEqual([expect.stringContaining("answered 503"), expect.stringContaining("cut short")]);
-    expect([progress[0], progress.at(-1)]).toEqual(
-      [0, layer.size].map((doneBytes) => ({ doneBytes, totalBytes: layer.size })),
-    );
+    expect([progress[0], progress.at(-1)]).toEqual([
+      { doneBytes: 0, totalBytes: 0, problem: "its server answered 503" },
+      { doneBytes: layer.size, totalBytes: layer.size },
+    ]);
   });
 
   test("layers are downloaded side by side, and through the proxy", async () => {

@@ -28,7 +28,7 @@ test("a folder with too many files is left out whole, and crowds out neither the
     "mkdir -p a/b plots z/{big,ck}; touch a/b/{1..20} plots/1 scores z/big/{1..20} z/ck/state",
   );
   const { entries, notKept } = await surveyOutputs(folder, { ...plan, checkpoint: "z/ck" }, false);
-  expect(entries.map(({ path }) => path)).toEqual(["z/ck/state", "scores", "plots/1"]);
+  expect(entries.map(({ path }) => path)).toEqual(["plots/1", "scores", "z/ck/state"]);
   expect(notKept.map(({ path }) => path)).toEqual(["z/big", "a"]);
   const declared = await surveyOutputs(folder, { ...plan, declared: ["a/b"] }, true);
   expect(declared.problem).toMatch(/^its output "a.b" would pass the limit of \d+ files/);

@@ -84,7 +84,7 @@ export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, h
     return { entries: [], notKept: [], problem, missing };
   }
   return {
-    entries: entries.filter((entry) => kept.has(entry)),
+    entries: [...kept].sort((a, b) => (a.path < b.path ? -1 : 1)),
     notKept: notKept.slice(0, limits.notKeptListed),
     problem,
     missing: describeNotKept(notKept),
