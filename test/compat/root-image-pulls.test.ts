@@ -110,7 +110,10 @@ test("[quick] an unprivileged agent gets the same tree, as its own", async () =>
   const asCy = "setpriv --reuid=cy --regid=cy --init-groups";
   const opened = JSON.parse(sh(`${asCy} /mnt/node /mnt/creel/${opener} /mnt/box/home ${name}`));
   const tree = opened.tree.replace("/mnt/box", box.dir);
-  expect(describeTree(tree)).toEqual(describeTree(await unpackedByUmoci(built), "4321:4321"));
+  const expected = await unpackedByUmoci(built);
+  // Its jobs own the tree, and may write in every folder.
+  await runProgram("find", [expected, "-type", "d", "-exec", "chmod", "u+rwx", "{}", "+"]);
+  expect(describeTree(tree)).toEqual(describeTree(expected, "4321:4321"));
   expect(sh(`stat -c '%a %u' ${opened.ownedFolders}/app/locked`)).toBe("755 4321\n");
 });
 
