@@ -42,7 +42,7 @@ async function newPlace(box) {
 
 const withoutLastStep = example.restoreS3.replace(/ &&\s+creel restore.*/, "");
 
-test("[quick] a dump of PostgreSQL is refused by servers until creel restore has made it safe", async () => {
+test("a dump of PostgreSQL is refused by servers until creel restore has made it safe", async () => {
   const box = newSandbox();
   const [from, to] = [await newPlace(box), await newPlace(box)];
   const adminToken = () => readFileSync(box.path("data/admin.token"), "utf8").trim();

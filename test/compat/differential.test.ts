@@ -74,7 +74,7 @@ function differencesIn({ name, hadoop, creel }) {
   ];
 }
 
-test("[quick] statuses, members and JSON types equal Hadoop's, but for the listed differences", () => {
+test("statuses, members and JSON types equal Hadoop's, but for the listed differences", () => {
   expect(differences.filter((found) => !Object.values(allowed).some((pattern) => pattern.test(found)))).toEqual([]);
 });
 
@@ -84,7 +84,7 @@ test("/metrics has exactly Hadoop's members", () => {
   expect(metrics.flatMap(differencesIn)).toEqual([]);
 });
 
-test("[quick] each bean of /jmx, and each of its attributes, is one of Hadoop's, and a query finds the same ones", async () => {
+test("each bean of /jmx, and each of its attributes, is one of Hadoop's, and a query finds the same ones", async () => {
   const ask = (query: string) =>
     Promise.all([hadoop.url, sandbox.url].map((url) => fetch(`${url}/jmx?${query}`).then((reply) => reply.json())));
   const [theirs, ours] = (await ask("")).map(({ beans }) => new Map(beans.map((bean) => [bean.name, bean])));

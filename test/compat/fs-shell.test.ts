@@ -14,7 +14,7 @@ async function start(flags = [], version?: string) {
   return { box, fs: await startFsShell(box, version), store: new WebHdfs(box, "ana") };
 }
 
-test("[quick] FsShell puts, lists, reads, renames and removes files, whatever their names", async () => {
+test("FsShell puts, lists, reads, renames and removes files, whatever their names", async () => {
   const { box, fs, store } = await start();
   const folder = `${box.url.replace("http:", "webhdfs:")}/user/ana/my files`;
   await fs("-mkdir", "-p", folder);

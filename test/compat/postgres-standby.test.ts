@@ -43,7 +43,7 @@ async function startPair(flags: string[] = []) {
   return { box, database: env.CREEL_DATABASE, first, second, launch, ask, untilLeads, startAgent };
 }
 
-describe("a standby server [quick]", () => {
+describe("a standby server", () => {
   test("tells probes that it is one, and sends every other caller to the leader", async () => {
     const { box, first, second, launch, ask, startAgent } = await startPair();
     const haStateOf = async (server) => (await (await ask(server, "/ws/v1/cluster/info")).json()).clusterInfo?.haState;

@@ -18,55 +18,52 @@ test.for([
   ["--run-as and no sandbox", "root", ["--run-as", "cy", "--sandbox", "off"], {}, true],
   ["an unprivileged agent", "cy", [], {}, false],
   ["a root agent that may not mount", "root", [], inPod, true],
-])(
-  "[quick] under %s, an exec is as the job is, before and after a restart",
-  async ([, account, flags, options, isNamed]) => {
-    const machine = await newAccountsMachine();
-    const { box } = machine;
-    await machine.startServer(account);
-    const agent = await machine.startAgent(account, flags, options);
-    box.token = (await box.api("POST", "/tokens", { user: "ana" })).token;
-    const secret = newValue();
-    await setSecret(box, "KEY", secret);
-    const command = `echo $$ >pid; ${describeSelf}; exec sleep 600`;
-    const { id, container } = await startJob(box, { command, secrets: ["KEY"] });
-    await expect.poll(() => box.log(id)).toMatch(secret);
-    const expectSameAsJob = async () => {
-      const own = (await box.log(id)).trim();
-      expect(own).toMatch(/^uid=[1-9].* NoNewPrivs: 1 /);
-      for (const more of [{}, { terminal }])
-        expect((await execIn(box, container, describeSelf, more)).stdout.trim()).toBe(own);
-    };
+])("under %s, an exec is as the job is, before and after a restart", async ([, account, flags, options, isNamed]) => {
+  const machine = await newAccountsMachine();
+  const { box } = machine;
+  await machine.startServer(account);
+  const agent = await machine.startAgent(account, flags, options);
+  box.token = (await box.api("POST", "/tokens", { user: "ana" })).token;
+  const secret = newValue();
+  await setSecret(box, "KEY", secret);
+  const command = `echo $$ >pid; ${describeSelf}; exec sleep 600`;
+  const { id, container } = await startJob(box, { command, secrets: ["KEY"] });
+  await expect.poll(() => box.log(id)).toMatch(secret);
+  const expectSameAsJob = async () => {
+    const own = (await box.log(id)).trim();
+    expect(own).toMatch(/^uid=[1-9].* NoNewPrivs: 1 /);
+    for (const more of [{}, { terminal }])
+      expect((await execIn(box, container, describeSelf, more)).stdout.trim()).toBe(own);
+  };
 
-    // This one stays open, so the others would show a descriptor of its that had leaked.
-    const script = `trap 'echo caught' INT; echo a >/dev/tty; echo b >/dev/stderr; ${isNamed ? "echo c >$(tty)" : "echo c"}; read; read`;
-    const open = await clientOf(box).exec(container, { command: ["bash", "-c", script], terminal });
-    let screen = "";
-    open.stdout.on("data", (bytes) => {
-      screen += bytes;
-    });
-    await expect.poll(() => screen).toBe("a\r\nb\r\nc\r\n");
-    open.stdin.write("\x03");
-    await expect.poll(() => screen).toContain("caught");
-    await expectSameAsJob();
-    // As a debugger needs to.
-    expect((await execIn(box, container, "cat /proc/$(cat pid)/environ")).stdout).toContain(secret);
-    const isRoots = (pid) => /^Uid:\s+0\s/m.test(readProcFile(pid, "status"));
-    const exposed = readAllProcesses().filter(({ pid }) =>
-      (readProcFile(pid, "cmdline") + (isRoots(pid) ? readProcFile(pid, "environ") : "")).includes(secret),
-    );
-    expect(exposed).toEqual([]);
+  // This one stays open, so the others would show a descriptor of its that had leaked.
+  const script = `trap 'echo caught' INT; echo a >/dev/tty; echo b >/dev/stderr; ${isNamed ? "echo c >$(tty)" : "echo c"}; read; read`;
+  const open = await clientOf(box).exec(container, { command: ["bash", "-c", script], terminal });
+  let screen = "";
+  open.stdout.on("data", (bytes) => {
+    screen += bytes;
+  });
+  await expect.poll(() => screen).toBe("a\r\nb\r\nc\r\n");
+  open.stdin.write("\x03");
+  await expect.poll(() => screen).toContain("caught");
+  await expectSameAsJob();
+  // As a debugger needs to.
+  expect((await execIn(box, container, "cat /proc/$(cat pid)/environ")).stdout).toContain(secret);
+  const isRoots = (pid) => /^Uid:\s+0\s/m.test(readProcFile(pid, "status"));
+  const exposed = readAllProcesses().filter(({ pid }) =>
+    (readProcFile(pid, "cmdline") + (isRoots(pid) ? readProcFile(pid, "environ") : "")).includes(secret),
+  );
+  expect(exposed).toEqual([]);
 
-    await agent.kill();
-    await expect(open.exitCode).rejects.toThrow();
-    await machine.startAgent(account, flags, options);
-    await expectSameAsJob();
-    const last = await clientOf(box).exec(container, { command: ["sh", "-c", "trap '' TERM; echo; sleep 600"] });
-    await once(last.stdout, "data");
-    await box.kill(id);
-    await expect(last.exitCode).rejects.toThrow("the container has ended");
-  },
-);
+  await agent.kill();
+  await expect(open.exitCode).rejects.toThrow();
+  await machine.startAgent(account, flags, options);
+  await expectSameAsJob();
+  const last = await clientOf(box).exec(container, { command: ["sh", "-c", "trap '' TERM; echo; sleep 600"] });
+  await once(last.stdout, "data");
+  await box.kill(id);
+  await expect(last.exitCode).rejects.toThrow("the container has ended");
+});
 
 test("[quick] without tokens, another account cannot use a ticket", async () => {
   const { box, sh } = await newAccountsMachine();

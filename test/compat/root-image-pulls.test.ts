@@ -92,7 +92,7 @@ test("[quick] the merged tree of a Debian image equals umoci's, and fifty caller
 test.each([
   ["Docker's format", ["--format", "v2s2"], "application/vnd.docker.image.rootfs.diff.tar.gzip"],
   ["zstd", ["--dest-compress-format", "zstd", "--dest-compress"], "application/vnd.oci.image.layer.v1.tar+zstd"],
-])("[quick] whiteouts, opaque folders, links and owners in %s come out as umoci's", async (_, flags, inManifest) => {
+])("whiteouts, opaque folders, links and owners in %s come out as umoci's", async (_, flags, inManifest) => {
   const [built, own] = [await withEveryKindOfChange(await busyboxImage()), await ownRegistry()];
   const pushed = await own.push(built, "busybox", ...flags);
   expect(await runProgram("skopeo", ["inspect", "--raw", "--tls-verify=false", `docker://${pushed.name}`])).toContain(
@@ -154,7 +154,7 @@ test("[quick] a registry with a private authority and passwords takes the login 
 test.each([
   ["its download", 100_000],
   ["its unpacking", 1_500_000],
-])("[quick] a disk that fills during %s is the node's fault, and is left as it was", async (_, leaving) => {
+])("a disk that fills during %s is the node's fault, and is left as it was", async (_, leaving) => {
   const folder = newSandbox().path("disk");
   const disk = await smallDisk(folder);
   const { name } = await registry.push(await busyboxImage(), "busybox:plain");

@@ -27,7 +27,7 @@ test.for(agents)("[quick] under %s, an image gets nobody into another user's job
   expect(await attemptsThatGetThrough(box, creelsFiles, { victim: image })).toEqual([]);
 });
 
-test.for(agents)("[quick] under %s, a job and an exec in an image have no privilege", async ([, account, flags]) => {
+test.for(agents)("under %s, a job and an exec in an image have no privilege", async ([, account, flags]) => {
   const { box, agent, startAgent } = await startMachine(account, flags);
   const { name: withClosedFolder } = await images.registry.push(
     await changeImage(await debianImage(), "mkdir -pm 555 opt/closed"),
@@ -115,13 +115,13 @@ test("[quick] a mount is checked after its links are resolved, and gives no more
   expect((await run("cy", ["/mnt/data:/m:ro"], { image: linked, command: undefined })).stdout).toBe("hidden\n");
 });
 
-test("[quick] under an unprivileged agent, runc enters no folder that the job could not", async () => {
+test("under an unprivileged agent, runc enters no folder that the job could not", async () => {
   const { runAs } = await startMachine("cy", []);
   const { exit } = await runAs("ana", { image: images.static, workdir: "/proc/1/root/mnt/box" });
   expect(exit).toMatchObject({ cause: "launchFailed", message: expect.stringContaining("has no shell") });
 });
 
-test("[quick] an image's links lead nowhere on the node", async () => {
+test("an image's links lead nowhere on the node", async () => {
   const { runAs } = await startMachine("root", ["--allow-mount", "/mnt/box/shared"]);
   const image = await images.push("links:3", { files: { x: { link: "/dev/pts" } } });
   expect((await runAs("ana", { image, mounts: ["/mnt/box/shared:/x"] })).exit.message).toContain("leads into /dev");
@@ -138,7 +138,7 @@ test("[quick] an image's links lead nowhere on the node", async () => {
   expect(misled.exit).toMatchObject({ cause: "launchFailed", message: expect.stringContaining("leads into /proc") });
 });
 
-test("[quick] an agent that may not mount says so, and gets no job with an image", async () => {
+test("an agent that may not mount says so, and gets no job with an image", async () => {
   const machine = await newAccountsMachine();
   await machine.startServer();
   const before = ["setpriv", "--bounding-set=-all,+chown,+dac_override,+fowner,+kill,+setgid,+setuid"];

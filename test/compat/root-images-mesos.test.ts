@@ -39,7 +39,7 @@ test("[quick] mesos-go launches tasks from an image, by either type of container
     expect(await box.api("GET", `/containers/${id}/logs/stdout`)).toBe(`image rows ${task.id}\n`);
 });
 
-test("[quick] a task's command follows Mesos' rules, and its tag is looked up again only if it says so", async () => {
+test("a task's command follows Mesos' rules, and its tag is looked up again only if it says so", async () => {
   const { run } = await startFramework();
   const push = (word: string) => images.push("moving:1", { cmd: ["echo", word] });
   const image = await push("first");
@@ -58,7 +58,7 @@ test("[quick] a task's command follows Mesos' rules, and its tag is looked up ag
   });
 });
 
-test("[quick] a task logs in to a registry by a secret or by a fetched config.json, and never by a link", async () => {
+test("a task logs in to a registry by a secret or by a fetched config.json, and never by a link", async () => {
   const { box, framework, run } = await startFramework();
   const registry = await startRegistry({ logins: ["ana:word"] });
   onTestFinished(() => registry.close());

@@ -48,7 +48,7 @@ test("[quick] a Debian image, a busybox one and a single static program all run"
   expect(local.stdout).toMatch(/^ash$/m);
 });
 
-test("[quick] a job has the image's entry point, variables and folder, unless it has its own", async () => {
+test("a job has the image's entry point, variables and folder, unless it has its own", async () => {
   const { run } = await startCluster();
   const image = await images.push("tool:1", {
     files: { "app/tool": { content: '#!/bin/sh\necho "$PWD $* $A $B $CREEL_INDEX"', mode: 0o755 }, "app/text": "" },
@@ -101,7 +101,7 @@ test("[quick] it has its files, secrets, ports and logs, and what it writes in t
   await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
 });
 
-test("[quick] a stop sends one SIGTERM and keeps the last lines, and leftovers do not keep a container", async () => {
+test("a stop sends one SIGTERM and keeps the last lines, and leftovers do not keep a container", async () => {
   const { box, run } = await startCluster();
   const image = images.debian;
   const command = `trap 'echo term; n=1' TERM; exec > >(sed -u 's/^/> /'); echo ready
@@ -187,7 +187,7 @@ test("[quick] fifty containers cause one pull, outlive a SIGKILL of the agent, a
   expect(await box.log(id)).toBe("done\n");
 });
 
-test("[quick] an exec in an image has a terminal or pipes, and takes its leftovers along", async () => {
+test("an exec in an image has a terminal or pipes, and takes its leftovers along", async () => {
   const { box } = await startCluster();
   const { id, container } = await startJob(box, { image: images.debian, workdir: "/usr" });
   const terminal = inTerminal(box, ["exec", id]);
@@ -213,7 +213,7 @@ test("[quick] an exec in an image has a terminal or pipes, and takes its leftove
   expect((await box.app(id)).state).toBe("running");
 });
 
-test("[quick] an application keeps its digest when the tag moves, on another node and under another server", async () => {
+test("an application keeps its digest when the tag moves, on another node and under another server", async () => {
   const { box, server, run } = await startCluster();
   const push = (text: string) => images.push("moving:1", { files: { version: text } });
   const image = await push("first");
@@ -233,7 +233,7 @@ test("[quick] an application keeps its digest when the tag moves, on another nod
   expect((await run({ image: `${image}@${first.image.digest}`, command: "cat /version" })).stdout).toBe("first");
 });
 
-test("[quick] a job goes to a node that can run its image and has it, and `why` says what is missing", async () => {
+test("a job goes to a node that can run its image and has it, and `why` says what is missing", async () => {
   const { box, run } = await startCluster(["--allow-registry", "127.0.0.1:1"]);
   const id = await box.submit({ image: images.busybox, command: "true", mounts: ["/usr/share:/share"] });
   const why = async () => (await box.creel(["why", id])).stdout;
@@ -285,7 +285,7 @@ test("[quick] the manual's examples run", async () => {
   });
 });
 
-test("[quick] a job has its own GPUs, as their CDI file describes them", async () => {
+test("a job has its own GPUs, as their CDI file describes them", async () => {
   const { box, run } = await startCluster();
   const hook = box.write("hook", `#!/bin/sh\necho "$1$CREEL_APP_ID" >>${box.path("hooked")}`, { mode: 0o755 });
   const device = (card: number, hostPath: string) => ({

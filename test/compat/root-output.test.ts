@@ -36,7 +36,7 @@ test.each([
   expect(code).toBe(0);
 });
 
-test("[quick] a disk that stays full holds no job for ever, and the log, `status` and `run` say what is lost", async () => {
+test("a disk that stays full holds no job for ever, and the log, `status` and `run` say what is lost", async () => {
   const { box, disk } = await startOnSmallDisk();
   const gate = box.gate();
   const run = box.start(["run", "--", "bash", "-c", `echo 0; ${gate.wait}; seq 2000000`]);

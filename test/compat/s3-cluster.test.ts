@@ -115,7 +115,7 @@ test("a wrong address, key or bucket is named at the start, with no secret", asy
   }
 });
 
-test("[quick] a state and its blobs cannot be parted, or shared with another cluster", async () => {
+test("a state and its blobs cannot be parted, or shared with another cluster", async () => {
   const { box, prefix, url, start, server } = await newCluster();
   const source = await box.upload("cached");
   await server.kill();

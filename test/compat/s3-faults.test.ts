@@ -49,7 +49,7 @@ async function newCluster(moreEnv = {}) {
   };
 }
 
-describe("[quick] a delete that arrives late spares bytes that were stored again", () => {
+describe("a delete that arrives late spares bytes that were stored again", () => {
   test.each([
     ["timed out", "hold"],
     ["was sent a second time", "fail"],
