@@ -58,7 +58,7 @@ export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, h
   // The smallest first, since a result is more often small than the scratch data beside it.
   const rank = (entry: OutputEntry): number =>
     checkpoint && isInside(entry.path, checkpoint) ? 0 : isRequired(entry) ? 1 : 2;
-  const kept = new Set<OutputEntry>();
+  const kept = new Set<Survey["entries"][number]>();
   let bytes = 0;
   for (const entry of entries.toSorted((a, b) => rank(a) - rank(b) || a.size - b.size)) {
     if (bytes + entry.size <= plan.maxBytes) {
