@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, readlinkSync, statSync, symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { newSandbox } from "../support/processes.ts";
-import { Sandbox } from "../support/sandbox.js";
+import { projectRoot, Sandbox } from "../support/sandbox.js";
 import { setSecret, startWithTokens } from "../support/secrets.ts";
 
 const box = new Sandbox();
@@ -60,6 +60,12 @@ test("what a command makes is kept however it ends, and its files and secrets ar
   ]);
   expect([statSync(box.path("got/run")).mode & 0o100, readdirSync(box.path("got/empty"))]).toEqual([0o100, []]);
   expect((await box.creel(["get", "made", "--list"])).stdout).toMatch(/^0 +5 B\w* +scores.csv$/m);
+});
+
+test("a job submits another with its own token, waits for it and fetches its outputs", async () => {
+  const command = `creel() { "${process.execPath}" "${projectRoot}/bin/creel.js" "$@"; }
+    id=$(creel run -d --cpus 0.1 -- bash -c 'echo 42 >answer') && creel wait -q $id && creel get $id >&2 && cat answer`;
+  expect(await box.run({ command, resources: { cpus: 0.9 } })).toMatchObject({ state: "succeeded", stdout: "42\n" });
 });
 
 test("get overwrites nothing in silence, and writes through no link", async () => {

@@ -38,6 +38,19 @@ test("instanceTimeout stops each attempt by its own clock, also under another se
   expect(sim.app(id).diagnostics).toContain("longer than instanceTimeout");
 });
 
+test("a command that has ended keeps its own cause, if its time runs out while its outputs go up", () => {
+  const sim = cluster();
+  const id = sim.submit({ instanceTimeout: "1s" });
+  const [container] = sim.containers(id);
+  sim.partition(container.node.name);
+  sim.advance(2000);
+  const outputs = { manifest: "m", files: 1, bytes: 1 };
+  const end = { cause: "exited", code: 3, message: "", peakMemoryMiB: null, at: sim.now, outputs };
+  sim.core.reportContainer(container.node.id, { id: container.id, startedAt: container.startedAt, end });
+  const [ended] = [...sim.core.takeJournal().containers];
+  expect(ended).toMatchObject({ stopCause: "instanceTimeout", exit: { cause: "exited", code: 3 } });
+});
+
 test("a gang with ports knows its members, and with a leader ends when instance 0 does", () => {
   const sim = cluster("cpus:2;mem:8192;ports:[9000-9009]");
   const id = sim.submit({ instances: 3, resources: { ports: 1 }, placement: { gang: true, leader: true } });
