@@ -60,9 +60,6 @@ export interface InstanceOutputs extends OutputSet {
   isReusable?: boolean;
 }
 
-/** A path is inside itself. */
-export const isInside = (path: string, folder: string): boolean => path === folder || path.startsWith(`${folder}/`);
-
 export const isPlainPath = (path: string): boolean =>
   !path.includes("\0") && path.split("/").every((name) => name !== "" && name !== "." && name !== "..");
 

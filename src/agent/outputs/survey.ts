@@ -3,8 +3,9 @@ import { closeSync, constants, lstatSync, openSync, readdirSync, renameSync, typ
 import { lstat, open, readdir, readlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import type { LaunchOrder } from "../../model/container.ts";
+import { isWithin } from "../../model/image.ts";
 import { limits } from "../../model/limits.ts";
-import { isInside, type OutputEntry, type OutputListing, type OutputPlan } from "../../model/outputs.ts";
+import type { OutputEntry, OutputListing, OutputPlan } from "../../model/outputs.ts";
 import { formatBytes } from "../../model/resources.ts";
 import { codeOf } from "../../util/errors.ts";
 import { plural, quote } from "../../util/wording.ts";
@@ -51,13 +52,13 @@ export function isUntouched({ work, logs }: ContainerFolder): boolean {
 export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, hasSucceeded: boolean): Promise<Survey> {
   const checkpoint = hasSucceeded && !plan.isGang ? undefined : plan.checkpoint;
   const required = [...(plan.declared ?? []), ...(checkpoint === undefined ? [] : [checkpoint])];
-  const isRequired = ({ path }: { path: string }): boolean => required.some((each) => isInside(path, each));
+  const isRequired = ({ path }: { path: string }): boolean => required.some((each) => isWithin(path, each));
   if (plan.declared === null) adoptLogFolders(folder);
   const { entries, notKept, seen } = await walk(folder.work, plan, required);
 
   // The smallest first, since a result is more often small than the scratch data beside it.
   const rank = (entry: OutputEntry): number =>
-    checkpoint && isInside(entry.path, checkpoint) ? 0 : isRequired(entry) ? 1 : 2;
+    checkpoint && isWithin(entry.path, checkpoint) ? 0 : isRequired(entry) ? 1 : 2;
   const kept = new Set<Survey["entries"][number]>();
   let bytes = 0;
   for (const entry of entries.toSorted((a, b) => rank(a) - rank(b) || a.size - b.size)) {
@@ -78,7 +79,7 @@ export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, h
     (absent && `it did not make its output ${quote(absent)}`) ||
     (hollow && `its output ${quote(hollow.path)} is a link to ${quote(hollow.target ?? "")}, which is no output`);
   // Half of a checkpoint must not take the place of the last whole one.
-  const broken = checkpoint === undefined ? undefined : notKept.find(({ path }) => isInside(path, checkpoint));
+  const broken = checkpoint === undefined ? undefined : notKept.find(({ path }) => isWithin(path, checkpoint));
   if (broken) {
     const missing = `nothing of this attempt was kept, because ${quote(broken.path)} of its checkpoint ${broken.cause}`;
     return { entries: [], notKept: [], problem, missing };
@@ -95,7 +96,7 @@ export async function surveyOutputs(folder: ContainerFolder, plan: OutputPlan, h
 function isHollowLink({ path, target }: OutputEntry, entries: readonly OutputEntry[]): boolean {
   if (target === undefined) return false;
   const leadsTo = join(dirname(path), target);
-  return target.startsWith("/") || !entries.some((entry) => entry.kind !== "link" && isInside(entry.path, leadsTo));
+  return target.startsWith("/") || !entries.some((entry) => entry.kind !== "link" && isWithin(entry.path, leadsTo));
 }
 
 /** A link within the working folder has to work wherever its files are put, so it takes the shortest relative way. */
@@ -104,7 +105,7 @@ function portableTarget(work: string, path: string, target: string): string {
   if (!/^(\/|\.\.\/)/.test(target) || /[^./]\/+\.\.(\/|$)/.test(target)) return target;
   const from = join(work, dirname(path));
   const to = resolve(from, target);
-  return isInside(to, work) ? relative(from, to) || "." : target;
+  return isWithin(to, work) ? relative(from, to) || "." : target;
 }
 
 function describeNotKept([first, ...others]: NotKept[]): string | undefined {
@@ -135,8 +136,8 @@ async function walk(work: string, { declared, uid, inputs }: OutputPlan, require
   const seen = new Set<string>();
   const isInput = new Set(inputs);
   let isOverflowing = false;
-  const isRequired = (path: string): boolean => required.some((each) => isInside(path, each));
-  const leadsToRequired = (path: string): boolean => required.some((each) => isInside(each, path));
+  const isRequired = (path: string): boolean => required.some((each) => isWithin(path, each));
+  const leadsToRequired = (path: string): boolean => required.some((each) => isWithin(each, path));
   const refuse = (path: string, cause: string): void => void notKept.push({ path: path || ".", cause });
   const add = (path: string, kind: OutputEntry["kind"], found: Stats, target?: string): void => {
     const [size, executable] = kind === "file" ? [found.size, (found.mode & 0o100) !== 0] : [0, false];

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import type { Workload } from "../../model/application.ts";
+import { isWithin } from "../../model/image.ts";
 import type { LaunchDraft } from "../../model/launch-validation.ts";
 import { limits } from "../../model/limits.ts";
-import { isInside, isPlainPath, type OutputRules } from "../../model/outputs.ts";
+import { isPlainPath, type OutputRules } from "../../model/outputs.ts";
 import type { Problem } from "../reader/check.ts";
 import { duration, flag, label, rule, wholeNumber } from "../reader/fields.ts";
 import { parseDurationMs } from "../reader/units.ts";
@@ -79,7 +80,7 @@ export function toOutputRules({
 /** `given` are the paths of the job's files and secret files. */
 export function* problemsWithCheckpoint({ checkpoint }: BatchKeys, given: readonly string[]): Generator<Problem> {
   if (checkpoint === undefined) return;
-  if (given.some((path) => isInside(path, plain(checkpoint)) || isInside(plain(checkpoint), path)))
+  if (given.some((path) => isWithin(path, plain(checkpoint)) || isWithin(plain(checkpoint), path)))
     yield { path: ["checkpoint"], message: "must be a folder of its own, apart from the job's files and secrets" };
 }
 

@@ -1,6 +1,7 @@
 import { Rejection } from "../../model/errors.ts";
+import { isWithin } from "../../model/image.ts";
 import type { OutputSource } from "../../model/launch.ts";
-import { isInside, isLinkInside } from "../../model/outputs.ts";
+import { isLinkInside } from "../../model/outputs.ts";
 import { type TarMember, tarOf } from "../../util/tar-stream.ts";
 import { quote } from "../../util/wording.ts";
 import type { Outputs } from "./outputs.ts";
@@ -61,7 +62,7 @@ function archiveOf(outputs: Outputs, { appId, checkpoint }: OutputSource): Async
     }
     const { index, folder } = checkpoint;
     const { entries } = await outputs.manifestOf(await outputs.ofInstance(appId, index));
-    const inside = entries.filter(({ path }) => path !== folder && isInside(path, folder));
+    const inside = entries.filter(({ path }) => path !== folder && isWithin(path, folder));
     yield* membersOf(
       inside.map((entry) => ({ ...entry, path: entry.path.slice(folder.length + 1) })),
       "",

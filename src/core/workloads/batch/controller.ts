@@ -66,8 +66,8 @@ export class BatchController implements WorkloadController {
   outputsStored(app: App, { id, index, attempt, exit, specVersion }: ContainerRecord, outputs: OutputSet): void {
     const { record } = app;
     const { journal, timers } = this.#context;
-    // A later attempt that made nothing has to take an earlier one's files away.
     const spec = app.spec(specVersion);
+    // A later attempt that made nothing has to take an earlier one's files away.
     const mayReplace = (attempt > 1 || spec.launch.outputs?.resumes === true) && record.hasOutputs === true;
     const hasSucceeded = exit !== null && succeeded(exit);
     // One that has lost files must not pass that loss on in silence.
