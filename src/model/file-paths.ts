@@ -8,6 +8,8 @@ import { limits } from "./limits.ts";
 export type Path = readonly string[];
 
 export const homesFolder = "user";
+/** Where MapReduce stages each user's jobs, unless it is told otherwise. */
+export const stagingFolder: Path = ["tmp", "hadoop-yarn", "staging"];
 export const cacheFolder = cacheRoot.slice(1);
 
 export function parsePath(text: string): Path {

@@ -45,7 +45,10 @@ test.for([
   await expect.poll(() => box.log(id, "stderr")).toBe("piped\n");
   // The registry's login is not among its files.
   const seen = `${login} own-name tmpfs rows /image/java/lib:b 0\n`;
-  expect([await box.log(id), await box.log(id, "extra")]).toEqual([`${seen}core-site.xml\nyarn-site.xml\n`, "more\n"]);
+  expect([await box.log(id), await box.log(id, "extra")]).toEqual([
+    `${seen}core-site.xml\nmapred-site.xml\nyarn-site.xml\n`,
+    "more\n",
+  ]);
   expect(await box.creel(["exec", id, "--", "bash", "-c", describe])).toMatchObject({
     code: 0,
     stdout: seen,
@@ -59,7 +62,7 @@ test.for([
   const look = "ls $HADOOP_CONF_DIR; head -c4 $HADOOP_TOKEN_FILE_LOCATION; cd $CREEL_FILES; wc -c <$CREEL_KEY_STORE";
   const given = await submit(look, { DOCKER_RUN_OVERRIDE_DISABLE: "true", DOCKER_IMAGE: shell.name });
   await rest.ended(given);
-  expect(await box.log(given)).toMatch(/^core-site.xml\nyarn-site.xml\nHDTS\d+\n$/);
+  expect(await box.log(given)).toMatch(/^core-site.xml\nmapred-site.xml\nyarn-site.xml\nHDTS\d+\n$/);
   const anonymous = await rest.ended(await submit("true", { DOCKER_CLIENT_CONFIG: "" }));
   expect(anonymous.diagnostics).toMatch(/private.*login/);
 });

@@ -213,6 +213,7 @@ test("creel env writes a configuration for these ports, and prints lines that a 
   expect(Object.keys(variables)).toEqual(["HADOOP_CONF_DIR", "YARN_CONF_DIR"]);
   expect(site("core-site.xml")).toContain(`<value>${box.url.replace("http", "webhdfs")}</value>`);
   expect(site("yarn-site.xml")).toContain(`resourcemanager.address</name><value>127.0.0.1:${rpc.port}<`);
+  expect(site("mapred-site.xml")).toMatch(/framework.name<.name><value>yarn<.*sharedcache.mode<.name><value>enabled</s);
   const { stdout } = await box.creel(["env", "--dir", "it's $here"]);
   const printed = await box.run({ command: `${stdout}\ncat "$HADOOP_CONF_DIR/core-site.xml"` });
   expect(printed.stdout).toBe(site("core-site.xml"));

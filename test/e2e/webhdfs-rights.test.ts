@@ -139,6 +139,30 @@ test("in /tmp anybody writes, and nobody removes or replaces another's file", as
   await ana.must("DELETE", "/tmp/a");
 });
 
+test("MapReduce's first user neither locks the next out, nor reads or takes their staging folder", async () => {
+  const staging = "/tmp/hadoop-yarn/staging";
+  const done = `${staging}/history/done_intermediate`;
+  await bo.must("MKDIRS", "/tmp/planted/staging/ana", { permission: 777 });
+  expect(await bo.outcome("RENAME", "/tmp/planted", { destination: "/tmp/hadoop-yarn" })).toBe(denied);
+  for (const path of ["/tmp/hadoop-yarn", staging, `${staging}/bo`])
+    expect(await bo.outcome("CREATE", path, { data: true })).toBe(denied);
+  for (const path of [`${staging}/ana/.staging`, `${done}/ana`, `${staging}/history/done`, "/tmp/hadoop-yarn/x"])
+    expect(await bo.outcome("MKDIRS", path)).toBe(denied);
+
+  await bo.must("MKDIRS", `${staging}/bo/.staging`, { permission: 700 });
+  await bo.must("MKDIRS", done, { permission: 1755 });
+  for (const path of [staging, done])
+    expect(await bo.status(path)).toMatchObject({ owner: "admin", permission: "1777" });
+  for (const folder of [staging, done]) {
+    expect(await bo.outcome("MKDIRS", `${folder}/ana`)).toBe(denied);
+    await ana.write(`${folder}/ana/job.xml`, "hers");
+    expect(await bo.outcome("OPEN", `${folder}/ana/job.xml`)).toBe(denied);
+    expect(await bo.outcome("SETPERMISSION", folder, { permission: 700 })).toBe(denied);
+  }
+  expect(await bo.outcome("RENAME", `${staging}/bo`, { destination: `${staging}/cy` })).toBe(denied);
+  expect(await bo.outcome("RENAME", "/tmp/hadoop-yarn", { destination: "/tmp/his" })).toBe(denied);
+});
+
 test("a folder is removed only by one who may empty every folder in it", async () => {
   await bo.must("MKDIRS", "/tmp/shared", { permission: 777 });
   await ana.write("/tmp/shared/hers/f", "x");

@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Endpoints, siteFiles, sslClientName, trustStoreName } from "../../hadoop/files/site-files.ts";
 import { ownTrustStore } from "../../hadoop/security/trust-store.ts";
@@ -13,7 +13,8 @@ export class HadoopSetup {
   constructor(agentFolder: string) {
     this.folder = join(agentFolder, "hadoop-conf");
     this.variables = {
-      JAVA_HOME: process.env.JAVA_HOME || findJavaHome(),
+      JAVA_HOME: process.env.JAVA_HOME || homeOf("java"),
+      ...hadoopHomes(),
       HADOOP_CONF_DIR: process.env.HADOOP_CONF_DIR || this.folder,
     };
   }
@@ -38,9 +39,21 @@ export class HadoopSetup {
   }
 }
 
-function findJavaHome(): string | undefined {
+/** Hadoop's class paths name these four. Its own scripts derive them from HADOOP_HOME, but no script starts a container. */
+function hadoopHomes(): Record<string, string | undefined> {
+  const installed = homeOf("hadoop");
+  const { HADOOP_HOME, HADOOP_COMMON_HOME } = process.env;
+  const home =
+    HADOOP_HOME ||
+    HADOOP_COMMON_HOME ||
+    (installed && existsSync(join(installed, "share/hadoop")) ? installed : undefined);
+  const names = ["COMMON", "HDFS", "YARN", "MAPRED"].map((part) => `HADOOP_${part}_HOME`);
+  return Object.fromEntries(names.map((name) => [name, process.env[name] || home]));
+}
+
+function homeOf(program: string): string | undefined {
   try {
-    return dirname(dirname(realpathSync(findProgram("java", "it is optional"))));
+    return dirname(dirname(realpathSync(findProgram(program, "it is optional"))));
   } catch {
     return undefined;
   }

@@ -1,3 +1,4 @@
+import { showPath, stagingFolder } from "../../model/file-paths.ts";
 import { defaultAmAttempts } from "../../model/limits.ts";
 import { hostAndPort } from "../../system/hosts.ts";
 
@@ -54,11 +55,14 @@ export function siteFiles(
   const trust = hasTrustStore && { "ssl.client.truststore.location": `\${env.HADOOP_CONF_DIR}/${trustStoreName}` };
   const core = {
     ...storeProperties(servers),
+    // Any user could take Tez's own choice, /tmp/USER, first. Tez reads this file too, and a tez-site.xml would hide the site's.
+    "tez.staging-dir": `${showPath(stagingFolder)}/\${env.HADOOP_USER_NAME:-\${user.name}}/tez`,
     ...(servers[0].secure && { "hadoop.rpc.protection": "privacy", ...trust }),
   };
   return {
     "core-site.xml": asXml(core),
     "yarn-site.xml": asXml(yarn),
+    "mapred-site.xml": asXml(mapReduceProperties(servers[0])),
     // The Hadoop of Spark 3.5 looks only here. Later ones fall back on core-site.xml, where the folder is not on the class path.
     ...(trust && { [sslClientName]: asXml(trust) }),
   };
@@ -129,6 +133,20 @@ function yarnProperties(servers: readonly [Endpoints, ...Endpoints[]]): Properti
     [sparkAttempts]: defaultAmAttempts,
     // Flink rounds its sizes up to a multiple of this. Creel itself rounds nothing.
     "yarn.scheduler.minimum-allocation-mb": 128,
+  };
+}
+
+function mapReduceProperties({ secure }: Endpoints): Properties {
+  return {
+    // Hadoop's default runs the whole job on the client.
+    "mapreduce.framework.name": "yarn",
+    ...(!secure && {
+      "mapreduce.job.sharedcache.mode": "enabled",
+      // The client marks each jar for the cache by its own path, and with the wildcard sends only their folder.
+      "mapreduce.client.libjars.wildcard": false,
+    }),
+    // A reducer waits for an agent that restarts, and does not count that against the map.
+    "mapreduce.reduce.shuffle.fetch.retry.enabled": true,
   };
 }
 

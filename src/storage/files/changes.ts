@@ -1,7 +1,7 @@
 import { authorize, type FileRights } from "../../model/authorize.ts";
 import type { Principal } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
-import { cacheFolder, homesFolder, isWithin, notThere, type Path, showPath } from "../../model/file-paths.ts";
+import { cacheFolder, isWithin, notThere, type Path, showPath } from "../../model/file-paths.ts";
 import type { NewFile } from "../../model/file-store.ts";
 import { type FileAttributes, FileConflict, type FileRow, InvalidPath } from "../../model/file-store.ts";
 import { present } from "../../util/errors.ts";
@@ -9,6 +9,7 @@ import type { Blob } from "../blobs/blob-store.ts";
 import { findAppAt, findOutputsAt } from "./app-log-paths.ts";
 import { access, denied, modeOnArrival, requireRight } from "./rights.ts";
 import { countChildren, deleteSubtree, folderContent, holdingsOf, insertRow, isFixed, updateRow } from "./rows.ts";
+import { sharedFolderAround, sharedFolderAt, sharedOwner } from "./shared-folders.ts";
 import { type Place, requireFile, type Tree } from "./tree.ts";
 
 /** HDFS's rules for changing a tree. Each change makes all its checks before its first write. */
@@ -160,6 +161,8 @@ export class Changes {
   async #ends(from: Path, to: Path): Promise<[source: Place, target: Place]> {
     const [source, target] = [await this.#place(from), await this.#place(to)];
     if (source.parent) this.#requireRemovable(source);
+    if (!target.row && sharedFolderAt(to) && !authorize(this.#principal, "file.administer", null))
+      throw denied(this.#principal, `move anything to ${showPath(to)}, which all users share`);
     this.#requireRoomFor(target, source.row?.sha256 === null ? "folder" : "file");
     return [source, target];
   }
@@ -171,12 +174,14 @@ export class Changes {
     const folderPath = path.slice(0, row ? -1 : depth);
     if (folder.sha256 !== null)
       throw new FileConflict("parentIsFile", `${showPath(folderPath)} is a file, not a folder`);
-    if (folderPath.length === 1 && path[0] === homesFolder && !authorize(this.#principal, "file.administer", null)) {
-      if (path[1] === this.#principal.user && (kind === "folder" || path.length > 2)) return;
-      throw denied(
-        this.#principal,
-        `make anything in /${homesFolder} but the folder /${homesFolder}/${this.#principal.user}`,
-      );
+    const shared = authorize(this.#principal, "file.administer", null) ? undefined : sharedFolderAround(path);
+    if (shared && folderPath.length <= shared.path.length) {
+      const [name, ...below] = path.slice(shared.path.length);
+      const { user } = this.#principal;
+      if (name === undefined && kind === "folder") return;
+      if (shared.isByUser && name === user && (kind === "folder" || below.length > 0)) return;
+      const own = shared.isByUser ? ` but the folder ${showPath([...shared.path, user])}` : "";
+      throw denied(this.#principal, `make anything in ${showPath(shared.path)}${own}`);
     }
     requireRight(this.#principal, access.write, folder, folderPath);
   }
@@ -202,19 +207,23 @@ export class Changes {
   ): Promise<void> {
     let folder = parent ?? nearest;
     await this.#touch(folder);
-    const add = (name: string, row: typeof content) =>
-      insertRow(this.#tree.db, {
+    const add = (at: Path, row: typeof content) => {
+      const shared = row.sha256 === null && sharedFolderAt(at);
+      return insertRow(this.#tree.db, {
         owner: this.#principal.user,
         group_name: folder.group_name,
         ...row,
+        ...(shared && { owner: sharedOwner, mode: shared.mode }),
         parent: folder.id,
-        name,
+        name: present(at.at(-1), "a name"),
       });
-    for (const [index, name] of path.slice(depth, -1).entries()) {
-      const mode = modeOnArrival(this.#principal, path.slice(0, depth + index + 1), modeOnTheWay);
-      folder = await add(name, { ...folderContent, mode, modified_at: this.#now });
+    };
+    for (let length = depth + 1; length < path.length; length++) {
+      const at = path.slice(0, length);
+      const mode = modeOnArrival(this.#principal, at, modeOnTheWay);
+      folder = await add(at, { ...folderContent, mode, modified_at: this.#now });
     }
-    await add(present(path.at(-1), "a name"), content);
+    await add(path, content);
   }
 
   async #relink(source: Place, target: Place): Promise<void> {

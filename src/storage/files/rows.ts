@@ -1,6 +1,7 @@
 import { cacheFolder, homesFolder } from "../../model/file-paths.ts";
 import type { FileRow, ListedRow, Totals } from "../../model/file-store.ts";
 import type { Database } from "../state/tables.ts";
+import { sharedOwner } from "./shared-folders.ts";
 
 const rootId = 1;
 const fixedFolders = { "": 0o755, [homesFolder]: 0o755, tmp: 0o1777, [cacheFolder]: 0o755 };
@@ -12,7 +13,7 @@ export function isFixed({ id }: FileRow): boolean {
 }
 
 export async function insertFixedFolders(db: Database, now: number): Promise<void> {
-  const shared = { ...folderContent, owner: "admin", group_name: "supergroup", modified_at: now };
+  const shared = { ...folderContent, owner: sharedOwner, group_name: "supergroup", modified_at: now };
   const rows = Object.entries(fixedFolders).map(([name, mode], index) => ({
     ...shared,
     id: rootId + index,
