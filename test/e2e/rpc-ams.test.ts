@@ -38,6 +38,7 @@ test("an AM registers, is allocated containers in the same reply, starts each on
   const id = await rpc.submit(`${showCredentials}; ${gate.wait}`);
   const am = await registerAttempt(id, 1);
   expect(am.registered).toMatchObject({ maximum: { memory: 8192n, cores: 16 }, queue: "root.default" });
+  expect(am.registered.resourceTypes.map(({ name }) => name)).toEqual(["memory-mb", "vcores", "yarn.io/gpu"]);
   expect(await rpc.report(id)).toMatchObject({ state: 5, host: "here", rpcPort: 7, finalStatus: 0 });
   const [writer, reader] = await am.ask(2, { requestId: 2n ** 62n, labels: "node=ash" });
   expect(writer).toMatchObject({ requestId: 2n ** 62n, priority: { value: 1 }, size: { memory: 256n } });

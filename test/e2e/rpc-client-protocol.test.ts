@@ -183,6 +183,9 @@ test("nodes, labels, resource types and queues are reported", async () => {
   expect((await rpc.call("getClusterMetrics")).counts).toMatchObject({ usable: 1, active: 1, lost: 0 });
   expect((await rpc.call("getClusterNodeLabels")).labels).toMatchObject([{ name: "fast", exclusive: false }]);
   expect((await rpc.call("getResourceTypeInfo")).types.map(({ name }) => name)).toContain("yarn.io/gpu");
+  await expect(rpc.call("getResourceProfiles")).rejects.toMatchObject(
+    failure("YARNFeatureNotEnabledException", /ask for a size/),
+  );
   expect((await rpc.call("getQueueInfo", { name: "root", withChildren: true, recursive: true })).reports).toMatchObject(
     [{ children: [{ name: "default", capacity: 0.5 }, { children: [{ path: "root.team.etl", maximum: 0.5 }] }] }],
   );

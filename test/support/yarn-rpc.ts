@@ -26,6 +26,7 @@ const methods = {
   getClusterMetrics: "ApplicationClient Nothing NodeCounts",
   getClusterNodeLabels: "ApplicationClient Nothing Labels",
   getResourceTypeInfo: "ApplicationClient Nothing ResourceTypes",
+  getResourceProfiles: "ApplicationClient Nothing Nothing",
   getQueueInfo: "ApplicationClient FindQueue QueueReports",
   getQueueUserAcls: "ApplicationClient Nothing QueueRights",
   getNewReservation: "ApplicationClient Nothing Nothing",

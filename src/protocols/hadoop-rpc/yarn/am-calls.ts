@@ -25,7 +25,15 @@ import type { HadoopTokenService } from "../../../server/services.ts";
 import type { Services } from "../services.ts";
 import { type Methods, method } from "../transport/dispatcher.ts";
 import { containerStatus, wireNodeId } from "./reports.ts";
-import { badAsk, readSize, requireGuaranteed, requireWithin, wireMaximum, wireSize } from "./resources.ts";
+import {
+  badAsk,
+  readSize,
+  requireGuaranteed,
+  requireWithin,
+  wireMaximum,
+  wireResourceTypes,
+  wireSize,
+} from "./resources.ts";
 import { aclAccess, readLabels } from "./submission.ts";
 import { checkedText } from "./texts.ts";
 
@@ -63,6 +71,8 @@ export function amCalls({ apps, ams, cluster, hadoopTokens }: Services): Methods
         queue: queueOf(app),
         nodeTokens,
         scheduledBy: memoryAndCpu,
+        // DistributedShell replaces its own table with these, and cannot do without memory and vcores.
+        resourceTypes: wireResourceTypes(cluster.customResources()),
       };
     }),
 

@@ -1,4 +1,3 @@
-import { resourceTypes } from "../../../hadoop/files/site-files.ts";
 import * as calls from "../../../hadoop/wire/proto/calls_pb.ts";
 import { childrenOf, type QueueCapacities, rootCapacities } from "../../../hadoop/yarn/capacities.ts";
 import { fullQueuePath } from "../../../hadoop/yarn/figures.ts";
@@ -13,6 +12,7 @@ import { type Methods, method } from "../transport/dispatcher.ts";
 import type { Client } from "./callers.ts";
 import { labelsOf, nodeReport, nodeStateNumber, queueReport } from "./cluster-reports.ts";
 import { appReport } from "./reports.ts";
+import { wireResourceTypes } from "./resources.ts";
 
 const rights = { submit: 1, administer: 2 };
 
@@ -83,11 +83,7 @@ export function clusterReads({ apps, cluster }: Services): Methods<Client> {
     }),
 
     getResourceTypeInfo: method(calls.NothingSchema, calls.ResourceTypesSchema, async () => ({
-      types: ["memory-mb", "vcores", ...resourceTypes(cluster.customResources())].map((name) => ({
-        name,
-        units: name === "memory-mb" ? "Mi" : "",
-        type: 0,
-      })),
+      types: wireResourceTypes(cluster.customResources()),
     })),
   };
 }

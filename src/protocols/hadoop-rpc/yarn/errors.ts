@@ -5,11 +5,12 @@ import type { RemoteError } from "../transport/dispatcher.ts";
 
 const yarn = (name: string): string => `org.apache.hadoop.yarn.exceptions.${name}`;
 
-type YarnClass =
+export type YarnClass =
   | "ApplicationAttemptNotFoundException"
   | "ContainerNotFoundException"
   | "InvalidAuxServiceException"
   | "InvalidResourceRequestException"
+  | "YARNFeatureNotEnabledException"
   | "YarnException";
 
 /** A refusal for which YARN has an exception of its own. */

@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { gpuResource } from "../../../hadoop/files/site-files.ts";
+import { gpuResource, resourceTypes } from "../../../hadoop/files/site-files.ts";
 import type { Ask, Resource, ResourceSchema } from "../../../hadoop/wire/proto/records_pb.ts";
 import { cores } from "../../../hadoop/yarn/figures.ts";
 import { defaultSize, maximumCapability } from "../../../hadoop/yarn/submissions.ts";
@@ -10,6 +10,7 @@ import { YarnRefusal } from "./errors.ts";
 type WireResource = MessageInitShape<typeof ResourceSchema>;
 
 const guaranteed = 1;
+const countable = 0;
 
 export const badAsk = (message: string): YarnRefusal => new YarnRefusal("InvalidResourceRequestException", message);
 
@@ -73,4 +74,9 @@ export function wireSize(resources: Resources, { echo } = { echo: false }): Wire
 export function wireMaximum(largest: Resources | undefined): WireResource {
   const { memory, vCores } = maximumCapability(largest);
   return wireSize({ memoryMiB: memory, milliCpu: vCores * 1000, counts: largest?.counts ?? {} });
+}
+
+export function wireResourceTypes(customResources: readonly string[]) {
+  const names = ["memory-mb", "vcores", ...resourceTypes(customResources)];
+  return names.map((name) => ({ name, units: name === "memory-mb" ? "Mi" : "", type: countable }));
 }
