@@ -17,6 +17,7 @@ import { ContainerImages } from "./containers/container-images.ts";
 import { Containers } from "./containers/containers.ts";
 import { DiskWatch } from "./containers/disk-watch.ts";
 import { inheritedVariables } from "./containers/inherited-variables.ts";
+import { ScratchDisks } from "./containers/scratch-disks.ts";
 import { StatsHistory } from "./containers/stats-history.ts";
 import { Sweeper } from "./containers/sweeper.ts";
 import { TemporaryLinks } from "./containers/temporary-links.ts";
@@ -25,6 +26,8 @@ import { Execs } from "./exec/execs.ts";
 import { Localiser } from "./files/localiser.ts";
 import { NodeCache } from "./files/node-cache.ts";
 import { HadoopSetup } from "./hadoop/setup.ts";
+import { shuffleServices } from "./hadoop/shuffle/services.ts";
+import { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
 import { ImageStore } from "./images/store.ts";
 import { Connection } from "./link/connection.ts";
 import { openNodePort } from "./link/node-port.ts";
@@ -50,6 +53,8 @@ export interface AgentOptions extends Pick<DriverOptions, "allowedMounts" | "all
   attributes: Attributes;
   runAs?: string;
   cacheBytes: number;
+  /** For YARN applications' scratch files. Without any, those lie in the data folder. */
+  localDirs?: string[];
   /** Jobs may read these with the agent's credentials. The default is none with a token, and all without one. */
   allowedBuckets?: string[];
   isolation: DriverOptions["isolation"];
@@ -93,6 +98,9 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const { nodeId } = identity.stored;
   const sweeper = new Sweeper(log);
   const privatePaths = new Set(options.tokenFile === undefined ? [] : [resolve(options.tokenFile)]);
+  const disks = new ScratchDisks(folder, nodeId, options.localDirs ?? [], log);
+  const appFolders = new AppFolders(disks, sweeper);
+  const shuffleApps = new ShuffleApps(folder, appFolders, sweeper);
   const host = {
     nodeId,
     bash,
@@ -100,6 +108,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     ownPids,
     agentFolder: folder,
     dataFolder: options.data,
+    scratchFolders: disks.outside,
     umask,
     privatePaths,
     sweeper,
@@ -128,6 +137,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     identity.stored.port,
     connection.server,
     () => options.parentUrl ?? connection.server.url,
+    shuffleServices(shuffleApps, log),
   );
   identity.update({ port });
 
@@ -156,7 +166,8 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     localiser,
     images,
     outputs: new OutputKeeper(connection.server, log),
-    appFolders: new AppFolders(folder, sweeper),
+    appFolders,
+    shuffleApps,
     hadoop: new HadoopSetup(folder),
     gpus,
     diskWatch: new DiskWatch(),
@@ -204,7 +215,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     const health = meter.read(stats);
     // Unused copies are the first thing to give up when the disk runs short.
     if (health.problem) cache.trim(0);
-    const problem = isLeaving ? leavingReason : (health.problem ?? faults.problem ?? null);
+    const problem = isLeaving ? leavingReason : (health.problem ?? faults.problem ?? disks.problem);
     return { ...health, problem, isLeaving, takenPorts: faults.takenPorts };
   };
   const heartbeat = (): void => connection.send({ kind: "heartbeat", health: readHealth() });

@@ -7,6 +7,7 @@ import type { TemporaryLinks } from "./containers/temporary-links.ts";
 import type { Driver } from "./drivers/driver.ts";
 import type { Localiser } from "./files/localiser.ts";
 import type { HadoopSetup } from "./hadoop/setup.ts";
+import type { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
 import type { ServerAccess } from "./link/server-access.ts";
 import type { LogCollector } from "./logs/collector.ts";
 import type { NodeFaults } from "./node/faults/node-faults.ts";
@@ -27,6 +28,7 @@ export interface AgentContext {
   images: ContainerImages;
   outputs: OutputKeeper;
   appFolders: AppFolders;
+  shuffleApps: ShuffleApps;
   hadoop: HadoopSetup;
   gpus: Gpus;
   diskWatch: DiskWatch;

@@ -27,9 +27,15 @@ export interface LaunchSpec {
   credentialsFile?: string;
   /** Hadoop tokens and secrets, as submitted over REST. */
   credentials?: { tokens: Record<string, string>; secrets: Record<string, string> };
-  /** Those two are stored encrypted, and the key that this spec's had is gone. */
+  /** In base64, what each shuffle service that the container uses needs in order to know its application: a secret, or nothing. */
+  serviceData?: Partial<Record<ShuffleService, string>>;
+  /** Those three are stored encrypted, and the key that this spec's had is gone. */
   areCredentialsLost?: true;
 }
+
+/** The auxiliary services that every node runs, by YARN's names for them. */
+export const shuffleServices = ["mapreduce_shuffle", "spark_shuffle"] as const;
+export type ShuffleService = (typeof shuffleServices)[number];
 
 export type Command =
   | { kind: "shell"; text: string }
@@ -54,6 +60,11 @@ export function isYarnLaunch({ command, isYarn }: LaunchSpec): boolean {
 /** A YARN application's containers on one node share a folder, which outlasts each of them. */
 export function usesAppFolder(launch: LaunchSpec): boolean {
   return isYarnLaunch(launch);
+}
+
+/** In YARN a folder under a key such as `libjars/*` has each of its members linked into the working folder itself. */
+export function isWildcard(launch: LaunchSpec, { path }: LaunchFile): boolean {
+  return isYarnLaunch(launch) && /(^|\/)\*$/.test(path);
 }
 
 export interface LaunchFile {

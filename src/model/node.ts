@@ -84,3 +84,8 @@ export function describeTakenPorts(ports: readonly number[]): string {
   const list = `${ports.length > 1 ? "ports" : "port"} ${ports.slice(0, 10).join(", ")}${more}`;
   return `other programs use ${list}, which no job is given meanwhile`;
 }
+
+export function describeShuffleWait(appIds: readonly string[]): string {
+  const more = appIds.length > 3 ? ` and ${appIds.length - 3} more` : "";
+  return `the drain waits for the end of ${appIds.slice(0, 3).join(", ")}${more}, whose shuffle data is on this node`;
+}

@@ -110,6 +110,8 @@ export interface NodeView extends NodeRecord {
   held: Resources;
   /** By programs that are not Creel's. */
   takenPorts: number[];
+  /** The live applications that have shuffle data there. */
+  shuffleApps: string[];
   containers: number;
   health: NodeHealth | null;
   lastHeardAt: number;

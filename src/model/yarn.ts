@@ -56,10 +56,16 @@ export interface Allocation extends Pick<ContainerRecord, "id" | "node" | "resou
   requestId: string;
 }
 
-/** What one answer to `allocate` tells of containers. */
+/** Tells an AM of a change in a node that it has used. MapReduce and Tez then run the maps of a lost node again. */
+export interface NodeNotice extends Pick<ContainerRecord, "node" | "rack"> {
+  state: "active" | "draining" | "lost";
+}
+
+/** What one answer to `allocate` tells of containers, and of their nodes. */
 export interface ContainerUpdates {
   granted: Allocation[];
   ended: { id: string; exit: Exit }[];
+  changedNodes?: NodeNotice[];
 }
 
 /** One line of an ask. It replaces the count that the AM gave before for that place. */

@@ -14,7 +14,7 @@ describe("[quick]", () => {
   driverContract(
     (agentFolder) =>
       new SandboxDriver(
-        { ...host, agentFolder, dataFolder: agentFolder, privatePaths: new Set(), sweeper },
+        { ...host, agentFolder, dataFolder: agentFolder, scratchFolders: [], privatePaths: new Set(), sweeper },
         pino({ level: "silent" }),
       ),
   );

@@ -133,14 +133,14 @@ test("what cannot be had is refused at once, with its cause, and the AM goes on 
   const [container] = await am.ask(1);
   await am.ask(0);
   await refused(am.allocate({ call: 0 }), "InvalidApplicationMasterRequestException", /stale/);
-  const { failures } = await am.start(container, "true", { services: [{ name: "spark_shuffle" }] });
+  const { failures } = await am.start(container, "true", { services: [{ name: "tez_shuffle" }] });
   expect(failures[0].exception).toMatchObject({
     javaClass: expect.stringMatching(/InvalidAuxService/),
-    message: expect.stringMatching(/shuffleTracking/),
+    message: expect.stringMatching(/auxiliary-service.id/),
   });
   expect(await box.finished(am.id)).toMatchObject({
     state: "failed",
-    diagnostics: expect.stringMatching(/shuffleTracking/),
+    diagnostics: expect.stringMatching(/auxiliary-service.id/),
   });
   await refused(am.allocate(), "ApplicationAttemptNotFoundException", /has ended/);
 });

@@ -81,8 +81,8 @@ describe("submitting", () => {
     ["InvalidResourceRequestException", /host or rack for the master/, { amAsks: [{ place: "ash", size: size() }] }],
     [
       "InvalidAuxServiceException",
-      /spark_shuffle.*shuffleTracking/,
-      { launch: { services: [{ name: "spark_shuffle" }] } },
+      /tez_shuffle.*mapreduce_shuffle/,
+      { launch: { services: [{ name: "tez_shuffle" }] } },
     ],
     [
       "YarnException",
@@ -204,7 +204,7 @@ test("the shared cache misses, hits after an upload, and keeps the entry until i
   const { path } = await rpc.call("use", about);
   const clean = () => box.creel(["cache", "clean", "--all"]);
   await clean();
-  expect((await box.request("GET", `/webhdfs/v1${path}?op=OPEN&data=true`)).text).toBe("hello");
+  expect((await box.request("GET", `/webhdfs/v1${new URL(path).pathname}?op=OPEN&data=true`)).text).toBe("hello");
   await rpc.call("release", about);
   await clean();
   expect((await rpc.call("use", about)).path).toBe("");

@@ -51,7 +51,7 @@ test.each([
   ["app-node-label-expression cannot be", { "app-node-label-expression": "!gpu" }],
   ["attempt-failures-validity-interval", { "attempt-failures-validity-interval": "soon" }],
   [
-    'service-data (for "shuffle") is not supported',
+    'service-data for "shuffle" is not supported',
     { spec: { "service-data": { entry: { key: "shuffle", value: "AA" } } } },
   ],
   ["commands.command holds a NUL", { spec: { commands: { command: "a\0b" } } }],

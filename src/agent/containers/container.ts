@@ -255,7 +255,8 @@ export class Container {
     const { node, driver, appFolders, hadoop, localiser, temporaryLinks, inheritedVariables } = this.#context;
     const { work, logs } = folder;
     this.#hasEntrypoint = (image?.entrypoint.length ?? 0) > 0;
-    const local = folder.local ?? appFolders.open(order.appId, identity.account);
+    const local = folder.local ? [folder.local] : appFolders.open(order.appId, identity.account);
+    if (order.launch.serviceData) this.#context.shuffleApps.admit(order.appId, order.launch.serviceData);
     const variables = containerEnvironment(order, {
       node,
       work,
@@ -279,7 +280,7 @@ export class Container {
           ? [inheritedVariables.NODE_EXTRA_CA_CERTS ?? [], tokenFile?.startsWith(work) ? [] : (tokenFile ?? [])].flat()
           : []),
       ],
-      writable: folder.local ? [] : [local],
+      writable: folder.local ? [] : local,
     };
     const prepared = await driver.prepare(
       {

@@ -123,7 +123,7 @@ export class Containers {
   async forgetApp(appId: string): Promise<void> {
     const prefix = `${appId.replace("application", "container")}_`;
     await Promise.all([...this.#byId].flatMap(([id, { ended }]) => (id.startsWith(prefix) ? ended : [])));
-    await this.#context.appFolders.remove(appId);
+    await Promise.all([this.#context.shuffleApps.forget(appId), this.#context.appFolders.remove(appId)]);
   }
 
   enforceLimits(): void {

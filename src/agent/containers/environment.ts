@@ -1,4 +1,5 @@
 import { type Endpoints, originOf } from "../../hadoop/files/site-files.ts";
+import { shufflePortBytes } from "../../hadoop/yarn/service-data.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { isYarnLaunch } from "../../model/launch.ts";
 import type { NodeAddress } from "../../model/node.ts";
@@ -7,7 +8,7 @@ export interface EnvironmentSources {
   node: NodeAddress;
   work: string;
   logs: string;
-  local: string;
+  local: readonly string[];
   /** Nothing, when the driver gives it a /tmp of its own. */
   temporary: string | undefined;
   /** Its GPUs, as CUDA names them. */
@@ -59,15 +60,19 @@ export function containerEnvironment(
       NM_HOST: node.host,
       NM_PORT: node.port,
       NM_HTTP_PORT: node.port,
-      LOCAL_DIRS: local,
-      LOCAL_USER_DIRS: local,
+      LOCAL_DIRS: local.join(),
+      LOCAL_USER_DIRS: local.join(),
       LOG_DIRS: logs,
       USER: order.user,
       LOGNAME: order.user,
       PWD: order.launch.workdir === undefined ? work : undefined,
       ...Object.fromEntries((order.launch.folderVariables ?? []).map((name) => [name, work])),
       HADOOP_TOKEN_FILE_LOCATION: tokenFile,
-      ...(isYarn && { HADOOP_USER_NAME: order.user, MALLOC_ARENA_MAX: 4 }),
+      ...(isYarn && {
+        HADOOP_USER_NAME: order.user,
+        MALLOC_ARENA_MAX: 4,
+        NM_AUX_SERVICE_mapreduce_shuffle: shufflePortBytes(node.port).toString("base64"),
+      }),
       ...(order.isAm && {
         APPLICATION_WEB_PROXY_BASE: `/proxy/${order.appId}`,
         APP_SUBMIT_TIME_ENV: order.submittedAt,

@@ -60,6 +60,7 @@ async function choosePlainDriver(host: DriverOptions & SandboxHost, log: Logger)
   const hasRootsUid = process.getuid?.() === 0 && !account;
   if (!keepsUsersApart(host)) {
     if (account) requireReachable(account, agentFolder);
+    if (account) for (const folder of host.scratchFolders) requireReachable(account, folder, "--local-dir");
     if (hasTokens) log.warn("--sandbox off: a job can read, change and kill other users' jobs on this node");
     return new ProcessDriver(host);
   }

@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
-import { copyFile } from "node:fs/promises";
+import { copyFile, readdir, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Logger } from "pino";
 import type { LaunchOrder } from "../../model/container.ts";
-import { describeSource, type LaunchFile } from "../../model/launch.ts";
+import { describeSource, isWildcard, type LaunchFile } from "../../model/launch.ts";
 import { isDiskFull } from "../../system/errors.ts";
 import { DownloadRetryPolicy } from "../../system/http/retries.ts";
 import { forEachConcurrently } from "../../util/concurrency.ts";
@@ -84,14 +84,20 @@ export class Localiser {
         failure.abort(Object.assign(new Error(message), codeOf(error) && { code: codeOf(error) }));
       });
     const toCopy = new Map<LaunchFile, NodeCacheEntry>();
+    const wildcards = new Map<LaunchFile, string>();
     const fetch = async (file: LaunchFile): Promise<void> => {
       const entry = keep(await this.#obtain(file, order, identity, s3, signal));
       if (file.copy) toCopy.set(file, entry);
+      else if (isWildcard(order.launch, file)) wildcards.set(file, contentOf(entry.folder));
       else await link(contentOf(entry.folder), join(workFolder, file.path));
     };
     await forEachConcurrently(order.launch.files, filesAtOnce, async (file) => {
       if (!signal.aborted) await attempt(file, () => fetch(file));
     });
+    for (const file of order.launch.files) {
+      const folder = wildcards.get(file);
+      if (folder && !signal.aborted) await attempt(file, () => linkMembers(folder, workFolder));
+    }
 
     const copier = new Copier(workFolder, identity.account, signal);
     const copy = async ({ path, copy }: LaunchFile, entry: NodeCacheEntry): Promise<void> => {
@@ -155,6 +161,18 @@ export class Localiser {
     if (source.kind === "s3") return s3Origin(source, asker, user, s3);
     if (source.kind === "webhdfs") return webHdfsOrigin(source, user, this.#server, signal);
     return fileOrigin(source.path, source.modifiedAt, asker, reader, signal);
+  }
+}
+
+/** A file that the container has by that name already stays. */
+async function linkMembers(folder: string, workFolder: string): Promise<void> {
+  if (!lstatSync(folder).isDirectory()) throw new Error("a key that ends in * needs a folder or an archive");
+  for (const member of await readdir(folder, { withFileTypes: true })) {
+    // The agent reads some files of the working folder with its own rights.
+    if (member.isSymbolicLink()) throw new Error(`its member ${JSON.stringify(member.name)} is a link`);
+    await symlink(join(folder, member.name), join(workFolder, member.name)).catch((error) => {
+      if (codeOf(error) !== "EEXIST") throw error;
+    });
   }
 }
 

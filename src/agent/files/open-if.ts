@@ -1,7 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, type Stats } from "node:fs";
 
 /** Linux's, which Node does not export. */
-const O_PATH = 0o10000000;
+export const O_PATH = 0o10000000;
 
 /**
  * Opens a path that a job controls, if it leads to what is expected. Merely opening a device can act on it, so the file is

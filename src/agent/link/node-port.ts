@@ -13,24 +13,35 @@ const firstByteMs = 30_000;
 /** Hadoop's RPC begins with "hrpc", and no HTTP method with a small letter. */
 const rpcFirstByte = "h".charCodeAt(0);
 
+/** So that strangers cannot use up the agent's descriptors. */
+const mostConnections = 8192;
+
+/** What the node answers by itself. */
+export interface NodeServices {
+  /** MapReduce's shuffle. Each request is signed with its job's key. */
+  mapOutput(request: IncomingMessage, response: ServerResponse): Promise<void>;
+}
+
 type Refusal = Pick<ServerRefusal, "status" | "message">;
 const serverAway: Refusal = { status: 503, message: "this node cannot reach the server; try again" };
 
 /**
- * The port in the node's YARN NodeId. The server answers for the node, since it alone knows who may do what:
- * ApplicationMasters' RPC and requests for logs are passed on. When another program has taken the port, any free one does.
+ * The port in the node's YARN NodeId. The node itself serves shuffle data. The server answers the rest, since it alone knows who may
+ * do what: ApplicationMasters' RPC and requests for logs are passed on. When another program has taken the port, any free one does.
  */
 export async function openNodePort(
   advertised: string,
   port: number,
   server: ServerAccess,
   publicUrl: () => string,
+  services: NodeServices,
 ): Promise<number> {
   const owners = new SocketOwners();
-  const refusals = new WeakMap<Socket, Refusal>();
-  const http = createHttpServer((request, response) => {
+  const http = createHttpServer(async (request, response) => {
     const { url = "", headers } = request;
-    const refusal = refusals.get(request.socket);
+    // The server is not asked, so that a shuffle goes on while it is away.
+    if (/^\/mapOutput(\?|$)/.test(url)) return services.mapOutput(request, response).catch(() => response.destroy());
+    const refusal = await refusalOf(request.socket, owners, server);
     if (refusal) return refuseHttp(response, refusal);
     // The server refuses a foreign page by its Host, and so has to see any other name itself.
     const name = hostNameIn(headers.host ?? "");
@@ -46,19 +57,20 @@ export async function openNodePort(
     socket.on("error", () => {}).setTimeout(firstByteMs, () => socket.destroy());
     socket.once("data", async (first: Buffer) => {
       socket.pause().unshift(first);
+      if (first[0] !== rpcFirstByte) {
+        http.emit("connection", socket);
+        return void socket.resume();
+      }
       const refusal = await refusalOf(socket, owners, server);
-      if (socket.destroyed) return;
-      if (first[0] === rpcFirstByte) return void (refusal ? refuseRpc(socket, refusal) : relay(socket, server));
-      if (refusal) refusals.set(socket, refusal);
-      http.emit("connection", socket);
-      socket.resume();
+      if (!socket.destroyed) void (refusal ? refuseRpc(socket, refusal) : relay(socket, server));
     });
   });
+  listener.maxConnections = mostConnections;
   const host = isLoopback(advertised) ? advertised : undefined;
   try {
     await once(listener.listen(port, host), "listening");
   } catch (error) {
-    if (port !== 0 && codeOf(error) === "EADDRINUSE") return openNodePort(advertised, 0, server, publicUrl);
+    if (port !== 0 && codeOf(error) === "EADDRINUSE") return openNodePort(advertised, 0, server, publicUrl, services);
     throw listenFailure(error, advertised, port, "check --advertise");
   }
   return (listener.address() as AddressInfo).port;

@@ -18,6 +18,15 @@ function diskProblem({
   return ffree < Math.min(files * 0.01, 1000) ? `${diskNearlyFull} (room for ${ffree} more files)` : null;
 }
 
+/** Why nothing more should be put on that folder's disk. */
+export function diskProblemOf(folder: string, whenUnreadable: string): string | null {
+  try {
+    return diskProblem(statfsSync(folder));
+  } catch {
+    return whenUnreadable;
+  }
+}
+
 /** CPU use is the average since the previous reading. */
 export class HealthMeter {
   readonly #folder: string;
@@ -36,7 +45,7 @@ export class HealthMeter {
     const total = (pick: (stats: ContainerStats, id: string) => number): number =>
       [...containers].reduce((sum, [id, stats]) => sum + pick(stats, id), 0);
     return {
-      problem: this.#diskProblem(),
+      problem: diskProblemOf(this.#folder, "its data folder cannot be read"),
       machineMemoryMiB: Math.round(totalmem() / mebibyte),
       machineMilliCpu: cpus().length * 1000,
       usedMemoryMiB: Math.round((totalmem() - freemem()) / mebibyte),
@@ -44,14 +53,6 @@ export class HealthMeter {
       containersMemoryMiB: Math.round(total(({ residentBytes }) => residentBytes) / mebibyte),
       containersMilliCpu: milliCpu(total(({ cpuMs }, id) => cpuMs - (previous.containers.get(id)?.cpuMs ?? cpuMs))),
     };
-  }
-
-  #diskProblem(): string | null {
-    try {
-      return diskProblem(statfsSync(this.#folder));
-    } catch {
-      return "its data folder cannot be read";
-    }
   }
 }
 

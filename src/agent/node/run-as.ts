@@ -28,9 +28,10 @@ export function findAccount(name: string): RunAsAccount | undefined {
 }
 
 /** Without a sandbox, a job gets to its own folder by the machine's. */
-export function requireReachable({ name, prefix: [program = "", ...flags] }: RunAsAccount, folder: string): void {
+export function requireReachable({ name, prefix }: RunAsAccount, folder: string, flag = "--data"): void {
+  const [program = "", ...flags] = prefix;
   if (spawnSync(program, [...flags, "/bin/sh", "-c", 'cd "$0"', folder], { cwd: "/" }).status === 0) return;
-  throw new Rejection("invalid", `user ${name} cannot reach ${folder}; choose a --data folder such as /var/lib/creel`);
+  throw new Rejection("invalid", `user ${name} cannot reach ${folder}; choose a ${flag} folder such as /var/lib/creel`);
 }
 
 /** An agent's token fetches anybody's files, so the jobs must not be able to read it. */

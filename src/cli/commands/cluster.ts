@@ -1,5 +1,5 @@
 import type { ClusterNode, Queue } from "../../client/creel-types.ts";
-import { describeTakenPorts } from "../../model/node.ts";
+import { describeShuffleWait, describeTakenPorts } from "../../model/node.ts";
 import { plural, printable } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
 import { formatMem } from "../output/figures.ts";
@@ -37,10 +37,17 @@ export async function nodes(flags: ReadFlags): Promise<void> {
   await report(flags, all, () => table(all, nodeColumns));
   if (flags.json) return;
   if (all.length === 0) note("no node has joined; start one with `creel agent`");
-  for (const { name, problem, takenPorts } of all) {
+  for (const node of all) {
+    const { name, problem, takenPorts } = node;
     if (problem) note(printable(`node ${name}: ${problem}`));
     if (takenPorts.length > 0) note(printable(`node ${name}: ${describeTakenPorts(takenPorts)}`));
+    noteShuffleWait(node);
   }
+}
+
+function noteShuffleWait({ name, state, shuffleApps }: ClusterNode): void {
+  if (state === "draining" && shuffleApps.length > 0)
+    note(printable(`node ${name}: ${describeShuffleWait(shuffleApps)}`));
 }
 
 export async function changeNode(
@@ -48,9 +55,11 @@ export async function changeNode(
   name: string,
   flags: ReadFlags,
 ): Promise<void> {
-  await report(flags, await connect(flags)[`${action}Node`](name), (node) => [
+  const node = await connect(flags)[`${action}Node`](name);
+  await report(flags, node, () => [
     `${printable(node.name)} is ${node.state}, with ${plural(node.containers, "container")}`,
   ]);
+  if (!flags.json) noteShuffleWait(node);
 }
 
 const amount = ({ cpus, mem }: Queue["max"]): string => (cpus + mem > 0 ? `${cpus} cpu ${formatMem(mem)}` : "");

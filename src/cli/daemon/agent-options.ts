@@ -16,6 +16,7 @@ export function nodeOptions(flags: AgentFlags, serverIsOnLoopback: boolean): Nod
     resources: flags.resources === undefined ? { counts: {} } : parseResourcesFlag(flags.resources),
     attributes: flags.attributes === undefined ? {} : parseAttributesFlag(flags.attributes),
     cacheBytes: cacheBytes(flags.cacheSize ?? "10G"),
+    localDirs: flags.localDir,
     maxProcesses: flags.maxProcesses,
     passEnv: flags.passEnv,
     allowedBuckets: flags.allowBucket,

@@ -33,6 +33,7 @@ export interface AgentFlags extends CommonFlags {
   resources?: string;
   attributes?: string;
   cacheSize?: string;
+  localDir?: string[];
   allowBucket?: string[];
   allowMount?: AllowedMount[];
   allowRegistry?: string[];
@@ -100,6 +101,14 @@ function registries(text: string, earlier: string[] = []): string[] {
 
 const folders = (text: string, earlier: string[] = []): string[] => [...earlier, resolve(text)];
 
+/** YARN's own setting is a list with commas, and so is the variable in which jobs get these. */
+function localDirs(text: string, earlier: string[] = []): string[] {
+  const paths = text.split(",").map((path) => path.trim());
+  if (paths.some((path) => !/^[^\n]+$/.test(path)))
+    throw new InvalidArgumentError("Give folders, such as /disk1,/disk2.");
+  return [...earlier, ...paths.map((path) => resolve(path))];
+}
+
 export function addCommonFlags(command: Command): Command {
   return command
     .option("--data <dir>", "where state is kept (default: $XDG_STATE_HOME/creel)")
@@ -144,6 +153,7 @@ export function addAgentFlags(command: Command): Command {
     .option("--resources <list>", "such as 'cpus:4;mem:8192;gpus:2;ports:[31000-32000]' (default: detected)")
     .option("--attributes <list>", "such as 'rackid:r1;disk:ssd'")
     .option("--cache-size <size>", "above this, the node's unused copies of job files are evicted (default: 10G)")
+    .option("--local-dir <dir>", "a disk for YARN jobs' scratch files (default: under --data); repeatable", localDirs)
     .option(
       "--max-processes <count>",
       "the most processes and threads in one container (default: 4096, or 512 for each of its CPUs if that is more)",

@@ -146,6 +146,7 @@ export class Inspector {
       free: atLeastZero(node.free),
       held: scaled(node.reserved),
       takenPorts: [...node.foreignPorts],
+      shuffleApps: [...node.shuffleApps].sort(),
       containers: node.containers.size,
       health: node.health && { ...node.health, problem: node.problem },
       lastHeardAt: node.lastHeardAt + this.#context.timers.skewMs,

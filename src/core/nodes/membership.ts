@@ -166,6 +166,7 @@ export class Membership {
     scheduler.membershipChanged(node);
     journal.nodes.add(node.record);
     journal.removedNodeIds.delete(node.record.id);
+    for (const controller of this.#context.controllers.values()) controller.nodeChanged?.(node);
     if (modeChanged) this.#applications.nodeModeChanged(node);
     this.#applications.nodesChanged([node]);
   }

@@ -62,6 +62,8 @@ interface ClusterHooks {
   /** About once a second, while any work waits. */
   reviewWaiting?(review: Review): void;
   beforeNodeChange?(node: Node): void;
+  /** Its record has changed: it has joined, is lost or back, has another mode, or describes itself anew. */
+  nodeChanged?(node: Node): void;
   nodeLost?(node: Node): void;
   /** The queues are about to change, or one of this controller's applications is about to move. */
   beforeQueueChange?(): void;

@@ -30,6 +30,11 @@ type Properties = Record<string, string | number | boolean>;
 
 export const storeScheme = ({ secure }: Endpoints): string => (secure ? "swebhdfs" : "webhdfs");
 
+/** The root of the file store, without a slash at its end. */
+export function storeUrl([first, ...others]: readonly [Endpoints, ...Endpoints[]]): string {
+  return `${storeScheme(first)}://${others.length > 0 ? storeNameService : hostAndPort(first.host, first.httpPort)}`;
+}
+
 export function originOf({ secure, host }: Endpoints, port: number): string {
   return `${secure ? "https" : "http"}://${hostAndPort(host, port)}`;
 }
@@ -72,7 +77,7 @@ function storeProperties(servers: readonly [Endpoints, ...Endpoints[]]): Propert
   const [first] = servers;
   if (servers.length === 1) {
     return {
-      "fs.defaultFS": `${storeScheme(first)}://${hostAndPort(first.host, first.httpPort)}`,
+      "fs.defaultFS": storeUrl(servers),
       // Pairs of a pause and a count, so that a job outlasts a restart of the server.
       "dfs.http.client.retry.policy.enabled": true,
       "dfs.http.client.retry.policy.spec": "500,20,3000,40",
@@ -80,7 +85,7 @@ function storeProperties(servers: readonly [Endpoints, ...Endpoints[]]): Propert
   }
   const address = `dfs.namenode.${first.secure ? "https" : "http"}-address.${storeNameService}`;
   return {
-    "fs.defaultFS": `${storeScheme(first)}://${storeNameService}`,
+    "fs.defaultFS": storeUrl(servers),
     "dfs.nameservices": storeNameService,
     [`dfs.ha.namenodes.${storeNameService}`]: servers.map((_, index) => serverId(index)).join(),
     ...Object.fromEntries(

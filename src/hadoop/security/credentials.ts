@@ -1,14 +1,7 @@
 import { decodeDelimited } from "../wire/messages.ts";
 import { CredentialsFileSchema } from "../wire/proto/tokens_pb.ts";
 import { sized, vint, WritableReader } from "../wire/writable.ts";
-
-export interface HadoopToken {
-  identifier: Uint8Array;
-  password: Uint8Array;
-  kind: string;
-  /** Tells a client which server it is for. */
-  service: string;
-}
+import { type HadoopToken, readToken, tokenBytes } from "./token.ts";
 
 /** Both by alias. */
 export interface Credentials {
@@ -50,21 +43,4 @@ export function formatCredentials({ tokens, secrets }: Credentials): Buffer {
     vint(secrets.size),
     ...[...secrets].flatMap(([alias, secret]) => [sized(alias), sized(secret)]),
   ]);
-}
-
-/** The form in WebHDFS's `delegation=` and in REST submissions. Nothing, for text that is no token. */
-export function parseTokenText(text: string): HadoopToken | undefined {
-  try {
-    return readToken(new WritableReader(Buffer.from(text, "base64url"), "the token"));
-  } catch {
-    return undefined;
-  }
-}
-
-function readToken(reader: WritableReader): HadoopToken {
-  return { identifier: reader.sized(), password: reader.sized(), kind: reader.text(), service: reader.text() };
-}
-
-function tokenBytes({ identifier, password, kind, service }: HadoopToken): Buffer {
-  return Buffer.concat([identifier, password, kind, service].map(sized));
 }

@@ -1,6 +1,6 @@
 import { hostAndPort } from "../../system/hosts.ts";
 import { type Endpoints, storeNameService, storeScheme } from "../files/site-files.ts";
-import type { HadoopToken } from "./credentials.ts";
+import type { HadoopToken } from "./token.ts";
 
 export type BareToken = Pick<HadoopToken, "identifier" | "password">;
 

@@ -5,7 +5,7 @@ import { type ImageField, imageProblems } from "../../model/image-validation.ts"
 import type { Command, FileSource, LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import { quote } from "../../util/wording.ts";
-import type { HadoopToken } from "../security/credentials.ts";
+import type { HadoopToken } from "../security/token.ts";
 
 const prefix = "YARN_CONTAINER_RUNTIME_";
 const loginFile = ".creel-registry-login";

@@ -1,7 +1,7 @@
 import type { AppRecord, ResourceTime } from "../../model/application.ts";
 import type { NodeAddress } from "../../model/node.ts";
 import type { Resources } from "../../model/resources.ts";
-import { registeredAm } from "../../model/yarn-attempts.ts";
+import { hasUnregistered, registeredAm } from "../../model/yarn-attempts.ts";
 import { hostAndPort } from "../../system/hosts.ts";
 
 /** Units, names and addresses as YARN's reports have them, over REST and RPC alike. */
@@ -32,8 +32,17 @@ export function queueOf({ queue, outcome }: AppRecord): string {
 
 export const trackingUrl = (origin: string, appId: string): string => `${origin}/cluster/app/${appId}`;
 
-/** Flink registers a tracking URL, and Spark one unless its UI is off. */
-export const hasOwnPage = (app: Readonly<AppRecord>): boolean => Boolean(registeredAm(app)?.trackingUrl);
+/** What the AM has named as it unregistered: its job's page on a history server. MapReduce and Spark may leave out the scheme. */
+export function historyUrlOf(app: Readonly<AppRecord>): string | undefined {
+  const text = app.am && hasUnregistered(app, app.am.attempt) ? app.am.trackingUrl : "";
+  const written = text.includes("://") ? text : `http://${text}`;
+  return /^https?:/i.test(written) && URL.canParse(written) ? new URL(written).href : undefined;
+}
+
+/** Whether the proxy leads to a page that is not Creel's. Flink registers a tracking URL, and Spark one unless its UI is off. */
+export function hasOwnPage(app: Readonly<AppRecord>): boolean {
+  return Boolean(app.outcome ? historyUrlOf(app) : registeredAm(app)?.trackingUrl);
+}
 
 export const proxyUrl = (proxyOrigin: string, appId: string): string => `${proxyOrigin}/proxy/${appId}/`;
 

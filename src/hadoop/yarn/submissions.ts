@@ -89,11 +89,3 @@ export function parseExpiry(text: string): number {
   if (z.iso.datetime({ offset: true }).safeParse(iso).success) return Date.parse(iso);
   throw invalid(`cannot be ${quote(text)}; write a time with its zone, such as 2030-01-31T18:00:00.000+0000`);
 }
-
-export function whyNoService(names: readonly string[]): string {
-  const advice = names.some((name) => name.startsWith("spark"))
-    ? "set spark.shuffle.service.enabled=false, and for dynamic allocation spark.dynamicAllocation.shuffleTracking.enabled=true"
-    : "leave it out";
-  const listed = names.slice(0, 10).map((name) => quote(name));
-  return `(for ${listed.join(", ")}) is not supported: nodes run no auxiliary services, so ${advice}`;
-}

@@ -71,7 +71,10 @@ export const app = z.object({
   startedAt: time.nullable(),
   finishedAt: time.nullable(),
   deadline: time.nullable(),
-  url: z.string().nullable().describe("Its own web page, while it has one."),
+  url: z
+    .string()
+    .nullable()
+    .describe("Its own web page while it has one, and after its end any history page that its AM has named."),
   revision: count.describe("Rises with every change."),
 });
 
@@ -148,6 +151,9 @@ export const node = z.object({
   state: z.enum(["active", "frozen", "draining", "drained", "unhealthy", "disconnected", "lost"]),
   problem: z.string().nullable().describe("What its agent says is wrong, such as a nearly full disk."),
   takenPorts: z.array(count).describe("Ports of its ranges that other programs use, and that no job is given."),
+  shuffleApps: z
+    .array(z.string())
+    .describe("The live applications that have shuffle data here. A drain waits for them."),
   rack: z.string(),
   attributes: z.record(z.string(), z.string()).describe("All but the rack attribute, as written."),
   capacity: resources,

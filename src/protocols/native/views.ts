@@ -23,8 +23,7 @@ function showResources(resources: Resources): z.infer<typeof schemas.resources> 
 }
 
 function ownPageOf(app: AppView, server: Endpoints): string | null {
-  if (app.finishedAt !== null) return null;
-  if (app.workload.kind === "mesos") return app.workload.webUrl;
+  if (app.workload.kind === "mesos") return app.finishedAt === null ? app.workload.webUrl : null;
   return hasOwnPage(app) ? proxyUrl(originOf(server, server.proxyPort), app.id) : null;
 }
 
@@ -109,6 +108,7 @@ export function showNode(node: NodeView): z.infer<typeof schemas.node> {
     state: node.state,
     problem: node.health?.problem ?? null,
     takenPorts: node.takenPorts,
+    shuffleApps: node.shuffleApps,
     rack: node.rack,
     attributes: node.attributes,
     capacity: showResources(node.capacity),

@@ -2,7 +2,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { createServer as createTlsServer, type Server as HttpsServer } from "node:https";
 import type { Logger } from "pino";
 import { originOf } from "../../hadoop/files/site-files.ts";
-import { trackingUrl } from "../../hadoop/yarn/figures.ts";
+import { historyUrlOf, trackingUrl } from "../../hadoop/yarn/figures.ts";
 import { Rejection } from "../../model/errors.ts";
 import { parseAppId } from "../../model/ids.ts";
 import { registeredAm } from "../../model/yarn-attempts.ts";
@@ -79,7 +79,7 @@ async function serve(
   const page = registeredAm(app)?.trackingUrl;
   if (!page || app.outcome) {
     const own = { ...addresses.own(), host: hostNameIn(request.headers.host ?? "") };
-    return sendTo(trackingUrl(originOf(own, own.httpPort), appId));
+    return sendTo(historyUrlOf(app) ?? trackingUrl(originOf(own, own.httpPort), appId));
   }
   const upstream = await findUpstream(page, app.lead?.node.host, addresses.own().host);
   // Nothing would hear of a close that has come already.

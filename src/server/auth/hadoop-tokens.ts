@@ -3,12 +3,11 @@ import type { Endpoints } from "../../hadoop/files/site-files.ts";
 import {
   type Credentials,
   formatCredentials,
-  type HadoopToken,
   noCredentials,
   parseCredentials,
-  parseTokenText,
 } from "../../hadoop/security/credentials.ts";
 import { type BareToken, type Delegation, delegationTokens } from "../../hadoop/security/delegation.ts";
+import { type HadoopToken, parseTokenText } from "../../hadoop/security/token.ts";
 import { type TokenKind, tokenKinds } from "../../hadoop/security/token-kinds.ts";
 import { encode } from "../../hadoop/wire/encoder.ts";
 import { wireAttemptId } from "../../hadoop/wire/ids.ts";

@@ -11,20 +11,20 @@ import { type EncryptionKey, encryptedPrefix } from "./encryption-key.ts";
  * apart from the spec, encrypted, and only until the application ends.
  */
 
-type Credentials = Pick<LaunchSpec, "credentials" | "credentialsFile">;
+type Credentials = Pick<LaunchSpec, "credentials" | "credentialsFile" | "serviceData">;
 
 const bindingOf = (serial: number) => ["credentials", serial];
 
 export function withoutCredentials(spec: JobSpec): JobSpec {
-  const { credentials, credentialsFile, ...launch } = spec.launch;
-  return credentials || credentialsFile ? { ...spec, launch } : spec;
+  const { credentials, credentialsFile, serviceData, ...launch } = spec.launch;
+  return credentials || credentialsFile || serviceData ? { ...spec, launch } : spec;
 }
 
 export function credentialWrites({ newSpecs, apps }: Journal, key: EncryptionKey | undefined): Write[] {
   const rows = newSpecs.flatMap(({ serial, spec: { launch } }) => {
-    const { credentials, credentialsFile } = launch;
-    if (!credentials && !credentialsFile) return [];
-    const clear = Buffer.from(JSON.stringify({ credentials, credentialsFile } satisfies Credentials));
+    const { credentials, credentialsFile, serviceData } = launch;
+    if (!credentials && !credentialsFile && !serviceData) return [];
+    const clear = Buffer.from(JSON.stringify({ credentials, credentialsFile, serviceData } satisfies Credentials));
     return { serial, value: present(key, "the encryption key").encrypt(clear, bindingOf(serial)) };
   });
   const ended = [...apps].flatMap((app) => (app.finishedAt !== null && app.workload.kind === "yarn" ? app.serial : []));

@@ -169,7 +169,7 @@ function Actions({ app }: { app: App }) {
       {/* A framework names its page itself, so the address may be anything. */}
       {app.url !== null && /^https?:\/\//i.test(app.url) && (
         <a class="button" href={app.url} target="_blank" rel="noopener noreferrer">
-          Open its UI
+          {app.finishedAt === null ? "Open its UI" : "Open its history"}
         </a>
       )}
       {app.type === "service" && (

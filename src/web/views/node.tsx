@@ -1,4 +1,4 @@
-import { describeTakenPorts, separationMeanings } from "../../model/node.ts";
+import { describeShuffleWait, describeTakenPorts, separationMeanings } from "../../model/node.ts";
 import { links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
 import { amount, memory, number, printable, queueColour, resources, sentence, shortId } from "../format.ts";
@@ -43,9 +43,10 @@ export function NodeView({ name }: { name: string }) {
       </Empty>
     );
   const order = (verb: string) => call(path`nodes/${name}/${verb}`, { method: "POST" });
-  const { state, problem, takenPorts } = node;
+  const { state, problem, takenPorts, shuffleApps } = node;
   const ports = takenPorts.length > 0 && sentence(describeTakenPorts(takenPorts));
-  const note = [meanings[state], problem && sentence(printable(problem)), ports].filter(Boolean).join(" ");
+  const shuffle = state === "draining" && shuffleApps.length > 0 && sentence(describeShuffleWait(shuffleApps));
+  const note = [meanings[state], shuffle, problem && sentence(printable(problem)), ports].filter(Boolean).join(" ");
   return (
     <>
       <div class="head">

@@ -35,10 +35,13 @@ export class WithImages implements Driver {
 
   static async open(plain: Driver, options: SandboxHost & ImageOptions & { hasTokens: boolean }, log: Logger) {
     const { allowedMounts: allowed = [], allowedRegistries = [], cdiFolders = defaultCdiFolders } = options;
-    const { agentFolder, dataFolder, privatePaths, hasTokens, sweeper } = options;
+    const { agentFolder, dataFolder, scratchFolders, privatePaths, hasTokens, sweeper } = options;
     const spareFolder = join(agentFolder, "image-sandboxes");
     const isShared = hasTokens || plain.separation !== "none";
-    const mountRules = () => ({ allowed, hidden: isShared ? [agentFolder, dataFolder, ...privatePaths] : [] });
+    const mountRules = () => ({
+      allowed,
+      hidden: isShared ? [agentFolder, dataFolder, ...scratchFolders, ...privatePaths] : [],
+    });
     const host = { ...options, spareFolder, cdiFolders, mountRules, isShared };
     for (const name of unlessMissing(() => readdirSync(spareFolder)) ?? [])
       void sweeper.remove(join(spareFolder, name));

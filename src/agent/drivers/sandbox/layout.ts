@@ -10,6 +10,8 @@ export interface LayoutOptions {
   agentFolder: string;
   /** As --data names it. */
   dataFolder: string;
+  /** The folders on other disks that hold applications' scratch folders. */
+  scratchFolders: readonly string[];
   /** The one account of all users' jobs. Without it each user has a uid, and file modes keep them apart. */
   shared: { uid: number; home: string } | undefined;
   /** Creel's files outside the agent's data folder. The set may grow. */
@@ -38,32 +40,34 @@ export class Layout {
   /** The folders for scratch files, of which each sandbox has its own. */
   readonly #replaced: string[];
   readonly #covered: string[];
+  /** Each scratch folder is mounted inside the agent's before anything is covered, so that later mounts can still reach it. */
+  readonly #disks: { folder: string; inAgents: string }[];
 
   constructor(options: LayoutOptions) {
-    const { shared } = options;
+    const { shared, scratchFolders } = options;
     const agentFolder = realpathSync(options.agentFolder);
     this.#options = options;
     this.#agentFolder = agentFolder;
     this.#hasAgentsUid = shared !== undefined && shared.uid === process.getuid?.();
     this.home = join(agentFolder, "home");
     this.etc = join(agentFolder, "etc");
+    this.#disks = scratchFolders.map((folder, index) => ({ folder, inAgents: join(agentFolder, "disks", `${index}`) }));
 
     const [temporary, inMemory] = [existing(["/tmp", "/var/tmp"]), existing(["/dev/shm", "/run/lock"])];
     const personal = shared
       ? existing([shared.home, `/run/user/${shared.uid}`]).filter((path) => path !== "/" && isOwnedBy(shared.uid, path))
       : [];
-    this.#hidden = shared ? outermost([...personal, agentFolder, ...existing([options.dataFolder])]) : [];
+    this.#hidden = shared
+      ? outermost([...personal, agentFolder, ...scratchFolders, ...existing([options.dataFolder])])
+      : [];
     const replaced = [...temporary, ...inMemory];
     this.#replaced = replaced;
-    const closed = this.#hasAgentsUid ? undefined : closedAncestorOf(agentFolder, [...replaced, ...this.#hidden]);
-    // A group's folder would vanish for its members. The shared account may well be one, which the trial launch shows.
-    const isGroups = closed !== undefined && closed.gid !== 0 && (closed.mode & 0o010) !== 0;
-    if (isGroups && !shared)
-      throw new Error(`only one group may enter ${closed.path}; choose a --data folder such as /var/lib/creel`);
-    this.#covered = outermost([...replaced, ...this.#hidden, ...(closed && !isGroups ? [closed.path] : [])]);
-    const isCovered = this.#isCovered(agentFolder);
+    const needed = [agentFolder, ...scratchFolders];
+    const closed = needed.flatMap((folder) => this.#closedOnWayTo(folder));
+    this.#covered = outermost([...replaced, ...this.#hidden, ...closed]);
     this.ahead = [
       fresh("proc", "/proc", "noexec"),
+      ...this.#disks.map(({ folder, inAgents }) => bind(folder, inAgents)),
       // `mount --all` would not bind a mount point onto itself. So it goes by way of /tmp, which is covered next.
       ...this.#agentsPrograms().flatMap((path) => [bind(path, "/tmp"), bindReadOnly("/tmp", path)]),
       ...temporary.map((path) => bind("/proc/self/cwd/tmp", path)),
@@ -72,7 +76,9 @@ export class Layout {
       ...this.#covered.filter((path) => !replaced.includes(path)).map(coverFolder),
       ...(shared && statOf("/dev/pts") ? [freshTerminals()] : []),
       ...(shared ? [bindReadOnly(this.#source(this.etc), this.etc)] : []),
-      ...(!shared && isCovered ? [bind(this.#source(agentFolder), agentFolder)] : []),
+      ...needed
+        .filter((folder) => !shared && this.#isCovered(folder))
+        .map((folder) => bind(this.#source(folder), folder)),
       bind("/proc/self/cwd/home", this.home),
       ...["passwd", "group"].map((name) => bindReadOnly(this.#source(join(this.etc, name)), `/etc/${name}`)),
     ];
@@ -107,6 +113,17 @@ export class Layout {
     return [fresh("proc", "/proc", "noexec"), ...others, ...hidden.map(coverFolder)];
   }
 
+  /** A folder that would keep jobs from this one, and so has to be covered. */
+  #closedOnWayTo(folder: string): string[] {
+    const closed = this.#hasAgentsUid ? undefined : closedAncestorOf(folder, [...this.#replaced, ...this.#hidden]);
+    if (!closed) return [];
+    if (closed.gid === 0 || (closed.mode & 0o010) === 0) return [closed.path];
+    // A group's folder would vanish for its members. The shared account may well be one, which the trial launch shows.
+    if (this.#options.shared) return [];
+    const flag = folder === this.#agentFolder ? "--data" : "--local-dir";
+    throw new Error(`only one group may enter ${closed.path}; choose a ${flag} folder such as /var/lib/creel`);
+  }
+
   #privateCovers(uid: number): Mount[] {
     const isOpen = (path: string): boolean =>
       isOwnedBy(uid, path) || (this.#options.shared !== undefined && ((statOf(path)?.mode ?? 0) & 0o044) !== 0);
@@ -127,6 +144,7 @@ export class Layout {
       fileURLToPath(packageRoot),
       process.execPath,
       this.#agentFolder,
+      ...this.#options.scratchFolders,
       ...this.#options.privatePaths,
       ...path,
     ]);
@@ -142,7 +160,9 @@ export class Layout {
   }
 
   #source(path: string): string {
-    return `/proc/self/fd/${agentFolderDescriptor}/${relative(this.#agentFolder, path)}`;
+    const disk = this.#disks.find(({ folder }) => isBelow(path, folder));
+    const inAgents = disk ? join(disk.inAgents, relative(disk.folder, path)) : path;
+    return `/proc/self/fd/${agentFolderDescriptor}/${relative(this.#agentFolder, inAgents)}`;
   }
 }
 

@@ -26,6 +26,8 @@ export interface SandboxHost extends ProcessHost {
   agentFolder: string;
   /** As --data names it. */
   dataFolder: string;
+  /** The folders on other disks that hold applications' scratch folders. */
+  scratchFolders: readonly string[];
   /** Creel's files outside the agent's data folder. The set may grow. */
   privatePaths: ReadonlySet<string>;
   sweeper: Pick<Sweeper, "remove">;
@@ -64,7 +66,7 @@ export class SandboxDriver extends ProcessDriver {
   #isProven = false;
 
   constructor(host: SandboxHost, log: Logger) {
-    const { bash, agentFolder, dataFolder, privatePaths, sweeper } = host;
+    const { bash, agentFolder, dataFolder, scratchFolders, privatePaths, sweeper } = host;
     const find = (name: string): string => findProgram(name, "sandboxes need it; install util-linux");
     const [unshare, mount, nsenter] = [find("unshare"), find("mount"), find("nsenter")];
     const isRoot = process.getuid?.() === 0;
@@ -72,7 +74,7 @@ export class SandboxDriver extends ProcessDriver {
     const sandboxes = join(agentFolder, "sandboxes");
     for (const name of ["sandboxes", "home"]) mkdirSync(join(agentFolder, name), { recursive: true, mode: 0o700 });
     for (const name of readdirSync(sandboxes)) void sweeper.remove(join(sandboxes, name));
-    const layout = new Layout({ agentFolder, dataFolder, shared, privatePaths });
+    const layout = new Layout({ agentFolder, dataFolder, scratchFolders, shared, privatePaths });
     const inUserNamespace = isRoot ? [] : ["--user", "--preserve-credentials"];
     const accountFiles = new AccountFiles(
       layout.etc,
@@ -121,12 +123,12 @@ export class SandboxDriver extends ProcessDriver {
         throw error;
       }
     }
-    const { agentFolder } = this.#host;
+    const { agentFolder, scratchFolders } = this.#host;
     const containers = join(agentFolder, "containers");
     const hasSandbox = (id: string): boolean => existsSync(join(containers, id, sandboxFolderName));
     // Sandboxes get their folders by mounts, so the account's other processes, such as another agent's jobs, need no way in.
     if (this.#shared && (unlessMissing(() => readdirSync(containers)) ?? []).every(hasSandbox))
-      chmodSync(agentFolder, 0o700);
+      for (const folder of [agentFolder, ...scratchFolders]) chmodSync(folder, 0o700);
   }
 
   override async identify(order: LaunchOrder): Promise<JobIdentity> {

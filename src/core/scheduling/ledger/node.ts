@@ -12,6 +12,8 @@ export class Node {
   readonly strays = new Set<string>();
   /** The live applications that have a folder here, which outlasts their containers. */
   readonly appFolders = new Set<string>();
+  /** The live applications that may still need what its shuffle services serve. */
+  readonly shuffleApps = new Set<string>();
   /** Containers that have ended, and whose logs are still only here. */
   readonly unshipped = new Set<string>();
   readonly used = noResources();
@@ -98,7 +100,7 @@ export class Node {
     const { lost, mode } = this.record;
     if (lost) return "lost";
     if (!this.connected) return "disconnected";
-    if (mode === "draining" && this.containers.size === 0) return "drained";
+    if (mode === "draining" && this.containers.size + this.shuffleApps.size === 0) return "drained";
     return mode === "active" && this.problem ? "unhealthy" : mode;
   }
 

@@ -107,6 +107,10 @@ export class YarnController implements WorkloadController {
     breakAmDeadlock(this.#context, review, asks);
   }
 
+  nodeChanged(node: Node): void {
+    for (const { nodes } of this.#asking) nodes.review(node);
+  }
+
   runsElsewhere({ traits, record }: App): boolean {
     return !traits.hasOwnInstances && record.am !== undefined;
   }

@@ -1,4 +1,4 @@
-import type { Allocation, ContainerUpdates, ResourceLocation } from "../../../model/yarn.ts";
+import type { Allocation, ContainerUpdates, NodeNotice, ResourceLocation } from "../../../model/yarn.ts";
 import type { StoredMap, StoredMaps, StoredValue } from "../../stored-maps.ts";
 
 /** With the places whose count it has lowered. */
@@ -14,6 +14,8 @@ export class Outbox {
   /** Both by container id. */
   readonly allocations: StoredMap<UntoldAllocation>;
   readonly completions: StoredMap<Completion>;
+  /** Only the latest for each node's address. */
+  readonly nodeNotices: StoredMap<NodeNotice>;
   /** The last answer that followed a change. A call that repeats its number is told the same again. */
   readonly #answered: StoredValue<ContainerUpdates & { call: number }>;
   /** The latest call that changed nothing, and so was not stored. */
@@ -22,6 +24,7 @@ export class Outbox {
   constructor(stored: StoredMaps) {
     this.allocations = stored.open("allocations");
     this.completions = stored.open("completions");
+    this.nodeNotices = stored.open("nodeNotices");
     this.#answered = stored.openValue("answered");
   }
 
@@ -31,12 +34,19 @@ export class Outbox {
 
   /** The first call after an answer with updates has to be stored too, since it shows that the answer has arrived. */
   get isEmpty(): boolean {
-    const { granted, ended } = this.answered;
-    return this.allocations.size + this.completions.size + granted.length + ended.length === 0;
+    const { granted, ended, changedNodes = [] } = this.answered;
+    const untold = this.allocations.size + this.completions.size + this.nodeNotices.size;
+    return untold + granted.length + ended.length + changedNodes.length === 0;
   }
 
   answer(call: number): ContainerUpdates {
-    const answer = { granted: this.allocations.values(), ended: this.completions.values(), call };
+    const answer = {
+      granted: this.allocations.values(),
+      ended: this.completions.values(),
+      call,
+      ...(this.nodeNotices.size > 0 && { changedNodes: this.nodeNotices.values() }),
+    };
+    this.nodeNotices.clear();
     this.allocations.clear();
     this.completions.clear();
     this.#answered.set(answer);

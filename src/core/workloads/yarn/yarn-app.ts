@@ -23,6 +23,7 @@ import { Asks } from "./asks.ts";
 import { afterAttempt, reportedOutcome } from "./attempts.ts";
 import { Outbox } from "./outbox.ts";
 import type { YarnWorkload } from "./traits.ts";
+import { UsedNodes } from "./used-nodes.ts";
 import { WorkerImages } from "./worker-images.ts";
 import { allocationOf, Workers } from "./workers.ts";
 
@@ -36,6 +37,7 @@ const noUpdates: ContainerUpdates = { granted: [], ended: [] };
 export class YarnApp {
   readonly asks: Asks;
   readonly workers: Workers;
+  readonly nodes: UsedNodes;
   /** What its AM last reported, from 0 to 1. */
   reportedProgress = 0;
   readonly #context: Context;
@@ -56,6 +58,7 @@ export class YarnApp {
     this.workers = new Workers(context, applications, app);
     this.#images = new WorkerImages(context.ledger, app, this.asks);
     this.#outbox = new Outbox(app.stored);
+    this.nodes = new UsedNodes(context.ledger, app, this.#outbox);
     this.#failedAt = app.stored.openValue("failedAt");
     const { record } = app;
     if (record.outcome) this.#awaitExit(record.outcome);
@@ -124,6 +127,7 @@ export class YarnApp {
 
   launch(containerId: string, launch: LaunchSpec): void {
     const worker = this.workers.launch(containerId, launch);
+    if (worker && launch.serviceData) this.nodes.noteShuffle(worker);
     const problem = worker && launch.image && this.#images.launching(worker, launch.image);
     if (problem) this.abandon(`its containers cannot start: ${problem}`);
   }
@@ -136,6 +140,7 @@ export class YarnApp {
   allocateOn(ask: Ask, node: Node): void {
     const served = this.asks.take(ask, node);
     const allocation = this.workers.allocate(ask, node);
+    this.nodes.add({ node: allocation.node, rack: node.rack });
     this.#outbox.allocations.set(allocation.id, { ...allocation, served });
     this.#applications.record(this.#app);
   }
@@ -146,6 +151,7 @@ export class YarnApp {
   }
 
   finished(): void {
+    this.nodes.release();
     this.#context.timers.cancel(this.#deadline);
   }
 
@@ -179,14 +185,16 @@ export class YarnApp {
       if (!isKept) this.#applications.stop(worker, "masterEnded");
     }
     this.#outbox.endAttempt(keeps);
+    if (!record.outcome) this.nodes.tellAgain();
   }
 
-  #response({ granted, ended }: ContainerUpdates): AllocateResponse {
+  #response({ granted, ended, changedNodes }: ContainerUpdates): AllocateResponse {
     const { ledger } = this.#context;
     const { record, queue } = this.#app;
     return {
       granted: [...granted],
       ended: [...ended],
+      changedNodes,
       preempted: this.workers.preempted,
       headroom: atLeastZero({ ...lesserOf(ledger.free, queue.headroom), counts: ledger.free.counts }),
       nodes: ledger.nodesNotLost,

@@ -24,6 +24,7 @@ import { hasUnregistered } from "../../../model/yarn-attempts.ts";
 import type { HadoopTokenService } from "../../../server/services.ts";
 import type { Services } from "../services.ts";
 import { type Methods, method } from "../transport/dispatcher.ts";
+import { noticeReport } from "./cluster-reports.ts";
 import { containerStatus, wireNodeId } from "./reports.ts";
 import {
   badAsk,
@@ -81,7 +82,7 @@ export function amCalls({ apps, ams, cluster, hadoopTokens }: Services): Methods
       if (request.schedulingRequests.length > 0)
         throw badAsk("scheduling requests are not supported; ask by host, rack or label");
       const largest = request.asks.length > 0 ? cluster.largestNode() : undefined;
-      const { granted, ended, preempted, headroom, nodes, priority, user } = await ams.allocate(ref, {
+      const { granted, ended, changedNodes, preempted, headroom, nodes, priority, user } = await ams.allocate(ref, {
         call: request.call,
         progress: Math.min(1, Math.max(0, request.progress || 0)),
         asks: request.asks.map((ask) => readAsk(ask, largest)),
@@ -97,6 +98,7 @@ export function amCalls({ apps, ams, cluster, hadoopTokens }: Services): Methods
         call: (request.call + 1) & 0x7fffffff,
         granted: containers,
         ended: ended.map(({ id, exit }) => containerStatus(id, exit)),
+        changedNodes: changedNodes?.map(noticeReport),
         headroom: wireSize(roundedDown(headroom)),
         nodes,
         preemption:

@@ -1,3 +1,4 @@
+import { storeUrl } from "../../../hadoop/files/site-files.ts";
 import { appIdOf } from "../../../hadoop/wire/ids.ts";
 import * as calls from "../../../hadoop/wire/proto/calls_pb.ts";
 import { isChecksum } from "../../../model/cache.ts";
@@ -30,15 +31,17 @@ export class AppClients {
  * application only at the address from which the owner called, and can take away nothing: references end with the application.
  */
 export function cacheCalls(services: Services, appClients: AppClients): Methods<Peer<PresentedToken>> {
-  const { info, cache, tokens } = services;
+  const { info, addresses, cache, tokens } = services;
   return {
     use: method(calls.AboutAppSchema, calls.CachePathSchema, async ({ id, text }, peer) => {
       const [appId, key] = [appIdOf(id), checkedKey(text)];
-      if (info.auth === "none") return { path: await cache.use(clientOf(peer, services).caller, appId, key) };
+      // MapReduce would look for a bare path in its default file system, which may be an HDFS.
+      const answer = (path: string | undefined) => ({ path: path && storeUrl(addresses.servers(peer.dialled)) + path });
+      if (info.auth === "none") return answer(await cache.use(clientOf(peer, services).caller, appId, key));
       const owner = appClients.owner(appId, peer.address);
       if (!owner || tokens.isRevoked(owner)) return {};
       const miss = (error: { code?: string }) => (error.code === "conflict" ? undefined : Promise.reject(error));
-      return { path: await cache.use(owner, appId, key).catch(miss) };
+      return answer(await cache.use(owner, appId, key).catch(miss));
     }),
 
     release: method(calls.AboutAppSchema, calls.NothingSchema, async ({ id, text }, peer) => {

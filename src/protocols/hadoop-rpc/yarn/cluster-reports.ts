@@ -5,8 +5,9 @@ import { cores, fullQueuePath, nodeIdOf, rackName, roundedDown } from "../../../
 import { healthReportOf, yarnNodeStateOf, yarnNodeStates } from "../../../hadoop/yarn/states.ts";
 import { labelAttribute } from "../../../hadoop/yarn/submissions.ts";
 import { ownValue } from "../../../model/attributes.ts";
-import { addTo, atLeastZero, scaled } from "../../../model/resources.ts";
+import { addTo, atLeastZero, noResources, scaled } from "../../../model/resources.ts";
 import type { NodeView } from "../../../model/views.ts";
+import type { NodeNotice } from "../../../model/yarn.ts";
 import { wireNodeId } from "./reports.ts";
 import { wireSize } from "./resources.ts";
 
@@ -39,6 +40,22 @@ export function nodeReport(node: NodeView): MessageInitShape<typeof NodeReportSc
       type: textAttribute,
       value,
     })),
+  };
+}
+
+/** YARN's NodeState and NodeUpdateType for each. */
+const notices = { active: ["RUNNING", 0], lost: ["LOST", 1], draining: ["DECOMMISSIONING", 2] } as const;
+
+export function noticeReport({ node, rack, state }: NodeNotice): MessageInitShape<typeof NodeReportSchema> {
+  const [name, update] = notices[state];
+  const figures = { used: wireSize(noResources()), size: wireSize(noResources()), health: "" };
+  return {
+    id: wireNodeId(node),
+    httpAddress: nodeIdOf(node),
+    rack: rackName(rack),
+    state: yarnNodeStates.indexOf(name) + 1,
+    update,
+    ...figures,
   };
 }
 

@@ -4,7 +4,8 @@ import { parseCredentials } from "../../../hadoop/security/credentials.ts";
 import { type LaunchContext, type LocalResource, LocalResourceSchema } from "../../../hadoop/wire/proto/records_pb.ts";
 import { refuseLoginTokens, yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal, localResourcePath } from "../../../hadoop/yarn/launch-problems.ts";
-import { unpackingOf, whyNoService } from "../../../hadoop/yarn/submissions.ts";
+import { readServiceData } from "../../../hadoop/yarn/service-data.ts";
+import { unpackingOf } from "../../../hadoop/yarn/submissions.ts";
 import { invalid, named, Rejection } from "../../../model/errors.ts";
 import { type FileSource, type LaunchFile, type LaunchSpec, wordsOf } from "../../../model/launch.ts";
 import {
@@ -34,10 +35,10 @@ export class ConfigurationRefusal extends YarnRefusal {}
 /** What to run in a container: an AM's own, or one that an AM starts. */
 export function readLaunchContext(context: LaunchContext | undefined, options?: LaunchOptions): ValidLaunch {
   const { files = [], env = [], words = [], services = [], credentials, retry } = context ?? {};
-  if (services.length > 0) {
-    const names = services.map(({ name }) => name);
-    throw new ConfigurationRefusal("InvalidAuxServiceException", `service data ${whyNoService(names)}`);
-  }
+  const serviceData = fromConfiguration(
+    () => named("service data", () => readServiceData(services)),
+    "InvalidAuxServiceException",
+  );
   if (retry?.policy) throw invalid("a container retry policy is not supported: ask for a new container when one fails");
   const tokens = credentials?.length ? parseCredentials(credentials).tokens.values() : [];
   const variables = Object.fromEntries(env.map(({ name, value }) => [name, value]));
@@ -47,6 +48,7 @@ export function readLaunchContext(context: LaunchContext | undefined, options?: 
   const launch: LaunchSpec = {
     ...fromConfiguration(() => named(`in ${fieldNames.environment},`, () => yarnLaunch(words, variables, resources))),
     credentialsFile: credentials?.length ? Buffer.from(credentials).toString("base64") : undefined,
+    serviceData,
   };
   fromConfiguration(() => refuseLoginTokens(launch, tokens));
   return validateLaunch(launch, (problem) => refusalOf(problem, launch), options);
@@ -67,12 +69,15 @@ export function requireSparkAuthentication({ command }: LaunchSpec): void {
   );
 }
 
-function fromConfiguration<Result>(read: () => Result): Result {
+function fromConfiguration<Result>(
+  read: () => Result,
+  exception: "YarnException" | "InvalidAuxServiceException" = "YarnException",
+): Result {
   try {
     return read();
   } catch (error) {
     if (!(error instanceof Rejection)) throw error;
-    throw new ConfigurationRefusal("YarnException", error.message);
+    throw new ConfigurationRefusal(exception, error.message);
   }
 }
 

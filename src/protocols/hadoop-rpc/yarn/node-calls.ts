@@ -6,6 +6,7 @@ import * as calls from "../../../hadoop/wire/proto/calls_pb.ts";
 import type { ContainerFailureSchema, ContainerId, LaunchContext } from "../../../hadoop/wire/proto/records_pb.ts";
 import { ContainerClaimSchema } from "../../../hadoop/wire/proto/tokens_pb.ts";
 import { nodeIdOf } from "../../../hadoop/yarn/figures.ts";
+import { shufflePortBytes } from "../../../hadoop/yarn/service-data.ts";
 import type { ContainerRecord } from "../../../model/container.ts";
 import { invalid, isPassing, Rejection } from "../../../model/errors.ts";
 import type { ValidLaunch } from "../../../model/launch-validation.ts";
@@ -54,13 +55,13 @@ export function nodeCalls({ apps, ams, hadoopTokens, info }: Services, log: Logg
   }
 
   return {
-    startContainers: method(calls.StartSchema, calls.StartedSchema, ({ starts }, caller) => {
+    startContainers: method(calls.StartSchema, calls.StartedSchema, async ({ starts }, caller) => {
       const claims = starts.map(({ launch, token }) => {
         const claim = token && decode(ContainerClaimSchema, token.identifier, "the container's token");
         if (!claim?.container || !token) throw invalid("a container cannot be started without its token");
         return { id: claim.container, node: claim.node, token, launch };
       });
-      return forEach(claims, async ({ id, node, token, launch: context }) => {
+      const started = await forEach(claims, async ({ id, node, token, launch: context }) => {
         if (!hadoopTokens.isSigned("container", token))
           throw new Rejection("unauthenticated", "the container's token is wrong");
         if (node !== caller.nodeId) throw invalid(`the container was granted on ${node}, not on ${caller.nodeId}`);
@@ -73,6 +74,8 @@ export function nodeCalls({ apps, ams, hadoopTokens, info }: Services, log: Logg
         });
         return id;
       });
+      const port = Number(caller.nodeId.split(":").at(-1));
+      return { ...started, services: [{ name: "mapreduce_shuffle", data: shufflePortBytes(port) }] };
     }),
 
     stopContainers: method(calls.AboutContainersSchema, calls.StoppedSchema, ({ ids }, caller) =>

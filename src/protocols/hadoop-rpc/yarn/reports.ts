@@ -9,6 +9,7 @@ import type {
 } from "../../../hadoop/wire/proto/records_pb.ts";
 import { type Attempt, attemptStates } from "../../../hadoop/yarn/attempts.ts";
 import {
+  hasOwnPage,
   inSeconds,
   lifetimeOf,
   logsUrl,
@@ -84,8 +85,10 @@ export function appReport(app: AppView, server: Endpoints): MessageInitShape<typ
 }
 
 /** Clients print it once, early on, so it is the proxy's from the start. That leads to Creel's own page until there is another. */
-function trackingUrlOf({ id, workload, finishedAt }: AppView, server: Endpoints): string {
-  if (workload.kind === "yarn" && finishedAt === null) return proxyUrl(originOf(server, server.proxyPort), id);
+function trackingUrlOf(app: AppView, server: Endpoints): string {
+  const { id, workload, finishedAt } = app;
+  if (workload.kind === "yarn" && (finishedAt === null || hasOwnPage(app)))
+    return proxyUrl(originOf(server, server.proxyPort), id);
   return trackingUrl(originOf(server, server.httpPort), id);
 }
 

@@ -70,11 +70,7 @@ export function appReport(app: AppView, { origin, proxyOrigin, clusterTimestamp,
     finalStatus: finalStatusOf(app.state),
     progress: isLive ? percent(app.done) : 100,
     trackingUI: !isTracked ? "UNASSIGNED" : isLive ? "ApplicationMaster" : "History",
-    trackingUrl: !isTracked
-      ? undefined
-      : isLive && hasOwnPage(app)
-        ? proxyUrl(proxyOrigin, app.id)
-        : trackingUrl(origin, app.id),
+    trackingUrl: !isTracked ? undefined : hasOwnPage(app) ? proxyUrl(proxyOrigin, app.id) : trackingUrl(origin, app.id),
     diagnostics: app.diagnostics,
     clusterId: clusterTimestamp,
     applicationType: app.applicationType,

@@ -1,7 +1,8 @@
-import { parseTokenText } from "../../../hadoop/security/credentials.ts";
+import { parseTokenText } from "../../../hadoop/security/token.ts";
 import { refuseLoginTokens, yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal } from "../../../hadoop/yarn/launch-problems.ts";
-import { parseAcl, whyNoService } from "../../../hadoop/yarn/submissions.ts";
+import { readServiceData } from "../../../hadoop/yarn/service-data.ts";
+import { parseAcl } from "../../../hadoop/yarn/submissions.ts";
 import type { AppDescription } from "../../../model/application.ts";
 import { named } from "../../../model/errors.ts";
 import type { LaunchSpec } from "../../../model/launch.ts";
@@ -29,14 +30,17 @@ export function readContainerSpec(spec: Member, enforcesAcls: boolean): { launch
     "credentials",
     "service-data",
   ]);
-  const serviceData = members["service-data"];
-  if (!serviceData.isEmpty) throw serviceData.wrong(whyNoService(serviceData.entries().map(([name]) => name)));
+  const services = Object.entries(readTexts(members["service-data"]));
+  const serviceData = named("am-container-spec.service-data", () =>
+    readServiceData(services.map(([name, text]) => ({ name, data: Buffer.from(text, "base64url") }))),
+  );
   const words = readCommand(members.commands);
   const env = readTexts(members.environment);
   const files = readLocalResources(members["local-resources"]);
   const launch: LaunchSpec = {
     ...named(`in ${memberNames.environment},`, () => yarnLaunch(words, env, files)),
     ...(!members.credentials.isEmpty && { credentials: readCredentials(members.credentials) }),
+    serviceData,
   };
   refuseLoginTokens(launch, Object.values(launch.credentials?.tokens ?? {}).map(parseTokenText));
   return {

@@ -1,0 +1,99 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { pipeline } from "node:stream/promises";
+import pLimit, { type LimitFunction } from "p-limit";
+import type { Logger } from "pino";
+import { parseToken } from "../../../../hadoop/security/token.ts";
+import { getOrAdd } from "../../../../util/collections/maps.ts";
+import { codeOf, messageOf } from "../../../../util/errors.ts";
+import type { ShuffleApps } from "../shuffle-apps.ts";
+import { findPartition, type Partition } from "./map-output.ts";
+import { type FetchRequest, protocolHeaders, readFetchRequest, ShuffleRefusal } from "./request.ts";
+
+/** One job may have only a part of the node's transfers, so that it cannot shut the others out by reading slowly. */
+export const fetchLimits = { transfers: 128, transfersOfJob: 32, waiting: 2048, waitingOfJob: 512 };
+/** MapReduce reads Retry-After as milliseconds. */
+const retryAfterMs = "1000";
+/** As long as a reducer itself waits for a byte. */
+const idleMs = 180_000;
+const chunkBytes = 256 * 1024;
+
+/** Serves maps' output to the reducers of MapReduce and Tez. docs/shuffle.md describes it. */
+export class MapReduceShuffle {
+  readonly #apps: ShuffleApps;
+  readonly #log: Logger;
+  readonly #transfers = pLimit(fetchLimits.transfers);
+  readonly #transfersOf = new Map<string, LimitFunction>();
+  /** The applications with a failure in the log. One is enough to lead to the cause, and a job must not fill the log. */
+  readonly #logged = new Set<string>();
+  #accepted = 0;
+
+  constructor(apps: ShuffleApps, log: Logger) {
+    this.#apps = apps;
+    this.#log = log;
+    apps.on("forgotten", (appId) => {
+      this.#transfersOf.delete(appId);
+      this.#logged.delete(appId);
+    });
+  }
+
+  async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    let appId: string | undefined;
+    try {
+      const wanted = readFetchRequest(request, request.socket.localPort ?? 0, (id) => this.#keyOf(id));
+      appId = wanted.appId;
+      request.socket.setTimeout(idleMs);
+      await this.#inTurn(appId, async () => request.socket.destroyed || this.#send(wanted, response));
+    } catch (error) {
+      const status = error instanceof ShuffleRefusal ? error.status : 500;
+      // A reducer that is short of memory hangs up, and asks again later.
+      const isFault = status === 500 && codeOf(error) !== "ERR_STREAM_PREMATURE_CLOSE";
+      if (isFault && appId && !this.#logged.has(appId)) {
+        this.#logged.add(appId);
+        this.#log.warn(`a reducer of ${appId} has failed to fetch: ${messageOf(error)}`);
+      }
+      if (response.headersSent) return void response.destroy();
+      const headers = { ...protocolHeaders, "content-type": "text/plain; charset=utf-8", connection: "close" };
+      response.writeHead(status, { ...headers, ...(status === 429 && { "retry-after": retryAfterMs }) });
+      response.end(`${messageOf(error)}\n`);
+    }
+  }
+
+  #keyOf(appId: string): Uint8Array | undefined {
+    const token = this.#apps.secretOf(appId, "mapreduce_shuffle");
+    return token && parseToken(token)?.password;
+  }
+
+  /** Tez counts a 429 as a failed fetch, so a request rather waits. */
+  async #inTurn(appId: string, transfer: () => Promise<unknown>): Promise<void> {
+    const ofJob = getOrAdd(this.#transfersOf, appId, () => pLimit(fetchLimits.transfersOfJob));
+    if (ofJob.pendingCount >= fetchLimits.waitingOfJob || this.#accepted >= fetchLimits.transfers + fetchLimits.waiting)
+      throw new ShuffleRefusal(429, "this node has too many fetches waiting; try again");
+    this.#accepted++;
+    await ofJob(() => this.#transfers(transfer)).finally(() => this.#accepted--);
+  }
+
+  /** Every partition is found before the status is sent, since a later failure can only cut the connection. */
+  async #send({ appId, reduce, maps, keepsAlive, replyHash }: FetchRequest, response: ServerResponse): Promise<void> {
+    const partitions: Partition[] = [];
+    for (const map of maps) partitions.push(await findPartition(this.#apps, appId, map, reduce));
+    response.writeHead(200, {
+      ...protocolHeaders,
+      ReplyHash: replyHash,
+      "content-length": partitions.reduce((sum, { header, length }) => sum + header.length + length, 0),
+      ...(!keepsAlive && { connection: "close" }),
+    });
+    await pipeline(this.#bytesOf(appId, partitions), response);
+  }
+
+  /** One file is open at a time, however many maps a request names. */
+  async *#bytesOf(appId: string, partitions: readonly Partition[]): AsyncIterable<Buffer> {
+    for (const { header, path, offset, length } of partitions) {
+      yield header;
+      if (length === 0) continue;
+      const { handle } = await this.#apps.open(appId, path);
+      const bytes = handle.createReadStream({ start: offset, end: offset + length - 1, highWaterMark: chunkBytes });
+      yield* bytes;
+      if (bytes.bytesRead < length) throw new Error(`${path} has become shorter than its index says`);
+    }
+  }
+}
