@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { mockKubernetes } from "../support/mock-kubernetes.ts";
 import { newSandbox, runningContainers } from "../support/processes.ts";
 import { scriptedServer } from "../support/scripted-server.ts";
+import { hadoopEnv, tokenOfKind, YarnRpc } from "../support/yarn-rpc.ts";
 
 const deleted = { cause: "lost", message: "its pod was deleted" };
 const resources = { cpus: 0.1, mem: 64 };
@@ -141,4 +142,19 @@ test.for([
   await end({ kubernetes, pod, agent });
   await box.finished(id);
   expect([await exitOf(id), await remains(pod)]).toMatchObject([{ ...deleted, code: null }, [false, false]]);
+});
+
+test("a pool without pods stands in for them among YARN's running nodes, from which Flink takes its largest size", async () => {
+  const { box, run } = await startPool();
+  const { credentials } = await hadoopEnv(box, box.token);
+  const rpc = await YarnRpc.of(box, { token: tokenOfKind(credentials, "RM_DELEGATION_TOKEN") });
+  const [running, lost] = [2, 5];
+  const nodes = async (state) => (await rpc.call("getClusterNodes", { states: [state] })).reports;
+  const size = { memory: 1024n, cores: 1 };
+  expect([await nodes(running), await nodes(lost)]).toMatchObject([
+    [{ id: { host: "general.pool.invalid" }, size }],
+    [],
+  ]);
+  await run("exit");
+  expect(await nodes(running)).toMatchObject([{ containers: 1, size }]);
 });

@@ -10,7 +10,7 @@ import { limits } from "../../../model/limits.ts";
 import type { Services } from "../services.ts";
 import { type Methods, method } from "../transport/dispatcher.ts";
 import type { Client } from "./callers.ts";
-import { labelsOf, nodeReport, nodeStateNumber, queueReport } from "./cluster-reports.ts";
+import { labelsOf, nodeReport, nodeStateNumber, poolReports, queueReport, runningNode } from "./cluster-reports.ts";
 import { appReport } from "./reports.ts";
 import { wireResourceTypes } from "./resources.ts";
 
@@ -27,10 +27,10 @@ export function clusterReads({ apps, cluster }: Services): Methods<Client> {
     withAllBelow(rootCapacities(await cluster.queues(), cluster.largestNode()));
   return {
     getClusterNodes: method(calls.FindNodesSchema, calls.NodeReportsSchema, async ({ states }) => {
-      const nodes = (await cluster.nodes()).filter(
-        (node) => states.length === 0 || states.includes(nodeStateNumber(node)),
-      );
-      return { reports: nodes.map(nodeReport) };
+      const isWanted = (state: number): boolean => states.length === 0 || states.includes(state);
+      const nodes = (await cluster.nodes()).filter((node) => isWanted(nodeStateNumber(node)));
+      const pools = isWanted(runningNode) ? poolReports(cluster.settings.pools, nodes) : [];
+      return { reports: [...nodes.map(nodeReport), ...pools] };
     }),
 
     getClusterMetrics: method(calls.NothingSchema, calls.NodeCountsSchema, async () => {

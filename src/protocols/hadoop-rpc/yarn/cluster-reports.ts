@@ -5,7 +5,8 @@ import { cores, fullQueuePath, nodeIdOf, rackName, roundedDown } from "../../../
 import { healthReportOf, yarnNodeStateOf, yarnNodeStates } from "../../../hadoop/yarn/states.ts";
 import { labelAttribute } from "../../../hadoop/yarn/submissions.ts";
 import { ownValue } from "../../../model/attributes.ts";
-import { addTo, atLeastZero, noResources, scaled } from "../../../model/resources.ts";
+import type { PodPool } from "../../../model/pods.ts";
+import { addTo, atLeastZero, fits, noResources, scaled } from "../../../model/resources.ts";
 import type { NodeView } from "../../../model/views.ts";
 import type { NodeNotice } from "../../../model/yarn.ts";
 import { wireNodeId } from "./reports.ts";
@@ -13,6 +14,8 @@ import { wireSize } from "./resources.ts";
 
 const runningQueue = 2;
 const textAttribute = 1;
+
+export const runningNode = yarnNodeStates.indexOf("RUNNING") + 1;
 
 export const nodeStateNumber = (node: NodeView): number => yarnNodeStates.indexOf(yarnNodeStateOf(node)) + 1;
 
@@ -57,6 +60,29 @@ export function noticeReport({ node, rack, state }: NodeNotice): MessageInitShap
     update,
     ...figures,
   };
+}
+
+/**
+ * Flink refuses to start unless a RUNNING node is large enough for it, and so would never make a pool grow. A pool
+ * whose pods are larger than every such node is therefore listed as one, under a name that no host can have.
+ */
+export function poolReports(
+  pools: readonly PodPool[],
+  nodes: readonly NodeView[],
+): MessageInitShape<typeof NodeReportSchema>[] {
+  const running = nodes.filter((node) => nodeStateNumber(node) === runningNode);
+  const unseen = pools.filter(
+    ({ max, size }) => max > 0 && !running.some(({ capacity }) => fits({ ...size, counts: {} }, capacity)),
+  );
+  return unseen.map(({ name, size }) => ({
+    id: { host: `${name}.pool.invalid`, port: 0 },
+    httpAddress: `${name}.pool.invalid:0`,
+    rack: "/pools",
+    used: wireSize(noResources()),
+    size: wireSize(roundedDown(size)),
+    state: runningNode,
+    health: `stands for the pods that pool ${name} can add`,
+  }));
 }
 
 /** With children down to that depth. */
