@@ -27,7 +27,7 @@ export interface YarnSubmission {
   queue?: string;
   priority?: number;
   tags?: readonly string[];
-  /** The default is 512. Hadoop rounds it up to its minimum allocation. */
+  /** The default is 512. The cluster raises it to its minimum allocation. */
   memoryMB?: number;
   /** The default is 1. */
   vCores?: number;

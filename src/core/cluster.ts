@@ -142,9 +142,10 @@ export class Cluster {
   }
 
   /** The caller has made sure that the id is neither live nor stored. */
-  submit(submission: Submission): void {
+  submit(given: Submission): void {
     const { ledger } = this.#context;
-    const queue = ledger.queues.admit(submission.queue, submission.user);
+    const queue = ledger.queues.admit(given.queue, given.user);
+    const submission = this.#context.controllerOf(given).admit?.(given, queue) ?? given;
     this.cache.requireFiles(submission.launch, submission.user);
     const record = this.#enrol({ ...submission, queue: queue.path });
     this.cache.holdFiles(record.id, record.user, submission.launch);

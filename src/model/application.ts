@@ -3,6 +3,7 @@ import type { AttributeChoices } from "./attributes.ts";
 import type { Exit, StopCause } from "./container.ts";
 import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
+import type { RaisedMemory } from "./minimum-allocation.ts";
 import type { NodeAddress } from "./node.ts";
 import type { InstanceOutputs } from "./outputs.ts";
 import type { Range, Resources } from "./resources.ts";
@@ -197,6 +198,8 @@ export interface Submission extends AppDescription, JobSpec {
   lifetimeMs?: number;
   /** The outputs of the instances that are `done`, and the checkpoints of those that resume. */
   inherited?: InstanceOutputs[];
+  /** Its controller sets this, where `resources` has more memory than was asked for. */
+  raised?: RaisedMemory;
 }
 
 export interface Failure {
@@ -307,6 +310,8 @@ export interface AppRecord extends AppDescription {
   missingFiles?: string;
   /** Its own or, once it has had a worker in one, that of the latest such worker. */
   image?: ImageInUse;
+  /** The latest of its requests that `minimumAllocation` has raised. */
+  raised?: RaisedMemory;
   /** Of the latest attempt that has registered. */
   am?: AmRecord;
   /** The number of the latest attempt that was asked for after an AM's end. */

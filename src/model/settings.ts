@@ -29,6 +29,8 @@ export interface Settings {
   maxOutputBytes: number;
   /** Null leaves each kind of container its default. */
   stopTimeoutMs: number | null;
+  /** The least memory of a YARN container. Null leaves it to `leastMemoryMiB`. */
+  minimumAllocationMiB: number | null;
   reservedAttributes: AttributeChoices;
   /** From which each new user gets a uid. */
   userIds: Range;
@@ -57,6 +59,7 @@ export const defaultSettings: Settings = {
   maxLogBytes: 10 * 1024 ** 3,
   maxOutputBytes: 5 * 1024 ** 3,
   stopTimeoutMs: null,
+  minimumAllocationMiB: null,
   reservedAttributes: {},
   // Above the ranges of useradd and systemd, and below that of /etc/subuid.
   userIds: [70_000, 99_999],

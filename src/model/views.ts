@@ -21,7 +21,7 @@ export interface AppView extends AppRecord {
   waitingInstances: number;
   wanted: Resources;
   /** The same by size. Its own instances are one ask. */
-  asks: Omit<AskRecord, "serial" | "places">[];
+  asks: Omit<AskRecord, "serial" | "places" | "raised">[];
   /** On a few of the nodes where its containers wait for an image. */
   pulls: (ImagePull & { node: string })[];
   /** The part of `allocated` that is a YARN submission's first container. */

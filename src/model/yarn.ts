@@ -1,6 +1,7 @@
 import type { AttributeChoices } from "./attributes.ts";
 import type { ContainerRecord, Exit } from "./container.ts";
 import { Rejection } from "./errors.ts";
+import type { RaisedMemory } from "./minimum-allocation.ts";
 import type { Resources } from "./resources.ts";
 
 export interface AttemptRef {
@@ -41,7 +42,10 @@ export interface AskRecord {
   priority: number;
   /** A 64-bit number that the AM chose. */
   requestId: string;
+  /** As the AM gave it, and counts by. */
   resources: Resources;
+  /** Set when its containers get more memory than that. */
+  raised?: RaisedMemory;
   require: AttributeChoices;
   /** How many are still wanted. */
   count: number;

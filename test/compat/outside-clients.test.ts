@@ -54,7 +54,7 @@ test("[quick] REEF's requests read Creel's empty list and new id, submit, watch 
   const { id, running, listed, killed } = await driveReef(sandbox.url);
   expect(running).toMatchObject({
     name: "reef-sleeps",
-    allocatedMB: 512,
+    allocatedMB: 1024,
     amContainerLogs: expect.stringContaining(sandbox.url),
   });
   expect([listed, killed]).toMatchObject([[{ id, state: "ACCEPTED" }], { id, finalStatus: "KILLED" }]);

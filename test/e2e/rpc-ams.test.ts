@@ -14,7 +14,7 @@ let server;
 let ash;
 
 beforeAll(async () => {
-  server = await box.startServer();
+  server = await box.startServer(["--config", box.write("creel.yaml", "minimumAllocation: { mem: 0 }")]);
   [ash] = await Promise.all([
     box.startAgent("ash", ashFlags),
     box.startAgent("birch", ["--resources", "cpus:16;mem:8192;gpus:1", "--attributes", "rackid:r2;label:fast"]),
@@ -237,7 +237,7 @@ test("an AM notices nothing of a killed server or agent: ports, tokens, allocati
   await server.kill();
   await expect(am.start(unused, "true")).rejects.toMatchObject(failure("NMNotYetReadyException", /cannot reach/));
   await ash.kill();
-  server = await box.startServer();
+  server = await box.startServer(["--config", "creel.yaml"]);
   ash = await box.startAgent("ash", ashFlags);
   expect((await am.allocate({ call: 0 })).granted).toEqual([running, unused]);
   gate.open();

@@ -43,10 +43,10 @@ describe("submitting", () => {
   test("takes the AM's size, label and GPU from its ask", async () => {
     const gpu = [{ name: "yarn.io/gpu", value: 1n }];
     const id = await rpc.submit("echo $CUDA_VISIBLE_DEVICES", {
-      amAsks: [{ place: "*", size: size(300, 2, gpu), labels: "fast" }],
+      amAsks: [{ place: "*", size: size(1300, 2, gpu), labels: "fast" }],
     });
     expect([(await box.finished(id)).resources, await box.log(id)]).toMatchObject([
-      { cpus: 2, mem: 300, gpus: 1 },
+      { cpus: 2, mem: 1300, gpus: 1 },
       "0\n",
     ]);
     const waits = await rpc.submit("true", { labels: "disk=ssd" });

@@ -20,16 +20,16 @@ test("the beans have the cluster's, the nodes' and each queue's figures", async 
   const found = Object.fromEntries((await beans({})).map((bean) => [bean.name.slice(prefix.length), bean]));
   expect(found.ClusterMetrics).toMatchObject({ NumActiveNMs: 1, NumLostNMs: 0, CapabilityMB: 4096 });
   expect(JSON.parse(found.RMNMInfo.LiveNodeManagers)).toMatchObject([
-    { State: "RUNNING", NumContainers: 1, UsedMemoryMB: 256, AvailableMemoryMB: 3840 },
+    { State: "RUNNING", NumContainers: 1, UsedMemoryMB: 1024, AvailableMemoryMB: 3072 },
   ]);
-  const load = { AppsRunning: 1, AppsPending: 1, AppsCompleted: 1, AllocatedMB: 256, PendingMB: 2048, ActiveUsers: 1 };
-  expect(found["QueueMetrics,q0=root"]).toMatchObject({ ...load, AppsSubmitted: 4, AppsFailed: 1, AvailableMB: 3840 });
+  const load = { AppsRunning: 1, AppsPending: 1, AppsCompleted: 1, AllocatedMB: 1024, PendingMB: 2048, ActiveUsers: 1 };
+  expect(found["QueueMetrics,q0=root"]).toMatchObject({ ...load, AppsSubmitted: 4, AppsFailed: 1, AvailableMB: 3072 });
   expect(found["QueueMetrics,q0=root,q1=team,q2=etl"]).toMatchObject({
     ...load,
     "tag.Queue": "root.team.etl",
     AppsSubmitted: 3,
     AppsFailed: 0,
-    AvailableMB: 1792,
+    AvailableMB: 1024,
     MaxAbsoluteCapacity: 0.5,
   });
 });

@@ -159,9 +159,10 @@ describe("commands", () => {
     expect(await rest.app(id)).toMatchObject({ state: "ACCEPTED", unmanagedApplication: true, runningContainers: 0 });
   });
 
-  test("the size is exactly what was asked for, and 1024 MB and a core when nothing was", async () => {
+  test("the size is what was asked for, and at least 1024 MB and a core", async () => {
     for (const [resource, allocatedMB, allocatedVCores] of [
-      [{ memory: 300, vCores: 2 }, 300, 2],
+      [{ memory: 1300, vCores: 2 }, 1300, 2],
+      [{ memory: 300 }, 1024, 1],
       [{ memory: 0 }, 1024, 1],
     ]) {
       expect(await rest.app(await rest.launch(job("sleep 300", { resource })))).toMatchObject({

@@ -14,7 +14,7 @@ test("a seed replays exactly", () => {
 });
 
 test("the seeds reach every way in which the core ends a container", () => {
-  const containers = Array.from({ length: 40 }, (_, seed) => [...runChaos(seed + 1).store.containers.values()]).flat();
+  const containers = Array.from({ length: 60 }, (_, seed) => [...runChaos(seed + 1).store.containers.values()]).flat();
   expect([...new Set(containers.map((text) => JSON.parse(text).exit.cause))].sort()).toEqual([
     "exited",
     "gangFailed",

@@ -51,7 +51,7 @@ describe("asks", () => {
     sim.exit(other);
     expect(master.allocate().granted.map(({ priority }) => priority)).toEqual([10, 10, 10, 20]);
     expect(sim.app(master.id)).toMatchObject({ waitReason: "nodesFull", waitingInstances: 3 });
-    expect(sim.app(master.id).diagnostics).toMatch(/has 4 containers, and waits for 3 more: needs 1 CPU/);
+    expect(sim.app(master.id).diagnostics).toMatch(/has 4 containers, and waits for 3 more: needs 1 GiB and 1 CPU/);
   });
 
   test("a wanted host comes first, then its rack, then anywhere", () => {

@@ -16,7 +16,7 @@ const afterExitZero = {
 
 /**
  * What YarnClient must do against any ResourceManager. The cluster runs on this machine without authentication, and
- * has the queues `default` and `etl` and room for two containers of one core and 256 MB.
+ * has the queues `default` and `etl` and room for two containers of one core and 1 GB.
  */
 export function yarnClientSuite(server: keyof typeof afterExitZero, getUrl: () => string | Promise<string>) {
   describe(`YarnClient against ${server}`, () => {

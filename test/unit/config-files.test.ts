@@ -110,6 +110,7 @@ stopTimeout: 1m
 userIds: 2000-2999
 cache: { maxSize: 2G, staleAfter: 1h }
 maxOutputSize: 2M
+minimumAllocation: { mem: 0.5G }
 retention: { apps: 2d, logs: 1d, outputs: 1h }
 reservedAttributes: { lifecycle: spot, os: [18.10] }
 queues:
@@ -129,6 +130,7 @@ queues:
       userIds: [2000, 2999],
       cache: { maxBytes: 2 * 1024 ** 3, staleAfterMs: 3_600_000 },
       maxOutputBytes: 2_097_152,
+      minimumAllocationMiB: 512,
       retention: { appsMs: 172_800_000, logsMs: 86_400_000, outputsMs: 3_600_000 },
       reservedAttributes: { lifecycle: ["spot"], os: ["18.10"] },
       queues: [

@@ -130,6 +130,9 @@ function describeApp(app: App): string[] {
           Instances: parts.length > 0 ? `${total} (${parts.join(", ")})` : total,
           "Each gets": describeResources(app.resources),
         }),
+    Raised:
+      app.raisedMem &&
+      `a request for ${formatMem(app.raisedMem.from)} gets ${formatMem(app.raisedMem.to)}, by minimumAllocation`,
     Image: app.image && [app.image.name, app.image.digest ?? []].flat().join(", "),
     Reused: app.reused || null,
     After: app.after.join(", "),

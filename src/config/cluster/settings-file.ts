@@ -5,7 +5,7 @@ import { problemWithAttributeName } from "../names.ts";
 import { refusal } from "../reader/check.ts";
 import { readDocument } from "../reader/document.ts";
 import { attributeChoices, duration, label, rule, section, size, toChoices } from "../reader/fields.ts";
-import { parseBytes, parseDurationMs } from "../reader/units.ts";
+import { parseBytes, parseDurationMs, parseMemoryMiB } from "../reader/units.ts";
 import { kubernetesSchema, poolsSchema, toPools } from "./pools.ts";
 import { queuesSchema, toQueueTree } from "./queues.ts";
 
@@ -37,6 +37,16 @@ export const settingsSchema = section(
     stopTimeout: duration(0, "0s")
       .optional()
       .describe("From SIGTERM to SIGKILL, unless a job sets its own. Default: 30s, and 4s for YARN and Mesos."),
+    minimumAllocation: section(
+      {
+        mem: size(0)
+          .optional()
+          .describe(
+            "The least memory that a YARN container gets. Default: 1G, or less on nodes with less for each CPU.",
+          ),
+      },
+      "{ mem: 1G }",
+    ).optional(),
     reservedAttributes: attributeChoices("{ lifecycle: [spot] }")
       .optional()
       .describe("A node with one of these values takes only jobs that require or allow it."),
@@ -76,6 +86,7 @@ export function readSettingsFile(path: string, again = false): Settings {
   if (again && isBlank)
     throw refusal({ path: [], message: "is empty, so nothing was changed; for the defaults, write {} in it" }, locate);
   const { nodeTimeout, preemptAfter, maxLogSize, cache, retention, queues, kubernetes } = value;
+  const leastMemory = value.minimumAllocation?.mem;
   const rackAttribute = value.rackAttribute ?? defaultSettings.rackAttribute;
   if (kubernetes?.context !== undefined && kubernetes.kubeconfig === undefined)
     throw refusal({ path: ["kubernetes", "context"], message: "is part of a kubeconfig; name that file too" }, locate);
@@ -91,6 +102,7 @@ export function readSettingsFile(path: string, again = false): Settings {
     maxLogBytes: bytes(maxLogSize, defaultSettings.maxLogBytes),
     maxOutputBytes: bytes(value.maxOutputSize, defaultSettings.maxOutputBytes),
     stopTimeoutMs: value.stopTimeout === undefined ? null : parseDurationMs(value.stopTimeout),
+    minimumAllocationMiB: leastMemory === undefined ? null : parseMemoryMiB(leastMemory),
     cache: {
       maxBytes: bytes(cache?.maxSize, defaultSettings.cache.maxBytes),
       staleAfterMs: ms(cache?.staleAfter, defaultSettings.cache.staleAfterMs),

@@ -58,5 +58,6 @@ export function newRecord(submission: Submission, serial: number, { now, date }:
     usage: { milliCpuMs: 0, memoryMiBMs: 0 },
     preempted: { milliCpuMs: 0, memoryMiBMs: 0, containers: 0 },
     image: image && { name: image.name, digest: null },
+    raised: submission.raised,
   };
 }

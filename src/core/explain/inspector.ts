@@ -104,8 +104,11 @@ export class Inspector {
       return { ...explanation, message: `${explanation.message} (${note})`, waitingHelps: true };
     });
     this.#isOutranked ??= scheduler.outranked();
-    if (!found.waitingHelps || !this.#isOutranked(demand)) return found;
-    return { ...found, message: `${found.message} (work of a higher priority in its queue goes first)` };
+    const notes = [
+      found.waitingHelps && this.#isOutranked(demand) && "work of a higher priority in its queue goes first",
+      this.#context.controllerOf(app.record).noteOn?.(demand, found),
+    ].flatMap((note) => (note ? `(${note})` : []));
+    return notes.length === 0 ? found : { ...found, message: [found.message, ...notes].join(" ") };
   }
 
   /** Runs the real placement on paper. */

@@ -1,3 +1,4 @@
+import type { Submission } from "../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../model/container.ts";
 import type { OutputSet } from "../../model/outputs.ts";
 import type { Explanation } from "../../model/views.ts";
@@ -6,7 +7,7 @@ import type { Verdict } from "../explain/explain.ts";
 import type { Survey } from "../explain/survey.ts";
 import type { Demand } from "../scheduling/demand.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
-import type { UserShare } from "../scheduling/ledger/queues.ts";
+import type { Queue, UserShare } from "../scheduling/ledger/queues.ts";
 import type { Review } from "../scheduling/scheduler.ts";
 
 /**
@@ -16,6 +17,8 @@ import type { Review } from "../scheduling/scheduler.ts";
 export interface WorkloadController extends AppHooks, Reporting, ClusterHooks {}
 
 interface AppHooks {
+  /** Returns what is to be stored and run in place of the submission. */
+  admit?(submission: Submission, queue: Queue): Submission;
   /** The application has been admitted, or loaded with its containers. */
   adopt?(app: App): void;
   /** The scheduler has found a node for one of the demands that this controller added to `app.workerDemands`. */
@@ -46,6 +49,8 @@ interface Reporting {
   isHeldUp?(app: App): boolean;
   /** Replaces the scheduler's own reason why a demand waits. */
   explain?(demand: Demand, survey: Survey, given: Verdict): Verdict | undefined;
+  /** Adds what holds for this demand alone to an explanation, which equal demands share. */
+  noteOn?(demand: Demand, explanation: Explanation): string | undefined;
   /** Replaces the usual line on how a live application is doing. */
   describe?(app: App, waiting: number, explanation: Explanation | undefined): string | undefined;
   /** From 0 to 1, in place of the part of its instances that have ended. */

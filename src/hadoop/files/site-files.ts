@@ -136,7 +136,7 @@ function yarnProperties(servers: readonly [Endpoints, ...Endpoints[]]): Properti
     // Hadoop looks a variable up in Java's properties, where the AM has put the job's own value, and only then here.
     "yarn.resourcemanager.am.max-attempts": `\${${sparkAttempts}}`,
     [sparkAttempts]: defaultAmAttempts,
-    // Flink rounds its sizes up to a multiple of this. Creel itself rounds nothing.
+    // Flink takes this for the step to which all sizes are rounded up, and Creel's minimumAllocation is no such step.
     "yarn.scheduler.minimum-allocation-mb": 128,
   };
 }

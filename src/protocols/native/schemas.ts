@@ -48,6 +48,10 @@ export const app = z.object({
   priority: z.int(),
   tags: z.array(z.string()),
   resources: resources.describe("Of each instance."),
+  raisedMem: z
+    .object({ from: count, to: count })
+    .nullable()
+    .describe("The latest of its requests that minimumAllocation has raised, in MiB."),
   instances: z.object({ total: count, waiting: count, running: count, succeeded: count, failed: count }),
   reused: count.describe("The instances among `succeeded` that did so in an earlier application."),
   containers: count.describe("How many it has had, ended ones included."),

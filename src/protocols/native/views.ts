@@ -42,6 +42,7 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
     priority: app.priority,
     tags: app.tags,
     resources: showResources(app.resources),
+    raisedMem: app.raised ? { from: app.raised.fromMiB, to: app.raised.toMiB } : null,
     instances: {
       total:
         app.am || app.workload.kind === "mesos"

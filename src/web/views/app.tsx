@@ -3,7 +3,7 @@ import { isAppName } from "../../model/ids.ts";
 import { limits } from "../../model/limits.ts";
 import { address, go, links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
-import { between, counted, dateAndTime, number, printable, resources, sentence, shortId } from "../format.ts";
+import { between, counted, dateAndTime, memory, number, printable, resources, sentence, shortId } from "../format.ts";
 import { InsideTab } from "../inside/tab.tsx";
 import { useLive } from "../live.ts";
 import { LogsTab } from "../logs/tab.tsx";
@@ -107,6 +107,9 @@ function AppFacts({ app }: { app: App }) {
         Instances: instances.join(", ") || number(total),
         [app.type === "yarn" ? "Its master" : "Each instance"]:
           app.type !== "mesos" && app.resources.mem > 0 && printable(resources(app.resources)),
+        Raised:
+          app.raisedMem &&
+          `A request for ${memory(app.raisedMem.from)} gets ${memory(app.raisedMem.to)}, by minimumAllocation`,
         Image: app.image && <Truncated text={app.image.name} />,
         Digest: app.image?.digest && <Truncated text={app.image.digest} />,
         Reused: app.reused > 0 && number(app.reused),

@@ -169,8 +169,8 @@ export function auditPlacement(ledger, container, agent) {
   const { placement, progress } = app.record;
   const node = ledger.nodes.get(container.node.id).record;
   const demand = [...app.workerDemands].find(
-    ({ wanted }) =>
-      wanted.priority === container.allocation?.priority && isDeepStrictEqual(wanted.resources, container.resources),
+    ({ wanted, resources }) =>
+      wanted.priority === container.allocation?.priority && isDeepStrictEqual(resources, container.resources),
   );
   const wish = demand?.wanted;
   const wanted = isWorker(container)

@@ -1,5 +1,6 @@
 import { anywhere, type PendingInstance } from "../../../model/application.ts";
 import type { ImageSpec } from "../../../model/image.ts";
+import { withRaise } from "../../../model/minimum-allocation.ts";
 import type { AppView } from "../../../model/views.ts";
 import type { AskRecord } from "../../../model/yarn.ts";
 import type { App } from "../../apps/app.ts";
@@ -19,7 +20,13 @@ export class Ask extends Demand {
   override readonly ownSerial: number;
 
   constructor(app: App, wanted: AskRecord, blacklist: ReadonlySet<string>, image: ImageSpec | undefined) {
-    super(app, wanted.resources, { ...anywhere, require: wanted.require }, workerTraits, image);
+    super(
+      app,
+      withRaise(wanted.resources, wanted.raised),
+      { ...anywhere, require: wanted.require },
+      workerTraits,
+      image,
+    );
     this.app = app;
     this.wanted = wanted;
     this.locality = new AskLocality(wanted, blacklist);

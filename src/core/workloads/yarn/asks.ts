@@ -1,6 +1,7 @@
 import { Rejection } from "../../../model/errors.ts";
 import type { ImageSpec } from "../../../model/image.ts";
 import { limits } from "../../../model/limits.ts";
+import { leastMemoryMiB, raiseOf } from "../../../model/minimum-allocation.ts";
 import {
   type AllocateRequest,
   type AskChange,
@@ -16,6 +17,9 @@ import type { StoredMap, StoredValue } from "../../stored-maps.ts";
 import { Ask } from "./ask.ts";
 import type { UntoldAllocation } from "./outbox.ts";
 import type { YarnWorkload } from "./traits.ts";
+
+const keyOf = ({ asked, ...allocation }: UntoldAllocation): string =>
+  askKey({ ...allocation, resources: asked ?? allocation.resources });
 
 /** Keeps one AM's asks and blacklist the same in the store and in the scheduler. */
 export class Asks {
@@ -92,7 +96,7 @@ export class Asks {
   change(changes: readonly AskChange[], untold: readonly UntoldAllocation[]): void {
     const untoldCounts = new Map<string, number>();
     for (const allocation of changes.length > 0 ? untold : []) {
-      const key = askKey(allocation);
+      const key = keyOf(allocation);
       for (const place of [null, ...allocation.served]) bump(untoldCounts, key + place, 1);
     }
     for (const change of changes) {
@@ -117,7 +121,7 @@ export class Asks {
 
   /** For an allocation that ended before its AM heard of it. */
   giveBack(allocation: UntoldAllocation): void {
-    const ask = this.#byKey.get(askKey(allocation));
+    const ask = this.#byKey.get(keyOf(allocation));
     if (!ask) return;
     this.#count(ask, allocation.served, 1);
     this.#context.scheduler.demandChanged(ask);
@@ -138,8 +142,10 @@ export class Asks {
     const labels = require ?? (this.#app.record.workload as YarnWorkload).labels ?? {};
     const ask = this.#byKey.get(key);
     if (!ask) {
-      const empty = { count: 0, places: {}, strict: false };
-      return this.#demandFor({ serial: ++this.#made, priority, requestId, resources, require: labels, ...empty });
+      const raised = raiseOf(resources, leastMemoryMiB(this.#context.ledger, this.#app.queue.max));
+      if (raised) this.#app.record.raised = raised;
+      const fresh = { raised, count: 0, places: {}, strict: false };
+      return this.#demandFor({ serial: ++this.#made, priority, requestId, resources, require: labels, ...fresh });
     }
     if (place !== null || JSON.stringify(ask.wanted.require) === JSON.stringify(labels)) return ask;
     // A demand's node set never changes, so other labels make it a new one.

@@ -1,7 +1,8 @@
-import type { Outcome } from "../../../model/application.ts";
+import type { Outcome, Submission } from "../../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../../model/container.ts";
 import { formatAttemptId } from "../../../model/ids.ts";
 import type { LaunchSpec } from "../../../model/launch.ts";
+import { leastMemoryMiB, raiseOf, withRaise } from "../../../model/minimum-allocation.ts";
 import type { Explanation } from "../../../model/views.ts";
 import {
   type AllocateRequest,
@@ -20,11 +21,13 @@ import type { Verdict } from "../../explain/explain.ts";
 import type { Survey } from "../../explain/survey.ts";
 import type { Demand } from "../../scheduling/demand.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
+import type { Queue } from "../../scheduling/ledger/queues.ts";
 import type { Review } from "../../scheduling/scheduler.ts";
 import type { WorkloadController } from "../controller.ts";
 import { breakAmDeadlock } from "./am-deadlock.ts";
 import type { Ask } from "./ask.ts";
-import { describeYarnApp, explainYarnDemand } from "./reports.ts";
+import { describeYarnApp, explainYarnDemand, noteRaisedMemory } from "./reports.ts";
+import type { YarnWorkload } from "./traits.ts";
 import { YarnApp } from "./yarn-app.ts";
 
 /** YARN's applications: the calls of their ApplicationMasters (AMs), and the core's hooks. Each has a `YarnApp`. */
@@ -71,6 +74,12 @@ export class YarnController implements WorkloadController {
   stopContainer({ appId }: AttemptRef, containerId: string): void {
     const app = this.#context.ledger.apps.get(appId);
     if (app && this.#apps.get(app)?.workers.stop(containerId, "stoppedByMaster")) this.#applications.changed(app);
+  }
+
+  admit(submission: Submission, queue: Queue): Submission {
+    if ((submission.workload as YarnWorkload).unmanaged) return submission;
+    const raised = raiseOf(submission.resources, leastMemoryMiB(this.#context.ledger, queue.max));
+    return { ...submission, resources: withRaise(submission.resources, raised), raised };
   }
 
   adopt(app: App): void {
@@ -121,6 +130,10 @@ export class YarnController implements WorkloadController {
 
   explain(demand: Demand, survey: Survey, given: Verdict): Verdict | undefined {
     return explainYarnDemand(this.#context.ledger, demand, survey, given);
+  }
+
+  noteOn(demand: Demand, explanation: Explanation): string | undefined {
+    return noteRaisedMemory(demand, explanation);
   }
 
   describe(app: App, waiting: number, explanation: Explanation | undefined): string | undefined {

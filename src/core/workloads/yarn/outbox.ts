@@ -1,8 +1,9 @@
+import type { Resources } from "../../../model/resources.ts";
 import type { Allocation, ContainerUpdates, NodeNotice, ResourceLocation } from "../../../model/yarn.ts";
 import type { StoredMap, StoredMaps, StoredValue } from "../../stored-maps.ts";
 
-/** With the places whose count it has lowered. */
-export type UntoldAllocation = Allocation & { served: ResourceLocation[] };
+/** With the places whose count it has lowered, and the size that was asked for if it has more. */
+export type UntoldAllocation = Allocation & { served: ResourceLocation[]; asked?: Resources };
 
 type Completion = ContainerUpdates["ended"][number];
 

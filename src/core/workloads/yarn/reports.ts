@@ -1,5 +1,5 @@
-import { firstShortage, sumOf } from "../../../model/resources.ts";
-import type { Explanation } from "../../../model/views.ts";
+import { firstShortage, formatAmount, sumOf } from "../../../model/resources.ts";
+import type { Explanation, WaitReason } from "../../../model/views.ts";
 import { awaitsUnmanagedAm, registeredAm } from "../../../model/yarn-attempts.ts";
 import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
@@ -31,6 +31,16 @@ export function explainYarnDemand(ledger: Ledger, demand: Demand, survey: Survey
   }
   const lacksNodes = ["noNodes", "noMatchingNode", "tooLarge"].includes(given.reason);
   return demand instanceof Ask && !lacksNodes ? noCapacityBesideAm(ledger, demand, survey) : undefined;
+}
+
+const reasonsOfSize: readonly WaitReason[] = ["tooLarge", "nodesFull", "heldForOthers", "queueMaximum", "masterShare"];
+
+/** Without it, the size in the message would be one that nobody has asked for. */
+export function noteRaisedMemory(demand: Demand, { reason }: Explanation): string | undefined {
+  const raised = demand instanceof Ask ? demand.wanted.raised : demand.record.raised;
+  if (raised?.toMiB !== demand.resources.memoryMiB || !reasonsOfSize.includes(reason)) return undefined;
+  const [from, to] = [raised.fromMiB, raised.toMiB].map((amount) => formatAmount("mem", amount));
+  return `minimumAllocation in creel.yaml has raised a request for ${from} to ${to}`;
 }
 
 /** An AM stays for as long as it waits, so its asks can never have its capacity. */

@@ -1,6 +1,7 @@
 import type { Outcome } from "../../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../../model/container.ts";
 import type { LaunchSpec } from "../../../model/launch.ts";
+import { leastMemoryMiB } from "../../../model/minimum-allocation.ts";
 import { atLeastZero, lesserOf } from "../../../model/resources.ts";
 import {
   type AllocateRequest,
@@ -141,7 +142,8 @@ export class YarnApp {
     const served = this.asks.take(ask, node);
     const allocation = this.workers.allocate(ask, node);
     this.nodes.add({ node: allocation.node, rack: node.rack });
-    this.#outbox.allocations.set(allocation.id, { ...allocation, served });
+    const asked = ask.wanted.raised && ask.wanted.resources;
+    this.#outbox.allocations.set(allocation.id, { ...allocation, served, asked });
     this.#applications.record(this.#app);
   }
 
@@ -191,12 +193,15 @@ export class YarnApp {
   #response({ granted, ended, changedNodes }: ContainerUpdates): AllocateResponse {
     const { ledger } = this.#context;
     const { record, queue } = this.#app;
+    const headroom = atLeastZero({ ...lesserOf(ledger.free, queue.headroom), counts: ledger.free.counts });
+    // MapReduce divides this by the size that it asks for, and would keep its reducers while its maps starve.
+    if (headroom.memoryMiB < leastMemoryMiB(ledger, queue.max)) headroom.memoryMiB = 0;
     return {
       granted: [...granted],
       ended: [...ended],
       changedNodes,
       preempted: this.workers.preempted,
-      headroom: atLeastZero({ ...lesserOf(ledger.free, queue.headroom), counts: ledger.free.counts }),
+      headroom,
       nodes: ledger.nodesNotLost,
       priority: record.priority,
       user: record.user,

@@ -1,7 +1,8 @@
 import { childrenOf, type QueueCapacities, rootCapacities } from "../../../hadoop/yarn/capacities.ts";
 import { fullQueuePath, percent } from "../../../hadoop/yarn/figures.ts";
+import { leastMemoryMiB } from "../../../model/minimum-allocation.ts";
 import { noResources, type Resources } from "../../../model/resources.ts";
-import type { Quotas } from "../../../model/settings.ts";
+import type { Quotas, Settings } from "../../../model/settings.ts";
 import type { QueueView } from "../../../model/views.ts";
 import { type Members, subtype, unlessEmpty } from "../wire/documents.ts";
 import { int32 } from "../wire/member.ts";
@@ -13,11 +14,15 @@ export function schedulerReport(root: QueueView, largestNode: Resources | undefi
   return { schedulerInfo: { [subtype]: "capacityScheduler", ...anyQueue(queueCapacities) } };
 }
 
-export function schedulerOverview(largestNode: Resources | undefined, busy: number): Members {
+export function schedulerOverview(settings: Settings, largestNode: Resources | undefined, busy: number): Members {
   return {
     schedulerType: "Capacity Scheduler",
     schedulingResourceType: "memory-mb (unit=Mi),vcores",
-    minimumAllocation: resourceInfo({ memoryMiB: 1, milliCpu: 1000, counts: {} }),
+    minimumAllocation: resourceInfo({
+      memoryMiB: Math.max(1, leastMemoryMiB({ settings, largestNode })),
+      milliCpu: 1000,
+      counts: {},
+    }),
     maximumAllocation: resourceInfo(largestNode ?? noResources()),
     applicationPriority: int32.most,
     schedulerBusy: Math.round(percent(busy)),

@@ -52,7 +52,8 @@ export function addClusterRoutes(router: Router, { info, apps, cluster, servers 
   });
 
   router.add("/scheduler-overview", {
-    GET: async () => untyped("scheduler", schedulerOverview(cluster.largestNode(), cluster.activity.busy)),
+    GET: async () =>
+      untyped("scheduler", schedulerOverview(cluster.settings, cluster.largestNode(), cluster.activity.busy)),
   });
 
   router.add("/nodes", {
