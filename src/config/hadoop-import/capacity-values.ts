@@ -21,7 +21,7 @@ export const resourceNames: ReadonlyMap<string, Resource> = new Map([
 ]);
 
 /** Here, unlike in Creel's own files, G is a power of 1000 and only Gi one of 1024. */
-function mebibytesPer(unit: string): number | undefined {
+export function mebibytesPer(unit: string): number | undefined {
   if (unit === "") return 1;
   const [binary, decimal] = [["Ki", "Mi", "Gi", "Ti", "Pi"].indexOf(unit), ["k", "M", "G", "T", "P"].indexOf(unit)];
   if (binary >= 0) return 1024 ** (binary - 1);

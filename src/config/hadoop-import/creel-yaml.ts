@@ -11,6 +11,7 @@ import type { SiteSettings } from "./site.ts";
 export interface Converted extends SiteSettings {
   flags: string[];
   preemptAfterMs?: number;
+  minimumAllocationMiB?: number;
   queues: QueueSettings[];
 }
 
@@ -38,7 +39,7 @@ function queue({ weight, guaranteed, max, preempt, submit, amSharePercent }: Que
 }
 
 export function toCreelYaml(converted: Converted): string {
-  const { flags, maxLogMiB, staleAfterMs, logsMs } = converted;
+  const { flags, maxLogMiB, minimumAllocationMiB: leastMiB, staleAfterMs, logsMs } = converted;
   const queues = new Map(converted.queues.map((each) => [each.path, queue(each)]));
   // By the server's own rules, so that nothing is printed that it would refuse.
   const locate = (): string => "the converted queues";
@@ -49,6 +50,7 @@ export function toCreelYaml(converted: Converted): string {
     preemptAfter: duration(converted.preemptAfterMs),
     maxLogSize: maxLogMiB && writeSize(maxLogMiB),
     stopTimeout: duration(converted.stopTimeoutMs),
+    minimumAllocation: leastMiB === undefined ? undefined : { mem: writeSize(leastMiB) },
     cache: staleAfterMs && { staleAfter: duration(staleAfterMs) },
     // Logs go with their application.
     retention: logsMs && {

@@ -8,6 +8,7 @@ import { convertAcls } from "./acls.ts";
 import { capacityPrefix, readCapacityScheduler, type SchedulerConfig } from "./capacity.ts";
 import type { ClusterSize } from "./capacity-shares.ts";
 import { Configuration } from "./configuration.ts";
+import { readMinimumAllocation, warnOfLooseMemoryLimits, warnOfOtherServices } from "./containers.ts";
 import { toCreelYaml } from "./creel-yaml.ts";
 import { readFairScheduler } from "./fair.ts";
 import { isFile, localPath, PropertyFiles } from "./property-files.ts";
@@ -70,9 +71,12 @@ export function importHadoop(folder: string, { cluster, environment }: ImportOpt
   const queues = root.descendants.map(({ settings }) => settings);
   if (!root.leaves.some(({ name }) => name.endsWith(".default")))
     report.warn("there is no queue named default, so every job has to name its queue");
+  warnOfLooseMemoryLimits(conf, report);
+  warnOfOtherServices(conf, report);
 
   const yaml = toCreelYaml({
     ...readSiteSettings(conf, report),
+    minimumAllocationMiB: readMinimumAllocation(conf, kind === "Fair", report),
     preemptAfterMs: carryPreemption(scheduler, report),
     flags: readFlags(
       conf,

@@ -11,10 +11,11 @@ const reasons: readonly [RegExp, string][] = [
   [/^net\.topology\./, "give each agent its rack, as in --attributes 'rackid:r1'"],
   [/resource-calculator$/, "Creel always counts both CPUs and memory"],
   [/ordering-policy|[sS]cheduling(Policy|Mode)>/, "the order is priority, then the user with less, then age"],
-  [/(min|max)imum-allocation|<maxContainerAllocation>/, "a container may have any size that fits a node"],
+  [/(minimum|increment)-allocation/, "Creel rounds nothing up, and has a minimum only for memory"],
+  [/maximum-allocation|<maxContainerAllocation>/, "a container may be as large as a node"],
   [/[fF]airSharePreemption/, "Creel preempts only for a guarantee"],
   [/vmem/, "only real memory counts"],
-  [/aux-services/, "nodes run no auxiliary service, such as a shuffle"],
+  [/aux-services/, "nodes run mapreduce_shuffle and spark_shuffle by themselves, and no other service"],
   [
     /\.runtime\.linux\./,
     "only a job that names an image runs in one; see the agent's --allow-mount and --allow-registry",

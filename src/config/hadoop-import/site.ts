@@ -86,12 +86,15 @@ export function readFlags(conf: Configuration, hasSubmitLists: boolean, report: 
   const ports = [8032, 8030, 8045].map((usual, index) => rpc[index]?.port ?? usual);
   const needsTokens = hasOtherGuards(conf, report) || hasSubmitLists || (host !== undefined && !isLoopback(host));
   const cacheMiB = positive(conf, `${node}localizer.cache.target-size-mb`, largestAmounts.mem);
+  const port = web.port ?? (usesTls ? 8090 : undefined);
+  const proxyPort = parseAddress(conf.take("yarn.web-proxy.address")).port;
   const flags = {
     host,
     advertise: advertised === host ? undefined : advertised,
-    port: web.port ?? (usesTls ? 8090 : undefined),
-    "rpc-ports": rpc.some(({ port }) => port !== undefined) ? [...new Set(ports)].join(",") : undefined,
-    "proxy-port": parseAddress(conf.take("yarn.web-proxy.address")).port,
+    port,
+    "rpc-ports": rpc.some((each) => each.port !== undefined) ? [...new Set(ports)].join(",") : undefined,
+    // YARN can serve both on one port. Creel keeps applications' pages on an origin of their own.
+    "proxy-port": proxyPort === (port ?? 8088) ? undefined : proxyPort,
     auth: needsTokens ? "token" : undefined,
     ...(usesTls && { "tls-cert": "cert.pem", "tls-key": "key.pem" }),
     resources: resourcesFlag(conf),
