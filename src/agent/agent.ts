@@ -25,6 +25,7 @@ import { chooseDriver, type DriverOptions, keepsUsersApart } from "./drivers/cho
 import { Execs } from "./exec/execs.ts";
 import { Localiser } from "./files/localiser.ts";
 import { NodeCache } from "./files/node-cache.ts";
+import { HistorySpools } from "./hadoop/history/spools.ts";
 import { HadoopSetup } from "./hadoop/setup.ts";
 import { shuffleServices } from "./hadoop/shuffle/services.ts";
 import { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
@@ -126,18 +127,17 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const driver = await chooseDriver({ ...host, ...given }, log);
   const isSandboxed = driver.separation.includes("sandbox");
   const gpus = await Gpus.find(options.resources.counts.gpus, isSandboxed);
-  const connection = new Connection(
-    options.servers,
-    { token: options.token, trustAnyCertificate: options.parentUrl !== undefined },
-    identity,
-    log,
-  );
+  const trustAnyCertificate = options.parentUrl !== undefined;
+  const connection = new Connection(options.servers, { token: options.token, trustAnyCertificate }, identity, log);
+  const incarnation = randomUUID();
+  const servers = () => ({ servers: connection.urls, trustAnyCertificate });
+  const spools = new HistorySpools({ agentFolder: folder, incarnation, servers, log });
   const port = await openNodePort(
     options.advertise,
     identity.stored.port,
     connection.server,
     () => options.parentUrl ?? connection.server.url,
-    shuffleServices(shuffleApps, log),
+    { ...shuffleServices(shuffleApps, log), takeHistory: (socket, first) => spools.take(socket, first) },
   );
   identity.update({ port });
 
@@ -203,7 +203,6 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
 
   const meter = new HealthMeter(folder);
   const history = new StatsHistory((id) => containers.get(id)?.stats());
-  const incarnation = randomUUID();
   let onJoined = (): void => {};
   const joined = new Promise<void>((resolve) => {
     onJoined = resolve;

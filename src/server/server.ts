@@ -16,6 +16,7 @@ import { listenFailure } from "../system/errors.ts";
 import { isLoopback } from "../system/hosts.ts";
 import { addAgentRoutes } from "./agents/agent-routes.ts";
 import { Agents } from "./agents/agents.ts";
+import { HistorySpools } from "./agents/history-spools.ts";
 import { NodeWork } from "./agents/node-work.ts";
 import { AmCalls } from "./apps/am-calls.ts";
 import { AppCommands } from "./apps/app-commands.ts";
@@ -222,6 +223,7 @@ async function assemble(
     frameworks: new FrameworkCalls(commitLoop, commands, tokens, audit, admissionControl),
     cache,
     files: new FileStore(commitLoop, db, blobs, cache, madeFolders, audit, state.withReserve),
+    historySpools: new HistorySpools(commitLoop, agents),
     logs,
     outputs,
     execs,

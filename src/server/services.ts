@@ -46,6 +46,7 @@ export interface AllServices {
   cluster: ClusterService;
   cache: CacheService;
   files: FileService;
+  historySpools: HistorySpoolService;
   logs: LogService;
   outputs: OutputService;
   execs: ExecService;
@@ -307,6 +308,11 @@ export interface CacheService {
 export type StoredFile = FileRow & { sha256: string };
 
 /** Named files, with HDFS's rules. docs/file-store.md describes them. */
+export interface HistorySpoolService {
+  /** For the history file of a running MapReduce job: what takes the place of the server's origin in the address for its bytes. */
+  baseFor(caller: Caller, path: Path): string | undefined;
+}
+
 export interface FileService {
   status(caller: Caller, path: Path): Promise<ListedRow>;
   list(caller: Caller, path: Path, after: string, limit: number): Promise<Listing>;

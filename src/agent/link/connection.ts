@@ -56,6 +56,11 @@ export class Connection {
     this.#log = log;
   }
 
+  /** Every server that it knows of, with the one in use first. */
+  get urls(): string[] {
+    return [...new Set([this.server.url, ...this.#urls])];
+  }
+
   get isWelcomed(): boolean {
     return this.#welcomed;
   }

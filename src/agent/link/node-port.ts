@@ -20,6 +20,8 @@ const mostConnections = 8192;
 export interface NodeServices {
   /** MapReduce's shuffle. Each request is signed with its job's key. */
   mapOutput(request: IncomingMessage, response: ServerResponse): Promise<void>;
+  /** Returns whether the connection, which begins with these bytes, is a MapReduce job's history and has been taken over. */
+  takeHistory(socket: Socket, first: Buffer): boolean;
 }
 
 type Refusal = Pick<ServerRefusal, "status" | "message">;
@@ -56,6 +58,7 @@ export async function openNodePort(
   const listener = createServer({ noDelay: true }, (socket) => {
     socket.on("error", () => {}).setTimeout(firstByteMs, () => socket.destroy());
     socket.once("data", async (first: Buffer) => {
+      if (services.takeHistory(socket, first)) return;
       socket.pause().unshift(first);
       if (first[0] !== rpcFirstByte) {
         http.emit("connection", socket);

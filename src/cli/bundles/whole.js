@@ -31,6 +31,7 @@ export default {
         "src/agent/files/unpacker-main.ts",
         "src/agent/images/tree-main.ts",
         "src/agent/logs/collector-main.ts",
+        "src/agent/hadoop/history/history-spool-main.ts",
         "src/agent/files/s3-reader-main.ts",
         "src/storage/state/integrity-main.ts",
       ],

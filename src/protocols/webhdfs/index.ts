@@ -10,7 +10,10 @@ import { Parameters } from "./parameters.ts";
 import { acceptRawPaths } from "./raw-paths.ts";
 
 /** The file store, as Hadoop's WebHDFS. docs/file-store.md describes it. */
-export const webHdfsProtocol: Protocol<Pick<AllServices, "files">> = (http, { files }) => {
+export const webHdfsProtocol: Protocol<Pick<AllServices, "files" | "historySpools">> = (
+  http,
+  { files, historySpools },
+) => {
   acceptStreams(http);
   acceptRawPaths(http.server);
   http.setErrorHandler(sendRemoteException);
@@ -20,7 +23,7 @@ export const webHdfsProtocol: Protocol<Pick<AllServices, "files">> = (http, { fi
     const caller = identify(request.caller, parameters);
     const operation = findOperation(request.method, parameters.text("op"));
     const path = parsePath(`/${request.params["*"] ?? ""}`);
-    return reply.send(await operation({ files, caller, path, parameters, request, reply }));
+    return reply.send(await operation({ files, historySpools, caller, path, parameters, request, reply }));
   };
   for (const url of [prefix, `${prefix}/*`])
     http.route({

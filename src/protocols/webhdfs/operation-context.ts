@@ -1,13 +1,14 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { Caller } from "../../model/caller.ts";
 import type { Path } from "../../model/file-paths.ts";
-import type { FileService } from "../../server/services.ts";
+import type { FileService, HistorySpoolService } from "../../server/services.ts";
 import type { Parameters } from "./parameters.ts";
 
 export const prefix = "/webhdfs/v1";
 
 export interface OperationContext {
   files: FileService;
+  historySpools: HistorySpoolService;
   caller: Caller;
   path: Path;
   parameters: Parameters;

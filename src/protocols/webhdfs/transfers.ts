@@ -37,7 +37,10 @@ export async function create(call: OperationContext): Promise<unknown> {
     replication: parameters.integer("replication", 1, mostReplicas) ?? 1,
     blockSize: parameters.integer("blocksize", 1024 ** 2) ?? defaultBlockSize,
   };
-  if (!parameters.flag("data")) return files.announce(caller, path, options).then(() => redirect(call));
+  if (!parameters.flag("data")) {
+    await files.announce(caller, path, options);
+    return redirect(call, call.historySpools.baseFor(caller, path));
+  }
   await files.create(caller, path, options, bytesOf(request), declaredSize(request) ?? 0);
   reply.status(201).header("location", `${isSecure(call) ? "s" : ""}webhdfs://${request.host}${encodedPath(call)}`);
   return undefined;
@@ -49,14 +52,14 @@ export async function append(call: OperationContext): Promise<unknown> {
   return files.append(caller, path, bytesOf(request), declaredSize(request) ?? 0);
 }
 
-/** To the address at which the request arrived, since no other need be reachable from the client. */
-function redirect(call: OperationContext): { Location: string } | undefined {
+/** By default to the address at which the request arrived, since no other need be reachable from the client. */
+function redirect(call: OperationContext, base?: string): { Location: string } | undefined {
   const { request, reply, parameters } = call;
   const kept = [...new URLSearchParams(splitUrl(request.url)[1])].filter(
     ([name]) => !/^(noredirect|data)$/i.test(name),
   );
   const query = new URLSearchParams([...kept, ["data", "true"]]);
-  const location = `${isSecure(call) ? "https" : "http"}://${request.host}${prefix}${encodedPath(call)}?${query}`;
+  const location = `${base ?? `${isSecure(call) ? "https" : "http"}://${request.host}`}${prefix}${encodedPath(call)}?${query}`;
   if (parameters.flag("noredirect")) return { Location: location };
   reply.status(307).header("location", location);
   return undefined;

@@ -21,12 +21,15 @@ const installedAt = (folder: string) =>
  *
  * `installed` are folders that every machine has, at `installedAt`; the tests' cache is closed to the jobs' account.
  * `standby` adds the server pine, PostgreSQL and S3. `agentFlags` replace those that give the agents their size and account.
+ * `settings` is the text of creel.yaml.
  */
 export async function startMachines({
   installed = [] as string[],
   standby = false,
   tls = false,
   agentFlags = smallAgent,
+  agentEnv = (_installedAt: typeof installedAt) => ({}),
+  settings = "",
 } = {}) {
   const hub = await newNamespace("net");
   hub.sh(`ip link set lo up; ip link add hub up type bridge; ip address add ${addressOf("hub")}/24 dev hub`);
@@ -88,6 +91,7 @@ export async function startMachines({
   const daemons = {};
   for (const name of serverNames) {
     const flags = ["--host", "0.0.0.0", "--auth", "token", ...shared.flags];
+    if (settings) flags.push("--config", box.write(`${name}/creel.yaml`, settings));
     if (standby || tls) flags.push("--advertise", name);
     if (tls) flags.push("--tls-cert", "cert.pem", "--tls-key", "key.pem");
     else flags.push("--plain-http");
@@ -104,7 +108,12 @@ export async function startMachines({
   }
   const startAgent = async (name: string) => {
     const args = ["agent", ...agentFlags];
-    daemons[name] = await startDaemon(name, args, { CREEL_TOKEN: await tokenFor(name, "agent") }, /joined/);
+    daemons[name] = await startDaemon(
+      name,
+      args,
+      { ...agentEnv(installedAt), CREEL_TOKEN: await tokenFor(name, "agent") },
+      /joined/,
+    );
   };
   await Promise.all(["ash", "birch"].map(startAgent));
 

@@ -4,7 +4,7 @@ import type { MapReduceShuffle } from "./mapreduce/service.ts";
 import type { ShuffleApps } from "./shuffle-apps.ts";
 
 /** Each is loaded at its first request: the agent forks, and so has to stay small. */
-export function shuffleServices(apps: ShuffleApps, log: Logger): NodeServices {
+export function shuffleServices(apps: ShuffleApps, log: Logger): Omit<NodeServices, "takeHistory"> {
   let mapReduce: Promise<MapReduceShuffle> | undefined;
   return {
     async mapOutput(request, response) {

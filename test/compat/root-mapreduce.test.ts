@@ -1,0 +1,111 @@
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { runProgram } from "./support/install.js";
+import { hadoopClassPath, programJar } from "./support/mapreduce.ts";
+import { startMapReduceSite } from "./support/mapreduce-site.ts";
+
+const counted = ["ash\t3", "birch\t2", "cedar\t1", "oak\t1"];
+const twoReducers = { "mapreduce.job.reduces": 2 };
+const keyOf = (path: string) => createHash("sha256").update(readFileSync(path)).digest("hex");
+
+async function writeWords({ files }, folder: string) {
+  await files.write(`${folder}/a`, "ash birch ash\n");
+  await files.write(`${folder}/b`, "cedar ash\nbirch oak\n");
+}
+
+const cachedKeys = async (box, { client }) =>
+  (await box.api("GET", "/cache", undefined, client.env.CREEL_TOKEN)).entries.map(({ key }) => key);
+
+/** Maps that wait until the client has seen what it needs, by the file `open` in each node's view of /srv. */
+const gated = 'bash -c "cat; until [ -e /srv/open ]; do sleep 0.1; done"';
+async function openGate(daemons) {
+  for (const name of ["ash", "birch"]) {
+    const [program, ...args] = daemons[name].prefix;
+    await runProgram(program, [...args, "touch", "/srv/open"]);
+  }
+}
+
+test("[quick] a word count shuffles between two machines, leaves its history, and its jar in the shared cache", async () => {
+  const { box, hadoop, ana, succeeded } = await startMapReduceSite();
+  await writeWords(ana, "/user/ana/in");
+  const job = ana.example("wordcount", ["in", "out"], twoReducers);
+  const app = await succeeded(job);
+  expect(await ana.output("/user/ana/out")).toEqual(counted);
+  expect([job.counter("Shuffled Maps "), job.counter("Failed Shuffles")]).toEqual([4, 0]);
+  expect(new Set((await box.containers(app.id)).map(({ node }) => node))).toEqual(new Set(["ash", "birch"]));
+
+  const history = await ana.files.names("/tmp/hadoop-yarn/staging/history/done_intermediate/ana");
+  expect(history).toContainEqual(expect.stringMatching(/^job_.*-SUCCEEDED-.*\.jhist$/));
+  expect(await ana.files.names("/tmp/hadoop-yarn/staging/ana/.staging")).toEqual([]);
+  await expect.poll(() => cachedKeys(box, ana)).toEqual([keyOf(programJar(hadoop, "examples"))]);
+  for (const node of ["ash", "birch"])
+    await expect
+      .poll(() => ["apps", "shuffle"].flatMap((name) => readdirSync(box.path(node, "agent", name))))
+      .toEqual([]);
+});
+
+test("a second run takes every jar from the shared cache, and another user's run takes none", async () => {
+  const { box, hadoop, ana, clientOf, sessionOf, succeeded } = await startMapReduceSite();
+  const bo = sessionOf(await clientOf("bo"));
+  await runProgram("javac", [
+    "-proc:none",
+    "-cp",
+    hadoopClassPath(hadoop),
+    "-d",
+    box.path("classes"),
+    join(import.meta.dirname, "support/Shout.java"),
+  ]);
+  const library = box.path("laptop/shout.jar");
+  await runProgram("jar", ["cf", library, "-C", box.path("classes"), "."]);
+  const keys = [programJar(hadoop, "examples"), library].map(keyOf).sort();
+
+  /** Returns the jars that the client has uploaded. */
+  async function count(session, output: string) {
+    const { user } = session.client;
+    const settings = {
+      "mapreduce.task.files.preserve.failedtasks": true,
+      "mapreduce.task.files.preserve.filepattern": ".*",
+    };
+    const app = await succeeded(session.example("wordcount", ["-libjars", library, "in", output], settings));
+    expect(await session.output(`/user/${user}/${output}`)).toEqual(counted);
+    const staging = `/tmp/hadoop-yarn/staging/${user}/.staging/${app.id.replace("application", "job")}`;
+    const names = await session.files.names(staging);
+    const libraries = names.includes("libjars") ? await session.files.names(`${staging}/libjars`) : [];
+    return [...names, ...libraries].filter((name) => name.endsWith(".jar"));
+  }
+
+  for (const session of [ana, bo]) await writeWords(session, `/user/${session.client.user}/in`);
+  expect(await count(ana, "first")).toEqual(["job.jar", "shout.jar"]);
+  await expect.poll(() => cachedKeys(box, ana)).toEqual(keys);
+  expect(await count(ana, "second")).toEqual([]);
+  expect(await cachedKeys(box, bo)).toEqual([]);
+  expect(await count(bo, "first")).toEqual(["job.jar", "shout.jar"]);
+
+  // Hadoop's own default sends the folder of these jars under one key, libjars/*.
+  const settings = { "mapreduce.client.libjars.wildcard": true, "mapreduce.job.sharedcache.mode": "disabled" };
+  const words = ["-libjars", library, "-input", "in", "-output", "loud", "-mapper", "Shout", "-reducer", "uniq"];
+  await succeeded(ana.streaming(words, { ...settings, ...twoReducers, "mapreduce.map.output.compress": true }));
+  expect(await ana.output("/user/ana/loud")).toEqual(["ASH", "BIRCH", "CEDAR", "OAK"]);
+});
+
+test("a Streaming job and its history outlast a SIGKILL of the server and of both agents", async () => {
+  const { box, ana, daemons, follow, succeeded } = await startMapReduceSite();
+  await writeWords(ana, "/user/ana/in");
+  const job = ana.streaming(["-input", "in", "-output", "out", "-mapper", gated, "-reducer", "cat"]);
+  const id = await job.submitted();
+  await job.until(async () => (await box.containers(id)).filter(({ startedAt }) => startedAt).length === 3);
+  for (const name of ["oak", "ash", "birch"]) await daemons[name].process.kill();
+  for (const name of ["oak", "ash", "birch"]) await daemons[name].start();
+  await follow("oak");
+  await openGate(daemons);
+
+  await succeeded(job);
+  expect(await ana.output("/user/ana/out")).toEqual(["ash birch ash", "birch oak", "cedar ash"]);
+  expect((await box.containers(id))[0]).toMatchObject({ attempt: 1, exit: { code: 0 } });
+  const done = "/tmp/hadoop-yarn/staging/history/done_intermediate/ana";
+  const history = (await ana.files.names(done)).find((name) => name.endsWith(".jhist"));
+  expect(history).toMatch(/-SUCCEEDED-/);
+  expect(await ana.files.read(`${done}/${history}`)).toContain(`${id.replace("application", "attempt")}_r_000000_`);
+});
