@@ -11,6 +11,7 @@ const benchmarks = {
   mesos: async () => (await import("./mesos.js")).benchMesos(),
   postgres: async () => (await import("./postgres.js")).benchPostgres(),
   files: async () => (await import("./files.js")).benchFiles(),
+  shuffle: async () => (await import("./shuffle.js")).benchShuffle(),
   web: async () => (await import("./web.js")).benchWeb(),
   scheduler: async () => (await import("./scheduler.js")).benchScheduler(),
   overload: async () => (await import("./overload.js")).benchOverload(),

@@ -3,8 +3,11 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { runProgram } from "./support/install.js";
-import { hadoopClassPath, programJar } from "./support/mapreduce.ts";
-import { startMapReduceSite } from "./support/mapreduce-site.ts";
+import { asFlags, hadoopClassPath, programJar, startHadoopClass } from "./support/mapreduce.ts";
+import { awaitGate, startMapReduceSite } from "./support/mapreduce-site.ts";
+import { killJvm } from "./support/spark.ts";
+import { installTez } from "./support/tez.ts";
+import { browse, jvmOptions } from "./support/yarn-job.ts";
 
 const counted = ["ash\t3", "birch\t2", "cedar\t1", "oak\t1"];
 const twoReducers = { "mapreduce.job.reduces": 2 };
@@ -18,14 +21,7 @@ async function writeWords({ files }, folder: string) {
 const cachedKeys = async (box, { client }) =>
   (await box.api("GET", "/cache", undefined, client.env.CREEL_TOKEN)).entries.map(({ key }) => key);
 
-/** Maps that wait until the client has seen what it needs, by the file `open` in each node's view of /srv. */
-const gated = 'bash -c "cat; until [ -e /srv/open ]; do sleep 0.1; done"';
-async function openGate(daemons) {
-  for (const name of ["ash", "birch"]) {
-    const [program, ...args] = daemons[name].prefix;
-    await runProgram(program, [...args, "touch", "/srv/open"]);
-  }
-}
+const gated = `bash -c "cat; ${awaitGate}"`;
 
 test("[quick] a word count shuffles between two machines, leaves its history, and its jar in the shared cache", async () => {
   const { box, hadoop, ana, succeeded } = await startMapReduceSite();
@@ -91,7 +87,7 @@ test("a second run takes every jar from the shared cache, and another user's run
 });
 
 test("a Streaming job and its history outlast a SIGKILL of the server and of both agents", async () => {
-  const { box, ana, daemons, follow, succeeded } = await startMapReduceSite();
+  const { box, ana, daemons, follow, openGate, succeeded } = await startMapReduceSite();
   await writeWords(ana, "/user/ana/in");
   const job = ana.streaming(["-input", "in", "-output", "out", "-mapper", gated, "-reducer", "cat"]);
   const id = await job.submitted();
@@ -99,7 +95,7 @@ test("a Streaming job and its history outlast a SIGKILL of the server and of bot
   for (const name of ["oak", "ash", "birch"]) await daemons[name].process.kill();
   for (const name of ["oak", "ash", "birch"]) await daemons[name].start();
   await follow("oak");
-  await openGate(daemons);
+  await openGate();
 
   await succeeded(job);
   expect(await ana.output("/user/ana/out")).toEqual(["ash birch ash", "birch oak", "cedar ash"]);
@@ -108,4 +104,88 @@ test("a Streaming job and its history outlast a SIGKILL of the server and of bot
   const history = (await ana.files.names(done)).find((name) => name.endsWith(".jhist"));
   expect(history).toMatch(/-SUCCEEDED-/);
   expect(await ana.files.read(`${done}/${history}`)).toContain(`${id.replace("application", "attempt")}_r_000000_`);
+});
+
+test("a second AM takes over the maps that the first had finished, and the link leads to the stock history server", async () => {
+  const { box, ana, home, clientOf, openGate, succeeded } = await startMapReduceSite();
+  const admin = await clientOf("mapred");
+  admin.env.CREEL_TOKEN = box.token;
+  const history = {
+    "mapreduce.jobhistory.address": "laptop:10020",
+    "mapreduce.jobhistory.webapp.address": "laptop:19888",
+    "mapreduce.jobhistory.admin.address": "laptop:10033",
+  };
+  const server = "org.apache.hadoop.mapreduce.v2.hs.JobHistoryServer";
+  await startHadoopClass(box, admin, home, [server, ...asFlags(history)]).submit.printed(
+    /Instantiated HistoryClientService/,
+  );
+
+  await writeWords(ana, "/user/ana/in");
+  const job = ana.streaming(["-input", "in", "-output", "out", "-mapper", "cat", "-reducer", gated], {
+    ...history,
+    "mapreduce.job.reduce.slowstart.completedmaps": 1,
+    "yarn.app.mapreduce.am.history.complete-event-flush-timeout": 1,
+  });
+  const id = await job.submitted();
+  await job.until(() => /map 100% reduce [1-9]/.test(job.printed()));
+  const [first] = await box.containers(id);
+  killJvm(box, first);
+  await job.until(async () => (await box.containers(id)).some(({ attempt }) => attempt === 2));
+  await openGate();
+
+  const app = await succeeded(job);
+  expect(await ana.output("/user/ana/out")).toEqual(["ash birch ash", "birch oak", "cedar ash"]);
+  expect(
+    (await box.containers(id)).filter(({ attempt }) => attempt === 2),
+    "an AM and a reducer",
+  ).toHaveLength(2);
+  const page = await browse(ana.client, app.url.replace("//127.0.0.1:", "//oak:"));
+  expect(page).toMatchObject({ status: 200, url: expect.stringContaining("laptop:19888/jobhistory/job/") });
+  expect(page.text).toContain("SUCCEEDED");
+});
+
+test("with TLS and a standby, map output is encrypted, and the history follows the leader", async () => {
+  const { box, ana, daemons, follow, openGate, succeeded } = await startMapReduceSite({ tls: true, standby: true });
+  await writeWords(ana, "/user/ana/in");
+  const job = ana.streaming(["-input", "in", "-output", "out", "-mapper", "cat", "-reducer", gated], {
+    "mapreduce.job.reduce.slowstart.completedmaps": 1,
+  });
+  await job.until(() => /map 100% reduce [1-9]/.test(job.printed()));
+  const outputs = ["ash", "birch"].flatMap((node) => {
+    const apps = box.path(node, "agent/apps");
+    const paths = readdirSync(apps, { recursive: true }).filter((path) => path.endsWith("/file.out"));
+    return paths.map((path) => readFileSync(join(apps, path), "latin1"));
+  });
+  expect(outputs).toEqual(Array(2).fill(expect.not.stringContaining("birch")));
+  await daemons.oak.process.kill();
+  await follow("pine");
+  await openGate();
+
+  await succeeded(job);
+  expect(await ana.output("/user/ana/out")).toEqual(["ash birch ash", "birch oak", "cedar ash"]);
+  expect(await ana.files.names("/tmp/hadoop-yarn/staging/history/done_intermediate/ana")).toContainEqual(
+    expect.stringMatching(/-SUCCEEDED-.*jhist$/),
+  );
+});
+
+test("Tez's OrderedWordCount fetches through the same service", async () => {
+  const tez = await installTez();
+  const { box, ana, home, installedAt, succeeded } = await startMapReduceSite({ installed: [tez] });
+  await writeWords(ana, "/user/ana/in");
+  await ana.files.write("/user/ana/tez.tar.gz", readFileSync(join(tez, "tez.tar.gz")));
+  const settings = {
+    "tez.lib.uris": "webhdfs://oak:8088/user/ana/tez.tar.gz",
+    "tez.use.cluster.hadoop-libs": true,
+    "tez.runtime.optimize.local.fetch": false,
+    "tez.am.launch.cmd-opts": `${jvmOptions} --add-opens=java.base/java.lang=ALL-UNNAMED`,
+    "tez.task.launch.cmd-opts": jvmOptions,
+  };
+  const words = ["org.apache.tez.examples.OrderedWordCount", ...asFlags(settings), "-counter", "in", "out", "2"];
+  const job = startHadoopClass(box, ana.client, home, words, [join(installedAt(tez), "jars/*")]);
+  await succeeded(job);
+  expect(await ana.output("/user/ana/out")).toEqual(counted);
+  expect(await ana.files.read(`/user/ana/out/${(await ana.files.names("/user/ana/out")).at(-1)}`)).toMatch(
+    /birch\t2\nash\t3\n$/,
+  );
+  expect(job.submit.stderr).toMatch(/SHUFFLE_BYTES_TO_MEM=[1-9]/);
 });

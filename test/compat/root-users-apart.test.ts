@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { attemptNames, attemptsThatGetThrough } from "../support/attempts.ts";
+import { attemptNames, attemptsThatGetThrough, submitToYarn } from "../support/attempts.ts";
 import { expectRefusal } from "../support/processes.ts";
 import { inPod, newAccountsMachine } from "./support/accounts-machine.ts";
 
@@ -20,6 +20,38 @@ test.for([
   for (let job = 0; job < 4; job++)
     seen.push((await machine.runAs("bo", { command: "readlink /proc/$$/fd/[12]" })).stdout);
   expect(new Set(seen.join("").match(/^pipe:.*/gm)).size).toBe(8);
+});
+
+test.for([
+  ["a root agent", "root", []],
+  ["a root agent with --run-as", "root", ["--run-as", "cy"]],
+  ["an unprivileged agent", "cy", []],
+])("under %s, the folders on a --local-dir are kept apart too, wherever it is", async ([, account, flags]) => {
+  const machine = await newAccountsMachine();
+  const { box } = machine;
+  // A sandbox replaces /var/tmp, and jobs may not pass a folder that is closed.
+  const disks = ["/mnt/disk", "/var/tmp/disk", "/mnt/closed/disk"];
+  machine.sh(`mount -t tmpfs test-tmp /var/tmp; mkdir -p ${disks.join(" ")}; chmod 700 /mnt/closed`);
+  machine.sh(`chown ${account} /mnt/closed ${disks.join(" ")}`);
+  await machine.startServer(account);
+  await machine.startAgent(account, [...flags, "--local-dir", disks.join()]);
+  const printedBy = async (user: string, script: string) => {
+    const { token } = await box.api("POST", "/tokens", { user });
+    const id = await submitToYarn(box, token, `(${script}; echo DONE) ><LOG_DIR>/stdout; sleep 600`);
+    await expect.poll(() => box.log(id)).toMatch(/DONE/);
+    return (await box.log(id)).split("\n").slice(0, -2);
+  };
+  const his = await printedBy(
+    "bo",
+    "echo $LOCAL_DIRS | tr , '\\n' | xargs -I@ sh -c 'echo secret >@/own && echo @/own'",
+  );
+  expect(his).toEqual(disks.map((disk) => expect.stringMatching(`^${disk}/`)));
+  expect(machine.sh(`cat ${his.join(" ")}`)).toBe("secret\n".repeat(3));
+  expect(await printedBy("ana", `cat ${his.join(" ")} /mnt/box/ash/agent/disks/*/*/own`)).toEqual([]);
+  for (const path of his) {
+    const job = { command: "cat his", files: [{ source: `file://${path}`, as: "his" }] };
+    expect(await machine.runAs("ana", job)).toMatchObject({ state: "failed", stdout: "" });
+  }
 });
 
 test("[quick] with --sandbox off every attempt gets through, and the agent and `creel nodes` say so", async () => {

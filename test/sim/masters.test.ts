@@ -363,3 +363,65 @@ describe("masters never fill a queue", () => {
     expect(masters.map(({ id }) => sim.count(id))).toEqual([1, 1]);
   });
 });
+
+describe("a node on which an AM has had a worker", () => {
+  const notices = ({ changedNodes = [] }) => changedNodes.map(({ node, state }) => `${node.name} ${state}`);
+
+  /** The worker has ended, and its AM has heard so. */
+  function afterWorkOn(sim, master, name, launch = {}) {
+    const [worker] = master.start(master.ask(1, { places: [`host:${name}`], strict: true }).granted, launch);
+    sim.do((core) => core.yarn.stopContainer(master.ref, worker.id));
+    sim.advance(5000);
+    expect(master.allocate().ended).toHaveLength(1);
+  }
+
+  test("is reported once when it is lost and once when it is back, also by a new server and after a lost answer", () => {
+    const sim = cluster();
+    const [master, other] = [unmanaged(sim), unmanaged(sim)];
+    afterWorkOn(sim, master, "birch");
+    sim.partition("birch");
+    sim.restartServer();
+    sim.advance(121_000);
+    expect(notices(master.allocate({ missed: true }))).toEqual(["birch lost"]);
+    sim.restartServer();
+    expect([master.allocate(), master.allocate(), other.allocate()].map(notices)).toEqual([["birch lost"], [], []]);
+    sim.heal("birch");
+    expect(notices(master.allocate())).toEqual(["birch active"]);
+  });
+
+  test("is reported lost at its old address when it comes back at another", () => {
+    const sim = cluster();
+    const master = unmanaged(sim);
+    afterWorkOn(sim, master, "birch");
+    sim.restartAgent("birch", { port: 2 });
+    expect(master.allocate().changedNodes.map(({ node, state }) => [node.port, state])).toEqual([
+      [1, "lost"],
+      [2, "active"],
+    ]);
+  });
+
+  test("is reported again to the application's next AM", () => {
+    const sim = cluster();
+    const first = launchMaster(sim, { master: { maxAttempts: 2 }, placement: { require: { node: "ash" } } });
+    const [worker] = first.ask(1, { require: { node: ["birch"] } }).granted;
+    sim.partition(worker.node.name);
+    sim.advance(121_000);
+    expect(notices(first.allocate())).toEqual(["birch lost"]);
+    sim.exit(first.id, { code: 1 });
+    sim.advance(5000);
+    expect(notices(register(sim, first.id).allocate())).toEqual(["birch lost"]);
+  });
+
+  test("drains only when the applications with shuffle data there have ended", () => {
+    const sim = cluster();
+    const [shuffling, plain] = [unmanaged(sim), unmanaged(sim)];
+    afterWorkOn(sim, shuffling, "birch", { serviceData: { mapreduce_shuffle: "" } });
+    afterWorkOn(sim, plain, "birch");
+    sim.setMode("birch", "draining");
+    expect(notices(plain.allocate())).toEqual(["birch draining"]);
+    sim.restartServer();
+    expect(sim.node("birch")).toMatchObject({ state: "draining", containers: 0, shuffleApps: [shuffling.id] });
+    shuffling.unregister();
+    expect(sim.node("birch")).toMatchObject({ state: "drained", shuffleApps: [] });
+  });
+});

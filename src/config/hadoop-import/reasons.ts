@@ -14,6 +14,7 @@ const reasons: readonly [RegExp, string][] = [
   [/(minimum|increment)-allocation/, "Creel rounds nothing up, and has a minimum only for memory"],
   [/maximum-allocation|<maxContainerAllocation>/, "a container may be as large as a node"],
   [/[fF]airSharePreemption/, "Creel preempts only for a guarantee"],
+  [/nodemanager\.local-dirs$/, "give each of these disks to the agents with --local-dir"],
   [/vmem/, "only real memory counts"],
   [/aux-services/, "nodes run mapreduce_shuffle and spark_shuffle by themselves, and no other service"],
   [

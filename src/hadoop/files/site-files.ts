@@ -150,6 +150,8 @@ function mapReduceProperties({ secure }: Endpoints): Properties {
       // The client marks each jar for the cache by its own path, and with the wildcard sends only their folder.
       "mapreduce.client.libjars.wildcard": false,
     }),
+    // A node has no certificate, so without this the shuffle would cross the network in clear.
+    ...(secure && { "mapreduce.job.encrypted-intermediate-data": true }),
     // A reducer waits for an agent that restarts, and does not count that against the map.
     "mapreduce.reduce.shuffle.fetch.retry.enabled": true,
   };

@@ -1,7 +1,11 @@
 import { expect } from "vitest";
 import { WebHdfs } from "../../support/webhdfs.ts";
+import { runProgram } from "./install.js";
 import { startMachines } from "./machines.ts";
 import { asFlags, hadoopHomes, installHadoop, programJar, smallJob, startHadoopJar } from "./mapreduce.ts";
+
+/** Shell text that returns once `openGate` is called. Each machine has its own /srv. */
+export const awaitGate = "until [ -e /srv/open ]; do sleep 0.1; done";
 
 /** Two agents in their own namespaces, with tokens and sandboxes on, and Hadoop's jars on every machine. */
 export async function startMapReduceSite({ installed = [], agentFlags = [], ...options } = {}) {
@@ -52,5 +56,12 @@ export async function startMapReduceSite({ installed = [], agentFlags = [], ...o
     return app;
   }
 
-  return { ...site, hadoop, home, ana: sessionOf(site.client), sessionOf, succeeded };
+  function onNode(name: string, script: string) {
+    const [program, ...args] = site.daemons[name].prefix;
+    return runProgram(program, [...args, "sh", "-ec", script]);
+  }
+
+  const openGate = (nodes = ["ash", "birch"]) => Promise.all(nodes.map((name) => onNode(name, "touch /srv/open")));
+
+  return { ...site, onNode, openGate, hadoop, home, ana: sessionOf(site.client), sessionOf, succeeded };
 }

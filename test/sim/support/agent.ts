@@ -13,6 +13,7 @@ export class SimulatedAgent {
   reachable = true;
   health = idleHealth;
   boots = 0;
+  port = 1;
   /** While it is set no launch succeeds. `isFound` says whether the agent's own test finds it, and `afterMs` how soon a launch fails. */
   fault = undefined;
   /** Used by other programs. */
@@ -30,7 +31,7 @@ export class SimulatedAgent {
       id: this.id,
       name: this.name,
       host: this.name,
-      port: 1,
+      port: this.port,
       capacity: { milliCpu, memoryMiB, counts: { ...counts, ...(ports > 0 && { ports }) } },
       portRanges,
       attributes: this.attributes ? parseAttributesFlag(this.attributes) : {},

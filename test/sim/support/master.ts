@@ -8,6 +8,8 @@ export class SimulatedMaster {
   /** What it has been told, by id. */
   granted = new Map();
   ended = new Map();
+  /** The last that it has heard of each node, by name. */
+  nodeStates = new Map();
   #sim;
   #call = 0;
   #unanswered;
@@ -64,11 +66,12 @@ export class SimulatedMaster {
       assert.ok(!this.ended.has(id), `the end of ${id} was told twice`);
       this.ended.set(id, exit);
     }
+    for (const { node, state } of answer.changedNodes ?? []) this.nodeStates.set(node.name, state);
     return answer;
   }
 
-  start(grants) {
-    for (const { id } of grants) this.#sim.do((core) => core.yarn.launch(this.ref, id, workerLaunch));
+  start(grants, more = {}) {
+    for (const { id } of grants) this.#sim.do((core) => core.yarn.launch(this.ref, id, { ...workerLaunch, ...more }));
     return grants;
   }
 

@@ -26,7 +26,7 @@ export class Tenants {
     ];
   }
 
-  /** Every master that is left has heard of each of its containers once, and of each one's end. */
+  /** Every master that is left has heard of each of its containers once, of each one's end, and of what became of their nodes. */
   finish() {
     const sim = this.#sim;
     for (const master of this.#masters.values()) {
@@ -37,6 +37,11 @@ export class Tenants {
           if (!grant || attempt !== master.ref.attempt) continue;
           assert.ok(master.granted.has(id) || exit, `its master never heard of ${id}`);
           assert.equal(master.ended.has(id), master.granted.has(id) && exit !== null, `the end of ${id} was mislaid`);
+        }
+        for (const { node } of master.granted.values()) {
+          const { lost = true, mode } = sim.core.ledger.nodes.get(node.id)?.record ?? {};
+          const state = lost ? "lost" : mode === "draining" ? mode : "active";
+          assert.equal(master.nodeStates.get(node.name) ?? "active", state, `its master is wrong about ${node.name}`);
         }
       });
     }
@@ -98,7 +103,7 @@ export class Tenants {
       random.weighted([
         [8, () => master.ask(random.below(4), wish(), { missed })],
         [5, () => master.allocate({ missed })],
-        [8, () => master.start(some())],
+        [8, () => master.start(some(), random.pick([{}, { serviceData: { spark_shuffle: "" } }]))],
         [2, () => master.allocate({ releases: some().map(({ id }) => id), missed })],
         [2, () => master.allocate({ blacklist: { add: [host()], remove: [host()] }, missed })],
         [1, () => some().map(({ id }) => sim.core.yarn.stopContainer(master.ref, id))],

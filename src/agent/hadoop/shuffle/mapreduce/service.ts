@@ -1,10 +1,9 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { pipeline } from "node:stream/promises";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Logger } from "pino";
 import { parseToken } from "../../../../hadoop/security/token.ts";
 import { getOrAdd } from "../../../../util/collections/maps.ts";
-import { codeOf, messageOf } from "../../../../util/errors.ts";
+import { messageOf } from "../../../../util/errors.ts";
 import type { ShuffleApps } from "../shuffle-apps.ts";
 import { findPartition, type Partition } from "./map-output.ts";
 import { type FetchRequest, protocolHeaders, readFetchRequest, ShuffleRefusal } from "./request.ts";
@@ -46,7 +45,7 @@ export class MapReduceShuffle {
     } catch (error) {
       const status = error instanceof ShuffleRefusal ? error.status : 500;
       // A reducer that is short of memory hangs up, and asks again later.
-      const isFault = status === 500 && codeOf(error) !== "ERR_STREAM_PREMATURE_CLOSE";
+      const isFault = status === 500 && !request.socket.destroyed;
       if (isFault && appId && !this.#logged.has(appId)) {
         this.#logged.add(appId);
         this.#log.warn(`a reducer of ${appId} has failed to fetch: ${messageOf(error)}`);
@@ -82,18 +81,46 @@ export class MapReduceShuffle {
       "content-length": partitions.reduce((sum, { header, length }) => sum + header.length + length, 0),
       ...(!keepsAlive && { connection: "close" }),
     });
-    await pipeline(this.#bytesOf(appId, partitions), response);
+    // One buffer serves the whole transfer. A new one for each piece would let the agent grow until its next collection.
+    const buffer = Buffer.allocUnsafeSlow(Math.min(chunkBytes, Math.max(...partitions.map(({ length }) => length))));
+    for (const partition of partitions) await this.#sendPartition(appId, partition, buffer, response);
+    response.end();
   }
 
   /** One file is open at a time, however many maps a request names. */
-  async *#bytesOf(appId: string, partitions: readonly Partition[]): AsyncIterable<Buffer> {
-    for (const { header, path, offset, length } of partitions) {
-      yield header;
-      if (length === 0) continue;
-      const { handle } = await this.#apps.open(appId, path);
-      const bytes = handle.createReadStream({ start: offset, end: offset + length - 1, highWaterMark: chunkBytes });
-      yield* bytes;
-      if (bytes.bytesRead < length) throw new Error(`${path} has become shorter than its index says`);
+  async #sendPartition(
+    appId: string,
+    { header, path, offset, length }: Partition,
+    buffer: Buffer,
+    response: ServerResponse,
+  ): Promise<void> {
+    await written(response, header);
+    if (length === 0) return;
+    const { handle } = await this.#apps.open(appId, path);
+    try {
+      for (let sent = 0; sent < length; ) {
+        const { bytesRead } = await handle.read(buffer, 0, Math.min(buffer.length, length - sent), offset + sent);
+        if (bytesRead === 0) throw new Error(`${path} has become shorter than its index says`);
+        await written(response, buffer.subarray(0, bytesRead));
+        sent += bytesRead;
+      }
+    } finally {
+      await handle.close();
     }
   }
+}
+
+/** Resolves when the kernel has the bytes. Node calls no callback for a write that is waiting when the connection closes. */
+function written(response: ServerResponse, bytes: Buffer): Promise<void> {
+  const { socket } = response.req;
+  return new Promise((resolve, reject) => {
+    const fail = (): void => reject(new Error("the reducer has hung up"));
+    if (socket.destroyed) return fail();
+    socket.once("close", fail);
+    response.write(bytes, (error) => {
+      socket.off("close", fail);
+      if (error) reject(error);
+      else resolve();
+    });
+  });
 }
