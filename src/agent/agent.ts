@@ -29,9 +29,10 @@ import { HistorySpools } from "./hadoop/history/spools.ts";
 import { HadoopSetup } from "./hadoop/setup.ts";
 import { shuffleServices } from "./hadoop/shuffle/services.ts";
 import { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
+import { SparkShuffleOnDemand } from "./hadoop/shuffle/spark/on-demand.ts";
 import { ImageStore } from "./images/store.ts";
 import { Connection } from "./link/connection.ts";
-import { openNodePort } from "./link/node-port.ts";
+import { listeningHost, openNodePort } from "./link/node-port.ts";
 import type { Order } from "./link/received-specs.ts";
 import { shareAuthorities } from "./node/authorities.ts";
 import { NodeFaults } from "./node/faults/node-faults.ts";
@@ -49,6 +50,8 @@ export interface AgentOptions extends Pick<DriverOptions, "allowedMounts" | "all
   tokenFile?: string;
   name: string;
   advertise: string;
+  /** Without one, or with 0, the node takes any free port and keeps it across restarts. */
+  nodePort?: number;
   data: string;
   resources: ResourcesFlag;
   attributes: Attributes;
@@ -132,14 +135,25 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const incarnation = randomUUID();
   const servers = () => ({ servers: connection.urls, trustAnyCertificate });
   const spools = new HistorySpools({ agentFolder: folder, incarnation, servers, log });
+  const sparkShuffle = new SparkShuffleOnDemand(
+    shuffleApps,
+    {
+      host: listeningHost(options.advertise),
+      port: () => identity.stored.port,
+      server: connection.server,
+      jobUid: options.token === undefined ? account?.uid : undefined,
+    },
+    log,
+  );
   const port = await openNodePort(
     options.advertise,
-    identity.stored.port,
+    { port: options.nodePort || identity.stored.port, isNamed: !!options.nodePort },
     connection.server,
     () => options.parentUrl ?? connection.server.url,
-    { ...shuffleServices(shuffleApps, log), takeHistory: (socket, first) => spools.take(socket, first) },
+    { ...shuffleServices(shuffleApps, sparkShuffle, log), takeHistory: (socket, first) => spools.take(socket, first) },
   );
   identity.update({ port });
+  await sparkShuffle.resume();
 
   const address = { id: nodeId, name: options.name, host: options.advertise, port };
   const node: Hello["node"] = {
@@ -168,6 +182,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     outputs: new OutputKeeper(connection.server, log),
     appFolders,
     shuffleApps,
+    sparkShuffle,
     hadoop: new HadoopSetup(folder),
     gpus,
     diskWatch: new DiskWatch(),

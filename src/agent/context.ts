@@ -8,6 +8,7 @@ import type { Driver } from "./drivers/driver.ts";
 import type { Localiser } from "./files/localiser.ts";
 import type { HadoopSetup } from "./hadoop/setup.ts";
 import type { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
+import type { SparkShuffleOnDemand } from "./hadoop/shuffle/spark/on-demand.ts";
 import type { ServerAccess } from "./link/server-access.ts";
 import type { LogCollector } from "./logs/collector.ts";
 import type { NodeFaults } from "./node/faults/node-faults.ts";
@@ -29,6 +30,7 @@ export interface AgentContext {
   outputs: OutputKeeper;
   appFolders: AppFolders;
   shuffleApps: ShuffleApps;
+  sparkShuffle: SparkShuffleOnDemand;
   hadoop: HadoopSetup;
   gpus: Gpus;
   diskWatch: DiskWatch;

@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { freePort } from "../support/ports.js";
 import { newSandbox } from "../support/processes.ts";
 import { expectWorkingPages, installSpark, submitSpark } from "./support/spark.ts";
+import { heldWithoutExecutors, withShuffleService } from "./support/spark-shuffle.ts";
 import { jvmOptions, startYarnJob } from "./support/yarn-job.ts";
 
 /** Without tokens, as on a laptop. */
@@ -56,15 +58,41 @@ test("Spark's executor gets a GPU, and its master goes to the node with a label"
   expect(await box.containers(job.id)).toMatchObject([{ node: "cedar" }, { node: "birch", gpus: [0] }]);
 });
 
-test("a Spark job that asks for the shuffle service fails at once, and is told of shuffle tracking", async () => {
+test("two agents with one host name each serve their removed executor's shuffle blocks", async () => {
+  const home = await installSpark();
+  const box = newSandbox();
+  await box.startServer();
+  for (const name of ["ash", "birch"]) await box.startAgent(name, ["--resources", "cpus:4;mem:4096"]);
+  const client = { home: box.dir, prefix: [], env: { SPARK_LOCAL_IP: "127.0.0.1" } };
+  const conf = { ...onLoopback, ...withShuffleService, "spark.shuffle.service.port": await freePort() };
+  const job = await submitSpark(box, client, {
+    home,
+    mode: "client",
+    phases: ["hold", "rest:removed", "reread"],
+    conf,
+  });
+  const { shuffledBy } = await heldWithoutExecutors(box, job);
+  await job.open("removed");
+  await job.expectSuccess();
+  expect((await job.reports()).at(-1)).toMatchObject({ phase: "reread", shuffledBy });
+});
+
+test("a Spark job with push-based shuffle fails, and is told what to set", async () => {
   const home = await installSpark();
   const { box, client } = await startOneMachine();
-  const conf = { ...onLoopback, "spark.shuffle.service.enabled": true };
-  const job = await submitSpark(box, client, { home, mode: "cluster", phases: ["work"], conf });
+  const conf = {
+    ...onLoopback,
+    "spark.shuffle.service.enabled": true,
+    "spark.shuffle.service.port": await freePort(),
+    "spark.shuffle.push.enabled": true,
+    "spark.shuffle.registration.maxAttempts": 1,
+    "spark.executor.maxNumFailures": 1,
+    "spark.yarn.maxAppAttempts": 1,
+  };
+  const job = await submitSpark(box, client, { home, mode: "client", phases: ["work"], conf });
   const { code, stderr } = await job.submit.ended;
-  expect(code).toBe(1);
-  expect(stderr).toMatch(/diagnostics: .*spark\.dynamicAllocation\.shuffleTracking\.enabled=true/);
-  expect(await box.app(job.id)).toMatchObject({ state: "failed", containers: 2 });
+  expect(code).not.toBe(0);
+  expect(stderr).toContain("push-based shuffle is not supported; set spark.shuffle.push.enabled=false");
 });
 
 test.each([

@@ -1,21 +1,12 @@
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { CreelClient } from "../../src/client/index.ts";
+import { freePort } from "../support/ports.js";
 import { projectRoot, Sandbox } from "../support/sandbox.js";
 import { selfSigned } from "../support/self-signed.ts";
 
 const example = (name) => join(projectRoot, "examples", name);
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 describe("nodes, queues and the configuration", () => {
   const box = new Sandbox();

@@ -11,19 +11,10 @@ import { Digest } from "../../src/protocols/hadoop-rpc/transport/digest.ts";
 import { FrameReader } from "../../src/protocols/hadoop-rpc/transport/frames.ts";
 import { explain } from "../../src/protocols/hadoop-rpc/yarn/errors.ts";
 import { isLinkLocal } from "../../src/protocols/proxy/upstream.ts";
+import { someBytes as bytes, damage } from "../support/damage.ts";
 import { callFrame, contextFrame, digestAnswer, preamble, saslFrame } from "../support/rpc-client.js";
 
 const runs = { seed: 20_240_517, numRuns: 1000 };
-const bytes = (maxLength = 300) => fc.uint8Array({ maxLength, size: "max" }).map((array) => Buffer.from(array));
-
-/** Overwrites, inserts or cuts off at a few places. */
-const damage = fc.array(fc.tuple(fc.nat(), fc.nat(2), bytes(4)), { minLength: 1, maxLength: 3 }).map(
-  (edits) => (whole: Buffer) =>
-    edits.reduce((left, [place, kind, patch]) => {
-      const at = place % (left.length + 1);
-      return Buffer.concat([left.subarray(0, at), patch, left.subarray([at + patch.length, at, left.length][kind])]);
-    }, whole),
-);
 
 function refusesCleanly(parse) {
   try {

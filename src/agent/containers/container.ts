@@ -256,7 +256,10 @@ export class Container {
     const { work, logs } = folder;
     this.#hasEntrypoint = (image?.entrypoint.length ?? 0) > 0;
     const local = folder.local ? [folder.local] : appFolders.open(order.appId, identity.account);
-    if (order.launch.serviceData) this.#context.shuffleApps.admit(order.appId, order.launch.serviceData);
+    if (order.launch.serviceData) {
+      this.#context.shuffleApps.admit(order.appId, order.launch.serviceData);
+      order = await this.#context.sparkShuffle.prepare(order);
+    }
     const variables = containerEnvironment(order, {
       node,
       work,

@@ -12,6 +12,8 @@ const nodeApi = "/ws/v1/node/";
 const firstByteMs = 30_000;
 /** Hadoop's RPC begins with "hrpc", and no HTTP method with a small letter. */
 const rpcFirstByte = "h".charCodeAt(0);
+/** A frame of Spark's begins with its length, in eight bytes. */
+const sparkFirstByte = 0;
 
 /** So that strangers cannot use up the agent's descriptors. */
 const mostConnections = 8192;
@@ -22,18 +24,25 @@ export interface NodeServices {
   mapOutput(request: IncomingMessage, response: ServerResponse): Promise<void>;
   /** Returns whether the connection, which begins with these bytes, is a MapReduce job's history and has been taken over. */
   takeHistory(socket: Socket, first: Buffer): boolean;
+  /** Spark's, which authenticates its clients itself. The socket is paused. */
+  sparkShuffle(socket: Socket): Promise<void>;
 }
 
 type Refusal = Pick<ServerRefusal, "status" | "message">;
 const serverAway: Refusal = { status: 503, message: "this node cannot reach the server; try again" };
 
+/** The one address on which a node listens, if it does not on all. */
+export const listeningHost = (advertised: string): string | undefined =>
+  isLoopback(advertised) ? advertised : undefined;
+
 /**
  * The port in the node's YARN NodeId. The node itself serves shuffle data. The server answers the rest, since it alone knows who may
- * do what: ApplicationMasters' RPC and requests for logs are passed on. When another program has taken the port, any free one does.
+ * do what: ApplicationMasters' RPC and requests for logs are passed on. When another program has taken the port, any free one does,
+ * unless the operator has named it.
  */
 export async function openNodePort(
   advertised: string,
-  port: number,
+  { port, isNamed }: { port: number; isNamed: boolean },
   server: ServerAccess,
   publicUrl: () => string,
   services: NodeServices,
@@ -60,6 +69,7 @@ export async function openNodePort(
     socket.once("data", async (first: Buffer) => {
       if (services.takeHistory(socket, first)) return;
       socket.pause().unshift(first);
+      if (first[0] === sparkFirstByte) return services.sparkShuffle(socket).catch(() => socket.destroy());
       if (first[0] !== rpcFirstByte) {
         http.emit("connection", socket);
         return void socket.resume();
@@ -69,12 +79,12 @@ export async function openNodePort(
     });
   });
   listener.maxConnections = mostConnections;
-  const host = isLoopback(advertised) ? advertised : undefined;
   try {
-    await once(listener.listen(port, host), "listening");
+    await once(listener.listen(port, listeningHost(advertised)), "listening");
   } catch (error) {
-    if (port !== 0 && codeOf(error) === "EADDRINUSE") return openNodePort(advertised, 0, server, publicUrl, services);
-    throw listenFailure(error, advertised, port, "check --advertise");
+    if (port !== 0 && !isNamed && codeOf(error) === "EADDRINUSE")
+      return openNodePort(advertised, { port: 0, isNamed }, server, publicUrl, services);
+    throw listenFailure(error, advertised, port, isNamed ? "check --node-port and --advertise" : "check --advertise");
   }
   return (listener.address() as AddressInfo).port;
 }

@@ -12,6 +12,7 @@ export function nodeOptions(flags: AgentFlags, serverIsOnLoopback: boolean): Nod
   return {
     name: flags.name ?? hostname(),
     advertise: flags.advertise ?? (serverIsOnLoopback ? "127.0.0.1" : hostname()),
+    nodePort: flags.nodePort,
     data: dataFolder(flags),
     resources: flags.resources === undefined ? { counts: {} } : parseResourcesFlag(flags.resources),
     attributes: flags.attributes === undefined ? {} : parseAttributesFlag(flags.attributes),

@@ -1,6 +1,7 @@
 import { showPath, stagingFolder } from "../../model/file-paths.ts";
 import { defaultAmAttempts } from "../../model/limits.ts";
 import { hostAndPort } from "../../system/hosts.ts";
+import { defaultShufflePort } from "../yarn/spark-executor.ts";
 
 /** Where one server listens, under the name by which a client should dial it. */
 export interface Endpoints {
@@ -136,6 +137,8 @@ function yarnProperties(servers: readonly [Endpoints, ...Endpoints[]]): Properti
     // Hadoop looks a variable up in Java's properties, where the AM has put the job's own value, and only then here.
     "yarn.resourcemanager.am.max-attempts": `\${${sparkAttempts}}`,
     [sparkAttempts]: defaultAmAttempts,
+    // Spark's driver falls back on this one. Agents see only Spark's own setting, and without that they open its default.
+    "spark.shuffle.service.port": defaultShufflePort,
     // Flink takes this for the step to which all sizes are rounded up, and Creel's minimumAllocation is no such step.
     "yarn.scheduler.minimum-allocation-mb": 128,
   };

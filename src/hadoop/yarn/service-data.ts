@@ -8,7 +8,9 @@ const largestBytes = 4096;
 const isShuffleService = (name: string): name is ShuffleService => shuffleServices.some((each) => each === name);
 
 /** What a launch context says to the node's auxiliary services. A refusal goes on from the name of the field. */
-export function readServiceData(entries: readonly { name: string; data: Uint8Array }[]): LaunchSpec["serviceData"] {
+export function readServiceData(given: readonly { name: string; data: Uint8Array }[]): LaunchSpec["serviceData"] {
+  // A site with several versions of Spark has a service for each, such as spark3_shuffle. Creel's one serves them all.
+  const entries = given.map(({ name, data }) => ({ name: name.startsWith("spark") ? "spark_shuffle" : name, data }));
   for (const { name, data } of entries) {
     if (!isShuffleService(name))
       throw invalid(
@@ -23,7 +25,6 @@ export function readServiceData(entries: readonly { name: string; data: Uint8Arr
 }
 
 function adviceFor(name: string): string {
-  if (name.startsWith("spark")) return "set spark.shuffle.service.name=spark_shuffle";
   return name.startsWith("tez") ? "set tez.am.shuffle.auxiliary-service.id=mapreduce_shuffle" : "leave it out";
 }
 

@@ -12,11 +12,11 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import pg from "pg";
+import { freePort } from "../../support/ports.js";
 
 // Plain JavaScript, so that the benchmarks can use it without a loader.
 
@@ -26,14 +26,6 @@ export function postgresPrograms() {
   const folders = [...process.env.PATH.split(delimiter), ...debian.map((each) => `/usr/lib/postgresql/${each}/bin`)];
   const found = folders.map((folder) => join(folder, "postgres")).find(existsSync);
   return found && dirname(realpathSync(found));
-}
-
-async function freePort() {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address();
-  await once(probe.close(), "close");
-  return port;
 }
 
 /** A real PostgreSQL in a temporary folder. It ends with this process, however that ends. */

@@ -49,6 +49,10 @@ export class ShuffleApps extends EventEmitter<{ forgotten: [appId: string] }> {
     return base64 === undefined ? undefined : Buffer.from(base64, "base64");
   }
 
+  using(service: ShuffleService): string[] {
+    return [...this.#byApp].flatMap(([appId, data]) => (service in data ? appId : []));
+  }
+
   foldersOf(appId: string): string[] {
     return this.#folders.of(appId);
   }

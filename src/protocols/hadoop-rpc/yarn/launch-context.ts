@@ -5,9 +5,10 @@ import { type LaunchContext, type LocalResource, LocalResourceSchema } from "../
 import { refuseLoginTokens, yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal, localResourcePath } from "../../../hadoop/yarn/launch-problems.ts";
 import { readServiceData } from "../../../hadoop/yarn/service-data.ts";
+import { settingsOfExecutor, shuffleServiceProblem } from "../../../hadoop/yarn/spark-executor.ts";
 import { unpackingOf } from "../../../hadoop/yarn/submissions.ts";
 import { invalid, named, Rejection } from "../../../model/errors.ts";
-import { type FileSource, type LaunchFile, type LaunchSpec, wordsOf } from "../../../model/launch.ts";
+import type { FileSource, LaunchFile, LaunchSpec } from "../../../model/launch.ts";
 import {
   filesWorthParsing,
   type LaunchOptions,
@@ -58,15 +59,20 @@ export function readLaunchContext(context: LaunchContext | undefined, options?: 
  * The settings that close Spark's ports travel in a variable, which a driver can miss. Spark hands each `spark.auth*`
  * that is set to its executors on their command line, so that shows whether they arrived.
  */
-export function requireSparkAuthentication({ command }: LaunchSpec): void {
-  const text = wordsOf(command).join(" ");
-  if (!text.includes("YarnCoarseGrainedExecutorBackend") || text.includes("-Dspark.authenticate=")) return;
+export function requireSparkAuthentication(launch: LaunchSpec): void {
+  const settings = settingsOfExecutor(launch);
+  if (!settings || settings.has("spark.authenticate")) return;
   throw new ConfigurationRefusal(
     "YarnException",
     "spark.authenticate is not set, so any user's job could run code through Spark's ports; give the driver's JVM the " +
       "options that `creel env` puts in SPARK_SUBMIT_OPTS (a spark-env.sh must add to that variable, not replace it), " +
       "or set spark.authenticate=false to leave the ports open",
   );
+}
+
+export function requireUsableSparkShuffle(launch: LaunchSpec, hasTokens: boolean): void {
+  const problem = shuffleServiceProblem(launch, hasTokens);
+  if (problem) throw new ConfigurationRefusal("YarnException", problem);
 }
 
 function fromConfiguration<Result>(

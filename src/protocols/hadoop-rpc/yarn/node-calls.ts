@@ -15,7 +15,12 @@ import type { Services } from "../services.ts";
 import { type Methods, method } from "../transport/dispatcher.ts";
 import type { NodeCaller } from "./callers.ts";
 import { explain, YarnRefusal } from "./errors.ts";
-import { ConfigurationRefusal, readLaunchContext, requireSparkAuthentication } from "./launch-context.ts";
+import {
+  ConfigurationRefusal,
+  readLaunchContext,
+  requireSparkAuthentication,
+  requireUsableSparkShuffle,
+} from "./launch-context.ts";
 import { containerStatus } from "./reports.ts";
 
 /** What an AM asks of a node. The node relays it, and the server answers from the ledger. */
@@ -45,6 +50,7 @@ export function nodeCalls({ apps, ams, hadoopTokens, info }: Services, log: Logg
     try {
       const launch = readLaunchContext(context);
       if (info.auth !== "none") requireSparkAuthentication(launch);
+      requireUsableSparkShuffle(launch, info.auth !== "none");
       return launch;
     } catch (error) {
       // Spark only logs a refused start, and would ask for another container for ever.
