@@ -26,6 +26,24 @@ describe("manifests", () => {
     expect(contentsOf((await node.open(second)).tree)).toEqual({ hello: "hi" });
   });
 
+  test("each look-up asks the registry, on one connection for as long as that lasts", async () => {
+    const { registry, node } = await setUp("Basic");
+    const challenge = { status: 401, headers: { "www-authenticate": "Basic", "content-length": 0 } };
+    registry.intercept = ({ headers }) => !headers.authorization && challenge;
+    const image = registry.push("app", []);
+    const lookUp = async () => expect(await node.resolve(image.name, "ana:secret")).toBe(image.digest);
+    await lookUp();
+    let connections = 0;
+    registry.server.on("connection", () => connections++);
+    registry.requests.length = 0;
+    for (let count = 0; count < 3; count++) await lookUp();
+    expect([registry.requests.length, connections]).toEqual([6, 0]);
+
+    registry.server.closeAllConnections();
+    await lookUp();
+    expect(node.warnings).toEqual([]);
+  });
+
   test("a registry that answers no HEAD still gives a digest", async () => {
     const { registry, node } = await setUp();
     const image = registry.push("app", []);

@@ -4,6 +4,7 @@ import { credentialsFor } from "../../src/agent/images/login.ts";
 import { RegistrySession } from "../../src/agent/images/registry-session.ts";
 import { imageNameOf } from "../../src/model/image-name.ts";
 import { requestExternal } from "../../src/system/http/download.ts";
+import { NetworkFailure } from "../../src/system/http/failures.ts";
 
 // Nothing here reaches the network.
 vi.mock("../../src/system/http/download.ts", async (original) => ({ ...(await original()), requestExternal: vi.fn() }));
@@ -62,7 +63,11 @@ async function addressesFor(name: string, answer) {
   return { error, asked: vi.mocked(requestExternal).mock.calls.map(([address]) => address) };
 }
 const failingWith = (code: string) => () =>
-  Promise.reject(new Error(code, { cause: Object.assign(new Error(), { code }) }));
+  Promise.reject(new Error(code, { cause: new NetworkFailure("lost", Object.assign(new Error(), { code })) }));
+const answering = (statusCode: number, origin?: string) => async (address: string) => ({
+  url: new URL(origin ?? address),
+  response: Object.assign(Readable.from([]), { statusCode, headers: {} }),
+});
 
 test.each([
   ["debian", "EPROTO", ["https://registry-1.docker.io/v2/library/debian"]],
@@ -73,6 +78,21 @@ test.each([
   ["localhost:5000/a", "DEPTH_ZERO_SELF_SIGNED_CERT", ["https://localhost:5000/v2/a"]],
 ])("only loopback gets plain HTTP: %s, after %s", async (name, code, bases) => {
   expect((await addressesFor(name, failingWith(code))).asked).toEqual(bases.map((base) => `${base}/manifests/1`));
+});
+
+test.each([
+  ["answers 400", answering(400)],
+  ["redirects", answering(401, "https://localhost:5001")],
+  ["hangs up", failingWith("ECONNRESET")],
+])("a plain registry is remembered until it has TLS, and %s", async (_, toPlain) => {
+  const schemesWhen = async (https, http) => {
+    const answer = (address: string) => (address.startsWith("https:") ? https : http)(address);
+    return (await addressesFor("localhost:5001/a", answer)).asked.map((address) => address.split(":")[0]);
+  };
+  expect(await schemesWhen(failingWith("EPROTO"), answering(200))).toEqual(["https", "http"]);
+  expect(await schemesWhen(failingWith("EPROTO"), answering(404))).toEqual(["http"]);
+  expect(await schemesWhen(answering(200), toPlain)).toEqual(["http", "https"]);
+  expect(await schemesWhen(answering(200), toPlain)).toEqual(["https"]);
 });
 
 test.each([

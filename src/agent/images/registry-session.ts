@@ -2,6 +2,7 @@ import { z } from "zod";
 import { dockerHub, type ImageName } from "../../model/image-name.ts";
 import { isLoopback } from "../../system/hosts.ts";
 import { type ExternalResponse, type RequestOptions, requestExternal } from "../../system/http/download.ts";
+import { NetworkFailure } from "../../system/http/failures.ts";
 import { codeOf } from "../../util/errors.ts";
 import { quote } from "../../util/wording.ts";
 import { parseDocument, readDocument } from "./documents.ts";
@@ -9,6 +10,10 @@ import type { Credentials } from "./login.ts";
 import { answerChallenge } from "./registry-auth.ts";
 
 const errorsSchema = z.object({ errors: z.array(z.object({ message: z.string() })) });
+
+/** The registries on loopback, each with its port, that had no TLS when they were last asked. */
+const plainRegistries = new Set<string>();
+const plainRegistriesKept = 1000;
 
 export interface Access {
   name: ImageName;
@@ -44,7 +49,8 @@ export class RegistrySession {
     if (statusCode !== 401 || answer.url.origin !== this.#base.origin) return answer;
     const { name, credentials } = this.#access;
     const challenged = { header: headers["www-authenticate"] ?? "", registry: this.#base, credentials };
-    answer.response.destroy();
+    if (options.method === "HEAD") answer.response.resume();
+    else answer.response.destroy();
     const authorization = await answerChallenge({ ...challenged, repository: name.repository }, signal);
     if (!authorization || authorization === shown) return answer;
     this.#authorization = authorization;
@@ -73,17 +79,37 @@ export class RegistrySession {
     const send = (base: URL): Promise<ExternalResponse> =>
       requestExternal(base.href + path, signal, { ...options, authorization: this.#authorization });
     if (!this.#maySpeakHttp) return send(this.#base);
-    const plain = new URL(`http://${this.#access.name.registry}${this.#base.pathname}`);
+    const { registry } = this.#access.name;
+    const plain = new URL(`http://${registry}${this.#base.pathname}`);
+    const known = plainRegistries.has(registry) && (await unlessTls(send(plain), plain));
+    if (known) {
+      [this.#base, this.#maySpeakHttp] = [plain, false];
+      return known;
+    }
+    plainRegistries.delete(registry);
     const answer = await send(this.#base).catch(async (error) => {
       const code = codeOf(error.cause) ?? "";
       // With no port in the name, HTTP has another port than HTTPS.
       const hasNoTls = /^(EPROTO|ERR_SSL_)/.test(code) || (code === "ECONNREFUSED" && !this.#base.port);
       if (!hasNoTls) throw error;
       const plainAnswer = await send(plain);
+      if (plainRegistries.size >= plainRegistriesKept) plainRegistries.clear();
+      // Without a port, plain HTTP would go on answering after HTTPS had been added.
+      if (this.#base.port) plainRegistries.add(registry);
       this.#base = plain;
       return plainAnswer;
     });
     this.#maySpeakHttp = false;
     return answer;
   }
+}
+
+/** Nothing, if the port may have gone over to TLS. Such a server drops a plain request, redirects it or answers 400. */
+async function unlessTls(sent: Promise<ExternalResponse>, plain: URL): Promise<ExternalResponse | undefined> {
+  const answer = await sent.catch((error) => {
+    if (!(error.cause instanceof NetworkFailure) || error.cause.code === "ETIMEDOUT") throw error;
+  });
+  if (answer && answer.response.statusCode !== 400 && answer.url.origin === plain.origin) return answer;
+  answer?.response.destroy();
+  return undefined;
 }

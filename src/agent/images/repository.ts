@@ -79,8 +79,10 @@ export class Repository {
 
   #head(path: string, signal: AbortSignal): Promise<ExternalResponse> {
     return new DownloadRetryPolicy(signal, this.#onFault).run(async () => {
-      const answer = await this.#session.request(path, { method: "HEAD", headers: { accept } }, signal);
-      answer.response.destroy();
+      // Every application's start asks about its tag, and connecting takes longer than the answer.
+      const options = { method: "HEAD", headers: { accept }, keepsConnection: true };
+      const answer = await this.#session.request(path, options, signal);
+      answer.response.resume();
       return answer;
     });
   }

@@ -7,6 +7,7 @@ import { retryAfterMsIn, TransientFault } from "./retries.ts";
 
 const redirectsAllowed = 5;
 const client = new HttpClient({ route: "outside" });
+const keepingClient = new HttpClient({ route: "outside", keepAliveMs: 30_000 });
 
 export interface ExternalResponse {
   response: IncomingMessage;
@@ -18,6 +19,8 @@ export interface RequestOptions extends Partial<Pick<HttpRequest, "method" | "he
   /** These two follow no redirect to another origin. */
   authorization?: string;
   body?: string;
+  /** For a request that is safe to send twice. The reply has to be read to its end, or resumed. */
+  keepsConnection?: boolean;
 }
 
 /**
@@ -27,7 +30,7 @@ export interface RequestOptions extends Partial<Pick<HttpRequest, "method" | "he
 export async function requestExternal(
   address: string,
   signal: AbortSignal,
-  { authorization, body, ...options }: RequestOptions = {},
+  { authorization, body, keepsConnection, ...options }: RequestOptions = {},
 ): Promise<ExternalResponse> {
   const given = new URL(address);
   for (let url = given, redirects = 0; redirects <= redirectsAllowed; redirects++) {
@@ -42,7 +45,7 @@ export async function requestExternal(
       ...options.headers,
     };
     const request = { silenceMs: 60_000, ...options, headers, body: isGivenOrigin ? body : undefined, signal };
-    const response = await client.send(url, request).catch(unanswered);
+    const response = await (keepsConnection ? sendOnKept(url, request) : client.send(url, request)).catch(unanswered);
     const { statusCode = 0, headers: said } = response;
     const isRedirect = said.location && [301, 302, 303, 307, 308].includes(statusCode);
     if (!isRedirect && !isTransientStatus(statusCode)) return { response, url };
@@ -52,6 +55,14 @@ export async function requestExternal(
     url = redirected(url, said.location as string);
   }
   throw new Error(`it redirects more than ${redirectsAllowed} times`);
+}
+
+/** A server may close a kept connection at any moment, which is no fault. */
+function sendOnKept(url: URL, request: HttpRequest): Promise<IncomingMessage> {
+  return keepingClient.send(url, request).catch((error) => {
+    if (error instanceof NetworkFailure && error.stage === "stale") return client.send(url, request);
+    throw error;
+  });
 }
 
 /** Over plain HTTP, a proxy's own answer looks like the server's. */
