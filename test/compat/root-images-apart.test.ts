@@ -34,7 +34,7 @@ test.for(agents)("under %s, a job and an exec in an image have no privilege", as
     "closed:1",
   );
   const describeSelf = `echo $(id -un) $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status) $PWD $(cat /proc/self/cgroup; readlink /proc/self/ns/*; ulimit -u)
-    for attempt in 'unshare --user true' 'ls /proc/1/root/' 'mkdir /sys/fs/cgroup/memory/x' 'chown 12 /tmp'; do
+    for attempt in 'unshare --user true' 'ls /proc/1/root/' 'ls /proc/1/fd/3/' "ls /proc/$$/fd/3/" 'mkdir /sys/fs/cgroup/memory/x' 'chown 12 /tmp'; do
       $attempt 2>/dev/null && echo $attempt; done; touch /usr/bin/made /opt/closed/made ~/made /tmp/made && echo ready`;
   const token = (await box.api("POST", "/tokens", { user: "ana" })).token;
   const id = await box.submit({ image: withClosedFolder, command: `${describeSelf}; sleep 600` }, token);
@@ -113,6 +113,15 @@ test("[quick] a mount is checked after its links are resolved, and gives no more
       stderr: expect.stringMatching(/can't cd/),
     });
   expect((await run("cy", ["/mnt/data:/m:ro"], { image: linked, command: undefined })).stdout).toBe("hidden\n");
+});
+
+test("users who take turns with one image each own its folders", async () => {
+  const { box } = await startMachine("root", []);
+  for (const user of ["ana", "ana", "bo", "bo", "ana"]) {
+    const { token } = await box.api("POST", "/tokens", { user });
+    const id = await box.submit({ image: images.debian, command: "echo $(stat -c %U / /usr/bin)" }, token);
+    await expect.poll(() => box.log(id)).toBe(`${user} ${user}\n`);
+  }
 });
 
 test("under an unprivileged agent, runc enters no folder that the job could not", async () => {

@@ -101,6 +101,26 @@ test("[quick] it has its files, secrets, ports and logs, and what it writes in t
   await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
 });
 
+test("a job has its own image and a clean root, whichever ran before it, and also if that has gone", async () => {
+  const { box, run } = await startCluster();
+  const named = {};
+  for (const name of "ab") named[name] = await images.push(`turns:${name}`, { files: { [`only-${name}`]: "" } });
+  const command = "echo /only-*; touch /only-made";
+  const runInTurn = async (names: string) => {
+    for (const name of names) expect((await run({ image: named[name], command })).stdout).toBe(`/only-${name}\n`);
+  };
+  await runInTurn("aaabbaba");
+  const cache = box.path("ash/agent/cache");
+  for (const entry of readdirSync(cache)) rmSync(`${cache}/${entry}`, { recursive: true });
+  await runInTurn("aab");
+});
+
+test("root in an image reaches none of the folders that its sandbox holds open", async () => {
+  const { run } = await startCluster();
+  const command = "id -u; for path in /proc/[0-9]*/fd/*; do [ -d $path/. ] && echo $path; done; echo looked";
+  expect((await run({ image: images.busybox, command })).stdout).toBe("0\nlooked\n");
+});
+
 test("a stop sends one SIGTERM and keeps the last lines, and leftovers do not keep a container", async () => {
   const { box, run } = await startCluster();
   const image = images.debian;

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { chmodSync, chownSync, mkdirSync, realpathSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import { chownSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { present } from "../../../util/errors.ts";
 import type { ContainerConfig, PreparedContainer, RecoveredContainer, Recovery } from "../driver.ts";
@@ -18,6 +18,7 @@ import { editsFor } from "./cdi.ts";
 import { ImageContainer, type ImageHandle } from "./image-container.ts";
 import { ImageTree } from "./image-tree.ts";
 import { checkMounts, type MountRules, stageMounts } from "./node-mounts.ts";
+import { layerFolders, mountPointOf, RootLayers } from "./root-layers.ts";
 import { bundleOf, runcWords } from "./runc-process.ts";
 import { parts, type Runtime } from "./runtime.ts";
 
@@ -45,19 +46,29 @@ export class ImageDriver extends ProcessDriver {
   readonly #host: ImageHost;
   readonly #runtime: () => Runtime;
   readonly #pool: SupervisorPool<SandboxSupervisor>;
+  /** Those of the last launch. A waiting sandbox has them mounted, since jobs mostly come in runs of one image. */
+  readonly #expected: { layers?: RootLayers };
 
   /** `runtime` throws if a program is missing, which does not keep earlier containers from being taken back. */
   constructor(host: ImageHost, runtime: () => Runtime) {
     const { bash, agentFolder, spareFolder, sweeper } = host;
+    const expected: { layers?: RootLayers } = {};
+    const mountsAhead = (folder: string): string => {
+      const root = expected.layers?.exist
+        ? [runtime().rootMount(expected.layers.layOut(folder, layerFolders.ahead))]
+        : [];
+      return fstabOf([...runtime().mountsAhead, ...root]);
+    };
     const newSupervisor = (): SandboxSupervisor =>
       new SandboxSupervisor({
         bash,
         mount: runtime().mount,
         unshare: runtime().unshare,
         agentFolder,
-        folders: ["home", parts.bundle, parts.root, parts.upper, parts.overlayWork],
+        folders: ["home", parts.bundle],
         newFolder: () => join(spareFolder, randomUUID()),
-        mountsAhead: fstabOf(runtime().mountsAhead),
+        mountsAhead,
+        closesCgroups: true,
         onMade() {},
         onUnused: (folder) => void sweeper.remove(folder),
       });
@@ -66,6 +77,7 @@ export class ImageDriver extends ProcessDriver {
     this.#host = host;
     this.#runtime = runtime;
     this.#pool = pool;
+    this.#expected = expected;
   }
 
   override async prepare(config: ContainerConfig): Promise<PreparedContainer> {
@@ -77,30 +89,26 @@ export class ImageDriver extends ProcessDriver {
     const runtime = this.#runtime();
     const checked = await checkMounts(spec.mounts, this.#host.mountRules(), account);
     const gpus = await editsFor(config.gpuNames ?? [], cdiFolders);
+    const layers = new RootLayers(image, account);
+    this.#expected.layers = layers;
     const { supervisor, sandbox } = await takeSandbox(this.#pool, sweeper);
     try {
       const { init } = sandbox;
       renameSync(sandbox.folder, join(folder.path, sandboxFolderName));
       const own = realpathSync(join(folder.path, sandboxFolderName));
       const tree = new ImageTree(image.tree);
-      const [upper, home] = [join(own, parts.upper), join(own, "home")];
-      // The overlay's root has the upper folder's owner and mode.
-      chmodSync(upper, 0o755);
-      if (!tree.stat("/tmp")?.isDirectory()) {
-        mkdirSync(join(upper, "tmp"));
-        chmodSync(join(upper, "tmp"), 0o1777);
-      }
-      if (account) for (const path of [upper, home]) chownSync(path, account.uid, account.gid);
-      const lower = Object.entries({ folders: image.ownedFolders, tree: image.tree }).flatMap(([name, path]) => {
-        if (path) symlinkSync(path, join(own, name));
-        return path ? name : [];
-      });
-      writeFileSync(join(own, mountTables.atStart), fstabOf(runtime.mountsAtStart(lower)));
+      const home = join(own, "home");
+      if (account) chownSync(home, account.uid, account.gid);
+      const isExpected = layers.areIn(join(own, layerFolders.ahead));
+      const name = isExpected ? layerFolders.ahead : layerFolders.atStart;
+      // The expected overlay then stays behind with the rest of the sandbox's mounts, where the job cannot see it.
+      if (!isExpected)
+        writeFileSync(join(own, mountTables.atStart), fstabOf([runtime.rootMount(layers.layOut(own, name))]));
 
       const bundle = { inside: join(own, parts.bundle), outside: bundleOf(init) };
       const nodeMounts = await stageMounts(checked, runtime, { init: init.pid, bundle });
       const marker = { [markerVariable]: this.keyOf(folder.id) };
-      const places = { bundle, root: join(own, parts.root), home };
+      const places = { bundle, root: join(own, mountPointOf(name)), home };
       const rights = {
         umask,
         accountProcesses: this.accountProcessCeiling,

@@ -7,12 +7,13 @@ import { probeCommand } from "../../node/faults/probe-command.ts";
 import { findProgram } from "../../node/run-as.ts";
 import { fresh, fstabOf, type Mount, mountPoints, overlay, remountReadOnly } from "../sandbox/mounts.ts";
 import { inNewNamespaces } from "../sandbox/sandbox-supervisor.ts";
+import type { LayerNames } from "./root-layers.ts";
 
 export const cgroupRoot = "/sys/fs/cgroup";
 const cgroup2Magic = 0x63677270;
 
 /** In an image's sandbox folder. `bundle` is in memory and only in the sandbox, because its config.json has the job's secrets. */
-export const parts = { bundle: "bundle", root: "root", upper: "upper", overlayWork: "overlay", log: "runc.log" };
+export const parts = { bundle: "bundle", log: "runc.log" };
 
 /** Mount tables are read in the sandbox's folder, which is renamed after the first. */
 export const inSandboxFolder = (name: string): string => `/proc/self/cwd/${name}`;
@@ -26,19 +27,16 @@ export class Runtime {
   readonly unshare = inNewNamespaces(findProgram("unshare", "images need it; install util-linux"));
   readonly isRootless = process.getuid?.() !== 0;
   readonly hasCgroup2 = statfsSync(cgroupRoot).type === cgroup2Magic;
-  readonly mountsAhead = [fresh("proc", "/proc", "noexec"), fresh("tmpfs", inSandboxFolder(parts.bundle), "mode=700")];
-  /**
-   * runc is started in the container's cgroup, and would make one of its own, on version 2 outside the limits. With
-   * `--rootless` it does without where it cannot write.
-   */
-  readonly #closedCgroups = [...new Set(mountPoints(/^cgroup2?$/))]
-    .filter((path) => isWithin(path, cgroupRoot))
-    .map(remountReadOnly);
+  readonly mountsAhead = [
+    fresh("proc", "/proc", "noexec"),
+    fresh("tmpfs", inSandboxFolder(parts.bundle), "mode=700"),
+    // runc is started in the container's cgroup, and would make one of its own, on version 2 outside the limits. With
+    // `--rootless` it does without where it cannot write.
+    ...[...new Set(mountPoints(/^cgroup2?$/))].filter((path) => isWithin(path, cgroupRoot)).map(remountReadOnly),
+  ];
 
-  /** The layers are named relative to the sandbox's folder, since an overlay's options cannot hold every path. */
-  mountsAtStart(lower: readonly string[]): Mount[] {
-    const layers = { lower, upper: parts.upper, work: parts.overlayWork };
-    return [...this.#closedCgroups, overlay(inSandboxFolder(parts.root), layers, this.isRootless)];
+  rootMount({ root, ...layers }: LayerNames): Mount {
+    return overlay(inSandboxFolder(root), layers, this.isRootless);
   }
 
   /** Runs the command that follows it in a sandbox's mounts, processes, IPC and folder, with the rights of its PID 1. */
@@ -54,12 +52,13 @@ export class Runtime {
   /** Makes a launch's mounts, since a machine may allow the namespaces and deny those. Returns the folder to remove. */
   async probe(parent: string): Promise<{ folder: string; problem: string | undefined }> {
     const folder = join(parent, randomUUID());
-    for (const name of [parts.bundle, parts.root, parts.upper, parts.overlayWork, "tree"])
+    for (const name of [parts.bundle, "root", "upper", "work", "tree"])
       mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
     const [major = 0, minor = 0] = release().split(".").map(Number);
     // Before that, a bind mount cannot be restricted together with those below it.
     if (major * 1000 + minor < 5012) return { folder, problem: "images need Linux 5.12 or later" };
-    writeFileSync(join(folder, "fstab"), fstabOf([...this.mountsAhead, ...this.mountsAtStart(["tree"])]));
+    const root = this.rootMount({ root: "root", lower: ["tree"], upper: "upper", work: "work" });
+    writeFileSync(join(folder, "fstab"), fstabOf([...this.mountsAhead, root]));
     const { problem } = await probeCommand([...this.unshare, "--fork", ...this.mountAll("fstab")], folder);
     return { folder, problem: problem && `it cannot mount an overlay in its data folder: ${problem}` };
   }

@@ -28,9 +28,10 @@ export const supervisorName = "creel-supervisor";
  * container's folder, its key, a record, the cgroup's files, the secrets, and the interpreter.
  */
 export const commandSteps = {
-  joinCgroup: `export ${markerVariable}="$2"
+  /** The cgroup's files are looked for below `root`. */
+  joinCgroup: (root = ""): string => `export ${markerVariable}="$2"
     shift 3
-    while [ "$1" != -- ]; do echo 0 >|"$1" || exit 125; shift; done
+    while [ "$1" != -- ]; do echo 0 >|"${root}$1" || exit 125; shift; done
     shift`,
   /** In the container's folder. */
   runScript: `while [ "$1" != -- ]; do export "$1"; shift; done
@@ -44,7 +45,7 @@ const runAsChild = `
 run() {
   (
     set +C
-    ${commandSteps.joinCgroup}
+    ${commandSteps.joinCgroup()}
     ${commandSteps.runScript}
   ) </dev/null >/dev/null 2>launch-error 3<&- 4<&-
 }`;

@@ -90,7 +90,7 @@ export class SandboxDriver extends ProcessDriver {
       agentFolder,
       folders: ["tmp", "home"],
       newFolder: () => join(sandboxes, randomUUID()),
-      mountsAhead: fstabOf(layout.ahead),
+      mountsAhead: () => fstabOf(layout.ahead),
       onMade: (init: ProcessInfo) => accountFiles.watch(init),
       onUnused: (folder: string) => void sweeper.remove(folder),
     };

@@ -11,6 +11,9 @@ export const mountTables = { ahead: "ahead.fstab", atStart: "start.fstab" };
 /** Mount tables name their sources through this descriptor, since an earlier line may have covered the agent's folder. */
 export const agentFolderDescriptor = 9;
 
+/** For `closesCgroups`: the root of the agent's own mounts, in which they can still be written. The command does not inherit it. */
+const outsideDescriptor = 3;
+
 /**
  * `unshare` runs this in the sandbox's folder, with the `mount` program and the agent's folder as its arguments. Its first
  * child is PID 1 of the new namespace: it mounts, says so, runs one command, and gives its exit code. It then stays until it
@@ -19,7 +22,7 @@ export const agentFolderDescriptor = 9;
  *
  * Without `set -m`, a background process and so the job would ignore SIGINT and SIGQUIT.
  */
-const initScript = `
+const initScriptOf = ({ closesCgroups }: SandboxRecipe): string => `
 mount=$1
 mount_all() { (umask 022; exec "$mount" --all --no-mtab --no-canonicalize --fstab "$1"); }
 init() {
@@ -31,19 +34,19 @@ init() {
   eval "set -- $order"
   (
     folder=$1
-    ${commandSteps.joinCgroup}
+    ${commandSteps.joinCgroup(closesCgroups ? `/proc/self/fd/${outsideDescriptor}` : "")}
     [ ! -e ${mountTables.atStart} ] || mount_all ${mountTables.atStart} || exit 125
-    exec ${agentFolderDescriptor}<&-
+    exec ${outsideDescriptor}<&- ${agentFolderDescriptor}<&-
     cd "$folder" || exit 125
     ${commandSteps.runScript}
   ) </dev/null >/dev/null 2>../launch-error
   echo $?
-  exec 5>&- 6>&- >/dev/null 0<>/proc/self/fd/0
+  exec ${outsideDescriptor}<&- 5>&- 6>&- >/dev/null 0<>/proc/self/fd/0
   while kill -0 -1; do read -t 0.02; done
 }
 set -m
 init "$2" &
-exec 5>&- 6>&- >/dev/null 2>&1 </dev/null
+exec ${outsideDescriptor}<&- 5>&- 6>&- >/dev/null 2>&1 </dev/null
 trap '' TERM
 wait`;
 
@@ -51,11 +54,11 @@ wait`;
  * Descriptor 7 takes the order to the sandbox, and 8 brings its answers. A sandbox that is silent has been killed, and so
  * has its command. When the supervisor goes, an unused sandbox reads the end of its input, and goes too.
  */
-const functions = `
+const functionsOf = ({ closesCgroups }: SandboxRecipe): string => `
 make_sandbox() {
   local line said=
   exec 8< <(:) && exec 9>/proc/$$/fd/8
-  exec 7> >(cd "$1" 2>&9 && shift && unset OLDPWD && exec "$@" >&9 2>&9 3<&- 4<&- 8<&- 9>&-)
+  exec 7> >(cd "$1" 2>&9 && shift && unset OLDPWD && exec "$@" >&9 2>&9 3<&- 4<&- 8<&- 9>&- ${closesCgroups ? `${outsideDescriptor}</` : ""})
   exec 9>&-
   while read -r line <&8; do [[ $line == made\\ * ]] && said=$line && break; said+="$line "; done
   echo "answer $said"
@@ -84,13 +87,15 @@ export interface SandboxRecipe {
   folders: readonly string[];
   /** A path that does not exist yet, in the agent's folder. */
   newFolder(): string;
-  /** The text of the first mount table. Its relative sources are in the sandbox's folder. */
-  mountsAhead: string;
+  /** The text of the first mount table. Its relative sources are in the sandbox's folder, to which it may add. */
+  mountsAhead(folder: string): string;
+  /** That table makes the cgroups read-only. */
+  closesCgroups?: boolean;
   onMade(init: ProcessInfo): void;
   onUnused(folder: string): void;
 }
 
-/** A sandbox that waits for its one command. Nothing in it depends on the user. */
+/** A sandbox that waits for its one command, which may be any user's. */
 export interface Sandbox {
   /** It may be renamed. */
   folder: string;
@@ -103,7 +108,7 @@ export class SandboxSupervisor extends Supervisor {
   #next: { folder: string; made: Promise<Sandbox>; isMade: boolean } | undefined;
 
   constructor(recipe: SandboxRecipe) {
-    super(recipe.bash, { functions, servesStrangers: true });
+    super(recipe.bash, { functions: functionsOf(recipe), servesStrangers: true });
     this.#recipe = recipe;
   }
 
@@ -149,8 +154,8 @@ export class SandboxSupervisor extends Supervisor {
     const { bash, mount, unshare, agentFolder, folders, mountsAhead, onMade } = this.#recipe;
     for (const name of ["", ...folders]) mkdirSync(join(folder, name), { mode: 0o700 });
     if (folders.includes("tmp")) chmodSync(join(folder, "tmp"), 0o1777);
-    writeFileSync(join(folder, mountTables.ahead), mountsAhead);
-    const command = [...unshare, bash, "--norc", "-c", initScript, "creel-sandbox", mount, agentFolder];
+    writeFileSync(join(folder, mountTables.ahead), mountsAhead(folder));
+    const command = [...unshare, bash, "--norc", "-c", initScriptOf(this.#recipe), "creel-sandbox", mount, agentFolder];
     const answer = await this.ask(["make_sandbox", folder, ...command]);
     const init = answer.startsWith("made ") ? parseStat(answer.slice("made ".length)) : undefined;
     // With a code, the fault counts as the node's.
