@@ -30,6 +30,7 @@ import { HadoopSetup } from "./hadoop/setup.ts";
 import { shuffleServices } from "./hadoop/shuffle/services.ts";
 import { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
 import { SparkShuffleOnDemand } from "./hadoop/shuffle/spark/on-demand.ts";
+import { loadSite } from "./hadoop/site.ts";
 import { ImageStore } from "./images/store.ts";
 import { Connection } from "./link/connection.ts";
 import { listeningHost, openNodePort } from "./link/node-port.ts";
@@ -66,6 +67,8 @@ export interface AgentOptions extends Pick<DriverOptions, "allowedMounts" | "all
   maxProcesses?: number;
   /** More of the agent's variables that jobs get. */
   passEnv?: string[];
+  /** A folder of Hadoop's settings, into which Creel merges its own for YARN's containers. */
+  hadoopSite?: string;
   /** Set when the server is this process's parent: the address by which others reach it. */
   parentUrl?: string;
 }
@@ -97,6 +100,9 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const folder = mayConfine ? realpathSync(claimed) : claimed;
   const account = options.runAs === undefined ? undefined : findAccount(options.runAs);
   if (account && options.tokenFile !== undefined) requireHiddenFrom(account, options.tokenFile);
+  const jobsHaveOwnAccount = process.getuid?.() === 0 && (mayConfine || account !== undefined);
+  const site =
+    options.hadoopSite === undefined ? undefined : await loadSite(options.hadoopSite, jobsHaveOwnAccount, log);
   const identity = new NodeIdentity(folder);
   const ownPids = options.parentUrl ? [process.pid, process.ppid] : [process.pid];
   const { nodeId } = identity.stored;
@@ -183,7 +189,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     appFolders,
     shuffleApps,
     sparkShuffle,
-    hadoop: new HadoopSetup(folder),
+    hadoop: new HadoopSetup(folder, site),
     gpus,
     diskWatch: new DiskWatch(),
     temporaryLinks: isSandboxed ? undefined : new TemporaryLinks(folder),

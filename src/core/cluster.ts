@@ -10,6 +10,7 @@ import {
 import type { IssuedId } from "../model/cache.ts";
 import type { ContainerRecord, ContainerReport } from "../model/container.ts";
 import { Rejection } from "../model/errors.ts";
+import { requireHdfsFiles } from "../model/hdfs.ts";
 import { formatAppId, parseAppId, parseContainerId } from "../model/ids.ts";
 import type { ImagePull } from "../model/image.ts";
 import type { NodeDescription, NodeHealth, NodeMode } from "../model/node.ts";
@@ -146,6 +147,7 @@ export class Cluster {
     const { ledger } = this.#context;
     const queue = ledger.queues.admit(given.queue, given.user);
     const submission = this.#context.controllerOf(given).admit?.(given, queue) ?? given;
+    requireHdfsFiles(submission.launch, ledger.settings.hdfs);
     this.cache.requireFiles(submission.launch, submission.user);
     const record = this.#enrol({ ...submission, queue: queue.path });
     this.cache.holdFiles(record.id, record.user, submission.launch);

@@ -1,6 +1,7 @@
 import type { Endpoints } from "../hadoop/files/site-files.ts";
 import type { LaunchOrder } from "../model/container.ts";
 import type { ExecCommand } from "../model/exec.ts";
+import type { HdfsMap } from "../model/hdfs.ts";
 import type { LaunchSpec } from "../model/launch.ts";
 import type { ContainerSecrets } from "../model/secrets.ts";
 
@@ -112,4 +113,6 @@ export interface HadoopAccess {
   /** Its credentials file, in base64. */
   credentials?: string;
   servers: [Endpoints, ...Endpoints[]];
+  /** Only for a container that has `hdfs:` files. */
+  hdfs?: HdfsMap;
 }

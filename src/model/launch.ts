@@ -96,6 +96,8 @@ export type FileSource =
   | { kind: "nodeFile"; path: string; modifiedAt: number | null }
   /** With no `authority` (a host and port), or with the cluster's own, it is in Creel's file store. */
   | { kind: "webhdfs"; authority: string | null; secure: boolean; path: string; modifiedAt: number | null }
+  /** Read over WebHDFS, from the NameNodes that creel.yaml gives for the `authority`. With none, from its only HDFS. */
+  | { kind: "hdfs"; authority: string | null; path: string; modifiedAt: number | null }
   | { kind: "s3"; bucket: string; key: string; modifiedAt: number | null }
   | { kind: "http"; url: string; modifiedAt: number | null };
 
@@ -111,6 +113,7 @@ export function describeSource(source: FileSource): string {
   if (source.kind === "cache") return "the cache";
   if (source.kind === "nodeFile") return `file://${source.path}`;
   if (source.kind === "s3") return `s3://${source.bucket}/${source.key}`;
+  if (source.kind === "hdfs") return `hdfs://${source.authority ?? ""}${source.path}`;
   if (source.kind === "webhdfs") return `${source.secure ? "s" : ""}webhdfs://${source.authority ?? ""}${source.path}`;
   // A query can hold a signature, and every user may read diagnostics.
   return source.url.replace(/[?#].*/s, "").replace(/\/\/[^/]*@/, "//");

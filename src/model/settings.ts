@@ -1,4 +1,5 @@
 import type { AttributeChoices } from "./attributes.ts";
+import type { HdfsMap } from "./hdfs.ts";
 import type { KubernetesSettings, PodPool } from "./pods.ts";
 import type { Range } from "./resources.ts";
 
@@ -38,6 +39,7 @@ export interface Settings {
   retention: { appsMs: number; logsMs: number; outputsMs: number };
   /** Every queue but the root, parents before their children. */
   queues: QueueSettings[];
+  hdfs: HdfsMap;
   pools: PodPool[];
   kubernetes: KubernetesSettings;
 }
@@ -66,6 +68,7 @@ export const defaultSettings: Settings = {
   cache: { maxBytes: 20 * 1024 ** 3, staleAfterMs: 7 * dayMs },
   retention: { appsMs: 90 * dayMs, logsMs: 14 * dayMs, outputsMs: 30 * dayMs },
   queues: [plainQueue("default")],
+  hdfs: {},
   pools: [],
   kubernetes: { kubeconfig: null, context: null, namespace: null },
 };

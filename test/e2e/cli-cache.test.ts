@@ -108,7 +108,7 @@ describe("creel run", () => {
     const status = await creel(`status ${/submitted (\S+)/.exec(stderr)[1]}`);
     const [titles, row] = status.stdout.trimEnd().split("\n").slice(-2);
     expect(row.slice(titles.indexOf("FILES"))).toMatch(/^[\d.]+s /);
-    expect((await creel("run --upload hdfs://nn/data.txt -- true")).stderr).toMatch(/--upload: .*no HDFS client/);
+    expect((await creel("run --upload ftp://nn/data.txt -- true")).stderr).toMatch(/--upload: .*ftp: sources are not/);
   });
 
   test("a job file needs no command when one follows --, and its other mistakes keep their line", async () => {

@@ -192,7 +192,8 @@ test("each invalid or unsupported task gets a TASK_ERROR that says why, and the 
     [withCommand({ environment: { variables: [{ name: "a;b", value: "" }] } }), /cannot name a variable/],
     [withCommand({ environment: { variables: [{ name: "UID", value: "77" }] } }), /UID cannot be set/],
     [withCommand({ environment: { variables: [{ name: "A", type: "SECRET", secret: {} }] } }), /secrets/],
-    [withCommand({ uris: [{ value: "hdfs://nn/x" }] }), /uris\[0\]: hdfs: sources are not supported/],
+    [withCommand({ uris: [{ value: "ftp://nn/x" }] }), /uris\[0\]: ftp: sources are not supported/],
+    [withCommand({ uris: [{ value: "hdfs://nn/x" }] }), /add `hdfs: { nn: /],
     [withCommand({ uris: [{ value: "/x", output_file: "../x" }] }), /inside the working folder/],
     [withCommand({ uris: [{ value: "x" }] }), /absolute path/],
   ];

@@ -234,7 +234,7 @@ describe("another cluster's WebHDFS", () => {
     const { file, source, run } = await nameNode("short");
     expect((await yarnJob(`${source}.old`, 1000)).diagnostics).toMatch(/app.jar.old: it is not there/);
     file.extra = "!";
-    expect((await run(1000)).diagnostics).toMatch(/app.jar: its server sent 8 bytes for a file of 7/);
+    expect((await run(1000)).diagnostics).toMatch(/app.jar: its server sent more than the file's 7 bytes/);
     expect(halfCopies(box)).toEqual([]);
   });
 });
@@ -254,7 +254,7 @@ test("a file: source that is rewritten with its old size and time is read again"
 });
 
 test.each([
-  ["hdfs://namenode/a.jar", /hdfs: sources are not supported.*webhdfs:\/\/namenode:9870/],
+  ["viewfs://all/a.jar", /viewfs: sources are not supported.*hdfs:\/\/corp/],
   ["wasb://box@account.example/a.jar", /wasb: sources are not supported.*https: URL with a SAS token/],
 ])("%s is refused by name, with the alternative", async (resource, message) => {
   await expect(box.submit({ command: "true", files: [resource] })).rejects.toThrow(message);

@@ -98,8 +98,8 @@ describe("submitting", () => {
     ["YarnException", /wrong key/, { launch: { files: [{ path: "../out", resource: { url: { path: "/a" } } }] } }],
     [
       "YarnException",
-      /hdfs: sources are not supported/,
-      { launch: { files: [{ path: "a", resource: { url: { scheme: "hdfs", path: "/a" } } }] } },
+      /viewfs: sources are not supported/,
+      { launch: { files: [{ path: "a", resource: { url: { scheme: "viewfs", path: "/a" } } }] } },
     ],
     ["YarnException", /no command/, { launch: { words: [] } }],
     ["YarnException", /retry policy/, { launch: { retry: { policy: 1 } } }],

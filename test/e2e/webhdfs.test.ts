@@ -311,9 +311,10 @@ describe("as in HDFS", () => {
 });
 
 test("what is not supported is refused by name", async () => {
-  expect(await ana.send("GETFILECHECKSUM", "/")).toMatchObject({
+  expect(await ana.outcome("GETFILECHECKSUM", "/")).toBe("403 IOException");
+  expect(await ana.send("GETXATTRS", "/")).toMatchObject({
     outcome: "400 UnsupportedOperationException",
-    message: expect.stringContaining("GETFILECHECKSUM"),
+    message: expect.stringContaining("GETXATTRS"),
   });
   for (const name of ["doas", "delegation"])
     expect(await ana.send("LISTSTATUS", "/", { [name]: "bo" })).toMatchObject({

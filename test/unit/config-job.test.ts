@@ -141,7 +141,7 @@ test.each([
   [{ env: { UID: "1" } }, "env.UID: a shell cannot export this name"],
   [{ env: { CREEL_INDEX: "1" } }, "env.CREEL_INDEX: Creel sets this variable"],
   [{ env: { VERSION: 5.1 } }, "env.VERSION: must be text"],
-  [{ files: ["hdfs:///data/x"] }, "files[0]: hdfs: sources are not supported"],
+  [{ files: ["viewfs:///data/x"] }, "files[0]: viewfs: sources are not supported"],
   [{ files: ["file://host/x"] }, "must be file:///absolute/path"],
   [{ files: ["file:///a#b"] }, "must be file:///absolute/path"],
   [{ files: ["sha256:ab"] }, "is not a checksum"],

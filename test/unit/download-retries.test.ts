@@ -35,8 +35,8 @@ function node(serverUrl = "") {
   const fetch = (url?: string) => {
     const source = url ? { kind: "http", url, modifiedAt: null } : { kind: "cache", key: "0".repeat(64) };
     const file = { path: "f", source, unpack: { kind: "none" }, sha256: null };
-    const order = { id: "c", appId: "a", user: "ana", launch: { files: [file] } };
-    return localiser.localise(order, { reader: [] }, {}, box.path("work"), signal, signal).then(
+    const order = { id: "c", appId: "a", user: "ana", launch: { command: { kind: "shell" }, files: [file] } };
+    return localiser.localise(order, { reader: [] }, { secrets: {}, hdfs: {} }, box.path("work"), signal, signal).then(
       () => undefined,
       (error) => error,
     );

@@ -86,7 +86,7 @@ test.each([
   [{ DOCKER_TMPFS_MOUNTS: "run" }, /DOCKER_TMPFS_MOUNTS has "run", which must be an absolute/],
   [{ DOCKER_TMPFS_MOUNTS: "/run:size=64m" }, /DOCKER_TMPFS_MOUNTS cannot have "\/run:size=64m": options/],
   [{ DOCKER_CONTAINER_HOSTNAME: "a b" }, /DOCKER_CONTAINER_HOSTNAME must be a host name/],
-  [{ DOCKER_CLIENT_CONFIG: "hdfs:///config.json" }, /DOCKER_CLIENT_CONFIG is refused: hdfs:/],
+  [{ DOCKER_CLIENT_CONFIG: "ftp:///config.json" }, /DOCKER_CLIENT_CONFIG is refused: ftp:/],
   [{ DOCKER_CLIENT_CONFIG: "ana:hunter2" }, /^(?!.*hunter2).*DOCKER_CLIENT_CONFIG must be the URL/],
   [{ DOCKER_CONTAINER_NETWORK: "bridge" }, /DOCKER_CONTAINER_NETWORK cannot be "bridge"/],
   [{ DOCKER_PORTS_MAPPING: "80:80" }, /DOCKER_PORTS_MAPPING cannot be/],

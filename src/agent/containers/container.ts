@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { HadoopAccess, LaunchSecrets } from "../../link/protocol.ts";
 import type { ContainerReport, LaunchOrder } from "../../model/container.ts";
+import type { HdfsMap } from "../../model/hdfs.ts";
 import { isYarnLaunch } from "../../model/launch.ts";
 import type { ContainerSecrets } from "../../model/secrets.ts";
 import { defaultStopTimeoutMs } from "../../model/settings.ts";
@@ -90,7 +91,7 @@ export class Container {
   /** Resolves when the container has ended, however that came about. */
   async launch(
     order: LaunchOrder,
-    { credentials, servers }: HadoopAccess,
+    { credentials, servers, hdfs = {} }: HadoopAccess,
     secrets: LaunchSecrets,
     onStarted: () => void,
   ): Promise<void> {
@@ -105,7 +106,7 @@ export class Container {
       this.folder.create(isYarn, identity.account);
       const needs = withCheckpoint(order);
       isFetching = needs.launch.files.length > 0 || order.launch.image !== undefined;
-      const files = isFetching ? await this.#fetch(needs, identity, secrets) : { cacheEntries: [], filesMs: 0 };
+      const files = isFetching ? await this.#fetch(needs, identity, secrets, hdfs) : { cacheEntries: [], filesMs: 0 };
       if (isYarn) order = await withFlinkTls(order, this.folder.work, secrets);
       isFetching = false;
       const gpus = order.ports.length + order.gpus.length > 0 ? await faults.requireDevices(order) : undefined;
@@ -221,14 +222,16 @@ export class Container {
   }
 
   /** Its files and its image come at the same time. The first failure ends both, and nothing is still written after it. */
-  async #fetch(order: LaunchOrder, identity: JobIdentity, secrets: ContainerSecrets): Promise<Fetched> {
+  async #fetch(order: LaunchOrder, identity: JobIdentity, secrets: ContainerSecrets, hdfs: HdfsMap): Promise<Fetched> {
     const began = performance.now();
     const { localiser, images } = this.#context;
     const failure = new AbortController();
     const [stopping, ended] = [AbortSignal.any([this.#stopping.signal, failure.signal]), this.#ended.signal];
     const fail = (error: unknown): undefined => void failure.abort(error);
     const { work } = this.folder;
-    const files = localiser.localise(order, identity, secrets.variables, work, stopping, ended).catch(fail);
+    const files = localiser
+      .localise(order, identity, { secrets: secrets.variables, hdfs }, work, stopping, ended)
+      .catch(fail);
     const spec = order.launch.image;
     const pull = async (): Promise<Image | undefined> => {
       if (!spec) return undefined;

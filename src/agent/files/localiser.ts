@@ -4,6 +4,7 @@ import { copyFile, readdir, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Logger } from "pino";
 import type { LaunchOrder } from "../../model/container.ts";
+import type { HdfsMap } from "../../model/hdfs.ts";
 import { describeSource, isWildcard, type LaunchFile } from "../../model/launch.ts";
 import { isDiskFull } from "../../system/errors.ts";
 import { DownloadRetryPolicy } from "../../system/http/retries.ts";
@@ -22,8 +23,15 @@ import { S3Access } from "./s3-access.ts";
 import { s3Origin } from "./s3-origin.ts";
 import { SharedCacheUploader } from "./shared-cache-uploader.ts";
 import { blobOrigin, outputOrigin, webHdfsOrigin } from "./store-origins.ts";
+import { hdfsOrigin } from "./webhdfs-origin.ts";
 
 const filesAtOnce = 4;
+
+/** How one container reaches the file systems outside the cluster. */
+interface Outside {
+  s3: S3Access;
+  hdfs: HdfsMap;
+}
 
 /** Puts containers' files in their working folders, from the node's cache. */
 export class Localiser {
@@ -62,14 +70,14 @@ export class Localiser {
   async localise(
     order: LaunchOrder,
     identity: JobIdentity,
-    secrets: Readonly<Record<string, string>>,
+    { secrets, hdfs }: { secrets: Readonly<Record<string, string>>; hdfs: HdfsMap },
     workFolder: string,
     stopping: AbortSignal,
     ended: AbortSignal,
   ): Promise<string[]> {
     const failure = new AbortController();
     const signal = AbortSignal.any([stopping, failure.signal]);
-    const s3 = new S3Access(order.launch.env, secrets, this.#allowedBuckets);
+    const outside = { s3: new S3Access(order.launch.env, secrets, this.#allowedBuckets), hdfs };
     const used = new Set<string>();
     const keep = (entry: NodeCacheEntry): NodeCacheEntry => {
       if (!used.has(entry.id)) this.keep([entry.id], ended);
@@ -86,7 +94,7 @@ export class Localiser {
     const toCopy = new Map<LaunchFile, NodeCacheEntry>();
     const wildcards = new Map<LaunchFile, string>();
     const fetch = async (file: LaunchFile): Promise<void> => {
-      const entry = keep(await this.#obtain(file, order, identity, s3, signal));
+      const entry = keep(await this.#obtain(file, order, identity, outside, signal));
       if (file.copy) toCopy.set(file, entry);
       else if (isWildcard(order.launch, file)) wildcards.set(file, contentOf(entry.folder));
       else await link(contentOf(entry.folder), join(workFolder, file.path));
@@ -126,13 +134,13 @@ export class Localiser {
     file: LaunchFile,
     order: LaunchOrder,
     identity: JobIdentity,
-    s3: S3Access,
+    outside: Outside,
     signal: AbortSignal,
   ): Promise<NodeCacheEntry> {
     const onFault = ({ message }: Error): void =>
       this.#log.warn(`${order.id} waits for ${describeSource(file.source)}: ${message}; trying again`);
     const origin = await new DownloadRetryPolicy(signal, onFault).run(() =>
-      this.#locate(file, order, identity, s3, signal),
+      this.#locate(file, order, identity, outside, signal),
     );
     const request = {
       origin,
@@ -151,7 +159,7 @@ export class Localiser {
     { source, copy }: LaunchFile,
     { id, appId, user }: LaunchOrder,
     { reader }: JobIdentity,
-    s3: S3Access,
+    { s3, hdfs }: Outside,
     signal: AbortSignal,
   ): Promise<Origin> {
     const asker = copy?.fresh ? id : appId;
@@ -159,6 +167,7 @@ export class Localiser {
     if (source.kind === "output") return outputOrigin(source, id, this.#server);
     if (source.kind === "http") return this.#http.origin(source.url, source.modifiedAt, asker);
     if (source.kind === "s3") return s3Origin(source, asker, user, s3);
+    if (source.kind === "hdfs") return hdfsOrigin(source, hdfs, user, signal);
     if (source.kind === "webhdfs") return webHdfsOrigin(source, user, this.#server, signal);
     return fileOrigin(source.path, source.modifiedAt, asker, reader, signal);
   }

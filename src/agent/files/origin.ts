@@ -10,6 +10,8 @@ export interface Origin {
   sha256?: string;
   /** Its bytes are then a tar of the folder. */
   isFolder?: boolean;
+  /** Where the source can say whether every user may read it. */
+  mayAllRead?(signal: AbortSignal): Promise<boolean>;
   /**
    * `isCached` lets a source skip bytes of a version that the node has, and `retries` lets it resume them. After a
    * TransientFault, from here or from the bytes, it is opened again. The signal also fires when the bytes are left unread.

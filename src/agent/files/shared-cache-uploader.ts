@@ -75,7 +75,8 @@ export class SharedCacheUploader {
       }
       const seen = new Fingerprint();
       for await (const _ of seen.of(read()));
-      const isPublic = share === "public" && (await mayAllRead(source));
+      const isPublic =
+        share === "public" && (await (origin.mayAllRead?.(signal).catch(() => false) ?? mayAllRead(source)));
       const query = { ...offer, public: String(isPublic), size: String(seen.size) };
       await patiently(signal, async () => {
         if (!(await shareFile(this.#server, seen.sha256, query)))

@@ -1,21 +1,33 @@
-import { chmodSync, existsSync, mkdirSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
-import { type Endpoints, siteFiles, sslClientName, trustStoreName } from "../../hadoop/files/site-files.ts";
+import { type Endpoints, siteFiles, trustStoreName } from "../../hadoop/files/site-files.ts";
 import { ownTrustStore } from "../../hadoop/security/trust-store.ts";
 import { findProgram } from "../node/run-as.ts";
+import type { Site } from "./site.ts";
 
 /** What YARN's commands expect of a node. Whatever the operator has set for the agent stands. */
 export class HadoopSetup {
   readonly variables: Record<string, string | undefined>;
   readonly folder: string;
+  readonly #site: Site | undefined;
   #written = "";
 
-  constructor(agentFolder: string) {
+  constructor(agentFolder: string, site?: Site) {
+    this.#site = site;
     this.folder = join(agentFolder, "hadoop-conf");
     this.variables = {
       JAVA_HOME: process.env.JAVA_HOME || homeOf("java"),
       ...hadoopHomes(),
-      HADOOP_CONF_DIR: process.env.HADOOP_CONF_DIR || this.folder,
+      HADOOP_CONF_DIR: (!site && process.env.HADOOP_CONF_DIR) || this.folder,
     };
   }
 
@@ -25,14 +37,20 @@ export class HadoopSetup {
     mkdirSync(this.folder, { recursive: true });
     chmodSync(this.folder, 0o755);
     const trustStore = servers[0].secure ? ownTrustStore() : undefined;
-    if (!trustStore)
-      for (const name of [sslClientName, trustStoreName]) rmSync(join(this.folder, name), { force: true });
-    const files = { ...(trustStore && { [trustStoreName]: trustStore }), ...siteFiles(servers, [], !!trustStore) };
-    for (const [name, content] of Object.entries(files)) {
+    const { settings, mode = 0o644, otherFiles } = this.#site ?? {};
+    const merged = Object.entries(siteFiles(servers, [], !!trustStore, settings));
+    const files = {
+      ...otherFiles,
+      ...(trustStore && { [trustStoreName]: { content: trustStore, mode: 0o644 } }),
+      ...Object.fromEntries(merged.map(([name, content]) => [name, { content, mode }])),
+    };
+    for (const name of readdirSync(this.folder))
+      if (!Object.hasOwn(files, name)) rmSync(join(this.folder, name), { force: true, recursive: true });
+    for (const [name, { content, mode }] of Object.entries(files)) {
       const path = join(this.folder, name);
       // A running container may be reading it.
-      writeFileSync(`${path}.new`, content);
-      chmodSync(`${path}.new`, 0o644);
+      writeFileSync(`${path}.new`, content, { mode });
+      chmodSync(`${path}.new`, mode);
       renameSync(`${path}.new`, path);
     }
     this.#written = JSON.stringify(servers);

@@ -31,6 +31,7 @@ export function addClientCommands(program: Command): void {
   addTokenCommands(program);
   reading(program, "env", "write a Hadoop client configuration, and print its `export` lines for eval", "env")
     .option("--dir <dir>", "where to write it (default: a folder under $XDG_STATE_HOME/creel-env)")
+    .option("--from <dir>", "keep the settings of this Hadoop configuration, such as /etc/hadoop/conf")
     .action(async (flags) => (await import("../env/env.ts")).env(flags));
 }
 

@@ -20,6 +20,7 @@ export function nodeOptions(flags: AgentFlags, serverIsOnLoopback: boolean): Nod
     localDirs: flags.localDir,
     maxProcesses: flags.maxProcesses,
     passEnv: flags.passEnv,
+    hadoopSite: flags.from,
     allowedBuckets: flags.allowBucket,
     allowedMounts: flags.allowMount,
     allowedRegistries: flags.allowRegistry,

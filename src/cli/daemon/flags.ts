@@ -41,6 +41,7 @@ export interface AgentFlags extends CommonFlags {
   cdiSpecDir?: string[];
   maxProcesses?: number;
   passEnv?: string[];
+  from?: string;
   isolation: "auto" | "cgroup" | "polling";
   sandbox: "auto" | "on" | "off";
 }
@@ -162,6 +163,7 @@ export function addAgentFlags(command: Command): Command {
       processCount,
     )
     .option("--pass-env <name>", "give this variable of the agent's to every job; repeatable", passedNames)
+    .option("--from <dir>", "keep the settings of this Hadoop configuration for YARN's containers")
     .option("--allow-bucket <name>", "let jobs' s3: sources use this agent's credentials there; repeatable", buckets)
     .option("--allow-mount <path[:ro]>", "let jobs in images mount this folder, or what is in it; repeatable", mounts)
     .option(

@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { z } from "zod";
 import { CreelApi } from "../../client/creel-api.ts";
+import { readSiteFolder } from "../../config/hadoop-import/site-folder.ts";
 import {
   type Endpoints,
   siteFileMark,
@@ -23,32 +24,38 @@ import type { ReadFlags } from "../connect.ts";
 import { serversOf, tokenOf } from "../credentials.ts";
 import { note, print } from "../output/streams.ts";
 import { flinkVariables, linkOtherFiles, planFlinkFolder } from "./flink.ts";
+import { linkFiles, removeLinksBut } from "./links.ts";
 import { isReplaceable, type OwnFile, writeOwnFiles } from "./own-files.ts";
 import { withoutUiTls, withSparkDefaults } from "./spark.ts";
 
 type Access = z.infer<typeof hadoopAccess> & { servers: [Endpoints, ...Endpoints[]] };
 
+const hdfsSiteName = "hdfs-site.xml";
 const credentialsName = "creel.credentials";
 
-export async function env(flags: ReadFlags & { dir?: string }): Promise<void> {
+export async function env(flags: ReadFlags & { dir?: string; from?: string }): Promise<void> {
   const api = new CreelApi({ url: serversOf(flags), token: tokenOf(flags) });
   const access = await api.json<Access>({ method: "GET", path: "hadoop-access" }, "servers");
   const addresses = new Map(
     await Promise.all(access.servers.map(async ({ host }) => [host, await addressesOf(host)] as const)),
   );
   const folder = resolve(flags.dir ?? usualFolder(access));
-  // Spark uploads every file of the configuration folder, so the credentials lie outside it.
-  const [conf, credentials] = [join(folder, "conf"), join(folder, credentialsName)];
   const { secure } = access.servers[0];
   const trustStore = secure ? ownTrustStore() : undefined;
-  const files: OwnFile[] = Object.entries(siteFiles(access.servers, access.customResources, !!trustStore)).map(
-    ([name, content]) => ({
-      path: join(conf, name),
-      content,
-      mode: 0o644,
-      mark: siteFileMark,
-    }),
-  );
+  const site = flags.from === undefined ? undefined : readSiteFolder(flags.from, process.env);
+  for (const warning of site?.warnings ?? []) note(warning);
+  // One for each site, so that a shell which uses one is not disturbed by another.
+  const conf = join(folder, site ? `creel-hadoop-${shortHash(site.path)}` : "conf");
+  // Spark uploads every file of the configuration folder, so the credentials lie outside it.
+  const credentials = join(folder, credentialsName);
+  const written = siteFiles(access.servers, access.customResources, !!trustStore, site?.settings);
+  const files: OwnFile[] = Object.entries(written).map(([name, content]) => ({
+    path: join(conf, name),
+    content,
+    // A site's settings often hold passwords.
+    mode: site ? 0o600 : 0o644,
+    mark: siteFileMark,
+  }));
   if (trustStore)
     files.unshift({ path: join(conf, trustStoreName), content: trustStore, mode: 0o644, mark: trustStoreMark });
   if (access.tokens) {
@@ -62,11 +69,18 @@ export async function env(flags: ReadFlags & { dir?: string }): Promise<void> {
   }
   const flink = access.keyStore ? await planFlinkFolder(folder, keyStore) : undefined;
   try {
+    const linked = site?.otherFiles.filter((name) => !Object.hasOwn(written, name)) ?? [];
+    if (site) removeLinksBut(linked, conf);
     // The user's own choice of a trust store stands.
     const sslClient = join(conf, sslClientName);
     const isUsers = !isReplaceable({ path: sslClient, mark: siteFileMark });
     writeOwnFiles([...files.filter(({ path }) => !isUsers || path !== sslClient), ...(flink ? [flink.config] : [])]);
-    if (!trustStore && !isUsers) rmSync(sslClient, { force: true });
+    if (!written[sslClientName] && !isUsers) rmSync(sslClient, { force: true });
+    if (site) {
+      // The site no longer has it.
+      if (!written[hdfsSiteName]) rmSync(join(conf, hdfsSiteName), { force: true });
+      linkFiles(site.path, linked, conf);
+    }
     if (flink) linkOtherFiles(flink);
   } catch (error) {
     if (error instanceof Rejection) throw error;
@@ -102,13 +116,12 @@ function forShell(variables: Record<string, string | undefined>): string {
   return [...lines, ...(stale.length > 0 ? [`unset ${stale.join(" ")}`] : [])].join("\n");
 }
 
+const shortHash = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 12);
+
 /** One for each cluster and token, so that a shell which uses one is not disturbed by another. */
 function usualFolder({ servers, tokens }: Access): string {
   const places = servers.map(({ host, httpPort }) => `${host}:${httpPort}`).sort();
-  const name = createHash("sha256")
-    .update(JSON.stringify([places, tokens?.rpc.identifier]))
-    .digest("hex")
-    .slice(0, 12);
+  const name = shortHash(JSON.stringify([places, tokens?.rpc.identifier]));
   return join(process.env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "creel-env", name);
 }
 

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
-import { accessSync, constants, readdirSync, realpathSync, symlinkSync } from "node:fs";
+import { accessSync, constants, readdirSync, realpathSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { flinkConfigNames, mutualTlsSettings, readFlinkConfig } from "../../hadoop/files/flink-config.ts";
-import { codeOf, messageOf } from "../../util/errors.ts";
+import { messageOf } from "../../util/errors.ts";
 import { note } from "../output/streams.ts";
+import { linkFiles } from "./links.ts";
 import type { OwnFile } from "./own-files.ts";
 
 /** Flink's client takes settings only from its command line and its folder, so it gets a folder that stands in for its own. */
@@ -53,13 +54,11 @@ export async function planFlinkFolder(parent: string, keyStore: string): Promise
 
 /** Such as those for logging. */
 export function linkOtherFiles({ path, source }: FlinkFolder): void {
-  for (const name of readdirSync(source).filter((each) => !flinkConfigNames.includes(each))) {
-    try {
-      symlinkSync(join(source, name), join(path, name));
-    } catch (error) {
-      if (codeOf(error) !== "EEXIST") throw error;
-    }
-  }
+  linkFiles(
+    source,
+    readdirSync(source).filter((name) => !flinkConfigNames.includes(name)),
+    path,
+  );
 }
 
 /** Without a folder, they undo what an earlier `creel env` has set. One that is undefined is to be unset. */

@@ -6,6 +6,7 @@ import { refusal } from "../reader/check.ts";
 import { readDocument } from "../reader/document.ts";
 import { attributeChoices, duration, label, rule, section, size, toChoices } from "../reader/fields.ts";
 import { parseBytes, parseDurationMs, parseMemoryMiB } from "../reader/units.ts";
+import { hdfsSchema, toHdfsMap } from "./hdfs.ts";
 import { kubernetesSchema, poolsSchema, toPools } from "./pools.ts";
 import { queuesSchema, toQueueTree } from "./queues.ts";
 
@@ -59,6 +60,7 @@ export const settingsSchema = section(
       .optional()
       .describe("The range from which each new user gets a uid on the nodes. Default: 70000-99999."),
     queues: queuesSchema.optional().describe("Dotted paths, each with its settings. Default: only the queue default."),
+    hdfs: hdfsSchema.optional().describe("For each name in hdfs: URLs, the web addresses of its NameNodes."),
     pools: poolsSchema.optional().describe("Agents in Kubernetes pods, made as work needs them. Default: none."),
     kubernetes: kubernetesSchema.optional().describe("Where the pools' pods are made."),
     cache: section(
@@ -115,6 +117,7 @@ export function readSettingsFile(path: string, again = false): Settings {
     reservedAttributes: toChoices(value.reservedAttributes),
     userIds: parseUserIds(value.userIds ?? "") ?? defaultSettings.userIds,
     queues: toQueueTree(queues ?? { default: {} }, locate),
+    hdfs: toHdfsMap(value.hdfs),
     pools: toPools(value.pools ?? {}, rackAttribute, locate),
     kubernetes: {
       kubeconfig: kubernetes?.kubeconfig === undefined ? null : resolve(dirname(path), kubernetes.kubeconfig),

@@ -1,7 +1,9 @@
 import { Document, isMap, isSeq, visit } from "yaml";
 import { invalid } from "../../model/errors.ts";
+import type { HdfsMap } from "../../model/hdfs.ts";
 import { limits } from "../../model/limits.ts";
 import { defaultSettings, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
+import { hdfsSchema } from "../cluster/hdfs.ts";
 import { queuesSchema, toQueueTree } from "../cluster/queues.ts";
 import { check } from "../reader/check.ts";
 import { writeDuration, writeSize } from "../reader/units.ts";
@@ -12,6 +14,7 @@ export interface Converted extends SiteSettings {
   flags: string[];
   preemptAfterMs?: number;
   minimumAllocationMiB?: number;
+  hdfs: HdfsMap;
   queues: QueueSettings[];
 }
 
@@ -39,7 +42,7 @@ function queue({ weight, guaranteed, max, preempt, submit, amSharePercent }: Que
 }
 
 export function toCreelYaml(converted: Converted): string {
-  const { flags, maxLogMiB, minimumAllocationMiB: leastMiB, staleAfterMs, logsMs } = converted;
+  const { flags, hdfs, maxLogMiB, minimumAllocationMiB: leastMiB, staleAfterMs, logsMs } = converted;
   const queues = new Map(converted.queues.map((each) => [each.path, queue(each)]));
   // By the server's own rules, so that nothing is printed that it would refuse.
   const locate = (): string => "the converted queues";
@@ -57,11 +60,13 @@ export function toCreelYaml(converted: Converted): string {
       apps: logsMs > defaultSettings.retention.appsMs ? duration(logsMs) : undefined,
       logs: duration(logsMs),
     },
+    hdfs: Object.keys(hdfs).length > 0 ? check(hdfsSchema, hdfs, () => "the converted NameNodes") : undefined,
     queues,
   });
   visit(document, {
     Pair(_, { value }) {
-      if (isSeq(value) || (isMap(value) && value !== document.get("queues"))) value.flow = true;
+      if (isSeq(value) || (isMap(value) && value !== document.get("queues") && value !== document.get("hdfs")))
+        value.flow = true;
     },
   });
   const body = document.toString({ lineWidth: 0 });

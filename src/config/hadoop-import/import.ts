@@ -11,6 +11,7 @@ import { Configuration } from "./configuration.ts";
 import { readMinimumAllocation, warnOfLooseMemoryLimits, warnOfOtherServices } from "./containers.ts";
 import { toCreelYaml } from "./creel-yaml.ts";
 import { readFairScheduler } from "./fair.ts";
+import { readHdfsMap } from "./hdfs.ts";
 import { isFile, localPath, PropertyFiles } from "./property-files.ts";
 import { fitGuarantees, ImportedQueue, type Size } from "./queue-tree.ts";
 import { reasonFor } from "./reasons.ts";
@@ -33,7 +34,7 @@ export interface Imported {
 
 const [capacityFile, fairFile] = ["capacity-scheduler.xml", "fair-scheduler.xml"];
 /** In the order in which YARN's daemons read them. */
-const siteFiles = ["core-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml"];
+const siteFiles = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml"];
 
 /** Turns a Hadoop configuration folder into the text of a creel.yaml. */
 export function importHadoop(folder: string, { cluster, environment }: ImportOptions): Imported {
@@ -83,6 +84,7 @@ export function importHadoop(folder: string, { cluster, environment }: ImportOpt
       queues.some(({ submit }) => Boolean(submit?.length)),
       report,
     ),
+    hdfs: readHdfsMap(conf, report),
     queues,
   });
   conf.listTheRest(reasonFor);

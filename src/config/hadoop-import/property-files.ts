@@ -27,6 +27,8 @@ export function localPath(reference: string): string | undefined {
 
 /** Reads files of `<property>` elements, with what they include. */
 export class PropertyFiles {
+  /** Of all that have been read. */
+  readonly paths = new Set<string>();
   readonly #folder: string;
   readonly #report: ImportReport;
   #includes = 0;
@@ -39,6 +41,7 @@ export class PropertyFiles {
   /** In the order in which they take effect. */
   *read(path: string, includers: readonly string[] = []): Generator<Property> {
     const root = readXml(path);
+    this.paths.add(path);
     if (includers.length === 0 && root.name !== "configuration")
       this.#report.warn(`${root.place}: the root element is ${quote(root.name)}, not "configuration"`);
     yield* this.#within(root, path, [...includers, realpathSync(path)]);

@@ -15,6 +15,7 @@ const reasons: readonly [RegExp, string][] = [
   [/maximum-allocation|<maxContainerAllocation>/, "a container may be as large as a node"],
   [/[fF]airSharePreemption/, "Creel preempts only for a guarantee"],
   [/nodemanager\.local-dirs$/, "give each of these disks to the agents with --local-dir"],
+  [/^dfs\./, "HDFS keeps its own settings; jobs get them through --from"],
   [/vmem/, "only real memory counts"],
   [/aux-services/, "nodes run mapreduce_shuffle and spark_shuffle by themselves, and no other service"],
   [

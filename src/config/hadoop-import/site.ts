@@ -56,7 +56,7 @@ export function readNodeSize(conf: Configuration): Size {
   return { cpus: cores && toMilliCpu(cores), mem: positive(conf, `${node}resource.memory-mb`, largestAmounts.mem) };
 }
 
-function parseAddress(setting: Setting | undefined): { host?: string; port?: number } {
+export function parseAddress(setting: Setting | undefined): { host?: string; port?: number } {
   if (!setting) return {};
   const address = /^(?:https?:\/\/)?(?:(\w[\w.-]{0,252})|\[([\da-f.]*:[\da-f.]*:[\da-f:.]*)\])(?::(\d{1,5}))?\/?$/i;
   const [, name, ipv6, port] = address.exec(setting.value.trim()) ?? [];

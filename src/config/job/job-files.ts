@@ -27,7 +27,7 @@ const source = label(limits.sourceBytes).check(rule((value) => void parseSource(
 const fileEntry = section(
   {
     source: source.describe(
-      "sha256:<hex> of a cache entry, output:<application>, a webhdfs:, s3:, http(s): or file: URL or, in a job file, a local path.",
+      "sha256:<hex> of a cache entry, output:<application>, a webhdfs:, hdfs:, s3:, http(s): or file: URL or, in a job file, a local path.",
     ),
     as: label().optional().describe("Its path in the working folder. Default: the source's base name."),
     unpack: flag().optional().describe("Unpack this zip or tar, compressed or not, into a folder. Default: false."),

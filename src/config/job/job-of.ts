@@ -121,6 +121,8 @@ function sourceOf(source: FileSource): string {
       return `file://${encoded(source.path)}`;
     case "webhdfs":
       return `${source.secure ? "s" : ""}webhdfs://${source.authority ?? ""}${encoded(source.path)}`;
+    case "hdfs":
+      return `hdfs://${source.authority ?? ""}${encoded(source.path)}`;
     case "s3":
       return `s3://${source.bucket}/${encoded(source.key)}`;
     case "http":

@@ -4,12 +4,11 @@ import { quote } from "../../util/wording.ts";
 
 const viaStore = "put the file in Creel's store (webhdfs:), or give an http(s): URL";
 const alternatives: Record<string, string> = {
-  hdfs: `Creel has no HDFS client; name that cluster's WebHDFS instead (webhdfs://namenode:9870/path), or ${viaStore}`,
+  viewfs: "name the file system that it is mounted from, as in hdfs://corp/path",
   wasb: `give the blob's https: URL with a SAS token, or put the file in Creel's store (webhdfs:)`,
   s3n: "write s3a: or s3: instead",
 };
 const families: Record<string, string> = {
-  viewfs: "hdfs",
   wasbs: "wasb",
   abfs: "wasb",
   abfss: "wasb",
@@ -28,7 +27,7 @@ export function parseSourceUrl(url: string, modifiedAt: number | null = null): F
       return { kind: "http", url: new URL(url).href, modifiedAt: time };
     throw invalid(`${quote(url.replace(/[?#].*/s, ""))} is not a whole URL`);
   }
-  if (scheme !== "file" && scheme !== "webhdfs" && scheme !== "swebhdfs") {
+  if (!["file", "hdfs", "webhdfs", "swebhdfs"].includes(scheme)) {
     const family = Object.hasOwn(families, scheme) ? (families[scheme] as string) : scheme;
     throw invalid(
       `${scheme}: sources are not supported; ${Object.hasOwn(alternatives, family) ? alternatives[family] : viaStore}`,
@@ -37,6 +36,7 @@ export function parseSourceUrl(url: string, modifiedAt: number | null = null): F
   // A URL parser would drop or rewrite some characters, and so name another file.
   const [, authority = "", encoded] = /^\w+:(?:\/\/([\w.:[\]-]*))?(\/(?!\/)[^?#\\\p{Cc}]+)$/u.exec(url) ?? [];
   const path = decodePath(encoded);
+  if (path !== undefined && scheme === "hdfs") return { kind: "hdfs", authority: authority || null, path, modifiedAt };
   if (path !== undefined && scheme !== "file")
     return { kind: "webhdfs", authority: authority || null, secure: scheme === "swebhdfs", path, modifiedAt };
   if (path !== undefined && /^(localhost)?$/i.test(authority)) return { kind: "nodeFile", path, modifiedAt };

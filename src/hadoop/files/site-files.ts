@@ -2,6 +2,7 @@ import { showPath, stagingFolder } from "../../model/file-paths.ts";
 import { defaultAmAttempts } from "../../model/limits.ts";
 import { hostAndPort } from "../../system/hosts.ts";
 import { defaultShufflePort } from "../yarn/spark-executor.ts";
+import { hasOwnDefaultFs, mergeSettings, type Properties, type SiteProperty, type SiteSettings } from "./site-merge.ts";
 
 /** Where one server listens, under the name by which a client should dial it. */
 export interface Endpoints {
@@ -27,8 +28,6 @@ export const sslClientName = "ssl-client.xml";
 
 const sparkAttempts = "spark.yarn.maxAppAttempts";
 
-type Properties = Record<string, string | number | boolean>;
-
 export const storeScheme = ({ secure }: Endpoints): string => (secure ? "swebhdfs" : "webhdfs");
 
 /** The root of the file store, without a slash at its end. */
@@ -50,28 +49,37 @@ export function resourceTypes(customResources: readonly string[]): string[] {
   return [...new Set([gpuResource, ...customResources.filter(isYarnResourceName).sort()])];
 }
 
-/** A Hadoop configuration folder for these servers, by file name. */
+/** A Hadoop configuration folder for these servers, by file name, with the settings of the `site` merged in. */
 export function siteFiles(
   servers: readonly [Endpoints, ...Endpoints[]],
   customResources: readonly string[] = [],
   hasTrustStore = false,
+  site: SiteSettings = {},
 ): Record<string, string> {
-  const yarn = { ...yarnProperties(servers), "yarn.resource-types": resourceTypes(customResources).join() };
+  const isStoreDefault = !hasOwnDefaultFs(site);
+  const yarn = {
+    ...yarnProperties(servers),
+    "yarn.nodemanager.remote-app-log-dir": (isStoreDefault ? "" : storeUrl(servers)) + appLogsFolder,
+    "yarn.resource-types": resourceTypes(customResources).join(),
+  };
   // Spark takes the client's files to the nodes, where the variable leads to the agent's store.
   const trust = hasTrustStore && { "ssl.client.truststore.location": `\${env.HADOOP_CONF_DIR}/${trustStoreName}` };
   const core = {
     ...storeProperties(servers),
     // Any user could take Tez's own choice, /tmp/USER, first. Tez reads this file too, and a tez-site.xml would hide the site's.
-    "tez.staging-dir": `${showPath(stagingFolder)}/\${env.HADOOP_USER_NAME:-\${user.name}}/tez`,
+    ...(isStoreDefault && {
+      "tez.staging-dir": `${showPath(stagingFolder)}/\${env.HADOOP_USER_NAME:-\${user.name}}/tez`,
+    }),
     ...(servers[0].secure && { "hadoop.rpc.protection": "privacy", ...trust }),
   };
-  return {
-    "core-site.xml": asXml(core),
-    "yarn-site.xml": asXml(yarn),
-    "mapred-site.xml": asXml(mapReduceProperties(servers[0])),
+  const own = {
+    "core-site.xml": core,
+    "yarn-site.xml": yarn,
+    "mapred-site.xml": mapReduceProperties(servers[0]),
     // The Hadoop of Spark 3.5 looks only here. Later ones fall back on core-site.xml, where the folder is not on the class path.
-    ...(trust && { [sslClientName]: asXml(trust) }),
+    ...(trust && { [sslClientName]: trust }),
   };
+  return Object.fromEntries(Object.entries(mergeSettings(own, site)).map(([name, file]) => [name, asXml(file)]));
 }
 
 function storeProperties(servers: readonly [Endpoints, ...Endpoints[]]): Properties {
@@ -132,7 +140,6 @@ function yarnProperties(servers: readonly [Endpoints, ...Endpoints[]]): Properti
     "yarn.sharedcache.enabled": !first.secure,
     "yarn.sharedcache.client-server.address": rpcAddress(first, 2),
     "yarn.log-aggregation-enable": true,
-    "yarn.nodemanager.remote-app-log-dir": appLogsFolder,
     // Spark's AM takes the lesser of these two for its last attempt, on which it gives up and removes its staging folder.
     // Hadoop looks a variable up in Java's properties, where the AM has put the job's own value, and only then here.
     "yarn.resourcemanager.am.max-attempts": `\${${sparkAttempts}}`,
@@ -162,10 +169,11 @@ function mapReduceProperties({ secure }: Endpoints): Properties {
 
 const serverId = (index: number): string => `s${index + 1}`;
 
-function asXml(properties: Properties): string {
-  const escaped = (text: unknown): string => String(text).replace(/[<>&]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-  const lines = Object.entries(properties).map(
-    ([name, value]) => `  <property><name>${name}</name><value>${escaped(value)}</value></property>\n`,
+function asXml(properties: readonly SiteProperty[]): string {
+  const escaped = (text: string): string => text.replace(/[<>&\r]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+  const lines = properties.map(
+    ({ key, value, final }) =>
+      `  <property><name>${escaped(key)}</name><value>${escaped(value)}</value>${final ? "<final>true</final>" : ""}</property>\n`,
   );
   return `<?xml version="1.0"?>\n${siteFileMark}\n<configuration>\n${lines.join("")}</configuration>\n`;
 }

@@ -1,7 +1,7 @@
 import { checkedUserName } from "../../model/caller.ts";
 import { invalid, Rejection } from "../../model/errors.ts";
 import { homesFolder, parsePath, showPath } from "../../model/file-paths.ts";
-import type { FileRow } from "../../model/file-store.ts";
+import { FileConflict, type FileRow } from "../../model/file-store.ts";
 import { limits } from "../../model/limits.ts";
 import { quote } from "../../util/wording.ts";
 import * as documents from "./documents.ts";
@@ -24,6 +24,7 @@ const operations: Record<string, Operation> = {
   "GET GETFILEBLOCKLOCATIONS": (call) => getBlocks(call, documents.blockLocations),
   "GET GET_BLOCK_LOCATIONS": (call) => getBlocks(call, documents.locatedBlocks),
   "GET CHECKACCESS": checkAccess,
+  "GET GETFILECHECKSUM": refuseChecksum,
   "GET GETCONTENTSUMMARY": ({ files, caller, path }) => files.totals(caller, path).then(documents.contentSummary),
   "GET GETQUOTAUSAGE": ({ files, caller, path }) => files.totals(caller, path).then(documents.quotaUsage),
   "GET GETHOMEDIRECTORY": async ({ caller }) => ({ Path: showPath([homesFolder, caller.user]) }),
@@ -53,6 +54,11 @@ export function findOperation(method: string, op: string | undefined): Operation
   const right = Object.keys(operations).find((each) => each.endsWith(` ${name}`));
   if (right) throw invalid(`${name} needs the method ${right.split(" ")[0]}, not ${method}`);
   throw new Unsupported(`Creel's file store does not support the operation ${quote(op)}`);
+}
+
+/** As an IOException, after which DistCp compares lengths and times. Any other exception fails its copy. */
+async function refuseChecksum(): Promise<never> {
+  throw new FileConflict("impossible", `Creel's file store does not support the operation "GETFILECHECKSUM"`);
 }
 
 async function listStatus({ files, caller, path }: OperationContext) {

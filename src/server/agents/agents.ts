@@ -154,7 +154,9 @@ export class Agents {
     if (effect.kind === "launch") {
       const servers = this.#addresses.serversFor(link.dialled);
       const credentials = this.#hadoopTokens.fileFor(effect.order, servers);
-      link.launch(effect.order, { servers, credentials }, this.#secretsFor(effect.order));
+      const needsHdfs = effect.order.launch.files.some(({ source }) => source.kind === "hdfs");
+      const hdfs = needsHdfs ? this.#commitLoop.settings.hdfs : undefined;
+      link.launch(effect.order, { servers, credentials, hdfs }, this.#secretsFor(effect.order));
     } else {
       const { nodeId: _, ...order } = effect;
       link.send(order);

@@ -1,4 +1,6 @@
 import type { Outcome } from "../../model/application.ts";
+import { invalid } from "../../model/errors.ts";
+import { problemWithHdfsFiles } from "../../model/hdfs.ts";
 import type { ValidLaunch } from "../../model/launch-validation.ts";
 import type { AllocateRequest, AllocateResponse, Allocation, AttemptRef, Registration } from "../../model/yarn.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
@@ -23,8 +25,12 @@ export class AmCalls implements AmService {
     return this.#commitLoop.run(({ yarn }) => yarn.unregister(ref, state, diagnostics, trackingUrl));
   }
 
-  launch(ref: AttemptRef, containerId: string, launch: ValidLaunch): Promise<void> {
-    return this.#commitLoop.run(({ yarn }) => yarn.launch(ref, containerId, launch));
+  async launch(ref: AttemptRef, containerId: string, launch: ValidLaunch): Promise<void> {
+    const unmapped = problemWithHdfsFiles(launch, this.#commitLoop.settings.hdfs);
+    if (!unmapped) return this.#commitLoop.run(({ yarn }) => yarn.launch(ref, containerId, launch));
+    // Spark only logs a refused start, and would ask for another container for ever.
+    await this.giveUp(ref, `its containers cannot start: ${unmapped}`);
+    throw invalid(unmapped);
   }
 
   giveUp(ref: AttemptRef, message: string): Promise<void> {

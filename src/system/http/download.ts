@@ -15,7 +15,7 @@ export interface ExternalResponse {
   url: URL;
 }
 
-export interface RequestOptions extends Partial<Pick<HttpRequest, "method" | "headers" | "silenceMs">> {
+export interface RequestOptions extends Partial<Pick<HttpRequest, "method" | "headers" | "silenceMs" | "connectMs">> {
   /** These two follow no redirect to another origin. */
   authorization?: string;
   body?: string;

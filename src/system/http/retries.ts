@@ -43,6 +43,11 @@ export class DownloadRetryPolicy {
     this.#onFirstFault = onFirstFault;
   }
 
+  /** For one of the several files of a download, whose progress is counted from its own first byte. */
+  forPart(): DownloadRetryPolicy {
+    return new DownloadRetryPolicy(this.#signal, this.#onFirstFault);
+  }
+
   /** Repeats the attempt after each TransientFault. When time is up it throws a plain error, which nobody retries. */
   async run<T>(attempt: () => Promise<T>): Promise<T> {
     for (;;) {

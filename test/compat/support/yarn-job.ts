@@ -11,6 +11,8 @@ export interface Client {
   /** Default: ana. */
   user?: string;
   home: string;
+  /** For `creel env --from`. */
+  site?: string;
   prefix: string[];
   env: Record<string, string>;
 }
@@ -18,7 +20,9 @@ export interface Client {
 /** Runs a program such as spark-submit after `eval "$(creel env)"`. If the test fails, every log's end is printed. */
 export function startYarnJob(box: Sandbox, client: Client, command: string[], env: object) {
   // The sandbox puts `node creel.js` between the prefix and the command.
-  const prefix = [...client.prefix, "bash", "-ec", 'settings=$("$0" "$1" env); eval "$settings"; shift; exec "$@"'];
+  const from = client.site ? ` --from '${client.site}'` : "";
+  const script = `settings=$("$0" "$1" env${from}); eval "$settings"; shift; exec "$@"`;
+  const prefix = [...client.prefix, "bash", "-ec", script];
   const submit = box.start(command, { prefix, cwd: client.home, env: { ...client.env, ...env } });
   let hasEnded = false;
   void submit.ended.then(() => {

@@ -1,6 +1,7 @@
 import type { Workload } from "../../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../../model/container.ts";
 import { Rejection } from "../../../model/errors.ts";
+import { problemWithHdfsFiles } from "../../../model/hdfs.ts";
 import { limits } from "../../../model/limits.ts";
 import type { Subscription, Task, TaskQuestion, TaskRefusal, TaskView, UnknownTask } from "../../../model/mesos.ts";
 import { rangesWithout } from "../../../model/ranges.ts";
@@ -260,6 +261,8 @@ export class MesosController implements WorkloadController {
     }
     if (diskMiB > spare.diskMiB)
       return invalid(`it needs ${diskMiB} disk, and what is left of its offers has ${spare.diskMiB} disk`);
+    const unmapped = problemWithHdfsFiles(task.launch, this.#context.ledger.settings.hdfs);
+    if (unmapped) return invalid(unmapped);
     const [foreign] = rangesWithout(ports, spare.portRanges);
     if (foreign) return invalid(`port ${foreign[0]} is not in what is left of its offers`);
     if (!node.takesWork || !fits(task.resources, node.available) || (diskMiB > 0 && diskMiB > freeDiskMiB(node)))

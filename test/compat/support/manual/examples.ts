@@ -13,6 +13,8 @@ export const exampleNames = {
   "docs/cli.md": ["run", "cache"],
   "docs/configuration.md": ["settings", "agentResources"],
   "docs/file-store.md": ["fileStore", "storedFile"],
+  // hdfs.test.ts follows these, with a real HDFS.
+  "docs/hdfs.md": ["hdfsMap", "hdfsJob", "hdfsSite", "hdfsStaging"],
   // root-images.test.ts runs these, with a registry of its own.
   "docs/images.md": ["image", "imageJob"],
   "docs/job-file.md": ["job", "jobWithSchema"],
