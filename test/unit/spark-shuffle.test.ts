@@ -84,6 +84,8 @@ describe("blocks", () => {
       expect([String(cached), whole.equals(large)]).toEqual(["cached", true]);
       expect(missing.message).toMatch(/rdd_3_2 cannot be opened: ENOENT/);
     }
+    writeMapOutput(dirsOf(ana), 6, 0, Array(1000).fill("w"));
+    expect(await client.texts(messages.fetch(ana, "1", 6, [0], [[1, 901]], true))).toEqual(["w".repeat(900)]);
     await expect.poll(() => openFilesIn(box)).toEqual([]);
   });
 

@@ -15,6 +15,7 @@ export interface Segment {
 }
 
 const longBytes = 8;
+const mostLongsAtOnce = 512;
 const checksumChunkBytes = 64 * 1024;
 
 /** Spark spreads its files by Java's hash of their names. */
@@ -47,7 +48,7 @@ export class ExecutorBlocks {
       return { handle, offset: 0, length: size };
     }
     // The index has the offset at which each partition begins in the data file, and then that of the last one's end.
-    const [offset = 0, end = 0] = await this.#readLongs(fileOf(block, "index"), [block.start, block.end]);
+    const [offset, end] = await this.#readLongs(fileOf(block, "index"), block.start, block.end);
     const { handle, size } = await this.#openFile(fileOf(block, "data"));
     if (offset >= 0 && offset <= end && end <= size) return { handle, offset, length: end - offset };
     await handle.close();
@@ -70,7 +71,7 @@ export class ExecutorBlocks {
     const checksum = checksums.get(algorithm);
     if (!checksum) return "unknownAlgorithm";
     try {
-      const [asWritten] = await this.#readLongs(fileOf(block, `checksum.${algorithm}`), [block.start]);
+      const [asWritten] = await this.#readLongs(fileOf(block, `checksum.${algorithm}`), block.start, block.start);
       const segment = await this.open(block);
       let asStored = checksum.initial;
       try {
@@ -85,18 +86,19 @@ export class ExecutorBlocks {
     }
   }
 
-  /** Of a file of longs, those at these places, in rising order. */
-  async #readLongs(name: string, places: [number] | [number, number]): Promise<number[]> {
-    const [first, last = first] = places;
+  /** Of a file of longs, those at these two places. */
+  async #readLongs(name: string, first: number, last: number): Promise<[number, number]> {
     const { handle, size } = await this.#openFile(name);
     try {
       if (first < 0 || last < first || (last + 1) * longBytes > size)
-        throw new Rejection("notFound", `${name} has no partitions ${places.join(" to ")}`);
-      const read = async (place: number): Promise<number> => {
-        const { buffer } = await handle.read(Buffer.alloc(longBytes), 0, longBytes, place * longBytes);
-        return Number(buffer.readBigInt64BE());
-      };
-      return await Promise.all(places.map(read));
+        throw new Rejection("notFound", `${name} has no partitions ${first} to ${last}`);
+      const read = async (place: number, count: number): Promise<Buffer> =>
+        (await handle.read(Buffer.alloc(count * longBytes), 0, count * longBytes, place * longBytes)).buffer;
+      // Nearly always the two are close enough for one read.
+      const span = last - first + 1;
+      const bytes =
+        span <= mostLongsAtOnce ? await read(first, span) : Buffer.concat([await read(first, 1), await read(last, 1)]);
+      return [Number(bytes.readBigInt64BE()), Number(bytes.readBigInt64BE(bytes.length - longBytes))];
     } finally {
       await handle.close();
     }
