@@ -1,5 +1,10 @@
-import { existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { newSandbox } from "../support/processes.ts";
+import { endedExecutor } from "../support/spark-executor.ts";
+import { callFrame } from "../support/spark-shuffle.ts";
+import { YarnRpc } from "../support/yarn-rpc.ts";
+import { runProgram } from "./support/install.js";
 import { startMachines } from "./support/machines.ts";
 import { installSpark, submitSpark } from "./support/spark.ts";
 import { blockFiles, heldWithoutExecutors, withShuffleService } from "./support/spark-shuffle.ts";
@@ -97,6 +102,24 @@ test("Spark 3.5 does so with SASL, from a client, with a site's own port and nam
   await job.open("removed");
   await job.expectSuccess();
   await expectNothingRecomputed(job, held);
+});
+
+test("[quick] without tokens, an application with no secret is served to the cluster's accounts and to no other", async () => {
+  const box = newSandbox();
+  chmodSync(box.dir, 0o755);
+  const server = await box.startServer();
+  await box.startAgent("ash", ["--run-as", "nobody"]);
+  const app = await endedExecutor(box, await YarnRpc.of(box), { "spark.shuffle.service.port": 0 }, "");
+  const script = `import socket
+with socket.create_connection(("127.0.0.1", ${app.port})) as service:
+    service.sendall(bytes.fromhex("${callFrame(app.register).toString("hex")}"))
+    answer = service.recv(999)
+    print("registered" if answer[8] == 4 else answer)`;
+  const registerAs = (user: string) =>
+    runProgram("setpriv", [`--reuid=${user}`, "/usr/bin/python3", "-c", script], "/");
+  expect(await registerAs("daemon")).toContain("must authenticate first");
+  await server.kill();
+  expect(await registerAs("nobody")).toBe("registered\n");
 });
 
 /** Read on the nodes, since one has no agent. */

@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { freePort } from "../support/ports.js";
 import { newSandbox } from "../support/processes.ts";
@@ -62,6 +62,8 @@ test("two agents with one host name each serve their removed executor's shuffle 
   const home = await installSpark();
   const box = newSandbox();
   await box.startServer();
+  // Spark resolves this link in the folders that it registers.
+  symlinkSync(dirname(box.write("disk/note", "")), box.path("birch"));
   for (const name of ["ash", "birch"]) await box.startAgent(name, ["--resources", "cpus:4;mem:4096"]);
   const client = { home: box.dir, prefix: [], env: { SPARK_LOCAL_IP: "127.0.0.1" } };
   const conf = { ...onLoopback, ...withShuffleService, "spark.shuffle.service.port": await freePort() };

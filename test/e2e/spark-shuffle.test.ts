@@ -3,37 +3,14 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { containerIdOf } from "../../src/hadoop/wire/ids.ts";
 import { freePort } from "../support/ports.js";
 import { newSandbox } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
-import { messages, ShuffleClient, writeMapOutput } from "../support/spark-shuffle.ts";
+import { endedExecutor, startExecutor } from "../support/spark-executor.ts";
+import { ShuffleClient } from "../support/spark-shuffle.ts";
 import { hadoopEnv, tokenOfKind, YarnRpc } from "../support/yarn-rpc.ts";
 
-const mainClass = "org.apache.spark.executor.YarnCoarseGrainedExecutorBackend";
 const secret = "5".repeat(64);
-
-/** Its one container prints its folder, and the command line that an executor would get. */
-async function startExecutor(rpc, settings: object, data: string) {
-  const am = await rpc.unmanagedAm();
-  const [container] = await am.ask(1);
-  const options = Object.entries(settings).map(([name, value]) => `'-D${name}=${value}'`);
-  const services = [{ name: "spark_shuffle", data: Buffer.from(data) }];
-  const { failures } = await am.start(container, `echo $LOCAL_DIRS ${options.join(" ")} ${mainClass}`, { services });
-  return { am, container, failures };
-}
-
-async function endedExecutor(box, rpc, settings: object, data: string) {
-  const { am, container } = await startExecutor(rpc, settings, data);
-  expect(await am.nextEnd()).toMatchObject({ exitStatus: 0 });
-  const [folder, ...words] = (await box.api("GET", `/containers/${containerIdOf(container.id)}/logs/stdout`)).split(
-    " ",
-  );
-  const dirs = [`${folder}/blockmgr-1`];
-  writeMapOutput(dirs, 0, 0, ["block"]);
-  const read = (client) => client.texts(messages.fetch(am.id, "1", 0, [0], [[0]]));
-  return { id: am.id, port: container.node.port, words, read, register: messages.register(am.id, "1", dirs) };
-}
 
 async function listenOn(port: number) {
   const listener = createServer();

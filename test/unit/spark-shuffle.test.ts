@@ -224,6 +224,16 @@ describe("an application's blocks are its own", () => {
   });
 });
 
+test("an executor may name its folder with the agent's own links resolved", async () => {
+  const box = newSandbox();
+  symlinkSync(dirname(box.write("mounted/note", "")), box.path("disk1"));
+  const dirs = [box.path("mounted", open, "blockmgr-1")];
+  const client = await (await startService({ box })).connect();
+  await client.call(messages.register(open, "1", dirs));
+  writeBlockFile(dirs, "rdd_0_0", "cached");
+  expect(await client.texts(messages.open(open, "1", ["rdd_0_0"]))).toEqual(["cached"]);
+});
+
 test("registrations outlast a restart, a torn one loses no other, and all go with their application", async () => {
   const first = await startService();
   for (const executor of ["1", "2"]) {

@@ -1,4 +1,5 @@
 import type { FileHandle } from "node:fs/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { invalid, Overloaded, Rejection } from "../../../../model/errors.ts";
 import { codeOf, messageOf } from "../../../../util/errors.ts";
 import type { JobFile } from "../job-files.ts";
@@ -61,7 +62,8 @@ export class ExecutorBlocks {
     for (const name of names)
       count += await this.#apps.remove(this.#appId, pathOf(this.#executor, name)).then(
         () => 1,
-        () => 0,
+        // A missing folder fails at once, and a long list of those must not hold up the agent.
+        () => nextTurn(0),
       );
     return count;
   }

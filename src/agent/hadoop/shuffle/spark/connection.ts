@@ -1,5 +1,7 @@
 import type { Socket } from "node:net";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { isPassing, Rejection } from "../../../../model/errors.ts";
+import type { KeyedMutex } from "../../../../util/keyed-mutex.ts";
 import type { ShuffleApps } from "../shuffle-apps.ts";
 import { Access } from "./access.ts";
 import { bytesOf, ExecutorBlocks, type Segment } from "./blocks.ts";
@@ -16,6 +18,7 @@ export interface Shared {
   executors: Executors;
   limits: Limits;
   requestBytes: Quota;
+  turns: KeyedMutex;
   /** How many blocks are being sent. */
   sending: number;
 }
@@ -89,6 +92,8 @@ export class Connection {
   }
 
   async #answer(frame: Buffer): Promise<void> {
+    // One large frame is parsed in each turn of the event loop, however many connections have sent one.
+    if (frame.length > this.#shared.limits.strangerFrameBytes) await this.#shared.turns.take("parse", nextTurn);
     const request = readRequest(frame);
     if (request.kind === "block") return this.#sendBlock(request);
     if (request.kind === "push") {
@@ -107,6 +112,8 @@ export class Connection {
     if (!(error instanceof Rejection) || isPassing(error)) throw error;
     await this.#channel.write(failure(`Creel's shuffle service: ${error.message}`));
     if (this.#access.appId === undefined && ++this.#strangerFailures >= mostStrangerFailures) throw error;
+    // A refusal may have waited for nothing, and thousands more can be queued behind it.
+    await nextTurn();
   }
 
   async #call(id: bigint, body: Buffer, frameBytes: number): Promise<void> {

@@ -1,4 +1,4 @@
-import { mkdir, readdir, readFile, rename, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { invalid, Rejection } from "../../../../model/errors.ts";
 import { codeOf } from "../../../../util/errors.ts";
@@ -37,7 +37,7 @@ export class Executors {
     if (dirs.length < 1 || dirs.length > mostDirs)
       throw invalid(`an executor must have between 1 and ${mostDirs} local directories`);
     const path = this.#pathOf(appId, id);
-    const executor: Executor = { dirs: [...dirs].map((dir) => this.#checked(appId, dir)), subDirs };
+    const executor: Executor = { dirs: await this.#checked(appId, [...dirs]), subDirs };
     await this.#turns.take(appId, async () => {
       const count = this.#counts.get(appId) ?? (await this.#countStored(appId));
       const isNew = !(await this.#read(path));
@@ -60,11 +60,18 @@ export class Executors {
     this.#counts.delete(appId);
   }
 
-  #checked(appId: string, dir: string): string {
-    const path = resolve("/", dir);
-    const isOwn = this.#apps.foldersOf(appId).some((folder) => path.startsWith(`${folder}/`));
-    if (isOwn && Buffer.byteLength(path) <= mostPathBytes && !path.includes("\0")) return path;
-    throw new Rejection("forbidden", `${quote(dir)} is not a folder in this application's LOCAL_DIRS`);
+  /** Spark resolves the links in a directory's path, and the agent's own folder may have one. */
+  async #checked(appId: string, dirs: string[]): Promise<string[]> {
+    const folders = new Map<string, string>();
+    for (const folder of this.#apps.foldersOf(appId))
+      folders.set(folder, folder).set(await realpath(folder).catch(() => folder), folder);
+    return dirs.map((dir) => {
+      const path = resolve("/", dir);
+      const [name, folder] = [...folders].find(([each]) => path.startsWith(`${each}/`)) ?? [];
+      if (name && Buffer.byteLength(path) <= mostPathBytes && !path.includes("\0"))
+        return folder + path.slice(name.length);
+      throw new Rejection("forbidden", `${quote(dir)} is not a folder in this application's LOCAL_DIRS`);
+    });
   }
 
   #folderOf(appId: string): string {

@@ -12,7 +12,7 @@ export const defaultLimits = {
   /** Spark's clients close their own after two minutes. */
   idleMs: 600_000,
   strangerFrameBytes: 2048,
-  frameBytes: 4 * mebibyte,
+  frameBytes: 2 * mebibyte,
   /** For frames that are being read, and for the requests of streams that are open. */
   requestBytes: { perApp: 64 * mebibyte, total: 256 * mebibyte },
   /** Of one application, in all its life on this node. */

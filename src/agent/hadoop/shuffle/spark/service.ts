@@ -9,6 +9,7 @@ import type { LaunchOrder } from "../../../../model/container.ts";
 import { isPassing } from "../../../../model/errors.ts";
 import { getOrAdd } from "../../../../util/collections/maps.ts";
 import { messageOf } from "../../../../util/errors.ts";
+import { KeyedMutex } from "../../../../util/keyed-mutex.ts";
 import type { ShuffleApps } from "../shuffle-apps.ts";
 import { Connection, type Shared } from "./connection.ts";
 import { DriverPorts, type NodeEndpoint } from "./driver-ports.ts";
@@ -43,6 +44,7 @@ export class SparkShuffle {
       executors,
       limits,
       requestBytes: new Quota("open requests", limits.requestBytes),
+      turns: new KeyedMutex(),
       sending: 0,
     };
     this.#connections = new Quota("connections", limits.connections);
