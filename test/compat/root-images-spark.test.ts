@@ -1,5 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { expect, test } from "vitest";
+import { freePort } from "../support/ports.js";
 import { newAccountsMachine } from "./support/accounts-machine.ts";
 import { withImages } from "./support/image-jobs.ts";
 import { debianImage, deriveImage } from "./support/images.ts";
@@ -46,7 +47,11 @@ test.for([
     env: { JAVA_HOME: "/opt/java" },
   });
   const { name, digest } = await images.registry.push(built, "pyspark:1");
-  const { box, job } = await submitInImage(name, roles);
+  const { box, job } = await submitInImage(name, roles, {
+    // The agent must then find the files that an executor has written in its image.
+    "spark.shuffle.service.enabled": isDriverInImage,
+    "spark.shuffle.service.port": await freePort(),
+  });
   await job.expectSuccess();
   expect(await job.reports()).toMatchObject([{ executors: [["ana", "/opt/java"]] }]);
   const [driver, executor] = await box.containers(job.id);
