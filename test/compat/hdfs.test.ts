@@ -108,7 +108,7 @@ test("MapReduce runs for two users, and a second run finds its jar and files in 
     Promise.all(sums.map(async (sum) => (await box.api("GET", `/cache/${sum}`).catch(() => ({}))).references));
   await runJar("examples", ["wordcount", ...extras, "words", "counts"]);
   await expect.poll(holders).toEqual([expect.anything(), expect.anything()]);
-  const keep = "-Dmapreduce.task.files.preserve.filepattern=all";
+  const keep = "-Dmapreduce.task.files.preserve.filepattern=.*";
   const second = await runJar("examples", ["wordcount", keep, ...extras, "words", "again"]);
   expect(await fs("-cat", "counts/part-r-00000", "again/part-r-00000")).toBe("ash\t3\nbirch\t2\n".repeat(2));
   const jobId = second.id.replace("application", "job");

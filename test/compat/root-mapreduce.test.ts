@@ -42,6 +42,17 @@ test("[quick] a word count shuffles between two machines, leaves its history, an
       .toEqual([]);
 });
 
+test("a user whose name Hadoop shortens to another's stages in a folder of their own", async () => {
+  const { clientOf, sessionOf, succeeded } = await startMapReduceSite();
+  const other = sessionOf(await clientOf("ana@corp"));
+  await writeWords(other, "/user/ana@corp/in");
+  await succeeded(other.example("wordcount", ["/user/ana@corp/in", "/user/ana@corp/out"]));
+  expect(await other.output("/user/ana@corp/out")).toEqual(counted);
+  expect(await other.files.names("/tmp/hadoop-yarn/staging")).toEqual(["ana@corp"]);
+  const history = await other.files.names("/tmp/hadoop-yarn/staging/ana@corp/history/done_intermediate/ana");
+  expect(history).toContainEqual(expect.stringMatching(/-SUCCEEDED-.*\.jhist$/));
+});
+
 test("a second run takes every jar from the shared cache, and another user's run takes none", async () => {
   const { box, hadoop, ana, clientOf, sessionOf, succeeded } = await startMapReduceSite();
   const bo = sessionOf(await clientOf("bo"));

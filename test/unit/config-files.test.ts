@@ -119,6 +119,7 @@ queues:
 `);
     const shared = { weight: 2, guaranteed: { cpus: { percent: 40 }, mem: { percent: 40 } }, preempt: true };
     expect(read).toEqual({
+      hdfs: {},
       pools: [],
       kubernetes: defaultSettings.kubernetes,
       rackAttribute: "rack",

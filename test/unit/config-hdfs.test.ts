@@ -1,5 +1,7 @@
+import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { loadSite } from "../../src/agent/hadoop/site.ts";
 import { readSettingsFile } from "../../src/config/cluster/settings-file.ts";
 import { Configuration } from "../../src/config/hadoop-import/configuration.ts";
 import { PropertyFiles } from "../../src/config/hadoop-import/property-files.ts";
@@ -143,6 +145,24 @@ describe("--from", () => {
     const trust = (get) => ["location", "password"].map((key) => get(`ssl.client.truststore.${key}`));
     expect(trust(merged(files, [server("oak", true)]))).toEqual(["/site.jks", "p"]);
     expect(trust(merged(files, [server("oak", true)], true))).toEqual(["/conf/creel-trust.jks", undefined]);
+  });
+
+  test("gives jobs under other accounts nothing that the site has closed to them", async () => {
+    const folder = folderWith({
+      "core-site.xml": configuration('<xi:include href="keys.xml"/>'),
+      "keys.xml": properties({ "fs.s3a.secret.key": "hush" }),
+      "nm.keytab": "hush",
+    });
+    const setMode = (name: string, mode: number) => chmodSync(join(folder, name), mode);
+    const warnings = [];
+    const load = (areOthers: boolean) => loadSite(folder, areOthers, { warn: (text) => warnings.push(text) });
+    setMode("core-site.xml", 0o644);
+    for (const name of ["keys.xml", "nm.keytab"]) setMode(name, 0o640);
+    await expect(load(true)).rejects.toThrow(/every job would read the settings in .*keys.xml/);
+    expect(await load(false)).toMatchObject({ mode: 0o600, otherFiles: { "nm.keytab": { mode: 0o600 } } });
+    setMode("keys.xml", 0o644);
+    expect(Object.keys((await load(true)).otherFiles)).toEqual(["keys.xml"]);
+    expect(warnings).toEqual([expect.stringMatching(/jobs do not get .*nm.keytab/)]);
   });
 
   test.each([

@@ -48,7 +48,13 @@ export async function env(flags: ReadFlags & { dir?: string; from?: string }): P
   const conf = join(folder, site ? `creel-hadoop-${shortHash(site.path)}` : "conf");
   // Spark uploads every file of the configuration folder, so the credentials lie outside it.
   const credentials = join(folder, credentialsName);
-  const written = siteFiles(access.servers, access.customResources, !!trustStore, site?.settings);
+  const written = siteFiles(
+    access.servers,
+    access.customResources,
+    !!trustStore,
+    site?.settings,
+    access.tokens ? access.user : undefined,
+  );
   const files: OwnFile[] = Object.entries(written).map(([name, content]) => ({
     path: join(conf, name),
     content,

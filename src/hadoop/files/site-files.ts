@@ -55,6 +55,7 @@ export function siteFiles(
   customResources: readonly string[] = [],
   hasTrustStore = false,
   site: SiteSettings = {},
+  user = "",
 ): Record<string, string> {
   const isStoreDefault = !hasOwnDefaultFs(site);
   const yarn = {
@@ -75,7 +76,7 @@ export function siteFiles(
   const own = {
     "core-site.xml": core,
     "yarn-site.xml": yarn,
-    "mapred-site.xml": mapReduceProperties(servers[0]),
+    "mapred-site.xml": { ...mapReduceProperties(servers[0]), ...(isStoreDefault && stagingProperties(user)) },
     // The Hadoop of Spark 3.5 looks only here. Later ones fall back on core-site.xml, where the folder is not on the class path.
     ...(trust && { [sslClientName]: trust }),
   };
@@ -165,6 +166,11 @@ function mapReduceProperties({ secure }: Endpoints): Properties {
     // A reducer waits for an agent that restarts, and does not count that against the map.
     "mapreduce.reduce.shuffle.fetch.retry.enabled": true,
   };
+}
+
+/** MapReduce shortens ana@corp to ana, and would stage and leave its history in another user's folders. */
+function stagingProperties(user: string): Properties {
+  return user.includes("@") ? { "yarn.app.mapreduce.am.staging-dir": showPath([...stagingFolder, user]) } : {};
 }
 
 const serverId = (index: number): string => `s${index + 1}`;
