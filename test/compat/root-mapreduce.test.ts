@@ -102,7 +102,7 @@ test("a Streaming job and its history outlast a SIGKILL of the server and of bot
   await writeWords(ana, "/user/ana/in");
   const job = ana.streaming(["-input", "in", "-output", "out", "-mapper", gated, "-reducer", "cat"]);
   const id = await job.submitted();
-  await job.until(async () => (await box.containers(id)).filter(({ startedAt }) => startedAt).length === 3);
+  await job.until(async () => (await box.containers(id)).filter(({ startedAt }) => startedAt).length >= 3);
   for (const name of ["oak", "ash", "birch"]) await daemons[name].process.kill();
   for (const name of ["oak", "ash", "birch"]) await daemons[name].start();
   await follow("oak");

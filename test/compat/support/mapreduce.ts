@@ -43,6 +43,7 @@ export const hadoopClassPath = (home: string) =>
 export const smallJob = {
   "yarn.app.mapreduce.am.resource.mb": 1024,
   "yarn.app.mapreduce.am.command-opts": `-Xmx512m ${jvmOptions}`,
+  "mapreduce.job.maps": 1,
   "mapreduce.map.java.opts": jvmOptions,
   "mapreduce.reduce.java.opts": jvmOptions,
   "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": 200,
