@@ -5,7 +5,7 @@ module.exports = {
       name: "core-does-no-input-or-output",
       severity: "error",
       from: { path: "^src/(core|model)/" },
-      to: { pathNot: "^src/(core/|model/|util/(collections/|errors|wording))" },
+      to: { pathNot: "^src/(core/|model/|util/(collections/|errors|wording))|node_modules/croner/" },
     },
     {
       name: "the-model-stands-alone",

@@ -23,14 +23,17 @@ import { newRecord } from "./apps/admission.ts";
 import { App } from "./apps/app.ts";
 import { Applications } from "./apps/applications.ts";
 import { pinImage } from "./apps/containers.ts";
+import { InstanceDemand } from "./apps/instance-demand.ts";
 import { IssuedIds } from "./apps/issued-ids.ts";
 import type { Resizing } from "./autoscale/autoscaler.ts";
 import { Budget } from "./budget.ts";
 import type { Cache } from "./cache/cache.ts";
 import { Context } from "./context.ts";
 import { Inspector } from "./explain/inspector.ts";
+import { Jobs } from "./jobs/jobs.ts";
 import { type Counters, Journal, type Snapshot, type StoredApp } from "./journal.ts";
 import { Membership } from "./nodes/membership.ts";
+import { notifyEnd, requireTarget } from "./notifications.ts";
 import type { Ledger } from "./scheduling/ledger/ledger.ts";
 import type { Node } from "./scheduling/ledger/node.ts";
 import { QueueTree } from "./scheduling/ledger/queues.ts";
@@ -49,6 +52,8 @@ const furthestIdAhead = 10_000;
 export class Cluster {
   readonly yarn: Controllers["yarn"];
   readonly mesos: Controllers["mesos"];
+  readonly services: Controllers["service"];
+  readonly jobs: Jobs;
   readonly #controllers: WorkloadController[];
   readonly #context: Context;
   readonly #counters: Counters;
@@ -58,13 +63,16 @@ export class Cluster {
   readonly #hooks: SchedulerHooks = {
     place: (demand, instance, node) => {
       const app = this.#app(demand.record.id);
-      if (demand === app.instances) this.#applications.place(app, instance, node);
+      if (demand instanceof InstanceDemand) this.#applications.place(app, demand, instance, node);
       else this.#context.controllerOf(app.record).placeWorker?.(demand, node);
     },
     preempt: (container) => this.#applications.preempt(container),
     goesFirstOn: (node, rival) => this.#controllers.some((controller) => controller.goesFirstOn?.(node, rival)),
     reviewWaiting: (review) => {
       for (const controller of this.#controllers) controller.reviewWaiting?.(review);
+    },
+    beforePass: () => {
+      for (const controller of this.#controllers) controller.beforePass?.();
     },
     afterPass: () => {
       for (const controller of this.#controllers) controller.afterPass?.();
@@ -87,6 +95,16 @@ export class Cluster {
     this.#controllers = Object.values(controllers);
     this.yarn = controllers.yarn;
     this.mesos = controllers.mesos;
+    this.services = controllers.service;
+    this.jobs = new Jobs(this.#context, snapshot.jobs, {
+      services: this.services,
+      submit: (submission) => {
+        const id = this.#newId();
+        this.submit({ ...submission, id });
+        return id;
+      },
+      kill: (id, message) => this.kill(id, message),
+    });
 
     for (const record of snapshot.nodes) this.#membership.restore(record);
     for (const stored of snapshot.apps) this.#enter(stored);
@@ -149,8 +167,11 @@ export class Cluster {
     const submission = this.#context.controllerOf(given).admit?.(given, queue) ?? given;
     requireHdfsFiles(submission.launch, ledger.settings.hdfs);
     this.cache.requireFiles(submission.launch, submission.user);
+    // A schedule goes on when the operator has removed its target.
+    if (submission.jobVersion === undefined) requireTarget(ledger.settings, submission.notify);
     const record = this.#enrol({ ...submission, queue: queue.path });
-    this.cache.holdFiles(record.id, record.user, submission.launch);
+    if (!(record.isOfJob && record.workload.kind === "service"))
+      this.cache.holdFiles(record.id, record.user, submission.launch);
     const app = this.#enter({ record, specs: new Map([[record.specVersion, specOf(submission)]]), state: [] });
     this.#context.journal.events.push({ kind: "appSubmitted", appId: record.id, queue: record.queue });
     this.#applications.adopt(app);
@@ -166,6 +187,7 @@ export class Cluster {
     record.outcome = { state: "failed", reason, message, exitCode: null };
     advanceApp(record, "emptied");
     this.cache.releaseAll(record.id);
+    notifyEnd(this.#context, submission.notify, record);
     const about = { appId: record.id, queue: null };
     this.#context.journal.events.push(
       { kind: "appSubmitted", ...about },

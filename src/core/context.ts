@@ -1,4 +1,4 @@
-import type { AppDescription, Workload } from "../model/application.ts";
+import type { AppDescription, AppRecord, Workload } from "../model/application.ts";
 import type { Fleet } from "../model/pods.ts";
 import type { Settings } from "../model/settings.ts";
 import { present } from "../util/errors.ts";
@@ -11,6 +11,12 @@ import { Scheduler, type SchedulerHooks } from "./scheduling/scheduler.ts";
 import type { Timers } from "./timers.ts";
 import type { WorkloadController } from "./workloads/controller.ts";
 
+export interface AppObserver {
+  appFinished(record: AppRecord): void;
+  /** Its rollout has come into another state. */
+  rolloutChanged(record: AppRecord): void;
+}
+
 /** What the parts of the core share. The journal is replaced at each commit, and the scheduler at each reload. */
 export class Context {
   readonly ledger: Ledger;
@@ -20,6 +26,8 @@ export class Context {
   readonly userIds: UserIds;
   /** Filled in once, since each controller needs the context. */
   readonly controllers = new Map<Workload["kind"], WorkloadController>();
+  /** The named jobs, which follow their applications. */
+  observer: AppObserver | undefined;
   scheduler: Scheduler;
   journal = new Journal();
   fleet: Fleet = { pods: [], leaving: new Map(), problems: new Map() };

@@ -2,8 +2,10 @@ import type { AppRecord, JobSpec } from "../model/application.ts";
 import type { CacheCounters, CacheEntry, CacheReference, IssuedId } from "../model/cache.ts";
 import type { ContainerRecord, LaunchOrder } from "../model/container.ts";
 import type { ClusterEvent } from "../model/events.ts";
+import type { JobDefinition, JobRecord, StoredJob } from "../model/job.ts";
 import type { Notice } from "../model/mesos.ts";
 import type { NodeRecord, UserId } from "../model/node.ts";
+import type { Notification } from "../model/notifications.ts";
 import type { InstanceOutputs } from "../model/outputs.ts";
 
 export interface Counters {
@@ -35,6 +37,7 @@ export interface Snapshot {
   nodes: NodeRecord[];
   apps: StoredApp[];
   containers: ContainerRecord[];
+  jobs: StoredJob[];
   issuedIds: IssuedId[];
   userIds: UserId[];
   cache: { entries: CacheEntry[]; references: CacheReference[]; counters: CacheCounters };
@@ -58,7 +61,11 @@ export class Journal {
   counters: Counters | undefined;
   readonly newApps = new Set<AppRecord>();
   readonly newSpecs: { serial: number; version: number; spec: JobSpec }[] = [];
+  /** By serial and version: those that a live service no longer runs. */
+  readonly droppedSpecs = new Map<string, { serial: number; version: number }>();
   readonly apps = new Set<AppRecord>();
+  /** Services to which a deploy may have given other tags. */
+  readonly retagged = new Set<AppRecord>();
   readonly appState = new Map<string, StateRow>();
   /** The serials of finished applications whose state rows are all to go. */
   readonly droppedAppState = new Set<number>();
@@ -72,6 +79,9 @@ export class Journal {
   readonly issuedIds = new Map<string, IssuedId | null>();
   readonly cacheEntries = new Map<string, CacheEntry | null>();
   readonly cacheReferences = new Map<string, { reference: CacheReference; held: boolean }>();
+  readonly jobs = new Map<string, JobRecord | null>();
+  readonly jobDefinitions = new Map<string, { name: string; version: number; definition: JobDefinition | null }>();
+  readonly notifications: Notification[] = [];
   cacheCounters: CacheCounters | undefined;
   readonly events: ClusterEvent[] = [];
   readonly effects: Effect[] = [];

@@ -49,6 +49,7 @@ const report = z.object({
   id: name,
   startedAt: whole.nullable(),
   filesMs: whole.optional(),
+  check: z.object({ isReady: z.boolean(), problem: z.string().max(1024).optional() }).optional(),
   end: z
     .object({
       cause: z.enum(agentCauses),

@@ -5,8 +5,10 @@ import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { RaisedMemory } from "./minimum-allocation.ts";
 import type { NodeAddress } from "./node.ts";
+import type { NotifyRule } from "./notifications.ts";
 import type { InstanceOutputs } from "./outputs.ts";
 import type { Range, Resources } from "./resources.ts";
+import type { Rollout, UpdatePolicy } from "./rollout.ts";
 import type { AmRecord } from "./yarn.ts";
 
 export const finalStates = ["succeeded", "failed", "killed"] as const;
@@ -74,7 +76,8 @@ export type Workload =
       /** It is a gang that ends when instance 0 does. */
       hasLeader?: true;
     }
-  | { kind: "service" }
+  /** `expose` is a port of the server, which leads to the first port of the ready instances. */
+  | { kind: "service"; update?: UpdatePolicy; expose?: number }
   | {
       kind: "yarn";
       /** Null when the submission did not ask for a number. */
@@ -148,6 +151,9 @@ export interface JobSpec extends Pick<AppDescription, "workload" | "resources" |
   done?: Range[];
   /** With `reuses`: a digest of the inputs that its instances have in common. */
   reuseKey?: string;
+  notify?: NotifyRule;
+  /** Of a named service: the first version whose containers are the same as this one's. */
+  generation?: number;
 }
 
 export interface Rows {
@@ -155,8 +161,9 @@ export interface Rows {
   rows: string[][];
 }
 
-export function specOf({ workload, resources, placement, timeoutMs, launch, rows, done, reuseKey }: JobSpec): JobSpec {
-  return { workload, resources, placement, timeoutMs, launch, rows, done, reuseKey };
+export function specOf(spec: JobSpec): JobSpec {
+  const { workload, resources, placement, timeoutMs, launch, rows, done, reuseKey, notify, generation } = spec;
+  return { workload, resources, placement, timeoutMs, launch, rows, done, reuseKey, notify, generation };
 }
 
 export function rowOf(table: Rows | undefined, index: number): Record<string, string> | undefined {
@@ -194,6 +201,8 @@ export const sizeOfRanges = (ranges: readonly Range[] = []): number =>
 export interface Submission extends AppDescription, JobSpec {
   id: string;
   instances: number | "per-node";
+  /** For a run of the named job that has its name: that job's version. */
+  jobVersion?: number;
   /** Unlike `timeoutMs`, it is counted from now. */
   lifetimeMs?: number;
   /** The outputs of the instances that are `done`, and the checkpoints of those that resume. */
@@ -258,6 +267,7 @@ export interface Outcome {
     | "rejected"
     | "reportedByMaster"
     | "abandoned"
+    | "deployFailed"
     | "restored";
   message: string;
   /** The first failed instance's, when it has one. */
@@ -276,8 +286,11 @@ export interface ResourceTime {
  */
 export interface AppRecord extends AppDescription {
   id: string;
-  /** Counts its specs from 1. New containers run this one. */
+  /** The one that its instances run, unless a deploy is trying another. It is 1, or the version of its named job. */
   specVersion: number;
+  /** It belongs to the named job that has its name. */
+  isOfJob?: true;
+  rollout?: Rollout;
   /** The order of submission. */
   serial: number;
   /** Rises with every change. */

@@ -24,6 +24,8 @@ interface Targets {
   "app.readSpec": Pick<AppRecord, "user">;
   /** Read the files that its instances have made. */
   "app.outputs": Pick<AppRecord, "user">;
+  /** Roll it back, promote it, run it, pause it or remove it, and read its versions. Only its owner may deploy it. */
+  "job.manage": Pick<AppRecord, "user">;
   /** Work has to be let in by its own queue, and by each queue above that one. */
   "queue.submit": Pick<QueueSettings, "submit">;
   "queue.administer": null;
@@ -59,6 +61,7 @@ const policy: { [Each in Action]: (who: Principal, target: Targets[Each]) => boo
   "app.exec": (who, app) => isUnrestricted(who) || who.user === app.user,
   "app.readSpec": (who, app) => isUnrestricted(who) || who.user === app.user,
   "app.outputs": (who, app) => isUnrestricted(who) || who.user === app.user,
+  "job.manage": (who, job) => isUnrestricted(who) || who.user === job.user,
   // A submit list goes by the name alone, so it also binds admins, and a server without tokens.
   "queue.submit": (who, { submit }) => !submit || isListed(who, submit),
   "queue.administer": isUnrestricted,

@@ -1,3 +1,4 @@
+import type { CheckResult, HealthCheck } from "./health.ts";
 import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { NodeAddress } from "./node.ts";
@@ -27,6 +28,7 @@ export type StopCause =
   | "preempted"
   | "scaledDown"
   | "replaced"
+  | "redeployed"
   | "gangFailed"
   | "leaderEnded"
   | "instanceTimeout"
@@ -43,6 +45,7 @@ export const stopMessages: Record<StopCause, string> = {
   preempted: "it had to make room for a guarantee, or for an earlier master",
   scaledDown: "its service was scaled down",
   replaced: "it was moved off its node",
+  redeployed: "a deploy or a restart has replaced it",
   gangFailed: "another instance of its gang failed",
   leaderEnded: "instance 0 of its gang had ended",
   instanceTimeout: "it ran for longer than instanceTimeout",
@@ -67,6 +70,7 @@ export const agentCauses = [
   "processLimit",
   "diskLimit",
   "logLimit",
+  "unhealthy",
   "outputsFailed",
   "launchFailed",
   "nodeFault",
@@ -101,6 +105,8 @@ export interface ContainerReport {
   startedAt: number | null;
   /** How long it took to fetch, unpack and check its files. It comes with `startedAt`. */
   filesMs?: number;
+  /** For one with a health check, once that has been tried. */
+  check?: CheckResult;
   /** Set once the whole process tree is gone, and its `outputs` are stored. */
   end: (Omit<Exit, "cause"> & { cause: AgentCause; at: number; outputs?: OutputSet }) | null;
 }
@@ -127,8 +133,15 @@ export interface ContainerRecord {
   ports: number[];
   gpus: number[];
   state: ContainerState;
-  /** A replacement has been asked for; this one stops once that has settled. */
+  /** It does not come back. Usually a replacement has been asked for, and this one stops once that is ready. */
   superseded: boolean;
+  /** It has left the rotation, and is stopped at that cluster time. */
+  retiring?: { at: number; cause: StopCause };
+  /** Its agent says when it is ready. Otherwise an instance of a service is ready when it has run for a few seconds. */
+  isChecked?: true;
+  readyAt?: number;
+  /** Why its latest health check has failed. */
+  checkProblem?: string;
   stopCause: StopCause | null;
   placedAt: number;
   startedAt: number | null;
@@ -164,6 +177,11 @@ export function isLeaving(container: ContainerRecord): boolean {
   return container.superseded || container.stopCause !== null;
 }
 
+/** Whether it should get traffic. */
+export function isReady({ readyAt, retiring, stopCause, exit }: ContainerRecord): boolean {
+  return readyAt !== undefined && !retiring && stopCause === null && exit === null;
+}
+
 export function succeeded(exit: Exit): boolean {
   return exit.cause === "exited" && exit.code === 0;
 }
@@ -189,6 +207,8 @@ export interface LaunchOrder
   /** From SIGTERM to SIGKILL, whatever the cause of the stop. */
   stopTimeoutMs: number;
   launch: LaunchSpec;
+  /** The one in `launch`, or the default for its kind of container. */
+  health?: HealthCheck;
   /** Of its image. Without it the node looks the tag up, and has the server confirm what it finds. */
   imageDigest?: string;
   /** The first container of a YARN submission. */

@@ -1,3 +1,4 @@
+import type { HealthCheck } from "./health.ts";
 import type { ImageSpec } from "./image.ts";
 import type { OutputRules } from "./outputs.ts";
 import type { SecretUse } from "./secrets.ts";
@@ -13,6 +14,7 @@ export interface LaunchSpec {
   isYarn?: true;
   /** From SIGTERM to SIGKILL. Without it, the cluster's setting holds. */
   stopTimeoutMs?: number;
+  health?: HealthCheck;
   /** Where the command starts, if not in its working folder. An absolute path on the node, or in its image. */
   workdir?: string;
   /** A soft limit on the container's own files. No node's capacity is charged for it. */

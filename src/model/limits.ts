@@ -58,6 +58,12 @@ export const limits = {
   jobSecretBytes: 512 * 1024,
   cacheEntries: 200_000,
   issuedIds: 100_000,
+  jobs: 50_000,
+  jobsOfUser: 10_000,
+  /** Of one job: those that are kept, and those that wait for an earlier run. */
+  jobVersions: 10,
+  jobRuns: 50,
+  queuedRuns: 10,
   /** That wait or run. */
   liveApps: 100_000,
   /** Of one flow, which is one caller and kind of request: those that wait for their turn, and those that wait or are being answered. */

@@ -1,5 +1,6 @@
 import type { AttributeChoices } from "./attributes.ts";
 import type { HdfsMap } from "./hdfs.ts";
+import type { NotificationTarget } from "./notifications.ts";
 import type { KubernetesSettings, PodPool } from "./pods.ts";
 import type { Range } from "./resources.ts";
 
@@ -40,6 +41,9 @@ export interface Settings {
   /** Every queue but the root, parents before their children. */
   queues: QueueSettings[];
   hdfs: HdfsMap;
+  /** The ports of the server that services may have. */
+  exposePorts: Range;
+  notifications: Record<string, NotificationTarget>;
   pools: PodPool[];
   kubernetes: KubernetesSettings;
 }
@@ -69,6 +73,8 @@ export const defaultSettings: Settings = {
   retention: { appsMs: 90 * dayMs, logsMs: 14 * dayMs, outputsMs: 30 * dayMs },
   queues: [plainQueue("default")],
   hdfs: {},
+  exposePorts: [8000, 8079],
+  notifications: {},
   pools: [],
   kubernetes: { kubeconfig: null, context: null, namespace: null },
 };

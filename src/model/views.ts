@@ -2,8 +2,10 @@ import type { AppRecord, AppState, Ending } from "./application.ts";
 import type { Attributes } from "./attributes.ts";
 import type { Exit } from "./container.ts";
 import type { ImagePull } from "./image.ts";
+import type { JobRecord } from "./job.ts";
 import type { NodeHealth, NodeRecord, NodeState } from "./node.ts";
 import type { Resources } from "./resources.ts";
+import type { Schedule } from "./schedule.ts";
 import type { QueueSettings } from "./settings.ts";
 import type { AskRecord } from "./yarn.ts";
 
@@ -17,6 +19,8 @@ export interface AppView extends AppRecord {
   /** Held by its live containers. In a view, `usage` includes their share up to now. */
   allocated: Resources;
   liveContainers: number;
+  /** Those of them that should get traffic. */
+  readyContainers: number;
   /** With the containers that its AM has asked for. */
   waitingInstances: number;
   wanted: Resources;
@@ -32,6 +36,16 @@ export interface AppView extends AppRecord {
   held: Resources;
   /** The larger of its fractions of the CPU and the memory, of the cluster and of its queue's maximum. */
   share: { cluster: number; queue: number };
+}
+
+export interface JobView extends JobRecord {
+  schedule: Schedule | null;
+  isPaused: boolean;
+  /** The next due times. A list of jobs has only the first. */
+  nextTimes: number[];
+  expose: number | null;
+  /** The service, or the schedule's run, while that is live. */
+  app: AppView | null;
 }
 
 export const waitReasons = [

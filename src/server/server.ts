@@ -41,6 +41,7 @@ import { thisMachine } from "./engine/time/machine-time.ts";
 import { AppLogs } from "./file-store/app-logs.ts";
 import { AppOutputs } from "./file-store/app-outputs.ts";
 import { FileStore } from "./file-store/file-store.ts";
+import { JobCommands } from "./jobs/job-commands.ts";
 import { Election } from "./leadership/election.ts";
 import { leaseIn } from "./leadership/lease-store.ts";
 import type { Leadership } from "./leadership/servers.ts";
@@ -219,6 +220,7 @@ async function assemble(
     apps,
     commands,
     cluster: new ClusterAdmin(commitLoop, rereadSettings, pools, audit),
+    jobs: new JobCommands(commitLoop, audit, admissionControl, secrets),
     ams: new AmCalls(commitLoop),
     frameworks: new FrameworkCalls(commitLoop, commands, tokens, audit, admissionControl),
     cache,

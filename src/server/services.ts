@@ -5,6 +5,8 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { FastifyInstance } from "fastify";
 import type { Logger } from "pino";
+import type { Job } from "../config/job/job.ts";
+import type { JobChange } from "../config/job/job-definition.ts";
 import type { Endpoints } from "../hadoop/files/site-files.ts";
 import type { BareToken, Delegation } from "../hadoop/security/delegation.ts";
 import type { HadoopToken } from "../hadoop/security/token.ts";
@@ -19,6 +21,7 @@ import type { Overloaded, Rejection } from "../model/errors.ts";
 import type { ExecCommand } from "../model/exec.ts";
 import type { Path } from "../model/file-paths.ts";
 import type { FileAttributes, FileRow, ListedRow, Listing, NewFile, Totals } from "../model/file-store.ts";
+import type { JobDefinition } from "../model/job.ts";
 import type { Validated, ValidLaunch } from "../model/launch-validation.ts";
 import type { Notice, Subscription, Task, TaskQuestion, TaskRefusal } from "../model/mesos.ts";
 import type { NodeMode } from "../model/node.ts";
@@ -29,7 +32,16 @@ import type { IdHistory } from "../model/restores.ts";
 import type { SecretInfo } from "../model/secrets.ts";
 import type { Settings } from "../model/settings.ts";
 import type { StatsSample } from "../model/stats.ts";
-import type { AppFilter, AppView, Explanation, FailureGroup, NodeView, Plan, QueueView } from "../model/views.ts";
+import type {
+  AppFilter,
+  AppView,
+  Explanation,
+  FailureGroup,
+  JobView,
+  NodeView,
+  Plan,
+  QueueView,
+} from "../model/views.ts";
 import type { AllocateRequest, AllocateResponse, Allocation, AttemptRef, Registration } from "../model/yarn.ts";
 
 /**
@@ -41,6 +53,7 @@ export interface AllServices {
   addresses: AddressService;
   apps: AppQueryService;
   commands: AppCommandService;
+  jobs: JobService;
   ams: AmService;
   frameworks: FrameworkService;
   cluster: ClusterService;
@@ -176,9 +189,53 @@ export interface AppCommandService {
   /** `wasLive` is false when the application had ended before. */
   kill(caller: Caller, id: string, note?: string): Promise<{ app: AppView; wasLive: boolean }>;
   scale(caller: Caller, id: string, instances: number): Promise<AppView>;
+  /** Replaces a service's instances, or one of them, as a deploy would. The view's `rollout` says how that goes on. */
+  restart(caller: Caller, id: string, index?: number): Promise<AppView>;
   move(caller: Caller, id: string, queue: string): Promise<AppView>;
   setPriority(caller: Caller, id: string, priority: number): Promise<AppView>;
   setDeadline(caller: Caller, id: string, deadline: number): Promise<AppView>;
+}
+
+export interface JobVersionView {
+  job: Job;
+  /** The version from which `changes` lead to this one. Null when no earlier one is kept. */
+  against: number | null;
+  changes: JobChange[];
+}
+
+/** What a deploy would do. */
+export interface DeployPlan {
+  /** The current one. Null when there is no such job yet. */
+  version: number | null;
+  isUnchanged: boolean;
+  changes: JobChange[];
+  /** How many running instances would be replaced. */
+  replaces: number;
+  /** False for a scheduled job, and for a service that is new or has been killed. */
+  isRunning: boolean;
+}
+
+/**
+ * Named jobs. Any signed-in user may list and get them. Only its owner may deploy one, and the rest is for its owner and admins.
+ * A change returns at once: a service's `app.rollout` says how it goes on.
+ */
+export interface JobService {
+  /** By name. `after` is the last name of the page before. */
+  list(page: { user?: string; after?: string; limit: number }): Promise<JobView[]>;
+  get(name: string): Promise<JobView>;
+  /** By default it is compared with the version before it. */
+  version(caller: Caller, name: string, number: number, against?: number): Promise<JobVersionView>;
+  /** The files need not have been uploaded. */
+  plan(caller: Caller, name: string, definition: JobDefinition): Promise<DeployPlan>;
+  deploy(caller: Caller, name: string, definition: JobDefinition): Promise<{ job: JobView; isChanged: boolean }>;
+  rollBack(caller: Caller, name: string, version?: number): Promise<JobView>;
+  promote(caller: Caller, name: string): Promise<JobView>;
+  /** The run is the job's `appId`. */
+  run(caller: Caller, name: string): Promise<JobView>;
+  pause(caller: Caller, name: string): Promise<JobView>;
+  resume(caller: Caller, name: string): Promise<JobView>;
+  /** Gives the job as it last was. */
+  remove(caller: Caller, name: string): Promise<JobView>;
 }
 
 /** Only for an application's owner and admins. Outputs that retention has removed are `notFound`. */

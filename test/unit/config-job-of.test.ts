@@ -1,8 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { jobSchema, toSubmission } from "../../src/config/job/job.ts";
+import { jobSchema, toAnySubmission } from "../../src/config/job/job.ts";
+import { jobOfDefinition } from "../../src/config/job/job-definition.ts";
 import { jobOf } from "../../src/config/job/job-of.ts";
+import { toSchedule } from "../../src/config/job/job-schedule.ts";
 import { toJobYaml } from "../../src/config/job/job-yaml.ts";
 import { parseDocument } from "../../src/config/reader/document.ts";
 
@@ -63,6 +65,29 @@ const anyJob = some({
   maxRunning: integer({ min: 1, max: 3 }),
   instanceTimeout: duration,
   after: list(constantFrom("application_1_0002", "application_1_0003")),
+  schedule: some(
+    {
+      cron: constantFrom("30  2 * * mon", "@daily"),
+      zone: constantFrom("UTC", "Asia/Tokyo"),
+      overlap: constantFrom("skip", "queue"),
+    },
+    "cron",
+  ),
+  health: tuple(
+    oneof(
+      constant({ http: "/healthz?a=b" }),
+      constant({ tcp: true }),
+      some({ command: oneof(text, list(text)) }, "command"),
+    ),
+    some({ every: duration, timeout: duration, failures: integer({ min: 1, max: 4 }), startWithin: duration }),
+  ).map(([probe, rest]) => ({ ...probe, ...rest })),
+  update: some({
+    parallel: integer({ min: 1, max: 2 }),
+    canary: integer({ min: 0, max: 1 }),
+    drain: oneof(duration, constant("0s")),
+  }),
+  expose: constant(8080),
+  notify: some({ to: label, on: list(constantFrom("missed", "failed", "finished"), 1) }, "to"),
   timeout: duration,
   stopTimeout: oneof(duration, constant("0s")),
   priority: integer({ min: -2, max: 2 }),
@@ -97,10 +122,13 @@ function mended(job) {
   return mended({ command: "true", ...rest });
 }
 
-const submit = (job) => toSubmission(job, "application_1_0001", "ana");
+const submit = (job) => ({
+  ...toAnySubmission(job, "application_1_0001", "ana"),
+  schedule: job.schedule && toSchedule(job.schedule),
+});
 function rebuild(job) {
-  const { instances, ...submission } = JSON.parse(JSON.stringify(submit(job)));
-  return jobOf({ ...submission, perNode: instances === "per-node", progress: { instances } }, submission);
+  const submission = JSON.parse(JSON.stringify(submit(job)));
+  return jobOfDefinition(submission.name, { ...submission, spec: submission });
 }
 
 const jobs = fc.sample(anyJob, { seed: 1, numRuns: 600 }).map(mended);

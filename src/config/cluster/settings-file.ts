@@ -118,6 +118,8 @@ export function readSettingsFile(path: string, again = false): Settings {
     userIds: parseUserIds(value.userIds ?? "") ?? defaultSettings.userIds,
     queues: toQueueTree(queues ?? { default: {} }, locate),
     hdfs: toHdfsMap(value.hdfs),
+    exposePorts: defaultSettings.exposePorts,
+    notifications: defaultSettings.notifications,
     pools: toPools(value.pools ?? {}, rackAttribute, locate),
     kubernetes: {
       kubeconfig: kubernetes?.kubeconfig === undefined ? null : resolve(dirname(path), kubernetes.kubeconfig),

@@ -8,9 +8,10 @@ import { type JobFile, toDraftFile, toLaunchFile } from "./job-files.ts";
 import { type JobMount, toImageMount } from "./job-mounts.ts";
 import { problemsWithRows } from "./job-rows.ts";
 import { type JobSecret, toSecretUse } from "./job-secrets.ts";
+import { type ServiceKeys, toHealthCheck } from "./job-service.ts";
 
 /** The keys of a job that say what to start. A job file may leave `command` to the command line. */
-interface LaunchKeys extends BatchKeys {
+interface LaunchKeys extends BatchKeys, ServiceKeys {
   type?: "batch" | "service";
   command?: string | string[];
   image?: string;
@@ -62,6 +63,7 @@ export function toLaunch(job: LaunchKeys): ValidLaunch {
     ...(secrets && { secrets: secrets.map(toSecretUse) }),
     ...(stopTimeout !== undefined && { stopTimeoutMs: parseDurationMs(stopTimeout) }),
     ...(outputs && { outputs }),
+    ...(job.health && { health: toHealthCheck(job.health) }),
     ...(workdir !== undefined && { workdir }),
     ...(resources?.disk !== undefined && { diskMiB: parseMemoryMiB(resources.disk) }),
   };

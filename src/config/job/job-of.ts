@@ -1,7 +1,10 @@
 import type { AppRecord, JobSpec, Placement, Progress } from "../../model/application.ts";
 import { invalid } from "../../model/errors.ts";
+import { type HealthCheck, healthDefaults } from "../../model/health.ts";
 import type { Command, FileSource, LaunchFile } from "../../model/launch.ts";
+import { defaultNotificationKinds } from "../../model/notifications.ts";
 import type { Resources } from "../../model/resources.ts";
+import type { UpdatePolicy } from "../../model/rollout.ts";
 import { mapValues } from "../reader/fields.ts";
 import { writeDuration, writeSize } from "../reader/units.ts";
 import type { Job } from "./job.ts";
@@ -17,13 +20,17 @@ type EveryKey<Section> = { [Key in keyof Required<NonNullable<Section>>]: NonNul
  * The inverse of `toSubmission`. It leaves out what has its default, and gives the queue, the priority and the number of
  * instances as they are now.
  */
-export function jobOf(app: Described, { workload, resources, placement, timeoutMs, launch, rows }: JobSpec): Job {
+export function jobOf(
+  app: Described,
+  { workload, resources, placement, timeoutMs, launch, rows, notify }: JobSpec,
+): Job {
   if (workload.kind === "yarn" || workload.kind === "mesos") {
     const what = workload.kind === "yarn" ? "a YARN application" : "a Mesos framework";
     throw invalid(`${app.id} is ${what}, so it has no job.yaml; only a batch job or a service has one`);
   }
   const { image, stopTimeoutMs, outputs } = launch;
   const batch = workload.kind === "batch" ? workload : undefined;
+  const service = workload.kind === "service" ? workload : undefined;
   return withoutUnset<Job>({
     // A name that comes from the command's first word may be blank, which a written one may not.
     name: app.name.trim() === "" ? undefined : app.name,
@@ -44,6 +51,12 @@ export function jobOf(app: Described, { workload, resources, placement, timeoutM
     reuse: batch?.reuses,
     outputs: batch && (outputs ? (outputs.declared ?? undefined) : []),
     checkpoint: outputs?.checkpoint,
+    // It belongs to the named job, and not to any one run.
+    schedule: undefined,
+    health: launch.health && healthOf(launch.health),
+    update: service?.update && updateOf(service.update),
+    expose: service?.expose,
+    notify: notify && { to: notify.to, ...(notify.on.join() !== defaultNotificationKinds.join() && { on: notify.on }) },
     timeout: timeoutMs === null ? undefined : writeDuration(timeoutMs),
     stopTimeout: stopTimeoutMs === undefined ? undefined : writeDuration(stopTimeoutMs),
     priority: unless(0, app.priority),
@@ -98,6 +111,27 @@ function placementOf({ require, allow, minimums, spread, maxPerNode, gang }: Pla
     maxPerNode: maxPerNode ?? undefined,
     gang: unless(false, gang),
     leader,
+  });
+}
+
+function healthOf({ probe, everyMs, timeoutMs, failures, startWithinMs }: HealthCheck) {
+  const duration = (usual: number, ms: number) => (ms === usual ? undefined : writeDuration(ms));
+  return withoutUnset<Job["health"]>({
+    http: probe.kind === "http" ? probe.path : undefined,
+    tcp: probe.kind === "tcp" || undefined,
+    command: probe.kind === "command" ? probe.command : undefined,
+    every: duration(healthDefaults.everyMs, everyMs),
+    timeout: duration(healthDefaults.timeoutMs, timeoutMs),
+    failures: unless<number | undefined>(healthDefaults.failures, failures ?? undefined),
+    startWithin: duration(healthDefaults.startWithinMs, startWithinMs),
+  });
+}
+
+function updateOf({ parallel, canary, drainMs }: UpdatePolicy) {
+  return withoutUnset<Job["update"]>({
+    parallel,
+    canary,
+    drain: drainMs === undefined ? undefined : writeDuration(drainMs),
   });
 }
 

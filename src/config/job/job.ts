@@ -14,7 +14,9 @@ import { filesSchema } from "./job-files.ts";
 import { problemsWithLaunch, toLaunch } from "./job-launch.ts";
 import { mountsSchema } from "./job-mounts.ts";
 import { placementSchema, problemsWithMinimums, toPlacement } from "./job-placement.ts";
+import { notifySchema, scheduleSchema, toNotifyRule } from "./job-schedule.ts";
 import { secretName, secretsSchema } from "./job-secrets.ts";
+import { problemsWithService, type ServiceKeys, serviceFields, toUpdatePolicy } from "./job-service.ts";
 
 /** What a word may hold is for the launch's validator to say. */
 const word = z.string({ error: "must be text (in quotes)" });
@@ -89,6 +91,9 @@ const jobFields = z.strictObject(
         "How many copies run, or per-node for one on each matching node. Only a service may have 0. Default: 1.",
       ),
     ...batchFields,
+    schedule: scheduleSchema.optional().describe("When a batch job runs. Such a job is for creel deploy."),
+    ...serviceFields,
+    notify: notifySchema.optional().describe("Where failures and other news are sent."),
     timeout: duration(1, "1ms")
       .optional()
       .describe("Fails the job this long after its first placement, such as 90s, 2h or 1h30m."),
@@ -131,8 +136,14 @@ function* contradictions(job: Job): Generator<Problem> {
       if (job[key] !== undefined) yield { path: [key], message: `is only for batch jobs${reason}; remove it` };
     }
     if (placement.gang) yield { path: gang, message: "is only for batch jobs; remove it, or set type: batch" };
-  } else if (job.instances === 0) {
-    yield { path: ["instances"], message: "must be at least 1 for a batch job; only a service may have 0" };
+    if (job.schedule) yield { path: ["schedule"], message: "is only for batch jobs; remove it, or set type: batch" };
+    yield* problemsWithService(job);
+  } else {
+    for (const key of Object.keys(serviceFields) as (keyof ServiceKeys)[])
+      if (job[key] !== undefined)
+        yield { path: [key], message: "is only for a service; remove it, or set type: service" };
+    if (job.instances === 0)
+      yield { path: ["instances"], message: "must be at least 1 for a batch job; only a service may have 0" };
   }
   if (job.instances === "per-node") {
     const { minimums } = placement;
@@ -205,8 +216,20 @@ function defaultName({ command, image }: LaunchSpec): string {
   return firstWord.includes("=") ? "bash" : firstWord;
 }
 
+/** Throws if the job has a key that only a named job can honour. */
+export function requireOneOff(job: Job): void {
+  const key = (["schedule", "expose"] as const).find((each) => job[each] !== undefined);
+  const path = key ? [key] : job.update?.canary ? ["update", "canary"] : undefined;
+  if (path) throw refusal({ path, message: "is only for a named job; use creel deploy" });
+}
+
 /** `job` has passed `jobSchema`, and its local files have been replaced by uploads, and other applications' names by ids. */
 export function toSubmission(job: Job, id: string, user: string): Validated<Submission> {
+  requireOneOff(job);
+  return toAnySubmission(job, id, user);
+}
+
+export function toAnySubmission(job: Job, id: string, user: string): Validated<Submission> {
   if (typeof job.each === "string")
     throw refusal({
       path: ["each"],
@@ -225,13 +248,14 @@ export function toSubmission(job: Job, id: string, user: string): Validated<Subm
     acls: { view: [], modify: [] },
     workload:
       job.type === "service"
-        ? { kind: "service" }
+        ? { kind: "service", update: job.update && toUpdatePolicy(job.update), expose: job.expose }
         : toBatchWorkload(job, { leader: job.placement?.leader ?? false, needsOutputsOf }),
     resources: toResources(job.resources ?? {}),
     placement: toPlacement(job.placement),
     timeoutMs: job.timeout === undefined ? null : parseDurationMs(job.timeout),
     instances: instancesOf(job),
     ...(job.each && { rows: job.each }),
+    ...(job.notify && { notify: toNotifyRule(job.notify) }),
     launch,
   };
 }

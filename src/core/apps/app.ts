@@ -1,5 +1,5 @@
 import type { AppRecord, JobSpec, ResourceTime } from "../../model/application.ts";
-import { type ContainerRecord, isWorker, placedTime } from "../../model/container.ts";
+import { type ContainerRecord, isReady, isWorker, placedTime } from "../../model/container.ts";
 import type { LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import { addTo, amountOf, noResources } from "../../model/resources.ts";
@@ -22,11 +22,13 @@ export class App implements DemandOwner {
   readonly images: AppImages;
   /** Of a gang's present attempt. An order may have to be repeated when some members have ended. */
   readonly peers: StoredValue<string[]>;
-  /** The demand for its own instances. */
-  readonly instances: InstanceDemand;
-  /** Its controller adds and removes these. */
+  /** The demand for its own instances, in the version that its record names. */
+  instances: InstanceDemand;
+  /** Its controller adds and removes these: for workers, or for the instances of a version that a deploy is trying. */
   readonly workerDemands = new Set<Demand>();
   readonly containers = new Set<ContainerRecord>();
+  /** Those of them that should get traffic. */
+  readonly ready = new Set<ContainerRecord>();
   /** By all its containers. */
   readonly used = noResources();
   /** What each worker is to run, until it has started. It is not stored, so a new server gives such a worker up. */
@@ -36,7 +38,8 @@ export class App implements DemandOwner {
   userShare: UserShare;
   /** As in `PendingInstance`, for all of its workers together, which it would otherwise replace for ever. */
   workerFalseStarts = 0;
-  readonly #specs: ReadonlyMap<number, JobSpec>;
+  readonly #specs: Map<number, JobSpec>;
+  readonly #context: { journal: Journal };
   /** The live containers' sizes, times how long after `since` each was placed. */
   readonly #placedLate = { since: 0, milliCpuMs: 0, memoryMiBMs: 0 };
 
@@ -49,12 +52,13 @@ export class App implements DemandOwner {
     this.record = record;
     this.traits = traits;
     this.userShare = userShare;
-    this.#specs = specs;
+    this.#specs = new Map(specs);
+    this.#context = context;
     this.stored = new StoredMaps(record.serial, context, state);
     this.images = new AppImages(this.stored);
     this.peers = this.stored.openValue("peers");
     const pending = new PendingInstances(this.stored, context.timers);
-    this.instances = new InstanceDemand(this, this.spec(record.specVersion), pending);
+    this.instances = new InstanceDemand(this, record.specVersion, this.spec(record.specVersion), pending);
   }
 
   get queue(): Queue {
@@ -74,6 +78,30 @@ export class App implements DemandOwner {
     return present(this.#specs.get(version), `version ${version} of the spec of ${this.record.id}`);
   }
 
+  addSpec(version: number, spec: JobSpec): void {
+    const { journal } = this.#context;
+    const { serial } = this.record;
+    if (this.#specs.has(version)) return;
+    this.#specs.set(version, spec);
+    if (!journal.droppedSpecs.delete(`${serial} ${version}`)) journal.newSpecs.push({ serial, version, spec });
+  }
+
+  /** Keeps those that its record or any of its containers names. */
+  dropUnusedSpecs(): void {
+    const { serial, specVersion } = this.record;
+    const used = new Set([specVersion, ...[...this.containers].map((container) => container.specVersion)]);
+    for (const version of this.#specs.keys()) {
+      if (used.has(version)) continue;
+      this.#specs.delete(version);
+      this.#context.journal.droppedSpecs.set(`${serial} ${version}`, { serial, version });
+    }
+  }
+
+  /** The containers of one generation run the same image, whatever its tag has come to mean. */
+  generationOf({ specVersion }: Pick<ContainerRecord, "specVersion">): number {
+    return this.spec(specVersion).generation ?? 1;
+  }
+
   /** Nothing for a worker that has started, or whose command only an earlier server knew. */
   launchOf(container: ContainerRecord): LaunchSpec | undefined {
     return isWorker(container) ? this.workerLaunches.get(container) : this.spec(container.specVersion).launch;
@@ -91,6 +119,8 @@ export class App implements DemandOwner {
     addTo(this.used, resources, change);
     if (change === 1) this.containers.add(container);
     else this.containers.delete(container);
+    if (change === 1 && isReady(container)) this.ready.add(container);
+    else this.ready.delete(container);
   }
 
   /** With the share of its live containers, which is found without a look at each. */

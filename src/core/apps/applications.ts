@@ -8,11 +8,13 @@ import {
 } from "../../model/container.ts";
 import { present } from "../../util/errors.ts";
 import type { Context } from "../context.ts";
+import { notifyEnd } from "../notifications.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
 import type { Timer } from "../timers.ts";
 import type { App } from "./app.ts";
-import { createInstance, endContainer, markStarted, stopContainer } from "./containers.ts";
+import { createInstance, endContainer, markChecked, markStarted, stopContainer } from "./containers.ts";
 import { FailingNodes } from "./failing-nodes.ts";
+import type { InstanceDemand } from "./instance-demand.ts";
 import { followNodes } from "./per-node.ts";
 
 /**
@@ -40,9 +42,9 @@ export class Applications {
     if (record.stopCause) this.#context.budget.run(this.#stopAll(app, record.stopCause));
   }
 
-  place(app: App, instance: PendingInstance, node: Node): void {
-    app.instances.take(instance);
-    const container = createInstance(this.#context, app, instance, node);
+  place(app: App, demand: InstanceDemand, instance: PendingInstance, node: Node): void {
+    demand.take(instance);
+    const container = createInstance(this.#context, app, demand, instance, node);
     if (instance.index === 0 || !app.record.lead)
       app.record.lead = { containerId: container.id, attempt: instance.attempt, node: container.node };
     this.#context.controllerOf(app.record).instancePlaced?.(app, container);
@@ -83,8 +85,12 @@ export class Applications {
     const app = this.#context.ledger.appOf(container);
     const started = markStarted(this.#context, container, report);
     if (started) this.#context.controllerOf(app.record).containerStarted?.(app, container, Boolean(end));
+    const isChecked = markChecked(this.#context, container, report);
     if (end) {
       this.#ended(app, container, end);
+      this.changed(app);
+    } else if (isChecked) {
+      this.#context.controllerOf(app.record).readinessChanged?.(app, container);
       this.changed(app);
     } else if (started) {
       this.record(app);
@@ -184,6 +190,8 @@ export class Applications {
       journal.effects.push({ kind: "forgetApp", nodeId, appId: record.id });
     }
     for (const controller of this.#context.controllers.values()) controller.anyFinished?.(app);
+    notifyEnd(this.#context, app.spec(record.specVersion).notify, record);
+    this.#context.observer?.appFinished(record);
   }
 
   /** One timer for each application, set for its deadline or for the end of its first back-off. */

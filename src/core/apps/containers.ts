@@ -10,6 +10,7 @@ import {
   startedTime,
   stopMessages,
 } from "../../model/container.ts";
+import { listening } from "../../model/health.ts";
 import { formatContainerId } from "../../model/ids.ts";
 import { type LaunchSpec, usesAppFolder } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
@@ -18,6 +19,7 @@ import { noResources, type Resources, sumOf } from "../../model/resources.ts";
 import type { Context } from "../context.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
 import type { App } from "./app.ts";
+import type { InstanceDemand } from "./instance-demand.ts";
 
 /**
  * The steps in one container's life. What they mean for its application is for the application's controller to decide.
@@ -26,10 +28,11 @@ import type { App } from "./app.ts";
 export function createInstance(
   context: Context,
   app: App,
+  { resources, version }: InstanceDemand,
   { index, attempt, failures, falseStarts }: PendingInstance,
   node: Node,
 ): ContainerRecord {
-  const container = createContainer(context, app, node, app.instances.resources, { index, attempt, failures });
+  const container = createContainer(context, app, node, resources, { index, attempt, failures, version });
   if (falseStarts) container.falseStarts = falseStarts;
   if (!app.tellsPeers) orderLaunch(context, container);
   else if (app.instances.waitingInstances === 0) launchGang(context, app);
@@ -49,7 +52,12 @@ export function createContainer(
   { record, traits }: App,
   node: Node,
   resources: Resources,
-  { index, attempt, failures }: Pick<PendingInstance, "index" | "attempt" | "failures">,
+  {
+    index,
+    attempt,
+    failures,
+    version = record.specVersion,
+  }: Pick<PendingInstance, "index" | "attempt" | "failures"> & { version?: number },
   origin: Pick<ContainerRecord, "allocation" | "task"> = {},
   ports?: number[],
 ): ContainerRecord {
@@ -62,7 +70,7 @@ export function createContainer(
     id: formatContainerId(record.id, isCoordinator ? attempt : 1, isCoordinator && !isWorker(origin) ? 1 : numberInId),
     appId: record.id,
     number,
-    specVersion: record.specVersion,
+    specVersion: version,
     index,
     attempt,
     failures,
@@ -104,8 +112,16 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
   const { rows } = app.spec(container.specVersion);
   const node = ledger.nodeOf(container);
   if (launch.image) {
-    container.image ??= { name: launch.image.name, digest: app.images.digestOf(launch.image) };
+    container.image ??= {
+      name: launch.image.name,
+      digest: app.images.digestOf(launch.image, app.generationOf(container)),
+    };
     app.record.image = container.image;
+  }
+  const health = launch.health ?? (workload.kind === "service" && ports.length > 0 ? listening : undefined);
+  if (health && !container.isChecked) {
+    container.isChecked = true;
+    journal.containers.add(container);
   }
   const order = {
     id,
@@ -128,6 +144,7 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
     rotatesLogs: app.traits.isLongRunning,
     stopTimeoutMs: launch.stopTimeoutMs ?? ledger.settings.stopTimeoutMs ?? app.traits.stopTimeoutMs,
     launch,
+    ...(health && { health }),
     ...(container.image?.digest && { imageDigest: container.image.digest }),
     isAm: app.traits.isCoordinator && !isWorker(container),
   };
@@ -141,7 +158,8 @@ export function pinImage({ ledger, journal }: Context, container: ContainerRecor
   const { image } = container;
   if (!image) return;
   const app = ledger.appOf(container);
-  const digest = image.digest ?? app.images.pin(app.launchOf(container)?.image ?? image, found);
+  const digest =
+    image.digest ?? app.images.pin(app.launchOf(container)?.image ?? image, app.generationOf(container), found);
   container.image = { ...image, digest };
   app.record.image = container.image;
   journal.containers.add(container);
@@ -172,6 +190,20 @@ export function markStarted(
   const tookMs = container.startedAt - container.placedAt;
   context.journal.events.push({ kind: "containerStarted", appId: container.appId, containerId: container.id, tookMs });
   context.journal.containers.add(container);
+  return true;
+}
+
+/** Returns whether this is news. */
+export function markChecked(
+  { ledger, journal, timers }: Context,
+  container: ContainerRecord,
+  { check }: ContainerReport,
+): boolean {
+  if (!check || (check.isReady === (container.readyAt !== undefined) && check.problem === container.checkProblem))
+    return false;
+  container.checkProblem = check.problem;
+  ledger.amendContainer(container, { readyAt: check.isReady ? (container.readyAt ?? timers.date) : undefined });
+  journal.containers.add(container);
   return true;
 }
 

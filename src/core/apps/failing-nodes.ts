@@ -4,13 +4,15 @@ import { Avoidance } from "../scheduling/placement/avoidance.ts";
 import type { Timer } from "../timers.ts";
 import { wasHealthy } from "../workloads/retries.ts";
 import type { App } from "./app.ts";
+import type { InstanceDemand } from "./instance-demand.ts";
 
 const reviewEveryMs = 1000;
 
 /** Keeps each application away from the nodes that fail it, and lets it back. */
 export class FailingNodes {
   readonly #context: Context;
-  readonly #byApp = new WeakMap<App, Avoidance>();
+  /** A new version of a service starts afresh. */
+  readonly #byDemand = new WeakMap<InstanceDemand, Avoidance>();
   readonly #reviews = new WeakMap<App, Timer>();
 
   constructor(context: Context) {
@@ -23,12 +25,13 @@ export class FailingNodes {
     const { perNode, progress, placement } = app.record;
     // Of a gang, only the first to fail says anything about its node.
     if (perNode || (placement.gang && app.instances.pending.size > 0)) return;
+    if (app.generationOf(container) !== app.generationOf(app.record)) return;
     const node = ledger.nodeOf(container);
     if (app.traits.isLongRunning ? wasHealthy(container, timers.now) : succeeded(exit)) {
-      this.#byApp.get(app)?.noteSuccess(node);
+      this.#byDemand.get(app.instances)?.noteSuccess(node);
     } else if (Avoidance.isFailure(exit) && node.takesWork) {
-      const avoidance = this.#byApp.get(app) ?? new Avoidance(app.instances, progress.succeeded);
-      this.#byApp.set(app, avoidance);
+      const avoidance = this.#byDemand.get(app.instances) ?? new Avoidance(app.instances, progress.succeeded);
+      this.#byDemand.set(app.instances, avoidance);
       app.instances.avoidance = avoidance;
       if (!avoidance.noteFailure(ledger, container)) return;
       // It leaves the scheduling class of its like, which may still use the node.
@@ -40,7 +43,7 @@ export class FailingNodes {
 
   #review(app: App): void {
     const { ledger, timers, scheduler } = this.#context;
-    const avoidance = this.#byApp.get(app);
+    const avoidance = this.#byDemand.get(app.instances);
     this.#reviews.delete(app);
     if (!avoidance || app.record.outcome) return;
     const pardoned = avoidance.pardonable(ledger, timers.now);

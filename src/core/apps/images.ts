@@ -7,6 +7,9 @@ import type { StoredMap, StoredMaps } from "../stored-maps.ts";
 const mostDigests = 1000;
 const pullsShown = 10;
 
+const keyOf = (image: Pick<ImageSpec, "name">, generation: number): string =>
+  generation === 1 ? imageKeyOf(image) : `${generation} ${imageKeyOf(image)}`;
+
 /** One application's images: the digest that each tag has for all its containers, and the pulls that they wait for. */
 export class AppImages {
   readonly #digests: StoredMap<string>;
@@ -22,17 +25,17 @@ export class AppImages {
   }
 
   /** Null when the container's node has to look the tag up. */
-  digestOf(image: Pick<ImageSpec, "name" | "resolvesAgain">): string | null {
-    const pinned = image.resolvesAgain ? undefined : this.#digests.get(imageKeyOf(image));
+  digestOf(image: Pick<ImageSpec, "name" | "resolvesAgain">, generation: number): string | null {
+    const pinned = image.resolvesAgain ? undefined : this.#digests.get(keyOf(image, generation));
     return imageNameOf(image.name).digest ?? pinned ?? null;
   }
 
   /** The first digest that any node finds for a tag stands, so that a push between two starts cannot split the application. */
-  pin(image: Pick<ImageSpec, "name" | "resolvesAgain">, found: string): string {
-    const standing = this.digestOf(image);
+  pin(image: Pick<ImageSpec, "name" | "resolvesAgain">, generation: number, found: string): string {
+    const standing = this.digestOf(image, generation);
     if (standing) return standing;
     if (this.#digests.size >= mostDigests) this.#digests.clear();
-    this.#digests.set(imageKeyOf(image), found);
+    this.#digests.set(keyOf(image, generation), found);
     return found;
   }
 

@@ -1,6 +1,7 @@
 import { type JobSpec, type PendingInstance, sizeOfRanges } from "../../model/application.ts";
 import type { Range } from "../../model/resources.ts";
 import { Demand, type DemandOwner } from "../scheduling/demand.ts";
+import type { Footprint } from "../scheduling/ledger/footprint.ts";
 import type { PendingInstances } from "../scheduling/pending/pending-instances.ts";
 
 /** While this many instances pause before a retry, no fresh one starts: it would most likely fail too. */
@@ -8,6 +9,7 @@ const mostPaused = 1000;
 
 /** The demand for an application's own instances, in one version of its spec. */
 export class InstanceDemand extends Demand {
+  readonly version: number;
   override readonly pending: PendingInstances;
   /** The ids of the applications that have yet to succeed before any instance may start. */
   awaited: readonly string[] = [];
@@ -15,8 +17,15 @@ export class InstanceDemand extends Demand {
   readonly #doneAhead: Range[];
   #countAhead: number;
 
-  constructor(owner: DemandOwner, { resources, placement, launch, done = [] }: JobSpec, pending: PendingInstances) {
-    super(owner, resources, placement, owner.traits, launch.image);
+  constructor(
+    owner: DemandOwner,
+    version: number,
+    { resources, placement, launch, done = [] }: JobSpec,
+    pending: PendingInstances,
+    footprint?: Footprint,
+  ) {
+    super(owner, resources, placement, owner.traits, launch.image, footprint);
+    this.version = version;
     this.pending = pending;
     this.#doneAhead = done.filter(([, last]) => last >= this.record.progress.nextIndex).reverse();
     this.#countAhead = sizeOfRanges(this.#doneAhead);

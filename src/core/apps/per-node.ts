@@ -1,4 +1,5 @@
 import type { Progress } from "../../model/application.ts";
+import type { Demand } from "../scheduling/demand.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
 import { attributeRefusal, sizeRefusal } from "../scheduling/placement/selector.ts";
@@ -8,17 +9,19 @@ import type { App } from "./app.ts";
  * Gives a per-node application one instance for each node that it matches and fits on. A long-running one follows the
  * nodes as they come and go, and any other takes on no more once it has started. Returns whether anything changed.
  */
-export function followNodes(ledger: Ledger, { record, instances, traits }: App, changed: Iterable<Node>): boolean {
+export function followNodes(
+  ledger: Ledger,
+  { record, instances, demands, traits }: App,
+  changed: Iterable<Node>,
+): boolean {
   const { progress } = record;
-  const { pending, selector, resources, footprint } = instances;
+  const { footprint } = instances;
   let differs = false;
   for (const node of changed) {
-    const { id, lost, mode } = node.record;
-    const suits =
-      !lost &&
-      mode !== "draining" &&
-      !attributeRefusal(selector, node, ledger.settings.reservedAttributes) &&
-      !sizeRefusal(resources, node);
+    const { id } = node.record;
+    const demand = demands.find((each) => each.pending?.forNode(id)) ?? instances;
+    const pending = demand.pending ?? instances.pending;
+    const suits = suitsNode(ledger, demand, node);
     const instance = pending.forNode(id);
     if (instance && !suits) {
       // The index is never used again, so its attempts need not be remembered.
@@ -36,6 +39,16 @@ export function followNodes(ledger: Ledger, { record, instances, traits }: App, 
     differs = true;
   }
   return differs;
+}
+
+export function suitsNode({ settings }: Ledger, { selector, resources }: Demand, node: Node): boolean {
+  const { lost, mode } = node.record;
+  return (
+    !lost &&
+    mode !== "draining" &&
+    !attributeRefusal(selector, node, settings.reservedAttributes) &&
+    !sizeRefusal(resources, node)
+  );
 }
 
 /** Every instance of a per-node application is pending or has a container, so none counts as never placed. */

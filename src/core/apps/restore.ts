@@ -34,6 +34,15 @@ export function settleRestoredWork(
     else if (container.state === "starting") container.state = "running";
     journal.containers.add(container);
   }
+  for (const { record } of snapshot.jobs) {
+    if (record.type !== "scheduled") continue;
+    record.restoredAt = date;
+    record.runs = record.runs.map((run) => {
+      if (run.outcome === "queued") return { outcome: "missed", dueAt: run.dueAt, lastDueAt: run.dueAt, count: 1 };
+      return run.outcome === "started" ? { ...run, state: run.state ?? "failed" } : run;
+    });
+    journal.jobs.set(record.name, record);
+  }
   for (const { id } of snapshot.issuedIds) journal.issuedIds.set(id, null);
   for (const reference of snapshot.cache.references)
     if (!services.has(reference.appId)) journal.cacheReferences.set(identityOf(reference), { reference, held: false });

@@ -9,6 +9,7 @@ import {
 } from "../../model/cache.ts";
 import { ordinaryUser } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
+import { holderOf } from "../../model/job.ts";
 import type { LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import { formatBytes } from "../../model/resources.ts";
@@ -38,21 +39,27 @@ export class Cache {
   readonly #counters: CacheCounters;
   /** Made by `use`, and stored. They outlast a damaged entry, so that they hold its replacement. */
   readonly #used = new References();
-  /** The files in live applications' submissions. They cannot be released, and follow from the stored submissions. */
+  /** The files in live applications' submissions, and in named jobs' versions. They cannot be released, and follow from the stored submissions. */
   readonly #needed = new References();
   /** The entries that nothing holds, the least recently used first. */
   readonly #idle = new Heap<CacheEntry>((a, b) => a.lastUsedAt - b.lastUsedAt || (a.key < b.key ? -1 : 1));
   #bytes = 0;
   #idleBytes = 0;
 
-  constructor(context: Surroundings, { cache, apps }: Snapshot) {
+  constructor(context: Surroundings, { cache, apps, jobs }: Snapshot) {
     this.#context = context;
     this.#counters = { ...cache.counters };
     for (const reference of cache.references) this.#used.add(reference);
     for (const { record, specs } of apps) {
+      // Its job holds the files of each version for as long as that is kept.
+      if (record.isOfJob && record.workload.kind === "service") continue;
       const files = [...specs.values()].flatMap(({ launch }) => cachedFiles(launch));
       for (const { key } of files) this.#needed.add({ key, appId: record.id, user: record.user });
     }
+    for (const { record, definitions } of jobs)
+      for (const [version, { spec }] of definitions)
+        for (const { key } of cachedFiles(spec.launch))
+          this.#needed.add({ key, appId: holderOf(record.name, version), user: record.user });
     for (const entry of cache.entries) this.#insert(entry);
   }
 

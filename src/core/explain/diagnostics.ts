@@ -27,7 +27,9 @@ export function diagnose(
     return `${some}: ${explanation.message}${last}`;
   }
   const avoided = instances.avoidsNodes ? ` (${instances.avoidance?.describe()})` : "";
+  const [first] = containers;
+  const unready = app.traits.isLongRunning && first?.isChecked ? Math.max(0, progress.instances - app.ready.size) : 0;
   if (progress.instances === 1 && containers.size === 1)
-    return `running on node ${[...containers][0]?.node.name}${avoided}`;
-  return `${containers.size} of ${plural(progress.instances, "instance")} running${avoided}`;
+    return `running on node ${first?.node.name}${unready > 0 ? ", and not ready" : ""}${avoided}`;
+  return `${containers.size} of ${plural(progress.instances, "instance")} running${unready > 0 ? `, ${unready} not ready` : ""}${avoided}`;
 }

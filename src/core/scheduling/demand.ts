@@ -60,7 +60,8 @@ export abstract class Demand implements LedgerEntry, Rank {
   /** Nodes that have it are preferred. */
   readonly image: string | undefined;
   readonly hasMinimums: boolean;
-  readonly footprint = new Footprint();
+  /** The versions of one service share it. */
+  readonly footprint: Footprint;
   /** Workers are all alike and have no past, so their demands have none. */
   readonly pending: PendingInstances | undefined = undefined;
   readonly locality: Locality | undefined = undefined;
@@ -78,7 +79,9 @@ export abstract class Demand implements LedgerEntry, Rank {
     placement: Placement,
     traits: ContainerTraits,
     image?: ImageSpec,
+    footprint = new Footprint(),
   ) {
+    this.footprint = footprint;
     this.owner = owner;
     this.record = owner.record;
     this.resources = resources;

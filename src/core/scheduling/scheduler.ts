@@ -30,6 +30,7 @@ export interface SchedulerHooks {
   /** True means that capacity on the node has been reserved for somebody else, and the search starts again. */
   goesFirstOn(node: Node, rival: UserShare): boolean;
   reviewWaiting(review: Review): void;
+  beforePass(): void;
   afterPass(): void;
 }
 
@@ -104,6 +105,11 @@ export class Scheduler {
     return this.#backlog.outranked();
   }
 
+  /** Out of turn, for an instance that takes over what its own application has just freed. */
+  placeNow(demand: Demand): void {
+    if (demand.isPending) this.#attempt(demand);
+  }
+
   /** Whether the demand has been tried, and would certainly be refused again. It holds while a pass is paused, too. */
   isBlocked(demand: Demand): boolean {
     return this.#backlog.isBlocked(demand);
@@ -113,6 +119,7 @@ export class Scheduler {
    * One pass. It places all that can be placed, or stops where the budget ends, and the next pass goes on from there.
    */
   run(): void {
+    this.#hooks.beforePass();
     this.#serve();
     // A review follows a whole pass, so that whatever is reviewed really has nowhere to go. But a saturated server never
     // ends a pass, so a review is put off only once, and then each reservation gets one try beyond the budget.

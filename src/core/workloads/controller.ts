@@ -1,5 +1,6 @@
 import type { Submission } from "../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../model/container.ts";
+import type { JobDefinition } from "../../model/job.ts";
 import type { OutputSet } from "../../model/outputs.ts";
 import type { Explanation } from "../../model/views.ts";
 import type { App } from "../apps/app.ts";
@@ -26,6 +27,8 @@ interface AppHooks {
   instancePlaced?(app: App, container: ContainerRecord): void;
   /** With `hasEnded`, the same report tells of its end, and `containerEnded` follows at once. */
   containerStarted?(app: App, container: ContainerRecord, hasEnded: boolean): void;
+  /** Its agent has reported another result of its health check. */
+  readinessChanged?(app: App, container: ContainerRecord): void;
   /** The container has ended, and `containerEnded` follows. */
   outputsStored?(app: App, container: ContainerRecord, outputs: OutputSet): void;
   /** It is called once the application has an outcome, too. */
@@ -61,6 +64,7 @@ interface Reporting {
 interface ClusterHooks {
   /** Asked before work is placed on the node. True means that the controller has reserved capacity there. */
   goesFirstOn?(node: Node, rival: UserShare): boolean;
+  beforePass?(): void;
   afterPass?(): void;
   /** For an application of any kind. */
   anyFinished?(app: App): void;
@@ -72,4 +76,13 @@ interface ClusterHooks {
   nodeLost?(node: Node): void;
   /** The queues are about to change, or one of this controller's applications is about to move. */
   beforeQueueChange?(): void;
+}
+
+/** What named jobs ask of the services' controller. Each takes the id of a live service. */
+export interface Deployer {
+  /** `isFirst` is for the version with which it has just been submitted. A rollback has no canaries. */
+  deploy(id: string, version: number, definition: JobDefinition, how: { isFirst: boolean; hasCanaries: boolean }): void;
+  promote(id: string): void;
+  /** Rolls the deploy that is under way back. */
+  callOff(id: string, message: string): void;
 }

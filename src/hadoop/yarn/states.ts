@@ -102,6 +102,8 @@ const exitStatuses: Record<Exclude<Exit["cause"], "exited">, number> = {
   expired: -100,
   scaledDown: -100,
   replaced: -100,
+  redeployed: -100,
+  unhealthy: -105,
   preempted: -102,
   outOfMemory: -104,
   // YARN has no status for these, and shows only the kill. For -104, Spark would drop the message and advise more memory.

@@ -39,6 +39,7 @@ export const app = z.object({
       "rejected",
       "reportedByMaster",
       "abandoned",
+      "deployFailed",
       "restored",
     ])
     .nullable()

@@ -139,6 +139,10 @@ export class AppCommands implements AppCommandService {
     return this.#changeLive(caller, id, "app.scale", { instances }, (cluster) => cluster.scale(id, instances));
   }
 
+  restart(caller: Caller, id: string, index?: number): Promise<AppView> {
+    return this.#changeLive(caller, id, "app.restart", { index }, ({ services }) => services.restart(id, index));
+  }
+
   move(caller: Caller, id: string, queue: string): Promise<AppView> {
     return this.#changeLive(caller, id, "app.move", { queue }, (cluster) => cluster.move(id, queue));
   }
@@ -179,7 +183,8 @@ export class AppCommands implements AppCommandService {
     const earlier = await checkDependencies(caller, submission, this.#queries, this.#outputs);
     const isAdmitted = await this.#commitLoop.run((cluster) => {
       requireBelowAppLimit(cluster, this.#admissionControl);
-      if (!earlier.isCurrent(cluster)) return false;
+      // A schedule may have taken an id that was never issued, while the store was being asked about it.
+      if (!earlier.isCurrent(cluster) || cluster.ledger.apps.has(submission.id)) return false;
       try {
         this.#secrets.resolve(submission.user, submission.launch);
         if (earlier.failure)

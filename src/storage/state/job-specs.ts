@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { sql } from "kysely";
 import type { Journal } from "../../core/journal.ts";
 import type { JobSpec } from "../../model/application.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
@@ -41,6 +42,19 @@ export async function findSpec(db: Database, serial: number, version: number): P
     .where("version", "=", version)
     .executeTakeFirst();
   return row && JSON.parse(row.spec);
+}
+
+/** For a version that a live service no longer runs. */
+export function specRemoval({ serial, version }: { serial: number; version: number }): Write {
+  return async (db) => {
+    const uses = db.selectFrom("app_specs").select("digest");
+    await db
+      .deleteFrom("job_specs")
+      .where("digest", "in", uses.where("serial", "=", serial).where("version", "=", version))
+      .where(sql<boolean>`(select count(*) from app_specs where app_specs.digest = job_specs.digest) = 1`)
+      .execute();
+    await db.deleteFrom("app_specs").where("serial", "=", serial).where("version", "=", version).execute();
+  };
 }
 
 /** A spec goes with the last application that has it. */

@@ -6,7 +6,8 @@ import { appStateWrites } from "./app-state.ts";
 import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
 import { indexKey } from "./index-keys.ts";
-import { specWrites } from "./job-specs.ts";
+import { specRemoval, specWrites } from "./job-specs.ts";
+import { jobWrites } from "./jobs.ts";
 import { outputWrites } from "./outputs.ts";
 import { forRow, forRows } from "./prepared.ts";
 import type { Tables } from "./tables.ts";
@@ -16,15 +17,19 @@ import { userIdWrites } from "./user-ids.ts";
 export function journalWrites(journal: Journal): Write[] {
   const { counters } = journal;
   const apps = [...journal.apps].map(appRow);
-  const newApps = [...journal.newApps];
+  const tagged = [...new Set([...journal.newApps, ...journal.retagged])];
+  const retagged = [...journal.retagged].map(({ serial }) => serial);
   return [
     ...(counters ? [putCounters({ last_sequence: counters.lastSequence, last_serial: counters.lastSerial })] : []),
     ...inBatches([...journal.removedNodeIds], (db, ids) => db.deleteFrom("nodes").where("id", "in", ids).execute()),
     ...putNodes([...journal.nodes].map((node) => ({ id: node.id, record: JSON.stringify(node) }))),
     ...putApps(apps),
     ...specWrites(journal.newSpecs),
+    ...[...journal.droppedSpecs.values()].map(specRemoval),
+    ...jobWrites(journal),
     ...appStateWrites(journal.appState.values(), journal.droppedAppState),
-    ...addTags(newApps.flatMap(({ serial, tags }) => [...new Set(tags)].map((tag) => ({ tag, serial })))),
+    ...inBatches(retagged, (db, serials) => db.deleteFrom("app_tags").where("serial", "in", serials).execute()),
+    ...addTags(tagged.flatMap(({ serial, tags }) => [...new Set(tags)].map((tag) => ({ tag, serial })))),
     ...putContainers([...journal.containers].map(containerRow)),
     ...outputWrites(journal.outputs),
     ...cacheWrites(journal),

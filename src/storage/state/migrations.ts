@@ -7,6 +7,7 @@ import { addSecrets } from "../secrets/migration.ts";
 import { addClock } from "./clock.ts";
 import { inLockingTransaction, isPostgres } from "./engine.ts";
 import { shortenIndexKeys } from "./index-keys.ts";
+import { addJobs } from "./jobs.ts";
 import { isLeaseHeld } from "./lease.ts";
 import { addOutputs } from "./outputs.ts";
 import { addRestores } from "./restores.ts";
@@ -30,6 +31,7 @@ export const migrations: readonly Migration[] = [
   addUserIds,
   addSecrets,
   addOutputs,
+  addJobs,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

@@ -11,6 +11,7 @@ import { loadCache } from "./cache-rows.ts";
 import { type ClockReading, loadClock, recordClock, type StoredClock } from "./clock.ts";
 import { inLockingTransaction, isPostgres } from "./engine.ts";
 import { loadSpecs } from "./job-specs.ts";
+import { loadJobs } from "./jobs.ts";
 import { journalWrites } from "./journal-writes.ts";
 import { endCommitsUnderWay } from "./lease.ts";
 import { inTurn, migrate } from "./migrations.ts";
@@ -103,6 +104,7 @@ export class Store {
         lastSerial: cluster.last_serial,
       },
       ...(await loadCache(db)),
+      jobs: await loadJobs(db),
       userIds: await loadUserIds(db),
       nodes: nodes.map((row) => JSON.parse(row.record)),
       apps: storedApps,

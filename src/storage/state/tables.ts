@@ -50,6 +50,8 @@ export interface Tables {
   /** The entries of live applications' stored maps. */
   app_state: { serial: number; map: string; key: string; record: string };
   app_tags: { tag: string; serial: number };
+  jobs: { name: string; record: string };
+  job_versions: { name: string; version: number; definition: string };
   /** So that totals never need a scan of the history. */
   finished_counts: { type: string; state: string; count: number };
   containers: {

@@ -55,7 +55,7 @@ export class SimulatedAgent {
     Object.assign(this, { connected: false, welcomed: false, inbox: [], outbox: [] });
   }
 
-  /** `start` says what the command does: when it ends, with what code, and how long it takes to stop. */
+  /** `start` says what the command does: when it ends, with what code, how long it takes to stop, and when it passes its check. */
   receive(effect, now, start) {
     const container = this.containers.get(effect.containerId ?? effect.order?.id);
     if (effect.kind === "launch" && !container && this.#cannotStart(effect.order)) {
@@ -80,6 +80,10 @@ export class SimulatedAgent {
 
   endDue(now) {
     for (const container of this.running) {
+      if (container.readyAt <= now && container.readyAt < container.endsAt) {
+        Object.assign(container, { readyAt: undefined, report: { ...container.report, check: { isReady: true } } });
+        this.#send(container.report);
+      }
       if (container.endsAt > now) continue;
       container.report.end = {
         cause: container.cause,

@@ -108,7 +108,7 @@ export function auditTotals(ledger, store, agents) {
   for (const { record, instances, workerDemands } of ledger.apps.values()) {
     const stored = (name) =>
       state.flatMap(({ serial, map, value }) => (serial === record.serial && map === name ? value : []));
-    const asks = [...workerDemands].map(({ wanted }) => JSON.stringify(wanted));
+    const asks = [...workerDemands].flatMap(({ wanted }) => (wanted ? JSON.stringify(wanted) : []));
     assert.deepEqual(
       stored("asks")
         .map((ask) => JSON.stringify(ask))
@@ -121,7 +121,7 @@ export function auditTotals(ledger, store, agents) {
     auditInstances(
       record,
       store.specs.get(record.serial).get(record.specVersion).done ?? [],
-      stored("pending"),
+      [...stored("pending"), ...stored("candidate.pending")],
       containers.filter((container) => container.appId === record.id && !isWorker(container)),
     );
   }
@@ -166,7 +166,8 @@ export function mayUse({ placement, resources }, node, settings) {
 export function auditPlacement(ledger, container, agent) {
   const { settings } = ledger;
   const app = ledger.apps.get(container.appId);
-  const { placement, progress } = app.record;
+  const { progress } = app.record;
+  const { placement } = app.spec(container.specVersion);
   const node = ledger.nodes.get(container.node.id).record;
   const demand = [...app.workerDemands].find(
     ({ wanted, resources }) =>
@@ -175,7 +176,7 @@ export function auditPlacement(ledger, container, agent) {
   const wish = demand?.wanted;
   const wanted = isWorker(container)
     ? { placement: { require: wish?.require ?? {}, allow: {} }, resources: container.resources }
-    : app.record;
+    : app.spec(container.specVersion);
   assert.ok(
     !wish ||
       (wish.count >= 0 &&
@@ -227,7 +228,7 @@ export function auditPlacement(ledger, container, agent) {
     const crowd = (each) => staying.filter((other) => domainOf(other) === domainOf(each)).length;
     const usable = [...ledger.nodes.values()]
       .map(({ record }) => record)
-      .filter((each) => each.mode === "active" && !each.lost && mayUse(app.record, each, settings));
+      .filter((each) => each.mode === "active" && !each.lost && mayUse(wanted, each, settings));
     assert.equal(crowd(node), Math.min(...usable.map(crowd)), "a strict spread is broken");
   }
 }

@@ -9,11 +9,14 @@ export class MemoryStore {
   specs = new Map();
   appState = new Map();
   containers = new Map();
+  jobs = new Map();
+  jobDefinitions = new Map();
   issuedIds = new Map();
   userIds = new Map();
   cacheEntries = new Map();
   cacheReferences = new Map();
   cacheCounters = noCacheUse;
+  notifications = [];
 
   get taskUpdates() {
     return new Set(this.stateOf().filter(({ map }) => map === "taskUpdates"));
@@ -31,6 +34,10 @@ export class MemoryStore {
     return {
       counters: this.counters,
       nodes: parsed("nodes"),
+      jobs: parsed("jobs").map((record) => {
+        const own = parsed("jobDefinitions").filter(({ name }) => name === record.name);
+        return { record, definitions: new Map(own.map(({ version, definition }) => [version, definition])) };
+      }),
       issuedIds: parsed("issuedIds"),
       userIds: parsed("userIds"),
       cache: { entries: parsed("cacheEntries"), references: parsed("cacheReferences"), counters: this.cacheCounters },
@@ -50,7 +57,9 @@ export class MemoryStore {
     for (const id of journal.removedNodeIds) put("nodes", id, null);
     for (const table of ["nodes", "apps", "containers"])
       for (const record of journal[table]) put(table, record.id, record);
-    for (const table of ["issuedIds", "cacheEntries"]) for (const [name, row] of journal[table]) put(table, name, row);
+    for (const table of ["jobs", "issuedIds", "cacheEntries"])
+      for (const [name, row] of journal[table]) put(table, name, row);
+    for (const [name, row] of journal.jobDefinitions) put("jobDefinitions", name, row.definition && row);
     for (const row of journal.userIds) put("userIds", row.user, row);
     for (const [name, row] of journal.appState) put("appState", name, row.value !== undefined && row);
     for (const [name, { reference, held }] of journal.cacheReferences) put("cacheReferences", name, held && reference);
@@ -59,7 +68,12 @@ export class MemoryStore {
     return () => {
       this.counters = counters ?? this.counters;
       this.cacheCounters = cacheCounters ?? this.cacheCounters;
-      for (const { serial, version, spec } of journal.newSpecs) this.specs.set(serial, new Map([[version, spec]]));
+      for (const { serial, version, spec } of journal.newSpecs) {
+        assert.ok(!this.specs.get(serial)?.has(version), "a spec was stored twice");
+        this.specs.set(serial, new Map([...(this.specs.get(serial) ?? []), [version, spec]]));
+      }
+      for (const { serial, version } of journal.droppedSpecs.values()) this.specs.get(serial).delete(version);
+      this.notifications.push(...journal.notifications);
       for (const { id } of journal.apps)
         assert.equal(JSON.parse(this.apps.get(id) ?? "{}").finishedAt ?? null, null, "a final record changed");
       for (const [table, name, text] of rows) {

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { parseJob, toSubmission } from "../../../src/config/job/job.ts";
+import { toDefinition } from "../../../src/config/job/job-definition.ts";
 import { Budget } from "../../../src/core/budget.ts";
 import { Cluster } from "../../../src/core/cluster.ts";
 import { finishedView } from "../../../src/core/explain/inspector.ts";
+import { viewOfJob } from "../../../src/core/jobs/view.ts";
 import { defaultSettings } from "../../../src/model/settings.ts";
 import { SimulatedAgent } from "./agent.ts";
 import { auditPlacement, auditTotals } from "./audit.ts";
@@ -24,6 +26,8 @@ export class Simulation {
   launched = [];
   /** All that the commits have published. */
   events = [];
+  /** A further check. */
+  afterCommit = undefined;
   #scripts = new Map();
   #sessions = 0;
   #frameworks = new Set();
@@ -64,6 +68,18 @@ export class Simulation {
     this.script(id, runs);
     this.do((core) => core.submit(submission));
     return id;
+  }
+
+  /** `runs` is as for `submit`, but plain data, and part of the version. A `readyMs` of null never passes its check. */
+  deploy({ user = "ana", runs = {}, ...job }) {
+    const { name, definition } = toDefinition(
+      parseJob({ command: "work", ...job, env: { RUNS: JSON.stringify(runs), ...job.env } }),
+    );
+    return this.do((core) => core.jobs.deploy(user, name, definition));
+  }
+
+  job(name) {
+    return viewOfJob(this.core.jobs.named(name), this.core.inspect(), 3);
   }
 
   plan(job) {
@@ -153,7 +169,8 @@ export class Simulation {
   advance(ms) {
     const until = this.now + ms;
     while (this.now < until) {
-      const ends = [...this.agents.values()].flatMap((agent) => agent.running.map((container) => container.endsAt));
+      const running = [...this.agents.values()].flatMap((agent) => agent.running);
+      const ends = running.flatMap(({ endsAt, readyAt = never }) => [endsAt, readyAt]);
       this.now = Math.max(this.now + 1, Math.min(until, this.core.nextTimerAt ?? never, ...ends));
       this.core.advanceTo(this.now);
       for (const agent of this.agents.values()) agent.endDue(this.now);
@@ -241,6 +258,7 @@ export class Simulation {
       for (const framework of this.#frameworks) framework.hear(structuredClone(notice));
     this.events.push(...journal.events);
     auditTotals(this.core.ledger, store, this.agents.values());
+    this.afterCommit?.(journal);
     return journal;
   }
 
@@ -270,12 +288,28 @@ export class Simulation {
   #start(order, agent) {
     assert.ok(!this.launched.some(({ id }) => id === order.id), `${order.id} was started twice`);
     this.launched.push(order);
-    const script = this.#scripts.get(order.appId);
+    const script = this.#scripts.get(order.appId) ?? JSON.parse(order.launch.env.RUNS ?? "{}");
     const {
       ms = never,
       code = 0,
       stopMs = 0,
+      readyMs = 0,
     } = (typeof script === "function" ? script(order, agent.name) : script) ?? {};
-    return { endsAt: this.now + ms, code, stopMs };
+    const { health } = order;
+    const isLate = health?.failures && (readyMs ?? never) > health.startWithinMs && ms > health.startWithinMs;
+    if (isLate)
+      return {
+        endsAt: this.now + health.startWithinMs,
+        code: 143,
+        stopMs,
+        cause: "unhealthy",
+        message: "it was not ready in time",
+      };
+    return {
+      endsAt: this.now + ms,
+      code,
+      stopMs,
+      readyAt: health && readyMs !== null ? this.now + readyMs : undefined,
+    };
   }
 }

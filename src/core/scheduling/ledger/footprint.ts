@@ -67,9 +67,11 @@ export interface Owed {
 /** An application's instances on nodes with each value for which it has a minimum. */
 export class MinimumsTally implements Tally {
   readonly #rules: { name: string; values: { value: string; percent: number; count: number }[] }[];
+  readonly minimums: Placement["minimums"];
   #total = 0;
 
   constructor(minimums: Placement["minimums"]) {
+    this.minimums = minimums;
     this.#rules = Object.entries(minimums).map(([name, percents]) => ({
       name,
       values: Object.entries(percents).map(([value, percent]) => ({ value, percent, count: 0 })),
@@ -149,7 +151,7 @@ export class Footprint {
 
   minimums(minimums: Placement["minimums"], nodeSetsVersion: number): MinimumsTally {
     this.#expire(nodeSetsVersion);
-    this.#minimums ??= this.#filled(new MinimumsTally(minimums));
+    if (this.#minimums?.minimums !== minimums) this.#minimums = this.#filled(new MinimumsTally(minimums));
     return this.#minimums;
   }
 

@@ -1,4 +1,4 @@
-import { type ContainerRecord, isLeaving, isWorker } from "../../../model/container.ts";
+import { type ContainerRecord, isLeaving, isReady, isWorker } from "../../../model/container.ts";
 import { poolAttribute } from "../../../model/pods.ts";
 import { addTo, amountOf, noResources, type Resources, scaled } from "../../../model/resources.ts";
 import type { Settings } from "../../../model/settings.ts";
@@ -132,9 +132,30 @@ export class Ledger {
     if (container.ports.length > 0) this.excludeTakenPorts(node);
   }
 
-  amendContainer(container: ContainerRecord, change: Partial<Pick<ContainerRecord, "superseded" | "stopCause">>): void {
+  /** Lets `inspect` see the ledger as it would be if these containers had ended. */
+  without<T>(containers: readonly ContainerRecord[], inspect: () => T): T {
+    const count = (container: ContainerRecord, change: 1 | -1): void => {
+      const [entry, node] = [entryOf(this.appOf(container), container), this.nodeOf(container)];
+      if (isLeaving(container) && change === -1) entry.footprint?.countStaying(node, 1);
+      this.charge(entry, node, change);
+      if (isLeaving(container) && change === 1) entry.footprint?.countStaying(node, -1);
+    };
+    for (const container of containers) count(container, -1);
+    try {
+      return inspect();
+    } finally {
+      for (const container of containers) count(container, 1);
+    }
+  }
+
+  amendContainer(
+    container: ContainerRecord,
+    change: Partial<Pick<ContainerRecord, "superseded" | "stopCause" | "retiring" | "readyAt">>,
+  ): void {
     const wasLeaving = isLeaving(container);
     Object.assign(container, change);
+    if (isReady(container)) this.appOf(container).ready.add(container);
+    else this.appOf(container).ready.delete(container);
     const staying = Number(wasLeaving) - Number(isLeaving(container));
     if (staying !== 0 && !isWorker(container))
       this.appOf(container).instances.footprint.countStaying(this.nodeOf(container), staying);

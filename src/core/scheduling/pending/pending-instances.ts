@@ -16,15 +16,20 @@ export class PendingInstances {
   /** Made on first use, since most applications never have a pending instance. */
   #order: Order | undefined;
 
-  constructor(stored: StoredMaps, timers: Timers) {
+  /** An application that has several gives each further one a `prefix` for the names of its stored maps. */
+  constructor(stored: StoredMaps, timers: Timers, prefix = "") {
     this.#timers = timers;
-    this.#byIndex = stored.open("pending");
-    this.#lastAttempts = stored.open("lastAttempts");
+    this.#byIndex = stored.open(`${prefix}pending`);
+    this.#lastAttempts = stored.open(`${prefix}lastAttempts`);
     for (const instance of this.#byIndex.values().sort((a, b) => b.index - a.index)) this.#enter(instance);
   }
 
   get size(): number {
     return this.#byIndex.size;
+  }
+
+  get all(): PendingInstance[] {
+    return this.#byIndex.values();
   }
 
   get replacements(): number {

@@ -1,59 +1,154 @@
-import type { PendingInstance } from "../../../model/application.ts";
-import { type ContainerRecord, type Exit, isLeaving, startedTime } from "../../../model/container.ts";
-import { getOrAdd } from "../../../util/collections/maps.ts";
+import type { AppDescription } from "../../../model/application.ts";
+import { type ContainerRecord, type Exit, isReady, startedTime } from "../../../model/container.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
-import { stopContainer } from "../../apps/containers.ts";
-import { countInstance } from "../../apps/per-node.ts";
+import { countInstance, followNodes, suitsNode } from "../../apps/per-node.ts";
 import type { Context } from "../../context.ts";
+import { aboutApp, notify } from "../../notifications.ts";
 import type { StoredValue } from "../../stored-maps.ts";
+import { describeFailure } from "../failures.ts";
+import { comesBack, Instances } from "./instances.ts";
 import { misplacedInstance } from "./rebalance.ts";
 import { restartOf } from "./restarts.ts";
+import { RollingUpdate, type Target } from "./rolling-update.ts";
 
-/** A replacement has to run this long before the container that it replaces is stopped. */
+/** An instance without a check is ready when it has run this long. One that replaces a moved instance has to run this long too. */
 const settledAfterMs = 5000;
+const crashLoop = { failures: 5, toldEveryMs: 3_600_000 };
 
-/** One live service. It finds containers by their index, so that a change to one instance looks at no other. */
+/** One live service: it restarts its instances, scales them, and moves them. */
 export class Service {
+  readonly instances: Instances;
+  readonly update: RollingUpdate;
   readonly #context: Context;
   readonly #applications: Applications;
   readonly #app: App;
-  /** An index has more than one while a container is being replaced, or is stopping. */
-  readonly #byIndex = new Map<number, Set<ContainerRecord>>();
   /** Set while a scale-down may have left the spread or the minimums uneven. */
   readonly #mayBeUneven: StoredValue<true>;
+  readonly #crashLoopToldAt: StoredValue<number>;
 
   constructor(context: Context, applications: Applications, app: App) {
     this.#context = context;
     this.#applications = applications;
     this.#app = app;
     this.#mayBeUneven = app.stored.openValue("mayBeUneven");
-    for (const container of app.containers) this.placed(container);
-    for (const { index, superseded } of app.containers) if (superseded) this.#handOver(index);
-    context.budget.run(this.#removeSurplus());
+    this.#crashLoopToldAt = app.stored.openValue("crashLoopToldAt");
+    this.instances = new Instances(context, applications, app);
+    this.update = new RollingUpdate(context, applications, app, this.instances, {
+      settleOn: (target) => this.#settleOn(target),
+      resize: (instances) => this.#resize(instances),
+      handOver: (index) => this.#handOver(index),
+    });
   }
 
-  placed(container: ContainerRecord): void {
-    getOrAdd(this.#byIndex, container.index, () => new Set()).add(container);
+  /** Takes up what an earlier server has left unfinished. */
+  resume(): void {
+    this.update.resume();
+    for (const container of this.#app.containers) this.#awaitSettling(container);
+    this.#context.budget.run(this.#removeSurplus());
   }
 
-  started({ index }: ContainerRecord): void {
-    this.#handOver(index);
+  started(container: ContainerRecord): void {
+    this.#awaitSettling(container);
+    this.update.started(container);
     if (this.#mayBeUneven.get()) this.#applications.changed(this.#app);
   }
 
+  readinessChanged({ index }: ContainerRecord): void {
+    this.#handOver(index);
+    this.update.review(index);
+  }
+
   ended(container: ContainerRecord, exit: Exit): void {
-    const { index, superseded, stopCause } = container;
-    const { record, instances } = this.#app;
-    const siblings = this.#byIndex.get(index);
-    if (siblings?.delete(container) && siblings.size === 0) this.#byIndex.delete(index);
+    const { instances } = this;
+    const { index } = container;
+    const { record } = this.#app;
+    instances.remove(container);
     if (record.outcome) return;
-    const comesBack = !superseded && stopCause !== "scaledDown" && stopCause !== "replaced";
-    const next = comesBack ? restartOf(record, container, exit, this.#context.timers.now) : instances.pending.at(index);
-    if (next) this.#addPending(next);
+    if (comesBack(container)) {
+      const next = restartOf(record, container, exit, this.#context.timers.now);
+      instances.want(next, instances.demandLike(container));
+      if (next.failures >= crashLoop.failures && next.failures > container.failures)
+        this.#tellOfCrashLoop(next.failures);
+    } else {
+      const pending = instances.pendingAt(index);
+      if (pending) instances.want(pending, instances.demandAt(index));
+    }
+    this.update.ended(container, exit);
   }
 
   scale(instances: number): void {
+    this.#resize(instances);
+    this.update.scaled(instances);
+  }
+
+  /** Starts a replacement first, and stops the container once that is ready. */
+  moveAway(container: ContainerRecord): void {
+    const { instances } = this;
+    const { index, attempt, superseded } = container;
+    if (this.#app.record.perNode) {
+      this.#giveUpNode(container, "replaced");
+      return;
+    }
+    const replacement = superseded
+      ? instances.pendingAt(index)
+      : { index, attempt: attempt + 1, failures: 0, notBefore: 0 };
+    const demand = superseded ? instances.demandAt(index) : instances.demandLike(container);
+    instances.supersede(container);
+    if (replacement) instances.want(replacement, demand);
+  }
+
+  /** Calls a move off, unless its replacement has been placed. */
+  keep(container: ContainerRecord): void {
+    const { index, superseded, retiring } = container;
+    if (!superseded || retiring || !this.instances.pendingAt(index) || this.update.isReplacing(index)) return;
+    this.instances.reinstate(container);
+    this.#handOver(index);
+  }
+
+  reconcile(): void {
+    this.update.advance();
+    this.#rebalance();
+  }
+
+  /** One move at a time, and only when all else is still, so that each is judged on the true picture. */
+  #rebalance(): void {
+    const { record, instances, containers } = this.#app;
+    const isStill = instances.waitingInstances === 0 && containers.size === record.progress.instances;
+    if (record.outcome || !this.#mayBeUneven.get() || !isStill || this.update.isActive) return;
+    const misplaced = misplacedInstance(this.#context.ledger, instances, this.instances.fromHighestIndex());
+    if (misplaced) this.moveAway(misplaced);
+    else this.#mayBeUneven.set(undefined);
+  }
+
+  #settleOn({ version, instances, ...settings }: Target): void {
+    const { ledger } = this.#context;
+    const app = this.#app;
+    this.instances.settleOn(version);
+    this.#applySettings(settings);
+    if (instances !== "per-node") {
+      this.#resize(instances);
+      return;
+    }
+    for (const container of [...app.containers])
+      if (comesBack(container) && !suitsNode(ledger, app.instances, ledger.nodeOf(container)))
+        this.#giveUpNode(container, "scaledDown");
+    followNodes(ledger, app, ledger.nodes.values());
+  }
+
+  #applySettings({ queue, priority, tags }: Pick<AppDescription, "queue" | "priority" | "tags">): void {
+    const { ledger, scheduler } = this.#context;
+    const app = this.#app;
+    const [from, to] = [app.queue, ledger.queues.atPath(queue)];
+    Object.assign(app.record, { priority, tags });
+    this.#context.journal.retagged.add(app.record);
+    // A reload may have removed the queue since the deploy began.
+    if (to === from || to?.children.length !== 0) return;
+    ledger.moveApp(app, to);
+    scheduler.queueRelieved(from);
+  }
+
+  #resize(instances: number): void {
     const { progress } = this.#app.record;
     const { hasMinimums, placement } = this.#app.instances;
     if (instances < progress.instances && (hasMinimums || placement.spread)) this.#mayBeUneven.set(true);
@@ -61,85 +156,62 @@ export class Service {
     this.#context.budget.run(this.#removeSurplus());
   }
 
-  /** Starts a replacement first, and stops the container once that has settled. */
-  moveAway(container: ContainerRecord): void {
-    if (this.#app.record.perNode) {
-      stopContainer(this.#context, container, "replaced");
-      countInstance(this.#app.record.progress, -1);
-      return;
-    }
-    const { index, attempt, superseded } = container;
-    const fresh = { index, attempt: attempt + 1, failures: 0, notBefore: 0 };
-    const replacement = superseded ? this.#app.instances.pending.at(index) : fresh;
-    this.#markSuperseded(container, true);
-    if (replacement) this.#addPending(replacement);
-  }
-
-  /** Calls a move off, unless its replacement has been placed. */
-  keep(container: ContainerRecord): void {
-    const { pending } = this.#app.instances;
-    if (!container.superseded || !pending.at(container.index)) return;
-    pending.withdraw(container.index);
-    this.#markSuperseded(container, false);
-    this.#handOver(container.index);
-  }
-
-  /** One move at a time, and only when all else is still, so that each is judged on the true picture. */
-  rebalance(): void {
-    const { record, instances, containers } = this.#app;
-    const isStill = instances.waitingInstances === 0 && containers.size === record.progress.instances;
-    if (record.outcome || !this.#mayBeUneven.get() || !isStill) return;
-    const misplaced = misplacedInstance(this.#context.ledger, instances, this.#fromHighestIndex());
-    if (misplaced) this.moveAway(misplaced);
-    else this.#mayBeUneven.set(undefined);
-  }
-
   /** The highest indexes go first. */
   *#removeSurplus(): Generator<void> {
-    const { record, instances } = this.#app;
+    const { record } = this.#app;
     while (!record.outcome && record.progress.nextIndex > record.progress.instances) {
       const index = --record.progress.nextIndex;
-      const containers = this.#at(index);
-      instances.pending.withdraw(index, Math.max(0, ...containers.map(({ attempt }) => attempt)));
-      for (const container of containers) stopContainer(this.#context, container, "scaledDown");
+      this.instances.withdraw(index);
+      for (const container of this.instances.at(index)) this.instances.retire(container, "scaledDown");
+      this.update.review(index);
       this.#applications.changed(this.#app);
       yield;
     }
   }
 
-  /** Only a drain is worth passing the queue's maximum for. */
-  #addPending(instance: PendingInstance): void {
-    const { ledger } = this.#context;
-    const isDrain = this.#supersededAt(instance.index).some((old) => ledger.nodeOf(old).record.mode === "draining");
-    this.#app.instances.pending.add({ ...instance, replaces: isDrain || undefined });
+  #giveUpNode(container: ContainerRecord, cause: "replaced" | "scaledDown"): void {
+    if (comesBack(container)) countInstance(this.#app.record.progress, -1);
+    this.instances.retire(container, cause);
+    this.update.review(container.index);
   }
 
+  #awaitSettling(container: ContainerRecord): void {
+    const { ledger, timers } = this.#context;
+    const startedAt = startedTime(container);
+    const needsTimer =
+      (!container.isChecked && container.readyAt === undefined) || this.instances.at(container.index).length > 1;
+    if (startedAt === null || !needsTimer) return;
+    timers.at(startedAt + settledAfterMs, () => {
+      if (container.exit || container.stopCause) return;
+      if (!container.isChecked && container.readyAt === undefined) {
+        ledger.amendContainer(container, { readyAt: timers.date });
+        this.#context.journal.containers.add(container);
+      }
+      this.readinessChanged(container);
+      this.#applications.changed(this.#app);
+    });
+  }
+
+  /** One that is not ready itself serves nobody, so it waits only until its replacement has settled. */
   #handOver(index: number): void {
-    const { timers } = this.#context;
-    const superseded = this.#supersededAt(index).filter(({ stopCause }) => !stopCause);
-    const replacement = this.#at(index).find((container) => !isLeaving(container));
-    const startedAt = replacement ? startedTime(replacement) : null;
-    if (superseded.length === 0 || startedAt === null) return;
-    // The replacement may end meanwhile, so the timer looks again, and is never cancelled.
-    if (timers.now < startedAt + settledAfterMs) timers.at(startedAt + settledAfterMs, () => this.#handOver(index));
-    else for (const container of superseded) stopContainer(this.#context, container, "replaced");
+    const replacement = this.instances.staying(index);
+    const startedAt = replacement && startedTime(replacement);
+    if (!replacement || typeof startedAt !== "number" || replacement.stopCause) return;
+    const isStep = this.update.isReplacing(index);
+    const hasSettled = this.#context.timers.now >= startedAt + settledAfterMs;
+    for (const old of this.instances.outgoing(index)) {
+      const isDue = isReady(replacement) ? isStep || hasSettled : hasSettled && !isReady(old);
+      if (isDue) this.instances.retire(old, isStep ? "redeployed" : "replaced");
+    }
   }
 
-  #markSuperseded(container: ContainerRecord, superseded: boolean): void {
-    this.#context.ledger.amendContainer(container, { superseded });
-    this.#context.journal.containers.add(container);
-  }
-
-  #at(index: number): ContainerRecord[] {
-    return [...(this.#byIndex.get(index) ?? [])];
-  }
-
-  #supersededAt(index: number): ContainerRecord[] {
-    return this.#at(index).filter(({ superseded }) => superseded);
-  }
-
-  *#fromHighestIndex(): Generator<ContainerRecord> {
-    for (let index = this.#app.record.progress.instances - 1; index >= 0; index--)
-      yield* this.#at(index).filter((container) => !isLeaving(container));
+  #tellOfCrashLoop(failures: number): void {
+    const { now } = this.#context.timers;
+    const { record } = this.#app;
+    const rule = this.#app.spec(record.specVersion).notify;
+    if (!rule || now - (this.#crashLoopToldAt.get() ?? -Infinity) < crashLoop.toldEveryMs) return;
+    this.#crashLoopToldAt.set(now);
+    const message = `has failed ${failures} times in a row; the last time, ${describeFailure(record)}`;
+    notify(this.#context, rule, { ...aboutApp(record), kind: "crashLoop", message });
   }
 }

@@ -1,0 +1,426 @@
+import type { AppDescription } from "../../../model/application.ts";
+import { type ContainerRecord, type Exit, isReady, startedTime } from "../../../model/container.ts";
+import { listening } from "../../../model/health.ts";
+import { isActive, type Rollout, type RolloutState } from "../../../model/rollout.ts";
+import { present } from "../../../util/errors.ts";
+import { plural } from "../../../util/wording.ts";
+import type { App } from "../../apps/app.ts";
+import type { Applications } from "../../apps/applications.ts";
+import { suitsNode } from "../../apps/per-node.ts";
+import type { Context } from "../../context.ts";
+import { explain } from "../../explain/explain.ts";
+import { aboutApp, notify } from "../../notifications.ts";
+import type { Demand } from "../../scheduling/demand.ts";
+import type { StoredValue } from "../../stored-maps.ts";
+import type { Timer } from "../../timers.ts";
+import { describeFailure } from "../failures.ts";
+import { isBlameless, wasHealthy } from "../retries.ts";
+import { comesBack, type Instances } from "./instances.ts";
+import { Steps } from "./steps.ts";
+
+/** A version, with the settings that take effect once every instance runs it. */
+export interface Target extends Pick<AppDescription, "queue" | "priority" | "tags"> {
+  version: number;
+  instances: number | "per-node";
+}
+
+/** What a rollout needs beside the part that users see. */
+interface Plan {
+  target: Target;
+  fallback?: Target;
+  /** The number of the last container that was placed before it began. */
+  after: number;
+  /** For the restart of one instance. */
+  index?: number;
+  /** How many more instances it may begin on before it needs a promotion. */
+  canaries?: number;
+  /** It has had to stop an old instance first, and so no longer waits for capacity before it does. */
+  isCramped?: true;
+}
+
+interface ServiceActions {
+  settleOn(target: Target): void;
+  resize(instances: number): void;
+  handOver(index: number): void;
+}
+
+const tickMs = 1000;
+/** How long a replacement waits for capacity before an old instance makes way. A pod takes longer to come than a job to end. */
+const patienceMs = { usual: 10_000, withPools: 120_000 };
+const startWithinMs = 600_000;
+/** However high `parallel` is, so that a turn of the event loop stays short. */
+const stepsAtOnce = 1000;
+
+/**
+ * A service's deploys and restarts. A deploy first replaces the instances that run, while the old version stays the one that a
+ * crashed instance comes back as. It then makes the new version the stable one, with its settings and its number of instances.
+ */
+export class RollingUpdate {
+  /** Replacements whose old containers have just made way for them. The controller places them ahead of all other work. */
+  readonly entitled: Demand[] = [];
+  readonly #context: Context;
+  readonly #applications: Applications;
+  readonly #app: App;
+  readonly #instances: Instances;
+  readonly #service: ServiceActions;
+  readonly #steps: Steps;
+  readonly #plan: StoredValue<Plan>;
+  /** The indexes that may need a step, the next last. */
+  #ahead: number[] = [];
+  /** Every old instance is gone, and the deploy waits only for further ones to be ready. */
+  #isFilling = false;
+  #isAdvancing = false;
+  #tick: Timer | undefined;
+  /** A new server gives each step its whole time again, since its nodes have yet to come back. */
+  readonly #resumedAt: number;
+
+  constructor(context: Context, applications: Applications, app: App, instances: Instances, service: ServiceActions) {
+    this.#context = context;
+    this.#applications = applications;
+    this.#app = app;
+    this.#instances = instances;
+    this.#service = service;
+    this.#steps = new Steps(context, app, instances);
+    this.#plan = app.stored.openValue("rollout");
+    this.#resumedAt = context.timers.now;
+  }
+
+  get isActive(): boolean {
+    return isActive(this.#app.record.rollout);
+  }
+
+  isReplacing(index: number): boolean {
+    return this.#steps.has(index);
+  }
+
+  resume(): void {
+    const plan = this.#plan.get();
+    if (!plan || !this.isActive) return;
+    if (plan.target.version !== this.#app.record.specVersion) this.#instances.tryVersion(plan.target.version);
+    for (const container of this.#app.containers) this.started(container);
+    this.#tickSoon();
+  }
+
+  /** A deploy that is under way is superseded. Its version has not proved itself, so it is never what this one goes back to. */
+  deploy(target: Target, { isFirst, hasCanaries }: { isFirst: boolean; hasCanaries: boolean }): void {
+    const { record } = this.#app;
+    const isUnproven = this.isActive && record.rollout?.kind === "deploy" && record.rollout.state !== "rollingBack";
+    const fallback = isUnproven ? this.#plan.get()?.fallback : isFirst ? undefined : this.#stable;
+    const isSame = this.#app.generationOf({ specVersion: target.version }) === this.#app.generationOf(record);
+    const plan: Plan = { target, fallback, after: record.progress.containersMade };
+    this.#open("deploy", plan);
+    this.#changing(() => {
+      if (isSame) this.#service.settleOn(target);
+      else this.#instances.tryVersion(target.version);
+      const { canary } = this.#instances.policy;
+      if (hasCanaries && !isSame && canary > 0) this.#amend({ canaries: canary });
+      this.#aim();
+    });
+  }
+
+  restart(index: number | undefined): void {
+    this.#open("restart", { target: this.#stable, after: this.#app.record.progress.containersMade, index });
+    this.#changing(() => this.#aim());
+  }
+
+  promote(): void {
+    this.#amend({ canaries: undefined });
+    this.#enter("rolling");
+  }
+
+  /** Goes back to the version before, if there is one. */
+  fail(message: string, container?: ContainerRecord): void {
+    const { record } = this.#app;
+    const [rollout, { fallback, target }] = [this.#rollout, this.#current];
+    Object.assign(rollout, { message, failedContainerId: container?.id ?? null });
+    if (rollout.kind === "restart") {
+      this.#changing(() => this.#callOffRestart());
+      this.#enter("failed");
+    } else if (!fallback) {
+      this.#enter("failed");
+      const outcome = { state: "failed", reason: "deployFailed", exitCode: null } as const;
+      const why = `version ${target.version} did not become ready: ${message}`;
+      this.#applications.conclude(this.#app, { ...outcome, message: why }, "killed");
+    } else {
+      const news = `is being rolled back from version ${target.version} to ${fallback.version}: ${message}`;
+      const rule = this.#app.spec(target.version).notify ?? this.#app.spec(fallback.version).notify;
+      notify(this.#context, rule, { ...aboutApp(record), kind: "rolledBack", message: news });
+      this.#plan.set({ target: fallback, after: record.progress.containersMade });
+      this.#enter("rollingBack");
+      this.#changing(() => {
+        this.#service.settleOn(fallback);
+        this.#aim();
+      });
+    }
+  }
+
+  scaled(instances: number): void {
+    if (!this.isActive) return;
+    const { target, fallback } = this.#current;
+    this.#amend({ target: { ...target, instances }, fallback: fallback && { ...fallback, instances } });
+  }
+
+  /** The agent stops a container that is late for a check of the job's own, but not one that merely does not listen. */
+  started(container: ContainerRecord): void {
+    const { timers } = this.#context;
+    const startedAt = startedTime(container);
+    if (startedAt === null || !container.isChecked || !this.#isOnTrial(container)) return;
+    if (this.#app.spec(container.specVersion).launch.health) return;
+    timers.giveUpAt(Math.max(startedAt, this.#resumedAt) + listening.startWithinMs, () => {
+      if (container.readyAt !== undefined || container.exit || !this.#isOnTrial(container)) return;
+      this.fail(`instance ${container.index} did not listen on its first port within 2 minutes`, container);
+      this.#applications.changed(this.#app);
+    });
+  }
+
+  ended(container: ContainerRecord, exit: Exit): void {
+    const { index, node, stopCause } = container;
+    const isOwnFault = !isBlameless(exit) && exit.cause !== "lost" && !wasHealthy(container, this.#context.timers.now);
+    const isLate = exit.cause === "unhealthy" && container.readyAt === undefined;
+    if ((isOwnFault || isLate) && this.#isOnTrial(container))
+      this.fail(describeFailure({ ...this.#app.record, failure: { index, nodeName: node.name, exit } }), container);
+    else if (stopCause === "redeployed" && this.#instances.pendingAt(index))
+      this.entitled.push(this.#instances.demandAt(index));
+    this.review(index);
+  }
+
+  /** Call when something has become of that index. */
+  review(index: number): void {
+    if (this.#steps.endIfOver(index)) this.#rollout.replaced++;
+  }
+
+  /** Follows every change of the service. */
+  advance(): void {
+    const { record } = this.#app;
+    if (this.#isAdvancing) return;
+    if (record.outcome) this.#giveUp(record.outcome.message);
+    else if (this.isActive) this.#changing(() => this.#advance());
+    if (this.#instances.candidate) this.#context.scheduler.demandChanged(this.#instances.candidate);
+  }
+
+  get #rollout(): Rollout {
+    return present(this.#app.record.rollout, "a rollout");
+  }
+
+  get #current(): Plan {
+    return present(this.#plan.get(), "a rollout's plan");
+  }
+
+  get #stable(): Target {
+    const { specVersion: version, queue, priority, tags, perNode, progress } = this.#app.record;
+    return { version, queue, priority, tags, instances: perNode ? "per-node" : progress.instances };
+  }
+
+  #amend(change: Partial<Plan>): void {
+    this.#plan.set({ ...this.#current, ...change });
+  }
+
+  /** A scale-down reports each index that it removes, and the rollout must not act on a change that is half made. */
+  #changing(change: () => void): void {
+    const wasAdvancing = this.#isAdvancing;
+    this.#isAdvancing = true;
+    change();
+    this.#isAdvancing = wasAdvancing;
+  }
+
+  #open(kind: Rollout["kind"], plan: Plan): void {
+    const { record } = this.#app;
+    this.#plan.set(plan);
+    record.rollout = {
+      number: (record.rollout?.number ?? 0) + 1,
+      kind,
+      version: plan.target.version,
+      fallback: plan.fallback?.version ?? null,
+      state: "rolling",
+      replaced: 0,
+      toReplace: 0,
+      message: "",
+      failedContainerId: null,
+      startedAt: this.#context.timers.date,
+      finishedAt: null,
+    };
+    this.#context.observer?.rolloutChanged(record);
+  }
+
+  #enter(state: RolloutState): void {
+    this.#rollout.state = state;
+    if (!this.isActive) {
+      this.#rollout.finishedAt = this.#context.timers.date;
+      this.#steps.clear();
+      this.#plan.set(undefined);
+      this.#ahead = [];
+      this.#instances.tryVersion(undefined);
+      this.#app.dropUnusedSpecs();
+    }
+    this.#context.observer?.rolloutChanged(this.#app.record);
+  }
+
+  #isCurrent(container: ContainerRecord): boolean {
+    const { target, after, index = container.index } = this.#current;
+    if (this.#rollout.kind === "restart") return container.number > after || container.index !== index;
+    return this.#app.generationOf(container) === this.#app.generationOf({ specVersion: target.version });
+  }
+
+  /** Whether its failure is the rollout's. A rollback has nothing to go back to, and just goes on trying. */
+  #isOnTrial(container: ContainerRecord): boolean {
+    if (!this.isActive || this.#rollout.state === "rollingBack" || !comesBack(container)) return false;
+    if (this.#rollout.kind === "restart") return this.#steps.has(container.index) && this.#isCurrent(container);
+    return this.#isCurrent(container) && (container.number > this.#current.after || container.readyAt === undefined);
+  }
+
+  /** What the new version has no use for keeps serving until the end. */
+  #isOutdated(container: ContainerRecord): boolean {
+    const { ledger } = this.#context;
+    const { instances } = this.#current.target;
+    const demand = this.#instances.candidate ?? this.#app.instances;
+    const isKept =
+      instances === "per-node" ? suitsNode(ledger, demand, ledger.nodeOf(container)) : container.index < instances;
+    return isKept && comesBack(container) && !this.#isCurrent(container);
+  }
+
+  /** Turns the steps that are under way toward the present target, and finds the rest. */
+  #aim(): void {
+    this.#isFilling = false;
+    for (const { index } of this.#steps.all) this.#begin(index);
+    this.#rollout.replaced = 0;
+    this.#survey();
+    this.#tickSoon();
+  }
+
+  #survey(): void {
+    const outdated = [...this.#app.containers].filter((each) => this.#isOutdated(each) && !this.#steps.has(each.index));
+    // Those that serve nobody go first.
+    this.#ahead = outdated
+      .sort((a, b) => Number(isReady(b)) - Number(isReady(a)) || b.index - a.index)
+      .map(({ index }) => index);
+    this.#rollout.toReplace = this.#rollout.replaced + this.#steps.size + this.#ahead.length;
+  }
+
+  #begin(index: number): void {
+    this.#steps.begin(index, this.#instances.candidate ?? this.#app.instances, (each) => this.#isCurrent(each));
+    this.#service.handOver(index);
+    this.review(index);
+  }
+
+  #advance(): void {
+    const { parallel } = this.#instances.policy;
+    // An instance may have come back as the old version, or a new server may not have looked yet.
+    if (this.#steps.size + this.#ahead.length === 0 && !this.#isFilling) this.#survey();
+    while (
+      this.#steps.size < Math.min(parallel, stepsAtOnce) &&
+      this.#ahead.length > 0 &&
+      this.#current.canaries !== 0
+    ) {
+      const staying = this.#instances.staying(present(this.#ahead.pop(), "an index"));
+      if (!staying || !this.#isOutdated(staying)) continue;
+      const { canaries } = this.#current;
+      if (canaries !== undefined) this.#amend({ canaries: canaries - 1 });
+      this.#begin(staying.index);
+    }
+    this.#tickSoon();
+    if (this.#steps.size > 0) return;
+    if (this.#current.canaries !== undefined && this.#rollout.replaced > 0) {
+      if (this.#rollout.state === "rolling") this.#enter("awaitingPromotion");
+    } else if (this.#ahead.length === 0) {
+      this.#complete();
+    }
+  }
+
+  #complete(): void {
+    const { record, ready } = this.#app;
+    const { kind, state } = this.#rollout;
+    if (!this.#isFilling) {
+      this.#survey();
+      if (this.#ahead.length > 0) return;
+    }
+    if (this.#instances.candidate) {
+      this.#amend({ canaries: undefined });
+      this.#service.settleOn(this.#current.target);
+    }
+    this.#isFilling = kind === "deploy" && state !== "rollingBack" && ready.size < record.progress.instances;
+    if (!this.#isFilling) this.#enter(state === "rollingBack" ? "rolledBack" : "succeeded");
+  }
+
+  #tickSoon(): void {
+    const { timers } = this.#context;
+    const isIdle = this.#rollout.state === "awaitingPromotion" && !this.#instances.candidate?.pending.size;
+    if (this.#tick || isIdle) return;
+    this.#tick = timers.at(timers.now + tickMs, () => {
+      this.#tick = undefined;
+      if (!this.isActive || this.#app.record.outcome) return;
+      const before = JSON.stringify([this.#rollout, this.#steps.size, this.#app.ready.size]);
+      this.#changing(() => this.#reviewWaiting());
+      this.advance();
+      // Most ticks change nothing, and then cost no write.
+      if (JSON.stringify([this.#rollout, this.#steps.size, this.#app.ready.size]) === before)
+        this.#context.scheduler.demandChanged(this.#app.instances);
+      else this.#applications.changed(this.#app);
+    });
+  }
+
+  #reviewWaiting(): void {
+    const { ledger, scheduler, timers } = this.#context;
+    const { record, instances, ready } = this.#app;
+    const patience = ledger.settings.pools.length > 0 ? patienceMs.withPools : patienceMs.usual;
+    for (const { index, since } of this.#steps.all) {
+      this.review(index);
+      if (!this.#steps.has(index) || this.#instances.staying(index)?.startedAt) continue;
+      const waitedMs = timers.now - Math.max(since, this.#resumedAt);
+      const demand = this.#instances.demandAt(index);
+      if (waitedMs >= startWithinMs && this.#rollout.state !== "rollingBack") {
+        const why = this.#whyWaiting(demand);
+        this.fail(`instance ${index} did not start within 10 minutes${why && `: ${why}`}`);
+        return;
+      }
+      const isBlocked = this.#instances.pendingAt(index) && scheduler.isBlocked(demand);
+      if (isBlocked && (this.#current.isCramped || waitedMs >= patience)) this.#makeWay(index, demand);
+    }
+    const { waitingInstances } = instances;
+    const isStuck =
+      scheduler.isBlocked(instances) && timers.now - Math.max(instances.unservedSince, this.#resumedAt) >= patience;
+    if (!this.#isFilling || !isStuck || ready.size === 0 || ready.size + waitingInstances < record.progress.instances)
+      return;
+    this.#rollout.message = `${plural(waitingInstances, "instance")} must still wait: ${this.#whyWaiting(instances)}`;
+    this.#isFilling = false;
+    this.#enter("succeeded");
+  }
+
+  #makeWay(index: number, demand: Demand): void {
+    const { record, containers } = this.#app;
+    const { instances } = this.#current.target;
+    const why = this.#current.isCramped ? "" : this.#whyWaiting(demand);
+    if (this.#steps.makeWay(index)) {
+      if (this.#current.isCramped) return;
+      this.#amend({ isCramped: true });
+      if (this.#rollout.state !== "rollingBack")
+        this.#rollout.message = `each old instance stops before its replacement starts, which otherwise ${why.replace(/;.*/s, "")}`;
+      return;
+    }
+    // Fewer and larger instances may fit only where those have been that the new version does without.
+    const hasSurplus = instances !== "per-node" && record.progress.instances > instances;
+    const isStill = containers.size <= record.progress.instances && this.#app.ready.size >= containers.size;
+    if (hasSurplus && isStill && this.#context.ledger.nodeSets.get(demand.selector).couldEverFit(demand.resources))
+      this.#service.resize(record.progress.instances - 1);
+  }
+
+  #whyWaiting(demand: Demand): string {
+    const { ledger, timers } = this.#context;
+    return demand.waitingInstances > 0 ? explain(ledger, demand, timers.now, () => undefined).message : "";
+  }
+
+  /** What it was about to replace goes on, and an instance that has lost its old container starts again as usual. */
+  #callOffRestart(): void {
+    const { after } = this.#current;
+    for (const { index } of this.#steps.all) {
+      const hasOld = this.#instances.at(index).some(({ number, stopCause }) => number <= after && !stopCause);
+      if (hasOld) this.#steps.begin(index, this.#app.instances, ({ number }) => number <= after);
+      this.#service.handOver(index);
+    }
+  }
+
+  #giveUp(why: string): void {
+    if (!this.isActive) return;
+    this.#rollout.message = `the service has stopped: ${why}`;
+    this.#enter("failed");
+  }
+}

@@ -1,0 +1,167 @@
+import { changesBetween, jobOfDefinition } from "../../config/job/job-definition.ts";
+import type { Cluster } from "../../core/cluster.ts";
+import type { Job } from "../../core/jobs/job.ts";
+import { viewOfJob } from "../../core/jobs/view.ts";
+import { authorize } from "../../model/authorize.ts";
+import type { Caller } from "../../model/caller.ts";
+import { Rejection } from "../../model/errors.ts";
+import type { JobDefinition } from "../../model/job.ts";
+import { isActive } from "../../model/rollout.ts";
+import type { JobView } from "../../model/views.ts";
+import { requireBelowAppLimit } from "../apps/backlog-limit.ts";
+import type { CommitLoop } from "../engine/commit-loop.ts";
+import type { AdmissionControl } from "../net/admission-control.ts";
+import type { Audit, Details } from "../observe/audit.ts";
+import type { Secrets } from "../secrets/secrets.ts";
+import type { DeployPlan, JobService, JobVersionView } from "../services.ts";
+
+const timesShown = 5;
+
+export class JobCommands implements JobService {
+  readonly #commitLoop: CommitLoop;
+  readonly #audit: Audit;
+  readonly #admissionControl: AdmissionControl;
+  readonly #secrets: Secrets;
+
+  constructor(commitLoop: CommitLoop, audit: Audit, admissionControl: AdmissionControl, secrets: Secrets) {
+    this.#commitLoop = commitLoop;
+    this.#audit = audit;
+    this.#admissionControl = admissionControl;
+    this.#secrets = secrets;
+  }
+
+  list({ user, after = "", limit }: { user?: string; after?: string; limit: number }): Promise<JobView[]> {
+    return this.#commitLoop.run((cluster) => {
+      const inspector = cluster.inspect();
+      const found = [...cluster.jobs.all].filter(
+        ({ record }) => record.name > after && (user ?? record.user) === record.user,
+      );
+      const page = found.sort((a, b) => (a.record.name < b.record.name ? -1 : 1)).slice(0, limit);
+      return page.map((job) => viewOfJob(job, inspector, 1));
+    });
+  }
+
+  get(name: string): Promise<JobView> {
+    return this.#commitLoop.run((cluster) => view(cluster, name));
+  }
+
+  version(caller: Caller, name: string, number: number, against?: number): Promise<JobVersionView> {
+    return this.#commitLoop.run((cluster) => {
+      const job = managed(cluster, caller, name);
+      const written = (version: number) => {
+        const definition = job.definition(version);
+        if (!definition) throw new Rejection("notFound", `${name} has no version ${version}, or no longer keeps it`);
+        return jobOfDefinition(name, definition);
+      };
+      const other = against ?? job.record.versions.findLast((each) => each.number < number)?.number ?? null;
+      return {
+        job: written(number),
+        against: other,
+        changes: other === null ? [] : changesBetween(written(other), written(number)),
+      };
+    });
+  }
+
+  plan({ user }: Caller, name: string, given: JobDefinition): Promise<DeployPlan> {
+    return this.#commitLoop.run((cluster) => {
+      const definition = cluster.jobs.check(user, name, given);
+      this.#secrets.resolve(user, definition.spec.launch);
+      const job = cluster.jobs.find(name);
+      const isUnchanged = cluster.jobs.isDeployed(name, definition);
+      const running = job?.record.type === "service" && !job.app?.record.outcome ? job.app : undefined;
+      const replaced = [...(running?.containers ?? [])].filter(
+        (each) => running?.generationOf(each) !== definition.spec.generation && !each.superseded,
+      );
+      return {
+        version: job?.record.version ?? null,
+        isUnchanged,
+        changes: job ? changesBetween(jobOfDefinition(name, asItRuns(job)), jobOfDefinition(name, definition)) : [],
+        replaces: isUnchanged ? 0 : Math.min(replaced.length, Number(definition.instances) || replaced.length),
+        isRunning: running !== undefined,
+      };
+    });
+  }
+
+  deploy(caller: Caller, name: string, definition: JobDefinition): Promise<{ job: JobView; isChanged: boolean }> {
+    const deployed = this.#commitLoop.run((cluster) => {
+      if (!cluster.jobs.find(name)?.app) requireBelowAppLimit(cluster, this.#admissionControl);
+      this.#secrets.resolve(caller.user, definition.spec.launch);
+      const isChanged = cluster.jobs.deploy(caller.user, name, definition);
+      return { job: view(cluster, name), isChanged };
+    });
+    return this.#audit.record(
+      caller,
+      "job.deploy",
+      { job: name },
+      deployed,
+      ({ job, isChanged }) => isChanged && { version: job.version },
+    );
+  }
+
+  rollBack(caller: Caller, name: string, version?: number): Promise<JobView> {
+    return this.#change(caller, name, "job.rollback", { version }, ({ jobs }) =>
+      jobs.rollBack(name, version, caller.user),
+    );
+  }
+
+  promote(caller: Caller, name: string): Promise<JobView> {
+    return this.#change(caller, name, "job.promote", {}, ({ jobs }) => jobs.promote(name));
+  }
+
+  run(caller: Caller, name: string): Promise<JobView> {
+    return this.#change(caller, name, "job.run", {}, ({ jobs }) => jobs.run(name));
+  }
+
+  pause(caller: Caller, name: string): Promise<JobView> {
+    return this.#change(caller, name, "job.pause", {}, ({ jobs }) => jobs.pause(name));
+  }
+
+  resume(caller: Caller, name: string): Promise<JobView> {
+    return this.#change(caller, name, "job.resume", {}, ({ jobs }) => jobs.resume(name));
+  }
+
+  remove(caller: Caller, name: string): Promise<JobView> {
+    const removed = this.#commitLoop.run((cluster) => {
+      managed(cluster, caller, name);
+      const last = view(cluster, name);
+      cluster.jobs.remove(name, caller.user);
+      return last;
+    });
+    return this.#audit.record(caller, "job.remove", { job: name }, removed, ({ user }) => ({ owner: user }));
+  }
+
+  #change(
+    caller: Caller,
+    name: string,
+    action: string,
+    details: Details,
+    change: (cluster: Cluster) => void,
+  ): Promise<JobView> {
+    const changed = this.#commitLoop.run((cluster) => {
+      managed(cluster, caller, name);
+      change(cluster);
+      return view(cluster, name);
+    });
+    return this.#audit.record(caller, action, { job: name, ...details }, changed, ({ user }) => ({ owner: user }));
+  }
+}
+
+function view(cluster: Cluster, name: string): JobView {
+  return viewOfJob(cluster.jobs.named(name), cluster.inspect(), timesShown);
+}
+
+function managed(cluster: Cluster, caller: Caller, name: string): Job {
+  const job = cluster.jobs.named(name);
+  if (authorize(caller, "job.manage", job.record)) return job;
+  throw new Rejection(
+    "forbidden",
+    `user ${caller.user} may neither change ${name} nor read its versions; it belongs to ${job.record.user}`,
+  );
+}
+
+/** With what `creel scale` and the like have changed since. */
+function asItRuns({ record, current, app }: Job): JobDefinition {
+  if (record.type !== "service" || !app || isActive(app.record.rollout)) return current;
+  const { queue, priority, perNode, progress } = app.record;
+  return { ...current, queue, priority, instances: perNode ? "per-node" : progress.instances };
+}
