@@ -5,6 +5,7 @@ import { readAllProcesses, readProcFile } from "../../src/agent/node/processes.t
 import { tarOf } from "../support/archives.ts";
 import { execIn, inTerminal, startJob } from "../support/exec.ts";
 import { newSandbox, runningContainers } from "../support/processes.ts";
+import { scriptedServer } from "../support/scripted-server.ts";
 import { filesHolding, newValue, setSecret } from "../support/secrets.ts";
 import { startCluster, withImages } from "./support/image-jobs.ts";
 import { busyboxImage, deriveImage, startRegistry } from "./support/images.ts";
@@ -251,6 +252,31 @@ test("an application keeps its digest when the tag moves, on another node and un
 
   expect((await run({ image, command: "cat /version" })).stdout).toBe("second");
   expect((await run({ image: `${image}@${first.image.digest}`, command: "cat /version" })).stdout).toBe("first");
+});
+
+test("two nodes that have both images, and find a different one for a tag, run the same", async () => {
+  const { box } = await startCluster();
+  await box.startAgent("birch");
+  const digests = [];
+  for (const name of "ab") {
+    const image = await deriveImage(await busyboxImage(), { files: { [`only-${name}`]: "" }, env: { NAME: name } });
+    digests.push((await images.registry.push(image, `racing:${name}`)).digest);
+  }
+  let lookUps = 0;
+  const front = await scriptedServer(({ url }) =>
+    url.endsWith("/moving")
+      ? { headers: { "docker-content-digest": digests[lookUps++ % 2] } }
+      : { status: 307, headers: { location: `http://${images.registry.host}${url}` } },
+  );
+  async function runOnBoth(reference: string, command: string) {
+    const image = `${new URL(front.url).host}/racing${reference}`;
+    return box.run({ image, command, instances: 2, retries: 0, placement: { maxPerNode: 1 } });
+  }
+  for (const digest of digests) await runOnBoth(`@${digest}`, "true");
+  const { id, state, image } = await runOnBoth(":moving", "echo $NAME /only-*");
+  expect([state, lookUps]).toEqual(["succeeded", 2]);
+  const name = "ab"[digests.indexOf(image.digest)];
+  expect((await box.creel(["logs", id])).stdout.match(/\w \/only.*/g)).toEqual(Array(2).fill(`${name} /only-${name}`));
 });
 
 test("a job goes to a node that can run its image and has it, and `why` says what is missing", async () => {

@@ -4,10 +4,11 @@ import { join } from "node:path";
 import type { AgentMessage } from "../../link/agent-messages.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { type ImageSpec, type ImageSupport, imageNeedsOf, imageRefusal } from "../../model/image.ts";
-import { imageNameOf } from "../../model/image-name.ts";
+import { formatImageName, imageNameOf } from "../../model/image-name.ts";
 import { limits } from "../../model/limits.ts";
 import { amountOf } from "../../model/resources.ts";
 import { decodeText } from "../../util/text.ts";
+import type { PreparedContainer } from "../drivers/driver.ts";
 import type { Image, Images, PullProgress } from "../images/images.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
 
@@ -21,6 +22,27 @@ export interface ImageUse {
   stopping: AbortSignal;
   /** The image is kept until this fires. */
   ended: AbortSignal;
+}
+
+export interface ContainerImage extends Image {
+  /** Set while the server may yet choose another node's digest for the tag. It then gives that image, and otherwise nothing. */
+  replacement?: () => Promise<Image | undefined>;
+}
+
+/** Waits for the server's word on an image that is being prepared for. If another has to run, the preparation is given up. */
+export async function replacementOf(
+  { replacement }: ContainerImage,
+  preparing: Promise<PreparedContainer>,
+): Promise<Image | undefined> {
+  if (!replacement) return undefined;
+  // Its failure counts only if the image stands.
+  const prepared = await preparing.catch(() => undefined);
+  const other = await replacement().catch((error) => {
+    prepared?.cancel();
+    throw error;
+  });
+  if (other) prepared?.cancel();
+  return other;
 }
 
 /** From the job's files, before the job may touch its folder. */
@@ -72,17 +94,25 @@ export class ContainerImages {
     this.#answers.emit(containerId, digest);
   }
 
-  async open({ order, spec, login, owner, stopping, ended }: ImageUse): Promise<Image> {
+  async open({ order, spec, login, owner, stopping, ended }: ImageUse): Promise<ContainerImage> {
     // An AM or a framework chooses a worker's image only after it has been placed.
     const refusal = imageRefusal(imageNeedsOf(spec, amountOf(order.resources, "gpus")), this.#support);
     if (refusal) throw new Error(`cannot run the image ${spec.name}: this node ${refusal}`);
     const request = { name: imageNameOf(spec.name), login, stopping };
     const report = (progress: PullProgress): void => this.#report(order, progress);
-    const digest =
-      order.imageDigest ?? (await this.#agreeOn(order.id, await this.#store.resolve(request, report), stopping));
-    const image = await this.#store.open({ ...request, digest, owner }, report, ended);
-    this.announceChanges();
-    return image;
+    const open = async (digest: string): Promise<Image> => {
+      const image = await this.#store.open({ ...request, digest, owner }, report, ended);
+      this.announceChanges();
+      return image;
+    };
+    if (order.imageDigest) return open(order.imageDigest);
+    const found = await this.#store.resolve(request, report);
+    const agreed = this.#agreeOn(order.id, found, stopping);
+    if (!this.#store.present.includes(formatImageName({ ...request.name, digest: found }))) return open(await agreed);
+    // The server nearly always agrees, so the container is prepared while it stores that. A launch may fail before it asks.
+    agreed.catch(() => {});
+    const replacement = () => agreed.then((digest) => (digest === found ? undefined : open(digest)));
+    return { ...(await open(found)), replacement };
   }
 
   async #agreeOn(containerId: string, digest: string, signal: AbortSignal): Promise<string> {

@@ -19,7 +19,6 @@ import type {
 } from "../drivers/driver.ts";
 import type { ExecTarget } from "../exec/entered-command.ts";
 import { withFlinkTls } from "../hadoop/flink-tls.ts";
-import type { Image } from "../images/images.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
@@ -28,7 +27,7 @@ import { mebibyte } from "../node/machine.ts";
 import { withCheckpoint } from "../outputs/checkpoint.ts";
 import { outputPlanOf } from "../outputs/survey.ts";
 import type { ContainerFolder, StartRecord, StopReason } from "./container-folder.ts";
-import { takeLogin } from "./container-images.ts";
+import { type ContainerImage, replacementOf, takeLogin } from "./container-images.ts";
 import { diskLimitOf } from "./disk-watch.ts";
 import { containerEnvironment } from "./environment.ts";
 import { defaultMaxProcesses, endAtLimit, isBrokenLimit } from "./limits.ts";
@@ -38,7 +37,7 @@ import { removeSecretFiles, writeSecretFiles } from "./secret-files.ts";
 const fallbackStopTimeoutMs = 4000;
 
 type Localised = Pick<StartRecord, "cacheEntries" | "filesMs">;
-type Fetched = Localised & { image?: Image };
+type Fetched = Localised & { image?: ContainerImage };
 type Access = Pick<HadoopAccess, "servers"> & { tokenFile: string | undefined; secrets: ContainerSecrets };
 type End = NonNullable<ContainerReport["end"]>;
 
@@ -233,7 +232,7 @@ export class Container {
       .localise(order, identity, { secrets: secrets.variables, hdfs }, work, stopping, ended)
       .catch(fail);
     const spec = order.launch.image;
-    const pull = async (): Promise<Image | undefined> => {
+    const pull = async (): Promise<ContainerImage | undefined> => {
       if (!spec) return undefined;
       const login =
         spec.loginFile !== undefined && (await files)
@@ -251,11 +250,12 @@ export class Container {
     order: LaunchOrder,
     identity: JobIdentity,
     { image, ...files }: Fetched,
-    { servers, tokenFile, secrets }: Access,
+    access: Access,
     gpus = this.#context.gpus.none,
   ): Promise<RuntimeContainer> {
     const { folder } = this;
     const { node, driver, appFolders, hadoop, localiser, temporaryLinks, inheritedVariables } = this.#context;
+    const { servers, tokenFile, secrets } = access;
     const { work, logs } = folder;
     this.#hasEntrypoint = (image?.entrypoint.length ?? 0) > 0;
     const local = folder.local ? [folder.local] : appFolders.open(order.appId, identity.account);
@@ -288,7 +288,7 @@ export class Container {
       ],
       writable: folder.local ? [] : local,
     };
-    const prepared = await driver.prepare(
+    const preparing = driver.prepare(
       {
         order,
         identity,
@@ -303,6 +303,9 @@ export class Container {
       },
       this.#stopping.signal,
     );
+    const replacement = image && (await replacementOf(image, preparing));
+    if (replacement) return this.#startCommand(order, identity, { ...files, image: replacement }, access, gpus);
+    const prepared = await preparing;
     const cacheEntries = [...files.cacheEntries, ...(image?.cacheEntries ?? [])];
     try {
       this.#stopping.signal.throwIfAborted();

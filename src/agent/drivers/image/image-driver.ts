@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { chownSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { chownSync, existsSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { present } from "../../../util/errors.ts";
 import type { ContainerConfig, PreparedContainer, RecoveredContainer, Recovery } from "../driver.ts";
@@ -94,8 +94,7 @@ export class ImageDriver extends ProcessDriver {
     const { supervisor, sandbox } = await takeSandbox(this.#pool, sweeper);
     try {
       const { init } = sandbox;
-      renameSync(sandbox.folder, join(folder.path, sandboxFolderName));
-      const own = realpathSync(join(folder.path, sandboxFolderName));
+      const own = this.#moveInto(folder.path, sandbox.folder);
       const tree = new ImageTree(image.tree);
       const home = join(own, "home");
       if (account) chownSync(home, account.uid, account.gid);
@@ -145,6 +144,18 @@ export class ImageDriver extends ProcessDriver {
 
   protected override containerOf(parts: ContainerParts, handle: object | undefined): ProcessContainer {
     return new ImageContainer(parts, (handle as { image: ImageHandle }).image);
+  }
+
+  /** Returns the sandbox's real path. A container may have been prepared before, for an image that was then replaced. */
+  #moveInto(containerFolder: string, sandboxFolder: string): string {
+    const own = join(containerFolder, sandboxFolderName);
+    if (existsSync(own)) {
+      const unused = join(this.#host.spareFolder, randomUUID());
+      renameSync(own, unused);
+      void this.#host.sweeper.remove(unused);
+    }
+    renameSync(sandboxFolder, own);
+    return realpathSync(own);
   }
 
   #script({ runc }: Runtime, own: string): string {
