@@ -291,6 +291,8 @@ export interface AppRecord extends AppDescription {
   /** It belongs to the named job that has its name. */
   isOfJob?: true;
   rollout?: Rollout;
+  /** Of its latest restarts, so that a repeated request does nothing. */
+  requestIds?: string[];
   /** The order of submission. */
   serial: number;
   /** Rises with every change. */

@@ -46,6 +46,8 @@ export interface JobRecord {
   runs: Run[];
   /** The date of a restore. A time that fell due before it may have had its run since the backup. */
   restoredAt?: number;
+  /** Of its latest changes, so that a repeated request does nothing. */
+  requestIds?: string[];
 }
 
 export interface StoredJob {

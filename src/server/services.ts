@@ -190,7 +190,7 @@ export interface AppCommandService {
   kill(caller: Caller, id: string, note?: string): Promise<{ app: AppView; wasLive: boolean }>;
   scale(caller: Caller, id: string, instances: number): Promise<AppView>;
   /** Replaces a service's instances, or one of them, as a deploy would. The view's `rollout` says how that goes on. */
-  restart(caller: Caller, id: string, index?: number): Promise<AppView>;
+  restart(caller: Caller, id: string, index?: number, requestId?: string): Promise<AppView>;
   move(caller: Caller, id: string, queue: string): Promise<AppView>;
   setPriority(caller: Caller, id: string, priority: number): Promise<AppView>;
   setDeadline(caller: Caller, id: string, deadline: number): Promise<AppView>;
@@ -217,23 +217,29 @@ export interface DeployPlan {
 
 /**
  * Named jobs. Any signed-in user may list and get them. Only its owner may deploy one, and the rest is for its owner and admins.
- * A change returns at once: a service's `app.rollout` says how it goes on.
+ * A change returns at once: a service's `app.rollout` says how it goes on. With a `requestId`, it is made only once.
  */
 export interface JobService {
   /** By name. `after` is the last name of the page before. */
   list(page: { user?: string; after?: string; limit: number }): Promise<JobView[]>;
   get(name: string): Promise<JobView>;
+  find(name: string): Promise<JobView | undefined>;
   /** By default it is compared with the version before it. */
   version(caller: Caller, name: string, number: number, against?: number): Promise<JobVersionView>;
   /** The files need not have been uploaded. */
   plan(caller: Caller, name: string, definition: JobDefinition): Promise<DeployPlan>;
-  deploy(caller: Caller, name: string, definition: JobDefinition): Promise<{ job: JobView; isChanged: boolean }>;
-  rollBack(caller: Caller, name: string, version?: number): Promise<JobView>;
-  promote(caller: Caller, name: string): Promise<JobView>;
+  deploy(
+    caller: Caller,
+    name: string,
+    definition: JobDefinition,
+    requestId?: string,
+  ): Promise<{ job: JobView; isChanged: boolean }>;
+  rollBack(caller: Caller, name: string, version?: number, requestId?: string): Promise<JobView>;
+  promote(caller: Caller, name: string, requestId?: string): Promise<JobView>;
   /** The run is the job's `appId`. */
-  run(caller: Caller, name: string): Promise<JobView>;
-  pause(caller: Caller, name: string): Promise<JobView>;
-  resume(caller: Caller, name: string): Promise<JobView>;
+  run(caller: Caller, name: string, requestId?: string): Promise<JobView>;
+  pause(caller: Caller, name: string, requestId?: string): Promise<JobView>;
+  resume(caller: Caller, name: string, requestId?: string): Promise<JobView>;
   /** Gives the job as it last was. */
   remove(caller: Caller, name: string): Promise<JobView>;
 }

@@ -54,6 +54,7 @@ const routesByAudience = {
   ],
   /** And whoever its MODIFY_APP names. */
   ownerChanges: [
+    "POST /creel/v1/apps/:id/restart",
     "POST /creel/v1/apps/:id/scale",
     `PUT ${yarn}/apps/:app/queue`,
     `PUT ${yarn}/apps/:app/priority`,
@@ -76,6 +77,10 @@ const routesByAudience = {
     // These are for the owner and admins, whatever the ACLs say: see exec-rights.test.ts.
     ...["POST /creel/v1/containers/:id/execs", "GET /creel/v1/execs/:ticket"],
     "GET /creel/v1/hadoop-access",
+    // Any user may make a job. One that exists is for its owner and admins: see jobs-rights.test.ts.
+    ...["GET /creel/v1/jobs", ...["GET", "PUT", "DELETE"].map((method) => `${method} /creel/v1/jobs/:name`)],
+    "GET /creel/v1/jobs/:name/versions/:version",
+    ...["plan", "rollback", "promote", "run", "pause", "resume"].map((action) => `POST /creel/v1/jobs/:name/${action}`),
     ...["GET /creel/v1/secrets", "PUT /creel/v1/secrets/:name", "DELETE /creel/v1/secrets/:name"],
     "GET /creel/v1/nodes",
     "GET /creel/v1/queues",
@@ -147,6 +152,7 @@ afterAll(async () => {
 
 /** Bodies that would change something, so that a refusal can only be about the caller. */
 const bodies = {
+  restart: {},
   scale: { instances: 2 },
   queue: { queue: "other" },
   priority: { priority: 7 },
@@ -275,7 +281,7 @@ test("the owner, an admin and those whom the ACLs name do get through", async ()
   await expectStatus(routesByAudience.ownerChanges, "bo", 403, shared);
   for (const route of routesByAudience.ownerChanges) {
     expect((await call(route, "ana")).status, route).toBeOneOf([200, 202]);
-    if (!route.endsWith("scale")) expect((await call(route, "cy", shared)).status, route).toBeOneOf([200, 202]);
+    if (!/scale|restart/.test(route)) expect((await call(route, "cy", shared)).status, route).toBeOneOf([200, 202]);
   }
   for (const { id } of [service, shared])
     expect(await box.finished(id)).toMatchObject({ state: "killed", queue: "other", priority: 7 });

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { jobSchema, toSubmission } from "../../config/job/job.ts";
+import { jobSchema, toAnySubmission, toSubmission } from "../../config/job/job.ts";
 import { outputsNamedBy } from "../../config/job/job-files.ts";
 import { section, wholeNumber } from "../../config/reader/fields.ts";
 import { type AppState, appStates } from "../../model/application.ts";
@@ -10,7 +10,7 @@ import { limits } from "../../model/limits.ts";
 import type { AppView } from "../../model/views.ts";
 import { untilClosed } from "../../server/http-toolkit/bodies.ts";
 import type { Api } from "./api.ts";
-import { appIdIn, exactAppIdIn } from "./app-ids.ts";
+import { appIdIn, exactAppIdIn, serviceIdIn } from "./app-ids.ts";
 import { withDependencyIds } from "./batch-routes.ts";
 import { appInPath, flagParameter, idInPath, numberParameter, searchParameter, textParameter } from "./parameters.ts";
 import * as schemas from "./schemas.ts";
@@ -74,7 +74,7 @@ export function addAppRoutes(api: Api, services: Services): void {
         (file) => body.reuse || (typeof file !== "string" && outputsNamedBy(file.source) !== undefined),
       );
       const job = await withDependencyIds({ ...body, files }, caller, services);
-      return commands.plan(caller, toSubmission(job, formatAppId(info.clusterTimestamp, 0), caller.user));
+      return commands.plan(caller, toAnySubmission(job, formatAppId(info.clusterTimestamp, 0), caller.user));
     },
   );
 
@@ -176,11 +176,11 @@ export function addAppRoutes(api: Api, services: Services): void {
         response: { 200: z.object({ containers: z.array(schemas.container) }) },
       },
     },
-    async ({ caller, params, query: { after, live, limit = 1000 } }) => ({
-      containers: (await apps.containers(await appId(params.id, caller), { after, live: live === "true", limit })).map(
-        showContainer,
-      ),
-    }),
+    async ({ caller, params, query: { after, live, limit = 1000 } }) => {
+      const { id, workload } = await apps.get(await appId(params.id, caller));
+      const containers = await apps.containers(id, { after, live: live === "true", limit });
+      return { containers: containers.map((each) => showContainer(each, workload.kind === "service")) };
+    },
   );
 
   api.post(
@@ -208,7 +208,7 @@ export function addAppRoutes(api: Api, services: Services): void {
       },
     },
     async ({ caller, params, body }) =>
-      show(await commands.scale(caller, await appId(params.id, caller), body.instances)),
+      show(await commands.scale(caller, await serviceIdIn(params.id, caller, services), body.instances)),
   );
 }
 

@@ -8,6 +8,7 @@ import { addCacheRoutes, addCacheUploadRoute } from "./cache-routes.ts";
 import { addClusterRoutes } from "./cluster-routes.ts";
 import { addContainerRoutes } from "./container-routes.ts";
 import { addHadoopRoutes } from "./hadoop-routes.ts";
+import { addJobRoutes } from "./job-routes.ts";
 import { addLogRoutes } from "./log-routes.ts";
 import { addOpenApiRoute } from "./openapi.ts";
 import { addOutputRoutes } from "./output-routes.ts";
@@ -30,6 +31,7 @@ function addRoutes(http: FastifyInstance, services: Services): void {
     addAppRoutes,
     addSpecRoutes,
     addBatchRoutes,
+    addJobRoutes,
     addLogRoutes,
     addOutputRoutes,
     addContainerRoutes,

@@ -2,6 +2,7 @@ import Fastify, { type FastifyInstance, type FastifySchema, type RouteOptions } 
 import { z } from "zod";
 import { jobSchema } from "../../config/job/job.ts";
 import { version } from "../../system/version.ts";
+import { namedJob } from "./job-schemas.ts";
 import * as schemas from "./schemas.ts";
 
 type Operation = { parameters?: { in: string }[] };
@@ -9,6 +10,7 @@ type Operation = { parameters?: { in: string }[] };
 const components = new Map<z.ZodType, string>([
   [jobSchema, "Job"],
   [schemas.app, "App"],
+  [namedJob, "NamedJob"],
   [schemas.node, "Node"],
   [schemas.error, "Error"],
 ]);

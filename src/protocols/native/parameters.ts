@@ -6,7 +6,21 @@ import { parseContainerId } from "../../model/ids.ts";
 export const idInPath = z.object({ id: z.string() });
 
 export const appInPath = z.object({
-  id: z.string().describe("An application's id, its last number, or a name, for the caller's newest of that name."),
+  id: z
+    .string()
+    .describe(
+      "An application's id, its last number, or a name: the caller's newest of that name, or else a named job's.",
+    ),
+});
+
+const requestIdError = "must be given once, as 8 to 64 letters, digits, - or _";
+
+export const requestIdInQuery = z.strictObject({
+  requestId: z
+    .string({ error: requestIdError })
+    .regex(/^[\w-]{8,64}$/, requestIdError)
+    .optional()
+    .describe("Such as a UUID. However often a request is sent with it, the change is made once."),
 });
 
 /** A whole number in a query string. */

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { appStates } from "../../model/application.ts";
 import { exitCauses } from "../../model/container.ts";
 import { separations } from "../../model/node.ts";
+import { rolloutStates } from "../../model/rollout.ts";
 import { filterNames, waitReasons } from "../../model/views.ts";
 
 /** What Creel's own API answers. Members may be added; none is removed or changes its meaning. */
@@ -20,6 +21,20 @@ export const resources = z.object({
 const image = z
   .object({ name: z.string(), digest: z.string().nullable().describe("Null until the tag has been looked up.") })
   .nullable();
+
+export const rollout = z.object({
+  number: count.describe("Counts the application's deploys and restarts from 1. A higher one has superseded this."),
+  kind: z.enum(["deploy", "restart"]),
+  version: count,
+  fallback: count.nullable().describe("The version to which a deploy that fails goes back."),
+  state: z.enum(rolloutStates).describe("`failed` when there was no version to go back to, or it was a restart."),
+  replaced: count,
+  toReplace: count.describe("With `replaced`, it starts again at a rollback."),
+  message: z.string().describe("Why it has gone back or failed, or what else its owner should know."),
+  failedContainerId: z.string().nullable().describe("The instance whose failure has ended it."),
+  startedAt: time,
+  finishedAt: time.nullable(),
+});
 
 export const app = z.object({
   id: z.string(),
@@ -54,6 +69,12 @@ export const app = z.object({
     .nullable()
     .describe("The latest of its requests that minimumAllocation has raised, in MiB."),
   instances: z.object({ total: count, waiting: count, running: count, succeeded: count, failed: count }),
+  ready: count.describe("The containers that are ready, and have not left the rotation."),
+  job: z.string().nullable().describe("The named job to which it belongs."),
+  version: count.describe(
+    "That job's version, and otherwise 1. During a deploy it is the old one until all are replaced.",
+  ),
+  rollout: rollout.nullable().describe("A service's latest deploy or restart."),
   reused: count.describe("The instances among `succeeded` that did so in an earlier application."),
   containers: count.describe("How many it has had, ended ones included."),
   image: image.describe("Its own, or that of the latest container which its AM or framework has run in one."),
@@ -104,6 +125,14 @@ export const container = z.object({
   state: z
     .enum(["granted", "starting", "running", "stopping", "ended"])
     .describe("`granted` until its YARN master starts it."),
+  version: count.describe("Of its application's named job, and otherwise 1."),
+  health: z
+    .enum(["starting", "ready", "leaving", "unhealthy"])
+    .nullable()
+    .describe(
+      "For a service's instance, or another with a health check. `unhealthy` when it was ready and its latest check has failed, or it was stopped for its checks. Null after any other end.",
+    ),
+  healthProblem: z.string().nullable().describe("Why its latest health check has failed."),
   placedAt: time,
   startedAt: time.nullable(),
   filesSeconds: z.number().nullable().describe("The time spent on its files before it started."),

@@ -7,6 +7,7 @@ export type Services = Pick<
   | "addresses"
   | "apps"
   | "commands"
+  | "jobs"
   | "cluster"
   | "cache"
   | "logs"

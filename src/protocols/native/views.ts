@@ -10,8 +10,8 @@ import type { AppView, NodeView, QueueView } from "../../model/views.ts";
 import type { TokenInfo } from "../../server/services.ts";
 import type * as schemas from "./schemas.ts";
 
-const time = (at: number): string => new Date(at).toISOString();
-const timeOrNull = (at: number | null): string | null => (at === null ? null : time(at));
+export const time = (at: number): string => new Date(at).toISOString();
+export const timeOrNull = (at: number | null): string | null => (at === null ? null : time(at));
 
 export function showQuota({ milliCpu, memoryMiB }: Omit<Resources, "counts">): { cpus: number; mem: number } {
   return { cpus: milliCpu / 1000, mem: memoryMiB };
@@ -29,6 +29,7 @@ function ownPageOf(app: AppView, server: Endpoints): string | null {
 
 export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas.app> {
   const { instances, succeeded, failed, containersMade } = app.progress;
+  const { rollout } = app;
   return {
     id: app.id,
     name: app.name,
@@ -53,6 +54,12 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
       succeeded,
       failed,
     },
+    ready: app.readyContainers,
+    job: app.isOfJob ? app.name : null,
+    version: app.specVersion,
+    rollout: rollout
+      ? { ...rollout, startedAt: time(rollout.startedAt), finishedAt: timeOrNull(rollout.finishedAt) }
+      : null,
     reused: app.progress.reused ?? 0,
     containers: containersMade,
     image: app.image ?? null,
@@ -70,7 +77,15 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
   };
 }
 
-export function showContainer(container: ContainerRecord): z.infer<typeof schemas.container> {
+function healthOf(container: ContainerRecord): z.infer<typeof schemas.container>["health"] {
+  const { exit, retiring, stopCause, readyAt, checkProblem } = container;
+  if (exit) return exit.cause === "unhealthy" ? "unhealthy" : null;
+  if (retiring || stopCause) return "leaving";
+  if (readyAt === undefined) return "starting";
+  return checkProblem === undefined ? "ready" : "unhealthy";
+}
+
+export function showContainer(container: ContainerRecord, isOfService: boolean): z.infer<typeof schemas.container> {
   const { id, number, index, attempt, node, rack, ports, gpus, state, exit, task } = container;
   return {
     id,
@@ -86,6 +101,9 @@ export function showContainer(container: ContainerRecord): z.infer<typeof schema
     ports,
     gpus,
     state,
+    version: container.specVersion,
+    health: isOfService || container.isChecked ? healthOf(container) : null,
+    healthProblem: container.checkProblem ?? null,
     placedAt: time(container.placedAt),
     startedAt: timeOrNull(container.startedAt),
     filesSeconds: container.filesMs === null ? null : container.filesMs / 1000,

@@ -20,6 +20,7 @@ import type { AppQueries } from "./app-queries.ts";
 import { requireBelowAppLimit } from "./backlog-limit.ts";
 import { checkDependencies } from "./dependencies.ts";
 import { type EarlierResults, findReused, findSucceeded, reuseKeyFor } from "./earlier-results.ts";
+import { unlessRepeated } from "./repeated-requests.ts";
 
 const reuses = ({ workload }: Submission): boolean => workload.kind === "batch" && workload.reuses === true;
 
@@ -139,8 +140,10 @@ export class AppCommands implements AppCommandService {
     return this.#changeLive(caller, id, "app.scale", { instances }, (cluster) => cluster.scale(id, instances));
   }
 
-  restart(caller: Caller, id: string, index?: number): Promise<AppView> {
-    return this.#changeLive(caller, id, "app.restart", { index }, ({ services }) => services.restart(id, index));
+  restart(caller: Caller, id: string, index?: number, requestId?: string): Promise<AppView> {
+    return this.#changeLive(caller, id, "app.restart", { index }, ({ ledger, services }) => {
+      unlessRepeated(ledger.apps.get(id)?.record ?? {}, requestId, () => services.restart(id, index));
+    });
   }
 
   move(caller: Caller, id: string, queue: string): Promise<AppView> {

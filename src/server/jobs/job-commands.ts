@@ -9,6 +9,7 @@ import type { JobDefinition } from "../../model/job.ts";
 import { isActive } from "../../model/rollout.ts";
 import type { JobView } from "../../model/views.ts";
 import { requireBelowAppLimit } from "../apps/backlog-limit.ts";
+import { remember, unlessRepeated } from "../apps/repeated-requests.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AdmissionControl } from "../net/admission-control.ts";
 import type { Audit, Details } from "../observe/audit.ts";
@@ -43,6 +44,10 @@ export class JobCommands implements JobService {
 
   get(name: string): Promise<JobView> {
     return this.#commitLoop.run((cluster) => view(cluster, name));
+  }
+
+  find(name: string): Promise<JobView | undefined> {
+    return this.#commitLoop.run((cluster) => cluster.jobs.find(name) && view(cluster, name));
   }
 
   version(caller: Caller, name: string, number: number, against?: number): Promise<JobVersionView> {
@@ -82,11 +87,21 @@ export class JobCommands implements JobService {
     });
   }
 
-  deploy(caller: Caller, name: string, definition: JobDefinition): Promise<{ job: JobView; isChanged: boolean }> {
+  deploy(
+    caller: Caller,
+    name: string,
+    definition: JobDefinition,
+    requestId?: string,
+  ): Promise<{ job: JobView; isChanged: boolean }> {
     const deployed = this.#commitLoop.run((cluster) => {
-      if (!cluster.jobs.find(name)?.app) requireBelowAppLimit(cluster, this.#admissionControl);
+      const known = cluster.jobs.find(name);
+      // The version may have failed since the first request, and would then be deployed a second time.
+      if (requestId && known?.record.user === caller.user && known.record.requestIds?.includes(requestId))
+        return { job: view(cluster, name), isChanged: true };
+      if (!known?.app) requireBelowAppLimit(cluster, this.#admissionControl);
       this.#secrets.resolve(caller.user, definition.spec.launch);
       const isChanged = cluster.jobs.deploy(caller.user, name, definition);
+      if (isChanged) remember(cluster.jobs.named(name).record, requestId);
       return { job: view(cluster, name), isChanged };
     });
     return this.#audit.record(
@@ -98,26 +113,26 @@ export class JobCommands implements JobService {
     );
   }
 
-  rollBack(caller: Caller, name: string, version?: number): Promise<JobView> {
-    return this.#change(caller, name, "job.rollback", { version }, ({ jobs }) =>
+  rollBack(caller: Caller, name: string, version?: number, requestId?: string): Promise<JobView> {
+    return this.#change(caller, name, requestId, "job.rollback", { version }, ({ jobs }) =>
       jobs.rollBack(name, version, caller.user),
     );
   }
 
-  promote(caller: Caller, name: string): Promise<JobView> {
-    return this.#change(caller, name, "job.promote", {}, ({ jobs }) => jobs.promote(name));
+  promote(caller: Caller, name: string, requestId?: string): Promise<JobView> {
+    return this.#change(caller, name, requestId, "job.promote", {}, ({ jobs }) => jobs.promote(name));
   }
 
-  run(caller: Caller, name: string): Promise<JobView> {
-    return this.#change(caller, name, "job.run", {}, ({ jobs }) => jobs.run(name));
+  run(caller: Caller, name: string, requestId?: string): Promise<JobView> {
+    return this.#change(caller, name, requestId, "job.run", {}, ({ jobs }) => jobs.run(name));
   }
 
-  pause(caller: Caller, name: string): Promise<JobView> {
-    return this.#change(caller, name, "job.pause", {}, ({ jobs }) => jobs.pause(name));
+  pause(caller: Caller, name: string, requestId?: string): Promise<JobView> {
+    return this.#change(caller, name, requestId, "job.pause", {}, ({ jobs }) => jobs.pause(name));
   }
 
-  resume(caller: Caller, name: string): Promise<JobView> {
-    return this.#change(caller, name, "job.resume", {}, ({ jobs }) => jobs.resume(name));
+  resume(caller: Caller, name: string, requestId?: string): Promise<JobView> {
+    return this.#change(caller, name, requestId, "job.resume", {}, ({ jobs }) => jobs.resume(name));
   }
 
   remove(caller: Caller, name: string): Promise<JobView> {
@@ -133,13 +148,14 @@ export class JobCommands implements JobService {
   #change(
     caller: Caller,
     name: string,
+    requestId: string | undefined,
     action: string,
     details: Details,
     change: (cluster: Cluster) => void,
   ): Promise<JobView> {
     const changed = this.#commitLoop.run((cluster) => {
-      managed(cluster, caller, name);
-      change(cluster);
+      const job = managed(cluster, caller, name);
+      if (unlessRepeated(job.record, requestId, () => change(cluster))) job.store();
       return view(cluster, name);
     });
     return this.#audit.record(caller, action, { job: name, ...details }, changed, ({ user }) => ({ owner: user }));
