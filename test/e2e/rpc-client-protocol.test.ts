@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { appIdOf, containerIdOf, wireAppId, wireAttemptId } from "../../src/hadoop/wire/ids.ts";
+import { newSandbox } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
 import { failure, hadoopEnv, size, YarnRpc } from "../support/yarn-rpc.ts";
 
@@ -220,4 +221,13 @@ test("creel env writes a configuration for these ports, and prints lines that a 
   const { stdout } = await box.creel(["env", "--dir", "it's $here"]);
   const printed = await box.run({ command: `${stdout}\ncat "$HADOOP_CONF_DIR/core-site.xml"` });
   expect(printed.stdout).toBe(site("core-site.xml"));
+});
+
+test("an agent that knows one of Hadoop's folders gives its containers all the variables that class paths name", async () => {
+  const other = newSandbox();
+  await other.startServer();
+  await other.startAgent("ash", [], { env: { HADOOP_COMMON_HOME: "/opt/hadoop", HADOOP_HOME: "" } });
+  const id = await (await YarnRpc.of(other)).submit("echo $HADOOP_HOME $HADOOP_YARN_HOME");
+  await other.finished(id);
+  expect(await other.log(id)).toBe("/opt/hadoop /opt/hadoop\n");
 });

@@ -57,7 +57,7 @@ export class HadoopSetup {
   }
 }
 
-/** Hadoop's class paths name these four. Its own scripts derive them from HADOOP_HOME, but no script starts a container. */
+/** Hadoop's class paths name these four, and REEF's HADOOP_HOME. Hadoop's own scripts set them all, but no script starts a container. */
 function hadoopHomes(): Record<string, string | undefined> {
   const installed = homeOf("hadoop");
   const { HADOOP_HOME, HADOOP_COMMON_HOME } = process.env;
@@ -65,7 +65,7 @@ function hadoopHomes(): Record<string, string | undefined> {
     HADOOP_HOME ||
     HADOOP_COMMON_HOME ||
     (installed && existsSync(join(installed, "share/hadoop")) ? installed : undefined);
-  const names = ["COMMON", "HDFS", "YARN", "MAPRED"].map((part) => `HADOOP_${part}_HOME`);
+  const names = ["HADOOP_HOME", ...["COMMON", "HDFS", "YARN", "MAPRED"].map((part) => `HADOOP_${part}_HOME`)];
   return Object.fromEntries(names.map((name) => [name, process.env[name] || home]));
 }
 
