@@ -78,6 +78,8 @@ export interface LaunchFile {
   sha256: string | null;
   /** The node puts it in the shared cache, for its user alone or for all. */
   share?: "private" | "public";
+  /** If it is a folder or an archive, the container may add files to it. Those that it comes with stay read-only. */
+  ownFolders?: true;
   /** The container gets a copy of its own, not the node's. Such files are laid out in order, each over the earlier ones. */
   copy?: OwnCopy;
 }

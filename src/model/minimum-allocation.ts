@@ -7,7 +7,7 @@ export interface RaisedMemory {
   toMiB: number;
 }
 
-/** Programs for YARN rely on it: REEF's example asks for 68 MiB, in which no JVM can run. */
+/** Programs for YARN rely on it: REEF's example asks for 64 MiB, in which no JVM can run. */
 export const yarnMinimumMiB = 1024;
 
 /**

@@ -206,6 +206,16 @@ describe("local resources", () => {
     );
   });
 
+  test("an APPLICATION archive has folders of its own, so what a job adds there reaches no other", async () => {
+    const path = sandbox.write("own.zip", zip({ "a/b.txt": "two\n" }));
+    const [own, shared] = ["APPLICATION", "PRIVATE"].map((visibility) =>
+      resource(path, { type: "ARCHIVE", visibility }),
+    );
+    const command = "ls own/a; mkdir own/a/temp; ls shared/a; stat -Lc %a own/a own/a/b.txt shared/a";
+    for (const _ of [1, 2])
+      expect(await output(command, having({ own, shared }))).toBe("b.txt\nb.txt\n755\n555\n555\n");
+  });
+
   test("a PATTERN unpacks the matching part of a jar beside the jar, and the whole of a zip", async () => {
     const bytes = zip({ "lib/x": "1", "other/y": "2" });
     const pattern = (name) => resource(sandbox.write(name, bytes), { type: "PATTERN", pattern: "(?:classes/|lib/).*" });

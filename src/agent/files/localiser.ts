@@ -1,7 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
-import { copyFile, readdir, symlink } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { lstatSync } from "node:fs";
+import { basename, join } from "node:path";
 import type { Logger } from "pino";
 import type { LaunchOrder } from "../../model/container.ts";
 import type { HdfsMap } from "../../model/hdfs.ts";
@@ -16,6 +15,7 @@ import { Copier, entryOrigin } from "./copies.ts";
 import { Fetcher } from "./fetcher.ts";
 import { fileOrigin } from "./file-origin.ts";
 import { HttpOrigins } from "./http-origin.ts";
+import { link, linkIntoOwnFolders, linkMembers } from "./links.ts";
 import { contentOf } from "./manifest.ts";
 import type { NodeCache, NodeCacheEntry } from "./node-cache.ts";
 import type { Origin } from "./origin.ts";
@@ -95,9 +95,11 @@ export class Localiser {
     const wildcards = new Map<LaunchFile, string>();
     const fetch = async (file: LaunchFile): Promise<void> => {
       const entry = keep(await this.#obtain(file, order, identity, outside, signal));
+      const [content, target] = [contentOf(entry.folder), join(workFolder, file.path)];
       if (file.copy) toCopy.set(file, entry);
-      else if (isWildcard(order.launch, file)) wildcards.set(file, contentOf(entry.folder));
-      else await link(contentOf(entry.folder), join(workFolder, file.path));
+      else if (isWildcard(order.launch, file)) wildcards.set(file, content);
+      else if (file.ownFolders) await linkIntoOwnFolders(content, target, signal);
+      else await link(content, target);
     };
     await forEachConcurrently(order.launch.files, filesAtOnce, async (file) => {
       if (!signal.aborted) await attempt(file, () => fetch(file));
@@ -170,30 +172,5 @@ export class Localiser {
     if (source.kind === "hdfs") return hdfsOrigin(source, hdfs, user, signal);
     if (source.kind === "webhdfs") return webHdfsOrigin(source, user, this.#server, signal);
     return fileOrigin(source.path, source.modifiedAt, asker, reader, signal);
-  }
-}
-
-/** A file that the container has by that name already stays. */
-async function linkMembers(folder: string, workFolder: string): Promise<void> {
-  if (!lstatSync(folder).isDirectory()) throw new Error("a key that ends in * needs a folder or an archive");
-  for (const member of await readdir(folder, { withFileTypes: true })) {
-    // The agent reads some files of the working folder with its own rights.
-    if (member.isSymbolicLink()) throw new Error(`its member ${JSON.stringify(member.name)} is a link`);
-    await symlink(join(folder, member.name), join(workFolder, member.name)).catch((error) => {
-      if (codeOf(error) !== "EEXIST") throw error;
-    });
-  }
-}
-
-/** A file gets a hard link, because Python and Node look for a script's neighbours beside its real path. */
-async function link(content: string, target: string): Promise<void> {
-  mkdirSync(dirname(target), { recursive: true });
-  if (lstatSync(content).isDirectory()) return symlinkSync(content, target);
-  try {
-    linkSync(content, target);
-  } catch (error) {
-    // A file can have only so many links, which a few jobs with thousands of empty files use up.
-    if (codeOf(error) !== "EMLINK") throw error;
-    await copyFile(content, target);
   }
 }

@@ -22,7 +22,7 @@ import { YarnRefusal } from "./errors.ts";
 import { checkedText } from "./texts.ts";
 
 const resourceTypes = [undefined, "ARCHIVE", "FILE", "PATTERN"] as const;
-const publicVisibility = 1;
+const [publicVisibility, applicationVisibility] = [1, 3];
 
 const fieldNames = {
   command: "the command",
@@ -98,11 +98,12 @@ function readFile(path: string, resource: LocalResource | undefined): LaunchFile
   const type = resourceTypes[resource.type];
   if (!type) throw invalid(`has the unknown type ${resource.type}`);
   const source = named("is refused:", () => readSource(resource));
-  const file = {
+  const file: LaunchFile = {
     path,
     source,
     unpack: named("has a pattern that", () => unpackingOf(type, sourceName(source), pattern)),
     sha256: null,
+    ...(resource.visibility === applicationVisibility && { ownFolders: true }),
   };
   return resource.share ? { ...file, share: resource.visibility === publicVisibility ? "public" : "private" } : file;
 }

@@ -24,14 +24,14 @@ function readLocalResource(path: string, member: Member): LaunchFile {
     "pattern",
   ]);
   const source = readSource(resource, timestamp.integer(anyInteger) ?? null);
-  // A node keeps one copy of equal bytes whatever their visibility, and YARN does not compare the size either.
-  visibility.choice(["PUBLIC", "PRIVATE", "APPLICATION"]);
+  const isOwn = visibility.choice(["PUBLIC", "PRIVATE", "APPLICATION"]) === "APPLICATION";
+  // YARN does not compare the size either.
   size.integer(anyInteger);
   const [kind, expression] = [type.choice(["FILE", "ARCHIVE", "PATTERN"]) ?? "FILE", pattern.text()];
   const unpack = pattern.read(() => unpackingOf(kind, sourceName(source), expression));
   if (unpack.kind !== "pattern" && !pattern.isEmpty)
     pattern.warn("was ignored: it applies only to a PATTERN that is a .jar");
-  return { path, source, unpack, sha256: null };
+  return { path, source, unpack, sha256: null, ...(isOwn && { ownFolders: true }) };
 }
 
 function readSource(member: Member, modifiedAt: number | null): FileSource {
