@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { setUpFlink, submitFlink, sumsIn } from "./support/flink.ts";
 import { runProgram } from "./support/install.js";
 import { startMachines } from "./support/machines.ts";
+import { rightSums } from "./support/spark.ts";
 import { browse } from "./support/yarn-job.ts";
 
 test("a Flink job runs in application mode on other machines, with tokens on, and shows its page", async () => {
@@ -58,4 +59,18 @@ test("a user's own key for the internal ports works beside Creel's for the REST 
   const log = await box.api("GET", `/containers/${master.id}/logs/jobmanager.log`);
   expect(log.match(/-Dsecurity\.ssl\.\w+\.keystore=\S+/g)).toEqual(["-Dsecurity.ssl.rest.keystore=creel-user.jks"]);
   await job.expectSuccess();
+});
+
+test("a session of Flink 2 runs a job on a TaskManager that is raised to the minimum allocation", async () => {
+  const { box, client } = await startMachines({ settings: "minimumAllocation: { mem: 2G }" });
+  const flink = await setUpFlink(box, client, "2.2.0");
+  const session = flink(["yarn-session.sh", "--detached"]);
+  const id = await session.submitted();
+  expect((await session.submit.ended).code).toBe(0);
+  const run = await flink(["flink", "run", "-t", "yarn-session"], { "yarn.application.id": id }, ["sums.jar"]).submit
+    .ended;
+  expect(run.stdout.match(/^\(\d,\d+\)$/gm)?.sort(), run.stderr).toEqual(rightSums.map((pair) => `(${pair})`));
+  // A grant that Flink could not match to its ask would be given back, and asked for again.
+  expect(await box.containers(id)).toMatchObject([{ resources: { mem: 2048 } }, { resources: { mem: 2048 } }]);
+  await box.kill(id);
 });

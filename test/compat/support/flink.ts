@@ -17,22 +17,34 @@ export async function installFlink(home: string) {
     cpSync(from, home, { recursive: true });
 }
 
+async function installFlink2(home: string) {
+  const python = await installFromPyPI("flink2", ["--no-deps", "apache-flink==2.2.0", "apache-flink-libraries==2.2.0"]);
+  cpSync(await packageFolder(python, "pyflink"), home, { recursive: true });
+}
+
+/** Flink 2 has dropped the sink that Sums.java uses. */
+const releases = {
+  "1.20.1": { install: installFlink, main: "Sums" },
+  "2.2.0": { install: installFlink2, main: "Totals" },
+};
+
 type Settings = Record<string, string | number | boolean>;
 
 /** Installs Flink in the client's home, beside sums.jar. Returns a function that starts one of its programs. */
-export async function setUpFlink(box: Sandbox, client: Client) {
+export async function setUpFlink(box: Sandbox, client: Client, version: keyof typeof releases = "1.20.1") {
   const home = join(client.home, "flink");
-  await installFlink(home);
+  const { install, main } = releases[version];
+  await install(home);
   const hadoop = await installFromMaven("hadoop-client", clientPackages);
   for (const jar of hadoop.split(delimiter).filter((path) => basename(path).startsWith("hadoop-client-")))
     copyFileSync(jar, join(home, "lib", basename(jar)));
-  const classPath = join(home, "lib/flink-dist-1.20.1.jar");
+  const classPath = join(home, `lib/flink-dist-${version}.jar`);
   await runProgram(
     "javac",
-    ["-cp", classPath, "-proc:none", "-d", ".", join(import.meta.dirname, "Sums.java")],
+    ["-cp", classPath, "-proc:none", "-d", ".", join(import.meta.dirname, `${main}.java`)],
     client.home,
   );
-  await runProgram("jar", ["--create", "--file", "sums.jar", "--main-class", "Sums", "Sums.class"], client.home);
+  await runProgram("jar", ["--create", "--file", "sums.jar", "--main-class", main, `${main}.class`], client.home);
 
   const quick = Object.fromEntries(["jobmanager", "taskmanager"].map((of) => [`env.java.opts.${of}`, jvmOptions]));
   return ([program, ...words]: string[], settings: Settings = {}, operands: string[] = []) => {
