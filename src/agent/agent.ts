@@ -31,6 +31,7 @@ import { shuffleServices } from "./hadoop/shuffle/services.ts";
 import { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
 import { SparkShuffleOnDemand } from "./hadoop/shuffle/spark/on-demand.ts";
 import { loadSite } from "./hadoop/site.ts";
+import { HealthChecks } from "./health/health-checks.ts";
 import { ImageStore } from "./images/store.ts";
 import { Connection } from "./link/connection.ts";
 import { listeningHost, openNodePort } from "./link/node-port.ts";
@@ -180,6 +181,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const store = new ImageStore(cache, { allowedRegistries }, log);
   const images = new ContainerImages(store, driver.images, (message) => connection.send(message));
   const faults = new NodeFaults({ agentFolder: folder, driver }, node.portRanges, gpus, log);
+  const execs = new Execs(nodeId, bash, connection.server, log);
   const context = {
     folder,
     faults,
@@ -192,6 +194,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     hadoop: new HadoopSetup(folder, site),
     gpus,
     diskWatch: new DiskWatch(),
+    healthChecks: new HealthChecks(options.advertise, { idPrefix: execs.idPrefix, bash }),
     temporaryLinks: isSandboxed ? undefined : new TemporaryLinks(folder),
     inheritedVariables: {
       ...shareAuthorities(folder, log),
@@ -207,8 +210,8 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const containers = new Containers(folder, context, connection, log);
   await containers.recover();
   context.temporaryLinks?.keepOnly(containers.reports.flatMap(({ id, end }) => (end ? [] : id)));
-  const execs = new Execs(nodeId, bash, connection.server, log);
   if (containers.running > 0) await execs.killAll();
+  context.healthChecks.begin();
   cache.startEvicting();
   if (containers.running > 0) log.info(`took back ${containers.running} of its containers`);
   node.separation = driver.separation;
@@ -292,6 +295,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     },
     async stop({ killContainers } = { killContainers: false }) {
       stopping.abort();
+      context.healthChecks.halt();
       if (containers.running > 0) await execs.killAll();
       if (killContainers) context.outputs.giveUp();
       if (killContainers) await containers.stopAll();

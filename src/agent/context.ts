@@ -9,6 +9,7 @@ import type { Localiser } from "./files/localiser.ts";
 import type { HadoopSetup } from "./hadoop/setup.ts";
 import type { ShuffleApps } from "./hadoop/shuffle/shuffle-apps.ts";
 import type { SparkShuffleOnDemand } from "./hadoop/shuffle/spark/on-demand.ts";
+import type { HealthChecks } from "./health/health-checks.ts";
 import type { ServerAccess } from "./link/server-access.ts";
 import type { LogCollector } from "./logs/collector.ts";
 import type { NodeFaults } from "./node/faults/node-faults.ts";
@@ -34,6 +35,7 @@ export interface AgentContext {
   hadoop: HadoopSetup;
   gpus: Gpus;
   diskWatch: DiskWatch;
+  healthChecks: HealthChecks;
   /** Nothing, when each container has a /tmp of its own. */
   temporaryLinks: TemporaryLinks | undefined;
   inheritedVariables: Record<string, string>;

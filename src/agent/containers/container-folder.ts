@@ -15,6 +15,7 @@ import { basename, dirname, join } from "node:path";
 import type { AgentCause, ContainerReport } from "../../model/container.ts";
 import type { OutputPlan } from "../../model/outputs.ts";
 import { isDiskFull } from "../../system/errors.ts";
+import type { HealthPlan } from "../health/health-checks.ts";
 import type { CaptureState } from "../logs/collector-messages.ts";
 import type { ProcessInfo } from "../node/processes.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
@@ -30,6 +31,7 @@ export interface StartRecord {
   maxProcesses?: number;
   disk?: DiskLimit;
   outputs?: OutputPlan;
+  health?: HealthPlan;
   maxLogBytes: number;
   rotatesLogs?: boolean;
   /** Left out when the command writes to its log files itself, or through the first release's `cat`s. */
@@ -60,6 +62,8 @@ const largestRecordBytes = 1024 * 1024;
 
 interface Records {
   start: StartRecord;
+  /** Its health check has passed. */
+  ready: true;
   /** Why the agent is stopping the container. */
   stop: StopReason;
   /** When SIGTERM went out, on the machine's monotonic clock. */

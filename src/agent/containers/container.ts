@@ -19,6 +19,8 @@ import type {
 } from "../drivers/driver.ts";
 import type { ExecTarget } from "../exec/entered-command.ts";
 import { withFlinkTls } from "../hadoop/flink-tls.ts";
+import { healthPlanOf } from "../health/health-checks.ts";
+import type { HealthMonitor } from "../health/health-monitor.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
@@ -47,6 +49,7 @@ export class Container {
   readonly folder: ContainerFolder;
   readonly logs: ContainerLogs;
   readonly #context: AgentContext;
+  readonly #send: (report: ContainerReport) => void;
   readonly #stopping = new AbortController();
   readonly #ended = new AbortController();
   #start: StartRecord | undefined;
@@ -59,19 +62,23 @@ export class Container {
   #wasToldToStop = false;
   #stopReason: StopReason | undefined;
   #end: End | undefined;
+  #health: HealthMonitor | undefined;
 
-  constructor(id: string, folder: ContainerFolder, context: AgentContext) {
+  constructor(id: string, folder: ContainerFolder, context: AgentContext, send: (report: ContainerReport) => void) {
     this.id = id;
     this.folder = folder;
     this.logs = new ContainerLogs(folder);
     this.#context = context;
+    this.#send = send;
   }
 
   get report(): ContainerReport {
+    const check = this.#health?.result;
     return {
       id: this.id,
       startedAt: (this.#isStarting ? undefined : this.#start?.startedAt) ?? null,
       filesMs: this.#start?.filesMs,
+      ...(check && { check: this.#isGivenUp ? { ...check, isReady: false } : check }),
       end: this.#end ?? null,
     };
   }
@@ -92,7 +99,6 @@ export class Container {
     order: LaunchOrder,
     { credentials, servers, hdfs = {} }: HadoopAccess,
     secrets: LaunchSecrets,
-    onStarted: () => void,
   ): Promise<void> {
     const { faults, driver } = this.#context;
     let runtime: RuntimeContainer;
@@ -130,7 +136,9 @@ export class Container {
     }
     void runtime.started.then(() => {
       this.#isStarting = false;
-      if (!this.#end) onStarted();
+      if (this.#end) return;
+      this.#send(this.report);
+      this.#monitorHealth();
     });
     await this.#finish(await this.#diagnose(await this.#waitForEnd(runtime), order, identity));
   }
@@ -166,6 +174,8 @@ export class Container {
     if (this.#stopReason || this.#end || this.#runtime?.hasExited) return;
     this.#stopReason = stopReason;
     if (this.#start) this.folder.note("stop", stopReason);
+    // It leaves the rotation before it gets SIGTERM.
+    if (this.#isGivenUp && this.#health?.result?.isReady) this.#send(this.report);
     this.#stopping.abort();
     this.#runtime?.signal();
   }
@@ -186,6 +196,26 @@ export class Container {
     if (cause) this.stop({ cause, message: "" });
     const message = this.logs.excess;
     if (message) this.stop({ cause: "logLimit", message });
+  }
+
+  /** The agent itself has decided to stop it. */
+  get #isGivenUp(): boolean {
+    return this.#stopReason !== undefined && this.#stopReason.cause !== "stopped";
+  }
+
+  #monitorHealth(): void {
+    const plan = this.#start?.health;
+    const target = plan && this.execTarget;
+    if (!plan || !target) return;
+    const container = {
+      ...target,
+      noteReady: () => this.folder.note("ready", true),
+      report: () => this.#send(this.report),
+      giveUp: (message: string) => this.stop({ cause: "unhealthy", message }),
+    };
+    const wasReady = this.#wasAdopted && this.folder.read("ready") === true;
+    const endings = [this.#stopping.signal, this.#ended.signal];
+    this.#health = this.#context.healthChecks.monitor(plan, container, wasReady, endings);
   }
 
   /** For a start record that is damaged. The limits are not known, so only those that the kernel enforces still hold. */
@@ -216,6 +246,7 @@ export class Container {
     const collector = isSameBoot && !end ? (this.folder.read("collector") ?? start.collector) : undefined;
     this.logs.capture?.resume(collector, pipes);
     if (end) return this.#finish(end);
+    if (isSameBoot) this.#monitorHealth();
     if (this.#stopReason) runtime.signal();
     await this.#finish(await this.#waitForEnd(runtime));
   }
@@ -334,6 +365,7 @@ export class Container {
       startedAt: Date.now(),
       memoryMiB: order.resources.memoryMiB,
       disk: diskLimitOf(order.launch, folder),
+      health: healthPlanOf(order),
       maxLogBytes: order.maxLogBytes,
       rotatesLogs: order.rotatesLogs,
       collector,

@@ -83,12 +83,7 @@ export class Containers {
       throw new Error("the server sent a malformed container id");
     const container = this.#newContainer(order.id);
     this.#abandon?.(container);
-    this.#track(
-      container,
-      container.launch(withRow(order), hadoop, secrets, () =>
-        this.#connection.send({ kind: "container", report: container.report }),
-      ),
-    );
+    this.#track(container, container.launch(withRow(order), hadoop, secrets));
   }
 
   get(id: string): Container | undefined {
@@ -152,7 +147,9 @@ export class Containers {
   }
 
   #newContainer(id: string): Container {
-    return new Container(id, new ContainerFolder(join(this.#folder, id)), this.#context);
+    return new Container(id, new ContainerFolder(join(this.#folder, id)), this.#context, (report) =>
+      this.#connection.send({ kind: "container", report }),
+    );
   }
 
   #track(container: Container, life: Promise<void>): void {

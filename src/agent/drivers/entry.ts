@@ -1,7 +1,7 @@
 /** What somebody wants to run inside a container. */
 export interface EntryRequest {
-  /** Empty for the container's own shell. */
-  command: readonly string[];
+  /** Empty for the container's own shell. Text is for that shell to run. */
+  command: readonly string[] | string;
   hasTerminal: boolean;
   /** The command must get these on top of the job's. The agent finds its processes by one of them. */
   variables: Record<string, string>;
@@ -25,4 +25,12 @@ export interface Entry {
   descriptors: readonly (Buffer | number)[];
   /** Who is given the terminal or the pipes, so that the command can open them again. Nothing, for the agent's own account. */
   owner: { uid: number; gid: number } | undefined;
+  /** An earlier agent started the job, and the job has overwritten its own copy of its variables. */
+  lacksVariables?: boolean;
+}
+
+/** The program and its arguments, in a container that has this shell. */
+export function wordsOf({ command }: EntryRequest, shell: string): readonly string[] {
+  if (typeof command === "string") return [shell, "-c", command];
+  return command.length > 0 ? command : [shell];
 }

@@ -68,7 +68,7 @@ export async function enterCommand(
   const ending = new Promise<number | null>((resolve) => {
     end = resolve;
   });
-  child.once("exit", (code, signal) => end(code ?? 128 + constants.signals[signal ?? "SIGKILL"]));
+  child.once("exit", (code, signal) => end(exitCodeOf(code, signal)));
   const watch = setInterval(() => target.isLive() || end(null), containerCheckMs);
   const over = new AbortController();
   const exited = ending.then(async (code) => {
@@ -93,7 +93,15 @@ export async function enterCommand(
   };
 }
 
-function spawnEntry({ argv, cgroupFiles, descriptors, owner }: Entry, { theirs }: Streams, bash: string): ChildProcess {
+export function exitCodeOf(code: number | null, signal: NodeJS.Signals | null): number {
+  return code ?? 128 + constants.signals[signal ?? "SIGKILL"];
+}
+
+export function spawnEntry(
+  { argv, cgroupFiles, descriptors, owner }: Entry,
+  { theirs }: Pick<Streams, "theirs">,
+  bash: string,
+): ChildProcess {
   try {
     if (owner) for (const stream of theirs) fchownSync(stream, owner.uid, owner.gid);
     const extra = descriptors.map((each) => (typeof each === "number" ? each : "pipe"));

@@ -14,13 +14,13 @@ const dialMs = 10_000;
 
 /** Runs commands inside this node's containers. Each has a connection of its own, so that its bytes delay nothing on the link. */
 export class Execs {
-  readonly #idPrefix: string;
+  readonly idPrefix: string;
   readonly #bash: string;
   readonly #server: ServerAccess;
   readonly #log: Logger;
 
   constructor(nodeId: string, bash: string, server: ServerAccess, log: Logger) {
-    this.#idPrefix = `${nodeId.slice(0, 8)}-`;
+    this.idPrefix = `${nodeId.slice(0, 8)}-`;
     this.#bash = bash;
     this.#server = server;
     this.#log = log;
@@ -28,7 +28,7 @@ export class Execs {
 
   /** Kills this agent's, and those of an earlier one, whose callers have gone with it. */
   killAll(): Promise<void> {
-    return new ExecProcesses(this.#idPrefix).end(() => true);
+    return new ExecProcesses(this.idPrefix).end(() => true);
   }
 
   async serve(order: ExecOrder, target: ExecTarget | undefined): Promise<void> {
@@ -54,7 +54,7 @@ export class Execs {
     }
     await converse(socket, () => {
       if (!target) throw new Rejection("conflict", "the container's command is not running");
-      return enterCommand(target, order, { id: this.#idPrefix + order.id, bash: this.#bash });
+      return enterCommand(target, order, { id: this.idPrefix + order.id, bash: this.#bash });
     });
   }
 }

@@ -212,6 +212,8 @@ export class HttpClient {
       signal?.addEventListener("abort", abort);
       if (!wanted.isBackground) this.#underWay.add(entry);
       request.on("error", fail).once("close", release);
+      // Node closes the connection, with no error, on a 101 that was not asked for.
+      request.once("close", () => response || fail(new Error("the connection was closed without an answer")));
       // A kept connection still carries its idle timeout.
       request.once("socket", (socket) => socket.setTimeout(silenceMs));
       // A reply that has arrived whole may be read at any pace.

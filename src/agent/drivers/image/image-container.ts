@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Rejection } from "../../../model/errors.ts";
 import { isAlive, type ProcessInfo } from "../../node/processes.ts";
 import type { ExitStatus } from "../driver.ts";
-import type { Entry, EntryRequest } from "../entry.ts";
+import { type Entry, type EntryRequest, wordsOf } from "../entry.ts";
 import { joiningFiles } from "../process/isolation/cgroup.ts";
 import { type ContainerParts, ProcessContainer } from "../process/process-container.ts";
 import { type ExecSetting, startingIn } from "./bundle.ts";
@@ -46,10 +46,11 @@ export class ImageContainer extends ProcessContainer {
     return { ...status, failure: { cause: "launchFailed", message: `runc: ${message}` } };
   }
 
-  override async enter({ command, hasTerminal, variables }: EntryRequest): Promise<Entry> {
+  override async enter(request: EntryRequest): Promise<Entry> {
+    const { command, hasTerminal, variables } = request;
     const { init, shell, prefix, cwd, owner } = this.#handle;
-    const words = command.length > 0 ? command : shell && [shell];
-    if (!words) throw new Rejection("invalid", "its image has no shell; name a program of the image's");
+    if (!shell && (typeof command === "string" || command.length === 0))
+      throw new Rejection("invalid", "its image has no shell; name a program of the image's");
     for (const giveUpAt = performance.now() + startsWithinMs; isAlive(init) && !this.#runc.commandPid; await sleep(20))
       if (performance.now() > giveUpAt) break;
     const { commandPid } = this.#runc;
@@ -72,7 +73,7 @@ export class ImageContainer extends ProcessContainer {
       ...runcWords.exec(runtime.runc, flags),
       ...(shell ? startingIn(shell, cwd, passesStreams ? "exec <&3 >&4 2>&5 3<&- 4>&- 5>&-; " : "") : []),
       ...prefix,
-      ...words,
+      ...wordsOf(request, shell ?? ""),
     ];
     return { argv, cgroupFiles: this.#cgroupFiles, descriptors: [], owner };
   }

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Rejection } from "../../../model/errors.ts";
 import { type ProcessInfo, readProcess, readProcFile } from "../../node/processes.ts";
-import type { Entry, EntryRequest } from "../entry.ts";
+import { type Entry, type EntryRequest, wordsOf } from "../entry.ts";
 import { type CgroupFolders, joiningFiles } from "./isolation/cgroup.ts";
 import { markerVariable } from "./isolation/polling.ts";
 import { exportLines, quoted } from "./launch-script.ts";
@@ -83,14 +83,15 @@ export async function entryInto(
       .flatMap((pid) => readProcess(pid) ?? [])
       .sort((a, b) => a.startedAt - b.startedAt || a.pid - b.pid);
   const command = init && (await untilConfined(init, members));
-  const variables = variableLines
-    ? Buffer.from(variableLines().join("\n"))
-    : recoveredVariables(variablesInUse(members(), id) ?? (init ? undefined : await readAsJob(prefix, members(), id)));
+  const inUse = variableLines
+    ? undefined
+    : (variablesInUse(members(), id) ?? (init ? undefined : await readAsJob(prefix, members(), id)));
+  const variables = variableLines ? Buffer.from(variableLines().join("\n")) : recoveredVariables(inUse);
   const script = Buffer.concat([
     Buffer.from(`${settingLines(setting, request.hasTerminal).join("\n")}\n`),
     variables,
     Buffer.from(`\n${exportLines({ ...request.variables, [markerVariable]: key }).join("\n")}\n`),
-    Buffer.from(`exec -- ${(request.command.length > 0 ? request.command : [bash]).map(quoted).join(" ")}`),
+    Buffer.from(`exec -- ${wordsOf(request, bash).map(quoted).join(" ")}`),
   ]);
   const { words, files } = command
     ? intoSandbox({ init, command, prefix }, scriptDescriptor + 1)
@@ -103,6 +104,7 @@ export async function entryInto(
     cgroupFiles: cgroup ? joiningFiles(cgroup) : [],
     descriptors,
     owner,
+    lacksVariables: !variableLines && !inUse,
   };
 }
 
