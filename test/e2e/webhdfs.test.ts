@@ -369,3 +369,16 @@ test("a folder that is too large for one listing is read in batches, renamed and
   await ana.must("DELETE", "/more", { recursive: true });
   expect(await ana.outcome("GETFILESTATUS", "/more")).toBe(missing);
 });
+
+test("Hadoop's own client is given whole paths, which it needs for a relative one, and can page by them", async () => {
+  for (const name of ["a", "b"]) await ana.write(`/whole/${name}`, name);
+  const suffixes = async (op: string, path: string, query = {}) => {
+    const { text } = await box.request("GET", ana.url(op, path, query), { headers: { "X-Hadoop-Accept-EZ": "true" } });
+    return [...text.matchAll(/"pathSuffix":"(.*?)"/g)].map(([, suffix]) => suffix);
+  };
+  expect(await suffixes("GETFILESTATUS", "/whole")).toEqual(["/whole"]);
+  expect(await suffixes("LISTSTATUS", "/whole/a")).toEqual(["/whole/a"]);
+  expect(await suffixes("LISTSTATUS", "/whole")).toEqual(["/whole/a", "/whole/b"]);
+  expect(await suffixes("LISTSTATUS_BATCH", "/whole", { startafter: "/whole/a" })).toEqual(["/whole/b"]);
+  expect(await ana.names("/whole")).toEqual(["a", "b"]);
+});

@@ -23,11 +23,13 @@ test("the seeds reach every way in which the core ends a container", () => {
     "masterEnded",
     "nodeFault",
     "preempted",
+    "redeployed",
     "released",
     "replaced",
     "scaledDown",
     "stoppedByMaster",
     "taskKilled",
     "timeout",
+    "unhealthy",
   ]);
 });

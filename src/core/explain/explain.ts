@@ -157,7 +157,7 @@ function gangDoesNotFit(ledger: Ledger, demand: Demand, survey: Survey): Verdict
 }
 
 function noNodeNow(demand: Demand, survey: Survey): Verdict {
-  const { placement } = demand.record;
+  const { placement } = demand;
   if (survey.accepting.length > 0) {
     return { reason: "nodesFull", message: "room has just come free; it starts within a second", waitingHelps: true };
   }

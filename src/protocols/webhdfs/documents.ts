@@ -19,8 +19,8 @@ export function fileStatus(row: ListedRow, pathSuffix: string) {
   };
 }
 
-export function fileStatuses(rows: ListedRow[]) {
-  return { FileStatuses: { FileStatus: rows.map((row) => fileStatus(row, row.name)) } };
+export function fileStatuses(rows: ListedRow[], suffixOf: (name: string) => string) {
+  return { FileStatuses: { FileStatus: rows.map((row) => fileStatus(row, suffixOf(row.name))) } };
 }
 
 interface Block {

@@ -11,8 +11,17 @@ import { append, create, mostReplicas, open } from "./transfers.ts";
 
 const entriesPerBatch = 1000;
 
-const getFileStatus: Operation = async ({ files, caller, path }) => ({
-  FileStatus: documents.fileStatus(await files.status(caller, path), ""),
+/**
+ * Hadoop's Java client resolves a `pathSuffix` against the path as its caller wrote it, and fails with a NullPointerException if
+ * that was relative, as it is in TeraSort and most other examples. A whole path resolves to itself, so that client is given one.
+ */
+function suffixFor({ request, path }: OperationContext): (name: string) => string {
+  const isHadoop = request.headers["x-hadoop-accept-ez"] !== undefined;
+  return (name) => (isHadoop ? showPath(name === "" ? path : [...path, name]) : name);
+}
+
+const getFileStatus: Operation = async (call) => ({
+  FileStatus: documents.fileStatus(await call.files.status(call.caller, call.path), suffixFor(call)("")),
 });
 
 const operations: Record<string, Operation> = {
@@ -61,19 +70,23 @@ async function refuseChecksum(): Promise<never> {
   throw new FileConflict("impossible", `Creel's file store does not support the operation "GETFILECHECKSUM"`);
 }
 
-async function listStatus({ files, caller, path }: OperationContext) {
+async function listStatus(call: OperationContext) {
+  const { files, caller, path } = call;
   const { entries, remaining } = await files.list(caller, path, "", limits.listedFiles);
-  if (remaining === 0) return documents.fileStatuses(entries);
+  if (remaining === 0) return documents.fileStatuses(entries, suffixFor(call));
   throw new Rejection(
     "tooLarge",
     `${showPath(path)} has more than the ${limits.listedFiles} entries that one listing holds; use LISTSTATUS_BATCH`,
   );
 }
 
-async function listStatusBatch({ files, caller, path, parameters }: OperationContext) {
-  const after = parameters.matching("startafter", /^\P{Cc}+$/u, "a name") ?? "";
+async function listStatusBatch(call: OperationContext) {
+  const { files, caller, path, parameters } = call;
+  const after = parameters.matching("startafter", /^\P{Cc}+$/u, "a name")?.replace(/^\/(.*\/)?/, "") ?? "";
   const { entries, remaining } = await files.list(caller, path, after, entriesPerBatch);
-  return { DirectoryListing: { partialListing: documents.fileStatuses(entries), remainingEntries: remaining } };
+  return {
+    DirectoryListing: { partialListing: documents.fileStatuses(entries, suffixFor(call)), remainingEntries: remaining },
+  };
 }
 
 async function getBlocks(

@@ -171,7 +171,7 @@ export function auditPlacement(ledger, container, agent) {
   const node = ledger.nodes.get(container.node.id).record;
   const demand = [...app.workerDemands].find(
     ({ wanted, resources }) =>
-      wanted.priority === container.allocation?.priority && isDeepStrictEqual(resources, container.resources),
+      wanted && wanted.priority === container.allocation?.priority && isDeepStrictEqual(resources, container.resources),
   );
   const wish = demand?.wanted;
   const wanted = isWorker(container)

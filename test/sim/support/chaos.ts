@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { Rejection } from "../../../src/model/errors.ts";
 import { seededRandom } from "../../support/random.js";
 import { mayUse } from "./audit.ts";
+import { NamedJobs } from "./named-jobs.ts";
 import { Simulation } from "./simulation.ts";
 import { Tenants } from "./tenants.ts";
 
@@ -57,7 +58,9 @@ export function runChaos(seed, steps = 250) {
     }
   };
   const tenants = new Tenants(sim, random);
+  const named = seed % 5 === 0 ? new NamedJobs(sim, random) : undefined;
   const actions = [
+    ...(named?.actions ?? []),
     // A third of the seeds have only Creel's own jobs, so that those meet each other often enough.
     ...(seed % 3 === 0 ? [] : tenants.actions),
     [14, () => sim.submit(randomJob(random))],
@@ -87,7 +90,7 @@ export function runChaos(seed, steps = 250) {
   for (let count = 2 + random.below(4); count > 0; count--) addNode();
   for (let step = 0; step < steps; step++) random.weighted(actions)();
   tenants.finish();
-  healAndFinish(sim);
+  healAndFinish(sim, named);
   checkHistory(sim);
   return sim;
 }
@@ -149,13 +152,14 @@ function settleAndCheckReasons(sim) {
   }
 }
 
-function healAndFinish(sim) {
+function healAndFinish(sim, named) {
   sim.eager = true;
   for (const name of sim.agents.keys()) {
     sim.heal(name);
     sim.mendNode(name);
     sim.setMode(name, "active");
   }
+  named?.finish();
   const live = () => [...sim.core.ledger.apps.values()];
   sim.advance(15_000);
   for (const { record } of live())

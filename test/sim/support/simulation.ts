@@ -43,6 +43,7 @@ export class Simulation {
   /** Whatever was not committed is lost. */
   restartServer() {
     for (const agent of this.agents.values()) agent.hangUp();
+    for (const id of this.#scripts.keys()) if (!this.store.apps.has(id)) this.#scripts.delete(id);
     this.core = new Cluster(this.settings, this.store.snapshot(), this.now, undefined, new Budget(this.budget));
     const { ledger } = this.core;
     const addContainer = ledger.addContainer.bind(ledger);

@@ -8,7 +8,7 @@ export function describeRollout({ record, ready }: App, explanation: Explanation
   if (!rollout || !isActive(rollout)) return undefined;
   const { kind, state, version, fallback, replaced, toReplace, message } = rollout;
   if (state === "awaitingPromotion")
-    return `version ${version} runs on ${replaced} of ${toReplace} instances; go on with \`creel promote ${name}\`, or back with \`creel rollback ${name}\``;
+    return `version ${version} runs on ${replaced} of ${progress.instances} instances; go on with \`creel promote ${name}\`, or back with \`creel rollback ${name}\``;
   const what =
     state === "rollingBack"
       ? `rolling back to version ${fallback}`

@@ -6,6 +6,7 @@ import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
 import { stopContainer } from "../../apps/containers.ts";
 import { InstanceDemand } from "../../apps/instance-demand.ts";
+import { followNodes } from "../../apps/per-node.ts";
 import type { Context } from "../../context.ts";
 import { PendingInstances } from "../../scheduling/pending/pending-instances.ts";
 import { CandidateDemand } from "./candidate-demand.ts";
@@ -61,9 +62,8 @@ export class Instances {
     return this.at(index).find(comesBack);
   }
 
-  /** Those that wait for their replacement. */
   outgoing(index: number): ContainerRecord[] {
-    return this.at(index).filter(({ superseded, retiring, stopCause }) => superseded && !retiring && !stopCause);
+    return this.at(index).filter(isOutgoing);
   }
 
   pendingAt(index: number): PendingInstance | undefined {
@@ -132,9 +132,10 @@ export class Instances {
 
   /** With no version, what waits for the candidate goes back to the stable one. */
   tryVersion(version: number | undefined): void {
+    const { ledger, scheduler } = this.#context;
     const app = this.#app;
     if (this.candidate) {
-      this.#context.scheduler.withdraw(this.candidate);
+      scheduler.withdraw(this.candidate);
       app.workerDemands.delete(this.candidate);
     }
     this.candidate =
@@ -142,7 +143,9 @@ export class Instances {
         ? undefined
         : new CandidateDemand(app, version, app.spec(version), this.#candidates, app.instances.footprint);
     if (this.candidate) app.workerDemands.add(this.candidate);
-    else for (const instance of this.#candidates.all) this.want(instance, app.instances);
+    if (this.candidate || this.#candidates.size === 0) return;
+    for (const instance of this.#candidates.all) this.want(instance, app.instances);
+    if (app.record.perNode && !app.record.outcome) followNodes(ledger, app, ledger.nodes.values());
   }
 
   /** From now on, every new container runs this version. */
@@ -182,6 +185,11 @@ export class Instances {
     this.#context.ledger.amendContainer(container, change);
     this.#context.journal.containers.add(container);
   }
+}
+
+/** Whether it waits for its replacement. */
+export function isOutgoing({ superseded, retiring, stopCause }: ContainerRecord): boolean {
+  return superseded && !retiring && !stopCause;
 }
 
 /** Whether its instance starts again when it ends. */

@@ -11,11 +11,13 @@ import type { Context } from "../../context.ts";
 import { explain } from "../../explain/explain.ts";
 import { aboutApp, notify } from "../../notifications.ts";
 import type { Demand } from "../../scheduling/demand.ts";
+import type { Ledger } from "../../scheduling/ledger/ledger.ts";
+import { chooseNext, queueRefusal } from "../../scheduling/placement/placement.ts";
 import type { StoredValue } from "../../stored-maps.ts";
 import type { Timer } from "../../timers.ts";
 import { describeFailure } from "../failures.ts";
 import { isBlameless, wasHealthy } from "../retries.ts";
-import { comesBack, type Instances } from "./instances.ts";
+import { comesBack, type Instances, isOutgoing } from "./instances.ts";
 import { Steps } from "./steps.ts";
 
 /** A version, with the settings that take effect once every instance runs it. */
@@ -67,8 +69,8 @@ export class RollingUpdate {
   readonly #plan: StoredValue<Plan>;
   /** The indexes that may need a step, the next last. */
   #ahead: number[] = [];
-  /** Every old instance is gone, and the deploy waits only for further ones to be ready. */
-  #isFilling = false;
+  /** Set once every old instance is gone, and the deploy waits only for further ones to be ready. */
+  #fillingSince: number | undefined;
   #isAdvancing = false;
   #tick: Timer | undefined;
   /** A new server gives each step its whole time again, since its nodes have yet to come back. */
@@ -110,6 +112,7 @@ export class RollingUpdate {
     const plan: Plan = { target, fallback, after: record.progress.containersMade };
     this.#open("deploy", plan);
     this.#changing(() => {
+      this.#instances.tryVersion(undefined);
       if (isSame) this.#service.settleOn(target);
       else this.#instances.tryVersion(target.version);
       const { canary } = this.#instances.policy;
@@ -275,12 +278,12 @@ export class RollingUpdate {
     const demand = this.#instances.candidate ?? this.#app.instances;
     const isKept =
       instances === "per-node" ? suitsNode(ledger, demand, ledger.nodeOf(container)) : container.index < instances;
-    return isKept && comesBack(container) && !this.#isCurrent(container);
+    return isKept && (comesBack(container) || isOutgoing(container)) && !this.#isCurrent(container);
   }
 
   /** Turns the steps that are under way toward the present target, and finds the rest. */
   #aim(): void {
-    this.#isFilling = false;
+    this.#fillingSince = undefined;
     for (const { index } of this.#steps.all) this.#begin(index);
     this.#rollout.replaced = 0;
     this.#survey();
@@ -297,7 +300,16 @@ export class RollingUpdate {
   }
 
   #begin(index: number): void {
-    this.#steps.begin(index, this.#instances.candidate ?? this.#app.instances, (each) => this.#isCurrent(each));
+    const { ledger } = this.#context;
+    const app = this.#app;
+    const { candidate } = this.#instances;
+    const node = ledger.nodes.get(
+      this.#instances.pendingAt(index)?.nodeId ?? this.#instances.staying(index)?.node.id ?? "",
+    );
+    // An earlier deploy has begun on a node that this version will leave, so until then that node gets the stable one.
+    if (candidate && app.record.perNode && node && !suitsNode(ledger, candidate, node))
+      this.#steps.begin(index, app.instances, (each) => app.generationOf(each) === app.generationOf(app.record));
+    else this.#steps.begin(index, candidate ?? app.instances, (each) => this.#isCurrent(each));
     this.#service.handOver(index);
     this.review(index);
   }
@@ -305,17 +317,17 @@ export class RollingUpdate {
   #advance(): void {
     const { parallel } = this.#instances.policy;
     // An instance may have come back as the old version, or a new server may not have looked yet.
-    if (this.#steps.size + this.#ahead.length === 0 && !this.#isFilling) this.#survey();
+    if (this.#steps.size + this.#ahead.length === 0 && this.#fillingSince === undefined) this.#survey();
     while (
       this.#steps.size < Math.min(parallel, stepsAtOnce) &&
       this.#ahead.length > 0 &&
       this.#current.canaries !== 0
     ) {
-      const staying = this.#instances.staying(present(this.#ahead.pop(), "an index"));
-      if (!staying || !this.#isOutdated(staying)) continue;
+      const index = present(this.#ahead.pop(), "an index");
+      if (this.#steps.has(index) || !this.#instances.at(index).some((each) => this.#isOutdated(each))) continue;
       const { canaries } = this.#current;
       if (canaries !== undefined) this.#amend({ canaries: canaries - 1 });
-      this.#begin(staying.index);
+      this.#begin(index);
     }
     this.#tickSoon();
     if (this.#steps.size > 0) return;
@@ -329,7 +341,7 @@ export class RollingUpdate {
   #complete(): void {
     const { record, ready } = this.#app;
     const { kind, state } = this.#rollout;
-    if (!this.#isFilling) {
+    if (this.#fillingSince === undefined) {
       this.#survey();
       if (this.#ahead.length > 0) return;
     }
@@ -337,8 +349,9 @@ export class RollingUpdate {
       this.#amend({ canaries: undefined });
       this.#service.settleOn(this.#current.target);
     }
-    this.#isFilling = kind === "deploy" && state !== "rollingBack" && ready.size < record.progress.instances;
-    if (!this.#isFilling) this.#enter(state === "rollingBack" ? "rolledBack" : "succeeded");
+    if (kind === "deploy" && state !== "rollingBack" && ready.size < record.progress.instances)
+      this.#fillingSince ??= this.#context.timers.now;
+    else this.#enter(state === "rollingBack" ? "rolledBack" : "succeeded");
   }
 
   #tickSoon(): void {
@@ -348,18 +361,18 @@ export class RollingUpdate {
     this.#tick = timers.at(timers.now + tickMs, () => {
       this.#tick = undefined;
       if (!this.isActive || this.#app.record.outcome) return;
-      const before = JSON.stringify([this.#rollout, this.#steps.size, this.#app.ready.size]);
+      const before = JSON.stringify([this.#app.record, this.#steps.size, this.#app.ready.size]);
       this.#changing(() => this.#reviewWaiting());
       this.advance();
       // Most ticks change nothing, and then cost no write.
-      if (JSON.stringify([this.#rollout, this.#steps.size, this.#app.ready.size]) === before)
+      if (JSON.stringify([this.#app.record, this.#steps.size, this.#app.ready.size]) === before)
         this.#context.scheduler.demandChanged(this.#app.instances);
       else this.#applications.changed(this.#app);
     });
   }
 
   #reviewWaiting(): void {
-    const { ledger, scheduler, timers } = this.#context;
+    const { ledger, timers } = this.#context;
     const { record, instances, ready } = this.#app;
     const patience = ledger.settings.pools.length > 0 ? patienceMs.withPools : patienceMs.usual;
     for (const { index, since } of this.#steps.all) {
@@ -372,16 +385,14 @@ export class RollingUpdate {
         this.fail(`instance ${index} did not start within 10 minutes${why && `: ${why}`}`);
         return;
       }
-      const isBlocked = this.#instances.pendingAt(index) && scheduler.isBlocked(demand);
+      const isBlocked = this.#instances.pendingAt(index) && hasNowhereToGo(ledger, demand);
       if (isBlocked && (this.#current.isCramped || waitedMs >= patience)) this.#makeWay(index, demand);
     }
     const { waitingInstances } = instances;
-    const isStuck =
-      scheduler.isBlocked(instances) && timers.now - Math.max(instances.unservedSince, this.#resumedAt) >= patience;
-    if (!this.#isFilling || !isStuck || ready.size === 0 || ready.size + waitingInstances < record.progress.instances)
-      return;
+    if (this.#fillingSince === undefined || timers.now - this.#fillingSince < patience) return;
+    const areOthersReady = ready.size > 0 && ready.size + waitingInstances >= record.progress.instances;
+    if (!areOthersReady || !hasNowhereToGo(ledger, instances)) return;
     this.#rollout.message = `${plural(waitingInstances, "instance")} must still wait: ${this.#whyWaiting(instances)}`;
-    this.#isFilling = false;
     this.#enter("succeeded");
   }
 
@@ -423,4 +434,8 @@ export class RollingUpdate {
     this.#rollout.message = `the service has stopped: ${why}`;
     this.#enter("failed");
   }
+}
+
+function hasNowhereToGo(ledger: Ledger, demand: Demand): boolean {
+  return demand.isPending && (queueRefusal(demand, 1) !== undefined || !chooseNext(ledger, demand));
 }

@@ -1,6 +1,7 @@
 import { type ContainerRecord, isReady } from "../../../model/container.ts";
 import type { App } from "../../apps/app.ts";
 import type { InstanceDemand } from "../../apps/instance-demand.ts";
+import { followNodes } from "../../apps/per-node.ts";
 import type { Context } from "../../context.ts";
 import { NextInstance, queueRefusal } from "../../scheduling/placement/placement.ts";
 import type { StoredMap } from "../../stored-maps.ts";
@@ -57,6 +58,9 @@ export class Steps {
     if (keeper) instances.reinstate(keeper);
     else instances.want({ index, attempt: pending?.attempt ?? 1, failures: 0, notBefore: 0, nodeId }, demand);
     for (const old of instances.outgoing(index)) if (!isReady(old)) instances.retire(old, "redeployed");
+    // The node's attributes may have changed since the old container was placed.
+    const node = ledger.nodes.get(nodeId ?? "");
+    if (node) followNodes(ledger, this.#app, [node]);
   }
 
   /** Returns whether it has ended now. */
@@ -64,6 +68,7 @@ export class Steps {
     if (!this.has(index) || this.#instances.pendingAt(index)) return false;
     const staying = this.#instances.staying(index);
     if (staying && !(isReady(staying) && this.#instances.at(index).length === 1)) return false;
+    for (const old of this.#instances.outgoing(index)) this.#instances.retire(old, "scaledDown");
     this.#steps.delete(index);
     return true;
   }

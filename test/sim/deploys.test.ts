@@ -1,0 +1,277 @@
+import { describe, expect, test } from "vitest";
+import { Simulation } from "./support/simulation.ts";
+
+const web = {
+  name: "web",
+  type: "service",
+  instances: 3,
+  resources: { ports: 1 },
+  health: { tcp: true },
+  runs: { readyMs: 8000 },
+};
+const next = (version: number, more = {}) => ({ ...web, env: { VERSION: `${version}` }, ...more });
+const crashing = { runs: { ms: 2000, code: 1, readyMs: null } };
+
+/** With `web` running. `fewest` is the least that were ready at any commit since. */
+function running(job = {}, { config = undefined, nodes = ["ash", "birch"], size = "cpus:4;mem:4096" } = {}) {
+  const sim = new Simulation(config);
+  for (const name of nodes) sim.addNode(name, `${size};ports:[7000-7099]`);
+  sim.deploy({ ...web, ...job });
+  sim.advance(10_000);
+  const id = sim.job("web").appId;
+  const live = () => sim.containers(id).filter(({ exit }) => !exit);
+  const seen = { fewest: Number.POSITIVE_INFINITY, most: 0 };
+  sim.afterCommit = () => {
+    const app = sim.core.ledger.apps.get(id);
+    Object.assign(seen, {
+      fewest: Math.min(seen.fewest, app?.ready.size),
+      most: Math.max(seen.most, app?.containers.size),
+    });
+  };
+  const versions = () =>
+    live()
+      .sort((a, b) => a.index - b.index)
+      .map(({ specVersion }) => specVersion);
+  return { sim, id, seen, live, versions, rollout: () => sim.app(id).rollout };
+}
+
+const results = (sim) => sim.job("web").versions.map(({ result }) => result);
+
+describe("a deploy", () => {
+  test("starts each new instance before the old one leaves the rotation, and stops that 15 s later", () => {
+    const { sim, id, seen, live, versions, rollout } = running();
+    expect(sim.deploy(next(2))).toBe(true);
+    sim.advance(7999);
+    expect([versions(), live().some(({ retiring }) => retiring)]).toEqual([[1, 2, 1, 1], false]);
+    expect(sim.app(id).diagnostics).toBe("deploying version 2: 0 of 3 replaced, 3 of 3 ready");
+    sim.advance(15_000);
+    expect(live()[0]).toMatchObject({ state: "running", retiring: { cause: "redeployed" } });
+    sim.advance(60_000);
+    expect([versions(), seen]).toEqual([[2, 2, 2], { fewest: 3, most: 4 }]);
+    expect(rollout()).toMatchObject({ state: "succeeded", replaced: 3, toReplace: 3 });
+    expect([results(sim), [...sim.store.specs.get(1).keys()]]).toEqual([["deployed", "deployed"], [2]]);
+  });
+
+  test("of the same spec changes nothing, and one that changes no container restarts none", () => {
+    const { sim, id, versions } = running();
+    expect(sim.deploy({ ...web, update: { parallel: 1 } })).toBe(false);
+    sim.deploy({ ...web, instances: 4, priority: 3, tags: ["blue"], expose: 8001 });
+    sim.advance(9000);
+    expect(versions()).toEqual([1, 1, 1, 2]);
+    expect(sim.job("web")).toMatchObject({
+      expose: 8001,
+      app: { priority: 3, tags: ["blue"], rollout: { state: "succeeded" } },
+    });
+    sim.do((core) => core.scale(id, 1));
+    expect(sim.deploy({ ...web, instances: 4, priority: 3, tags: ["blue"], expose: 8001 })).toBe(true);
+  });
+
+  test.for([
+    ["crashes", crashing, /instance 0 exited with code 1/],
+    ["never passes its check", { runs: { readyMs: null } }, /instance 0 was stopped .* not ready in time/],
+    ["has no check, and never listens", { health: undefined, runs: { readyMs: null } }, /did not listen/],
+    ["fits on no node", { resources: { cpus: 9, ports: 1 } }, /did not start within 10 minutes: .*larger node/],
+  ])("that %s is rolled back with no old instance touched", ([, broken, message]) => {
+    const notify = { to: "chat" };
+    const { sim, id, seen, live, rollout } = running(
+      {},
+      { config: { notifications: { chat: { url: "http://127.0.0.1:1/" } } } },
+    );
+    const before = live().map(({ id }) => id);
+    sim.deploy(next(2, { ...broken, instances: 2, notify }));
+    sim.advance(620_000);
+    expect(rollout()).toMatchObject({ state: "rolledBack", message: expect.stringMatching(message) });
+    expect([live().map(({ id }) => id), seen.fewest, sim.job("web").version]).toEqual([before, 3, 1]);
+    expect(sim.store.notifications).toMatchObject([{ target: "chat", kind: "rolledBack", appId: id }]);
+    expect(sim.deploy(web)).toBe(false);
+  });
+
+  test("that fails late replaces the instances that it has reached, and brings back one that was only leaving", () => {
+    const { sim, id, seen, live, versions } = running();
+    const last = live()
+      .slice(1)
+      .map(({ id }) => id);
+    sim.deploy(next(2));
+    sim.advance(33_000);
+    expect(live().filter(({ retiring }) => retiring)).toHaveLength(1);
+    sim.exit(id, { index: 0, code: 1 });
+    sim.advance(60_000);
+    expect([versions(), seen.fewest, results(sim)]).toEqual([[1, 1, 1], 2, ["deployed", "rolledBack"]]);
+    expect(live().map(({ id }) => id)).toEqual(expect.arrayContaining(last));
+  });
+
+  test("of a first version that fails ends the service, and the next starts a new one", () => {
+    const { sim, id } = running(crashing);
+    expect(sim.app(id)).toMatchObject({
+      state: "failed",
+      outcome: { reason: "deployFailed" },
+      rollout: { state: "failed" },
+    });
+    sim.deploy(next(2));
+    sim.advance(9000);
+    expect([sim.job("web").app.readyContainers, results(sim)]).toEqual([3, ["failed", "deployed"]]);
+  });
+
+  test("supersedes the one before, and never goes back to that one's version", () => {
+    const { sim, seen, versions } = running();
+    sim.deploy(next(2));
+    sim.advance(30_000);
+    sim.deploy(next(3, crashing));
+    sim.advance(120_000);
+    expect([versions(), seen.fewest, results(sim)]).toEqual([[1, 1, 1], 3, ["deployed", "superseded", "rolledBack"]]);
+  });
+
+  test("goes on under a new server at every point, and takes no more instances at once", () => {
+    const { sim, seen, versions } = running({ instances: 4 });
+    sim.deploy(next(2, { instances: 4, update: { parallel: 2 } }));
+    for (let second = 0; second < 60; second += 3) {
+      sim.restartServer();
+      sim.advance(3000);
+    }
+    expect([versions(), seen, results(sim)]).toEqual([[2, 2, 2, 2], { fewest: 4, most: 6 }, ["deployed", "deployed"]]);
+  });
+
+  test("with a canary waits for a promotion, while an old instance that crashes comes back as it was", () => {
+    const { sim, id, versions, rollout } = running();
+    expect(() => sim.core.jobs.promote("web")).toThrow(/no deploy of web waits/);
+    sim.deploy(next(2, { update: { canary: 1 } }));
+    sim.advance(300_000);
+    sim.restartServer();
+    sim.exit(id, { index: 2, code: 1 });
+    sim.advance(60_000);
+    expect([versions(), rollout().state]).toEqual([[2, 1, 1], "awaitingPromotion"]);
+    expect(sim.app(id).diagnostics).toMatch(/runs on 1 of 3 instances; go on with `creel promote web`/);
+    sim.do((core) => core.jobs.promote("web"));
+    sim.advance(60_000);
+    expect([versions(), rollout().state]).toEqual([[2, 2, 2], "succeeded"]);
+  });
+
+  test.for([
+    ["a full cluster", {}, { nodes: ["ash"], size: "cpus:3;mem:4096" }, /CPU/],
+    ["a full queue", {}, { config: { queues: { default: { max: { cpus: 3 } } } } }, /queue default/],
+    ["maxPerNode", { placement: { maxPerNode: 1 } }, { nodes: ["ash", "birch", "cedar"], size: "cpus:4;mem:999" }, /./],
+  ])(
+    "on %s stops one old instance at a time first, says so, and keeps its place from other work",
+    ([, job, site, why]) => {
+      const { sim, id, seen, versions } = running(job, site);
+      const rival = sim.submit({ user: "bo", priority: 9, instances: 5 });
+      const hadRoom = sim.count(rival);
+      sim.deploy(next(2, job));
+      sim.advance(12_000);
+      expect(sim.app(id).diagnostics).toMatch(/each old instance stops before its replacement starts/);
+      expect(sim.app(id).diagnostics).toMatch(why);
+      sim.advance(90_000);
+      expect([versions(), seen.fewest, sim.count(rival), results(sim)[1]]).toEqual([[2, 2, 2], 2, hadRoom, "deployed"]);
+    },
+  );
+
+  test("of fewer and larger instances on a full node gives up those that it does without", () => {
+    const { sim, versions } = running({ instances: 4 }, { nodes: ["ash"] });
+    sim.deploy(next(2, { instances: 1, resources: { cpus: 3, ports: 1 } }));
+    sim.advance(180_000);
+    expect([versions(), results(sim)[1]]).toEqual([[2], "deployed"]);
+  });
+
+  test("that asks for more instances than fit ends, and says what still waits", () => {
+    const { sim, rollout } = running({}, { nodes: ["ash"] });
+    sim.deploy({ ...web, instances: 6 });
+    sim.advance(30_000);
+    expect(rollout()).toMatchObject({
+      state: "succeeded",
+      message: expect.stringMatching(/^2 instances must still wait/),
+    });
+  });
+
+  test("of a per-node service replaces each on its own node, and follows a new requirement", () => {
+    const { sim, id, seen, versions } = running({ instances: "per-node" }, { nodes: ["ash", "birch", "cedar"] });
+    sim.deploy(next(2, { instances: "per-node", placement: { require: { node: ["ash", "birch"] } } }));
+    sim.advance(90_000);
+    expect([versions(), sim.running(id), seen.fewest]).toEqual([[2, 2], { ash: 1, birch: 1 }, 2]);
+    expect(() => sim.deploy(next(3))).toThrow(/cannot become a service with a number/);
+  });
+});
+
+test("a rollback goes to the last version that was deployed, or calls off a deploy, and ten versions are kept", () => {
+  const { sim, versions } = running();
+  const rollBack = (version?) => sim.do((core) => core.jobs.rollBack("web", version, "ana"));
+  const afterAWhile = () => {
+    sim.advance(90_000);
+    return versions();
+  };
+  expect(rollBack).toThrow(/no earlier version/);
+  sim.deploy(next(2));
+  afterAWhile();
+  for (let version = 3; version <= 14; version++) {
+    sim.deploy(next(version, crashing));
+    sim.advance(3000);
+  }
+  expect(sim.job("web").versions.map(({ number }) => number)).toEqual([1, 2, 7, 8, 9, 10, 11, 12, 13, 14]);
+  expect(() => rollBack(3)).toThrow(/no version 3/);
+  rollBack();
+  expect(afterAWhile()).toEqual([1, 1, 1]);
+  sim.deploy(next(15, { update: { canary: 2 } }));
+  expect(afterAWhile()).toEqual([15, 15, 1]);
+  rollBack();
+  expect([afterAWhile(), sim.job("web").version]).toEqual([[1, 1, 1], 1]);
+  rollBack(2);
+  expect(afterAWhile()).toEqual([2, 2, 2]);
+});
+
+test("a restart replaces one instance or all, and stops at the first that does not come up", () => {
+  const { sim, id, seen, live, rollout } = running();
+  const numbers = () => live().map(({ number }) => number);
+  const restart = (index?) => {
+    sim.do((core) => core.services.restart(id, index));
+    expect(() => sim.core.services.restart(id)).toThrow(/in the middle of a restart/);
+    sim.advance(90_000);
+  };
+  expect(() => restart(7)).toThrow(/instance 7 .* is not running/);
+  restart(1);
+  expect(numbers()).toEqual([1, 3, 4]);
+  restart();
+  expect([numbers(), rollout().state]).toEqual([[5, 6, 7], "succeeded"]);
+  sim.script(id, crashing.runs);
+  restart();
+  expect([numbers(), rollout().state, seen.fewest]).toEqual([[5, 6, 7], "failed", 3]);
+});
+
+test("a drain and a scale-down wait for readiness, and take an instance out of the rotation before they stop it", () => {
+  const { sim, id, seen, live } = running({ placement: { spread: { by: "node" } } });
+  sim.setMode("ash", "draining");
+  sim.advance(22_000);
+  expect([sim.node("ash").state, seen.fewest]).toEqual(["draining", 3]);
+  sim.advance(1000);
+  expect(sim.node("ash").state).toBe("drained");
+  sim.do((core) => core.scale(id, 2));
+  expect([sim.app(id).readyContainers, live().length]).toEqual([2, 3]);
+  sim.advance(15_000);
+  expect(live()).toHaveLength(2);
+});
+
+test("a name and a port belong to one job, and a refusal changes nothing", () => {
+  const { sim } = running({ expose: 8000 });
+  const before = JSON.stringify(sim.job("web"));
+  expect(() => sim.deploy(next(2, { user: "bo" }))).toThrow(/belongs to a job of user ana/);
+  expect(() => sim.deploy({ ...web, name: "other", user: "bo", expose: 8000 })).toThrow(/belongs to the job web/);
+  expect(() => sim.deploy(next(2, { expose: 9000 }))).toThrow(/outside the cluster's exposePorts/);
+  expect(() => sim.deploy(next(2, { notify: { to: "nobody" } }))).toThrow(/no target "nobody"/);
+  expect(() => sim.deploy(next(2, { queue: "none" }))).toThrow(/none/);
+  expect(() => sim.deploy({ name: "web", schedule: { cron: "@daily" } })).toThrow(/cannot become a scheduled job/);
+  expect(JSON.stringify(sim.job("web"))).toBe(before);
+
+  const { appId } = sim.job("web");
+  sim.do((core) => core.jobs.remove("web", "ana"));
+  expect([sim.app(appId).state, sim.store.jobs.size + sim.store.jobDefinitions.size]).toEqual(["killed", 0]);
+  expect(sim.deploy({ ...web, user: "bo", expose: 8000 })).toBe(true);
+});
+
+test("a crash loop is told once an hour", () => {
+  const { sim, id } = running(
+    { instances: 1, notify: { to: "chat" } },
+    { config: { notifications: { chat: { url: "http://127.0.0.1:1/" } } } },
+  );
+  sim.script(id, crashing.runs);
+  sim.exit(id, { code: 1 });
+  sim.advance(90 * 60_000);
+  expect(sim.store.notifications.map(({ kind }) => kind)).toEqual(["crashLoop", "crashLoop"]);
+});
