@@ -17,6 +17,7 @@ const benchmarks = {
   overload: async () => (await import("./overload.js")).benchOverload(),
   agents: async () => (await import("./agents.js")).benchAgents(),
   drain: async () => (await import("./drain.js")).benchDrain(),
+  jobs: async () => (await import("./jobs.js")).benchJobs(),
   allocate: async () => (await import("./allocate.js")).benchAllocate(),
   "event-loop": async () => (await import("./event-loop.js")).benchEventLoop(),
   "large-spec": async () => (await import("./large-spec.js")).benchLargeSpec(),

@@ -12,7 +12,7 @@ import { idleHealth } from "../test/support/idle-health.js";
 //   PRETEND_RUN_MS    how long it runs. Without it, until it is stopped
 //   PRETEND_FILES_MS  how long its files take before that
 //   PRETEND_EXIT      its exit code
-// It has no logs.
+// It has no logs, and passes any health check at once.
 
 const joiningAtOnce = 100;
 const health = { ...idleHealth, isLeaving: false, takenPorts: [] };
@@ -106,13 +106,14 @@ class SimulatedAgent {
     }
   }
 
-  #launch({ id, resources }, env) {
+  #launch({ id, resources, health }, env) {
     if (this.#containers.has(id)) return;
     const container = { report: { id, startedAt: null, end: null }, peakMemoryMiB: resources.memoryMiB >> 1 };
     this.#containers.set(id, container);
     const filesMs = Number(env.PRETEND_FILES_MS ?? 0);
     container.timer = setTimeout(() => {
       this.#report(Object.assign(container.report, { startedAt: Date.now(), filesMs }));
+      if (health) this.#report(Object.assign(container.report, { check: { isReady: true } }));
       if (env.PRETEND_RUN_MS === undefined) return;
       const exit = () => this.#end(container, "exited", Number(env.PRETEND_EXIT ?? 0));
       container.timer = setTimeout(exit, Number(env.PRETEND_RUN_MS));
