@@ -54,6 +54,8 @@ export interface AgentOptions extends Pick<DriverOptions, "allowedMounts" | "all
   advertise: string;
   /** Without one, or with 0, the node takes any free port and keeps it across restarts. */
   nodePort?: number;
+  /** For Mesos' agent API, which is not served without it. */
+  mesosPort?: number;
   data: string;
   resources: ResourcesFlag;
   attributes: Attributes;
@@ -170,6 +172,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     attributes: options.attributes,
     bootId: readBootId(),
     runAs: account ? accountId(account.uid) : null,
+    mesosPort: null,
     version,
     isolation: driver.isolation,
     separation: driver.separation,
@@ -225,6 +228,13 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     connection.greetAgain("the node now keeps users apart");
   }, limitsEveryMs);
 
+  if (options.mesosPort !== undefined) {
+    // Loaded only now: the agent forks, and so has to stay small.
+    const { openMesosPort } = await import("./mesos/port.ts");
+    node.mesosPort = await openMesosPort(address, options.mesosPort, connection, containers);
+    log.info(`serving Mesos' agent API on port ${node.mesosPort}`);
+  }
+
   const meter = new HealthMeter(folder);
   const history = new StatsHistory((id) => containers.get(id)?.stats());
   let onJoined = (): void => {};
@@ -246,7 +256,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const receive = (order: Order): void => {
     if (order.kind === "launch") containers.launch(order.order, order.hadoop, order.secrets);
     else if (order.kind === "imageDigest") images.answered(order.containerId, order.digest);
-    else if (order.kind === "stop") containers.stop(order.containerId);
+    else if (order.kind === "stop") containers.stop(order.containerId, order.timeoutMs);
     else if (order.kind === "forget") containers.forget(order.containerId);
     else if (order.kind === "forgetApp") void containers.forgetApp(order.appId);
     else if (order.kind === "ping") heartbeat();

@@ -48,7 +48,7 @@ export type Effect = { nodeId: string } & (
   | { kind: "welcome"; session: number }
   | { kind: "launch"; order: LaunchOrder }
   | { kind: "imageDigest"; containerId: string; digest: string }
-  | { kind: "stop"; containerId: string }
+  | { kind: "stop"; containerId: string; timeoutMs?: number }
   | { kind: "forget"; containerId: string }
   | { kind: "forgetApp"; appId: string }
 );

@@ -32,6 +32,7 @@ const node = z.object({
   attributes: z.record(name, z.string()),
   bootId: name,
   runAs: name.nullish(),
+  mesosPort: whole.nullish(),
   version: name,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "polling"]),
   separation: z.enum(separations),

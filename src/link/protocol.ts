@@ -78,7 +78,7 @@ export type ServerMessage =
   | { kind: "launch"; order: Omit<LaunchOrder, "launch">; digest: string; hadoop: HadoopAccess; secrets: LaunchSecrets }
   /** The digest that the container is to run, which another node may have found first. */
   | { kind: "imageDigest"; containerId: string; digest: string }
-  | { kind: "stop"; containerId: string }
+  | { kind: "stop"; containerId: string; timeoutMs?: number }
   /** The container's end and its logs are stored, so its folder can go. */
   | { kind: "forget"; containerId: string }
   /** The application has ended, so the folder that its containers share can go. */

@@ -89,7 +89,14 @@ export type Workload =
       /** Required of the nodes for each ask that has no label expression of its own. */
       labels?: AttributeChoices;
     }
-  | { kind: "mesos"; failoverTimeoutMs: number; webUrl: string | null; role?: string };
+  | {
+      kind: "mesos";
+      failoverTimeoutMs: number;
+      webUrl: string | null;
+      role?: string;
+      /** The id that the framework has chosen. Without one, its id is its application's. */
+      frameworkId?: string;
+    };
 
 export function dependenciesOf({ workload }: { workload: Workload }): string[] {
   return (workload.kind === "batch" && workload.after) || [];

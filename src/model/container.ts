@@ -143,6 +143,8 @@ export interface ContainerRecord {
   /** Why its latest health check has failed. */
   checkProblem?: string;
   stopCause: StopCause | null;
+  /** Given with the order to stop, in the place of its launch's. */
+  stopTimeoutMs?: number;
   placedAt: number;
   startedAt: number | null;
   /** How far those two dates are ahead of cluster time, when they are. */

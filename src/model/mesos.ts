@@ -1,8 +1,19 @@
+import type { AppRecord } from "./application.ts";
 import type { Attributes } from "./attributes.ts";
-import type { ContainerState, Exit } from "./container.ts";
+import type { ContainerRecord, ContainerState, Exit } from "./container.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { NodeAddress } from "./node.ts";
 import type { Range, Resources } from "./resources.ts";
+
+export function frameworkIdOf({ id, workload }: Pick<AppRecord, "id" | "workload">): string {
+  return (workload.kind === "mesos" && workload.frameworkId) || id;
+}
+
+/** Tasks of one framework on one node. */
+export interface FrameworkTasks {
+  app: AppRecord;
+  containers: ContainerRecord[];
+}
 
 /** A view of some of a node's free capacity. It is not stored, and is taken back when that capacity is used. */
 export interface Offer {

@@ -29,6 +29,8 @@ export interface NodeDescription extends NodeAddress {
   images?: ImageSupport;
   /** The `accountId` of its `--run-as` account, which a server without tokens has to answer. */
   runAs?: string | null;
+  /** Where it serves Mesos' agent API, if it does. */
+  mesosPort?: number | null;
 }
 
 /** What keeps one user's containers from another's: a uid for each user, a sandbox for each container, both, or nothing. */

@@ -33,6 +33,7 @@ import { ClusterAdmin } from "./cluster-admin.ts";
 import { ContainerStats } from "./containers/container-stats.ts";
 import { execUpgrader } from "./containers/exec-upgrades.ts";
 import { Execs } from "./containers/execs.ts";
+import { TaskSandboxes } from "./containers/task-sandboxes.ts";
 import { CommitLoop } from "./engine/commit-loop.ts";
 import { Janitor } from "./engine/janitor.ts";
 import type { Inspection } from "./engine/sqlite-state.ts";
@@ -222,7 +223,8 @@ async function assemble(
     cluster: new ClusterAdmin(commitLoop, rereadSettings, pools, audit),
     jobs: new JobCommands(commitLoop, audit, admissionControl, secrets),
     ams: new AmCalls(commitLoop),
-    frameworks: new FrameworkCalls(commitLoop, commands, tokens, audit, admissionControl),
+    frameworks: new FrameworkCalls(commitLoop, apps, commands, tokens, audit, admissionControl),
+    sandboxes: new TaskSandboxes(commitLoop, apps, signingKey),
     cache,
     files: new FileStore(commitLoop, db, blobs, cache, madeFolders, audit, state.withReserve),
     historySpools: new HistorySpools(commitLoop, agents),

@@ -23,7 +23,7 @@ import type { Path } from "../model/file-paths.ts";
 import type { FileAttributes, FileRow, ListedRow, Listing, NewFile, Totals } from "../model/file-store.ts";
 import type { JobDefinition } from "../model/job.ts";
 import type { Validated, ValidLaunch } from "../model/launch-validation.ts";
-import type { Notice, Subscription, Task, TaskQuestion, TaskRefusal } from "../model/mesos.ts";
+import type { FrameworkTasks, Notice, Subscription, Task, TaskQuestion, TaskRefusal } from "../model/mesos.ts";
 import type { NodeMode } from "../model/node.ts";
 import type { InstanceOutputs, OutputEntry, OutputListing } from "../model/outputs.ts";
 import type { MapFilter, MapView, UtilizationSample } from "../model/overview.ts";
@@ -56,6 +56,7 @@ export interface AllServices {
   jobs: JobService;
   ams: AmService;
   frameworks: FrameworkService;
+  sandboxes: SandboxService;
   cluster: ClusterService;
   cache: CacheService;
   files: FileService;
@@ -279,8 +280,8 @@ export interface FrameworkListener {
 }
 
 export interface SubscribeRequest {
-  /** Of a framework that returns. */
-  appId: string | undefined;
+  /** Of a framework that returns, or that chooses its own. */
+  frameworkId: string | undefined;
   name: string;
   queue: string;
   workload: Extract<Workload, { kind: "mesos" }>;
@@ -300,6 +301,9 @@ export interface FrameworkService {
   readonly outage: Rejection | undefined;
   /** Gives the framework's application id. */
   subscribe(caller: Caller, request: SubscribeRequest, listener: FrameworkListener): Promise<string>;
+  /** Refuses unless a live framework has that id. */
+  appIdOf(frameworkId: string): string;
+  isConnected(appId: string): boolean;
   /** Starts the framework's failover timeout. */
   disconnect(session: string): void;
   /** Refuses as any other call would, or gives the subscription's listener. */
@@ -308,10 +312,20 @@ export interface FrameworkService {
   revive(ref: FrameworkRef): Promise<void>;
   suppress(ref: FrameworkRef): Promise<void>;
   /** Of a task that is not live, the framework is told what is known. */
-  kill(ref: FrameworkRef, task: TaskQuestion): Promise<boolean>;
+  kill(ref: FrameworkRef, task: TaskQuestion, graceMs?: number): Promise<boolean>;
   acknowledge(ref: FrameworkRef, taskId: string, number: number): Promise<void>;
   reconcile(ref: FrameworkRef, tasks: TaskQuestion[]): Promise<void>;
   tearDown(ref: FrameworkRef): Promise<void>;
+}
+
+/** What lies behind the Mesos agent API of the nodes that serve it. */
+export interface SandboxService {
+  /** With only those tasks whose sandboxes the caller may look into. `diskUsedMiB` counts everybody's. */
+  node(caller: Caller, nodeId: string): Promise<{ node: NodeView; diskUsedMiB: number; frameworks: FrameworkTasks[] }>;
+  /** Whoever has it may read that sandbox. */
+  keyOf(containerId: string): string;
+  /** Refuses a wrong key. `owner` has the right to the container's logs. */
+  unlock(containerId: string, key: string): Promise<{ container: ContainerRecord; owner: Caller }>;
 }
 
 export type AppCounts = Record<"submitted" | "FINISHED" | "FAILED" | "KILLED", number>;

@@ -169,7 +169,7 @@ test("each invalid or unsupported task gets a TASK_ERROR that says why, and the 
     [{ container: { type: "MESOS", volumes: [{ container_path: "/x", mode: "RW" }] } }, /volumes without an image/],
     [{ container: { type: "MESOS", network_infos: [{}] } }, /networks/],
     [{ health_check: { type: "TCP" } }, /health checks/],
-    [{ kill_policy: { grace_period: { nanoseconds: 1e9 } } }, /kill policies/],
+    [{ kill_policy: { grace_period: { nanoseconds: -1 } } }, /grace_period cannot be negative/],
     [{ max_completion_time: { nanoseconds: 1e9 } }, /max_completion_time/],
     [{ limits: { cpus: { value: 2 } } }, /limits/],
     [withCommand({ user: "root" }), /command\.user/],

@@ -140,7 +140,7 @@ test("a wrong or unsupported call changes nothing", async () => {
     [framework.send("UNKNOWN"), 501, /UNKNOWN/],
     [framework.send("MESSAGE", {}), 400, /^MESSAGE is not supported/],
     [framework.send("UPDATE_FRAMEWORK", {}), 400, /^UPDATE_FRAMEWORK is not supported/],
-    [framework.send("KILL", { task_id, kill_policy: {} }), 400, /kill policies/],
+    [framework.send("KILL", { task_id, kill_policy: { grace_period: { nanoseconds: -1 } } }), 400, /negative/],
     [framework.send("KILL", { task_id: { value: "t".repeat(256) } }), 400, /255/],
     [framework.send("ACKNOWLEDGE", { task_id, agent_id, uuid: "eA==" }), 400, /16 bytes/],
     [accept({ type: "LAUNCH", launch: { task_infos } }), 400, /more ports than any agent/],
@@ -163,7 +163,7 @@ test("a wrong or unsupported call changes nothing", async () => {
 test.each([
   [{ role: "nowhere" }, /there is no queue "nowhere"/],
   [{ role: "closed" }, /not on the submit list/],
-  [{ id: { value: "20240101-0000" } }, /^Framework has been removed$/],
+  [{ id: { value: "application_1_0001" } }, /^Framework has been removed$/],
 ])("a subscription with %j gets an ERROR", async (info, why) => {
   const framework = await subscribe(info);
   await framework.closed();

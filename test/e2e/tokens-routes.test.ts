@@ -17,6 +17,8 @@ const routesByAudience = {
     "GET /agent/exec/:id",
     "GET /agent/lookup",
     "GET /agent/accounts",
+    "GET /agent/sandboxes/:container",
+    "GET /agent/sandboxes/:container/:file",
     "GET /agent/blobs/:sha256",
     "POST /agent/blobs",
     "GET /agent/outputs",
@@ -96,6 +98,9 @@ const routesByAudience = {
     ...["GET", "PUT", "POST", "DELETE", "PATCH", "OPTIONS", "TRACE", "QUERY"].map((method) => `${method} /proxy/*`),
     // Only its owner may speak for a framework: see mesos-cluster.test.ts.
     "POST /api/v1/scheduler",
+    // These show only the caller's tasks: see mesos-state.test.ts.
+    ...["/state", "/state.json", "/slaves"].flatMap((path) => [`GET ${path}`, `GET /master${path}`]),
+    ...["GET /metrics/snapshot", "GET /master/agents/:id/state"],
     "GET /",
     "GET /cluster",
     "GET /cluster/app/:app",

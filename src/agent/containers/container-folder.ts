@@ -66,6 +66,8 @@ interface Records {
   ready: true;
   /** Why the agent is stopping the container. */
   stop: StopReason;
+  /** It came with the order to stop, and takes the place of the start record's. */
+  stopTimeoutMs: number;
   /** When SIGTERM went out, on the machine's monotonic clock. */
   term: { atMs: number };
   end: NonNullable<ContainerReport["end"]>;

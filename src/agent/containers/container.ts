@@ -161,23 +161,25 @@ export class Container {
       handle: recorded?.handle ?? recorded,
       memoryMiB: start.memoryMiB,
       maxProcesses: start.maxProcesses,
-      stopTimeoutMs: start.stopTimeoutMs ?? fallbackStopTimeoutMs,
+      stopTimeoutMs: folder.read("stopTimeoutMs") ?? start.stopTimeoutMs ?? fallbackStopTimeoutMs,
       isSameBoot: start.bootId === bootId,
       hasOutput: this.logs.files.some(({ size }) => size > 0),
     });
     return recovered && { damaged: [...damaged, ...recovered.damaged], ended: this.#adopt(start, recovered) };
   }
 
-  /** The first reason for a stop stands, and a command that has already ended gets none. */
-  stop(stopReason: StopReason = { cause: "stopped", message: "" }): void {
+  /** The first reason for a stop stands, and a command that has already ended gets none. A later `timeoutMs` can only hasten it. */
+  stop(stopReason: StopReason = { cause: "stopped", message: "" }, timeoutMs?: number): void {
     this.#wasToldToStop ||= stopReason.cause === "stopped";
+    if (this.#stopReason && timeoutMs !== undefined) this.#runtime?.signal(performance.now() + timeoutMs);
     if (this.#stopReason || this.#end || this.#runtime?.hasExited) return;
     this.#stopReason = stopReason;
+    if (this.#start && timeoutMs !== undefined) this.folder.note("stopTimeoutMs", timeoutMs);
     if (this.#start) this.folder.note("stop", stopReason);
     // It leaves the rotation before it gets SIGTERM.
     if (this.#isGivenUp && this.#health?.result?.isReady) this.#send(this.report);
     this.#stopping.abort();
-    this.#runtime?.signal();
+    this.#runtime?.signal(undefined, timeoutMs);
   }
 
   /** The node is about to go. At `killAt`, by `performance.now()`, the container is killed, whatever began its stop. */

@@ -90,8 +90,8 @@ export class Containers {
     return this.#byId.get(id)?.container;
   }
 
-  stop(id: string): void {
-    this.#byId.get(id)?.container.stop();
+  stop(id: string, timeoutMs?: number): void {
+    this.#byId.get(id)?.container.stop(undefined, timeoutMs);
   }
 
   async stopAll(): Promise<void> {

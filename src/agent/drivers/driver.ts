@@ -115,9 +115,9 @@ export interface RuntimeContainer {
 
   /**
    * Sends SIGTERM, and SIGKILL when the stop timeout is over or at `killAt`, by `performance.now()`, if that is sooner. A
-   * second call only changes `killAt`.
+   * second call can only bring `killAt` forward. In the first, `stopTimeoutMs` takes the place of the container's own.
    */
-  signal(killAt?: number): void;
+  signal(killAt?: number, stopTimeoutMs?: number): void;
 
   stats(): ContainerStats;
 

@@ -29,7 +29,7 @@ export interface NodeServices {
 }
 
 type Refusal = Pick<ServerRefusal, "status" | "message">;
-const serverAway: Refusal = { status: 503, message: "this node cannot reach the server; try again" };
+export const serverAway: Refusal = { status: 503, message: "this node cannot reach the server; try again" };
 
 /** The one address on which a node listens, if it does not on all. */
 export const listeningHost = (advertised: string): string | undefined =>
@@ -90,7 +90,11 @@ export async function openNodePort(
 }
 
 /** To the server, all that is passed on comes from the agent's own account. So it is asked about the real one. */
-async function refusalOf(socket: Socket, owners: SocketOwners, server: ServerAccess): Promise<Refusal | undefined> {
+export async function refusalOf(
+  socket: Socket,
+  owners: SocketOwners,
+  server: ServerAccess,
+): Promise<Refusal | undefined> {
   if (server.isShared) return undefined;
   const uid = await owners.ownerOf(socket);
   if (isSelfOrRoot(uid)) return undefined;
@@ -115,7 +119,7 @@ async function refuseRpc(socket: Socket, { status, message }: Refusal): Promise<
 }
 
 /** The status line is the most that Hadoop's tools show. */
-function refuseHttp(response: ServerResponse, { status, message }: Refusal): void {
+export function refuseHttp(response: ServerResponse, { status, message }: Refusal): void {
   const headers = { "content-type": "text/plain; charset=utf-8", connection: "close" };
   response.writeHead(status, message.replace(/[^ -~]/g, "?"), headers).end(`${message}\n`);
 }

@@ -178,7 +178,7 @@ export async function requireAdmitted(server: ServerAccess, account: string | un
 /** Passes somebody else's request on. The request has that caller's rights, and never the agent's token. */
 export function forwardToServer(
   server: ServerAccess,
-  { method, url, headers }: IncomingMessage,
+  { method, url, headers }: Pick<IncomingMessage, "method" | "url" | "headers">,
 ): Promise<IncomingMessage> {
   const passed = Object.entries(headers).filter(([name]) => ["accept", "authorization", "origin"].includes(name));
   // As part of a URL, a path with ".." would be resolved, and lead out of the node's API.
@@ -193,7 +193,11 @@ export async function openRelay(server: ServerAccess): Promise<Duplex> {
   throw new Error("no relay");
 }
 
-async function exchange(server: ServerAccess, path: string, request: Partial<HttpRequest>): Promise<IncomingMessage> {
+export async function exchange(
+  server: ServerAccess,
+  path: string,
+  request: Partial<HttpRequest>,
+): Promise<IncomingMessage> {
   const headers = { ...request.headers, ...authorizationOf(server), [nodeKeyHeader]: server.nodeKey ?? "none" };
   const response = await server.http.send(new URL(server.url + path), { ...request, headers, silenceMs });
   if (response.statusCode === 200) return response;

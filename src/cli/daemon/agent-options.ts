@@ -13,6 +13,7 @@ export function nodeOptions(flags: AgentFlags, serverIsOnLoopback: boolean): Nod
     name: flags.name ?? hostname(),
     advertise: flags.advertise ?? (serverIsOnLoopback ? "127.0.0.1" : hostname()),
     nodePort: flags.nodePort,
+    mesosPort: flags.mesosPort,
     data: dataFolder(flags),
     resources: flags.resources === undefined ? { counts: {} } : parseResourcesFlag(flags.resources),
     attributes: flags.attributes === undefined ? {} : parseAttributesFlag(flags.attributes),

@@ -30,6 +30,7 @@ export interface ServerFlags extends CommonFlags {
 export interface AgentFlags extends CommonFlags {
   name?: string;
   nodePort?: number;
+  mesosPort?: number;
   runAs?: string;
   resources?: string;
   attributes?: string;
@@ -153,6 +154,7 @@ export function addAgentFlags(command: Command): Command {
   return command
     .option("--name <name>", "the node's name, unique in the cluster (default: the host name)", nodeName)
     .option("--node-port <port>", "for YARN's masters and for shuffle data (default: any free one, then kept)", port)
+    .option("--mesos-port <port>", "serve Mesos tasks' sandboxes and statistics there; Singularity dials 5051", port)
     .option("--resources <list>", "such as 'cpus:4;mem:8192;gpus:2;ports:[31000-32000]' (default: detected)")
     .option("--attributes <list>", "such as 'rackid:r1;disk:ssd'")
     .option("--cache-size <size>", "above this, the node's unused copies of job files are evicted (default: 10G)")

@@ -216,7 +216,12 @@ export function stopContainer({ ledger, journal }: Context, container: Container
   journal.containers.add(container);
   if (next === "ignore") return;
   container.state = next;
-  journal.effects.push({ kind: "stop", nodeId: container.node.id, containerId: container.id });
+  orderStop({ journal }, container);
+}
+
+export function orderStop({ journal }: Pick<Context, "journal">, { id, node, stopTimeoutMs }: ContainerRecord): void {
+  const timeout = stopTimeoutMs !== undefined && { timeoutMs: stopTimeoutMs };
+  journal.effects.push({ kind: "stop", nodeId: node.id, containerId: id, ...timeout });
 }
 
 export function endContainer(

@@ -2,7 +2,7 @@ import type { ContainerRecord, ContainerReport } from "../../model/container.ts"
 import { Rejection } from "../../model/errors.ts";
 import type { NodeDescription, NodeHealth, NodeMode, NodeRecord } from "../../model/node.ts";
 import type { Applications } from "../apps/applications.ts";
-import { noteFolder, orderLaunch } from "../apps/containers.ts";
+import { noteFolder, orderLaunch, orderStop } from "../apps/containers.ts";
 import type { Context } from "../context.ts";
 import { Node } from "../scheduling/ledger/node.ts";
 import type { Timer } from "../timers.ts";
@@ -71,8 +71,7 @@ export class Membership {
     for (const container of [...node.containers]) {
       if (container.state === "granted" || container.exit || this.#unexplained.has(container)) continue;
       if (!reported.has(container.id)) this.#missing(container, rebooted);
-      else if (container.state === "stopping")
-        journal.effects.push({ kind: "stop", nodeId: description.id, containerId: container.id });
+      else if (container.state === "stopping") orderStop(this.#context, container);
     }
     for (const report of reports) this.report(node, report);
     for (const appId of appFolders) {

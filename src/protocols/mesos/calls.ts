@@ -3,6 +3,7 @@ import type { Validated } from "../../model/launch-validation.ts";
 import { limits } from "../../model/limits.ts";
 import type { Task, TaskQuestion, TaskRefusal } from "../../model/mesos.ts";
 import type { FrameworkRef, FrameworkService } from "../../server/services.ts";
+import { readGraceMs } from "./kill-policy.ts";
 import {
   type Call,
   type Call_Accept,
@@ -52,8 +53,8 @@ export function readAction(call: Call): Action {
       };
     case Call_Type.KILL: {
       const task = readQuestion(required(call.kill, "kill"));
-      if (call.kill?.killPolicy) throw invalid("kill policies (kill.kill_policy) are not supported; leave that out");
-      return (frameworks, ref) => frameworks.kill(ref, task);
+      const graceMs = readGraceMs(call.kill?.killPolicy, "kill.kill_policy");
+      return (frameworks, ref) => frameworks.kill(ref, task, graceMs);
     }
     case Call_Type.ACKNOWLEDGE: {
       const { taskId, uuid } = required(call.acknowledge, "acknowledge");
@@ -104,7 +105,7 @@ function readAccept({
     const refusals: TaskRefusal[] = [];
     for (const { info, taskId, nodeId } of wanted) {
       try {
-        tasks.push(readTask(info, taskId, nodeId, ref.appId, subscriber.profile));
+        tasks.push(readTask(info, taskId, nodeId, subscriber.frameworkId, subscriber.profile));
       } catch (error) {
         if (!(error instanceof Rejection)) throw error;
         refusals.push({ taskId, nodeId, cause: "invalid", message: error.message });

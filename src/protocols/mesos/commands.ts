@@ -26,6 +26,7 @@ export function readCommand(
   info: CommandInfo,
   container: ContainerInfo | undefined,
   given: Record<string, string>,
+  policies: Pick<LaunchSpec, "stopTimeoutMs"> = {},
 ): ValidLaunch {
   const image = readContainer(container);
   const isDocker = container?.type === ContainerInfo_Type.DOCKER;
@@ -36,6 +37,7 @@ export function readCommand(
     files,
     ...(image && { image: { ...image, ...(isDocker && dockerLoginIn(files)) } }),
     folderVariables: ["MESOS_SANDBOX", "MESOS_DIRECTORY"],
+    ...policies,
   };
   return validateLaunch(launch, (problem) => invalid(inMesosFields(problem, info)));
 }

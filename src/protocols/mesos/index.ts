@@ -1,11 +1,14 @@
+import { isIPv4 } from "node:net";
 import { isFieldSet } from "@bufbuild/protobuf";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { type ErrorCode, invalid, Rejection } from "../../model/errors.ts";
 import { acceptBuffers } from "../../server/http-toolkit/bodies.ts";
 import { fail } from "../../server/http-toolkit/errors.ts";
 import type { AllServices, Protocol } from "../../server/services.ts";
+import { agentRoutes } from "./agent-routes.ts";
 import { readAction } from "./calls.ts";
 import { EventStream } from "./event-stream.ts";
+import { masterRoutes } from "./master-routes.ts";
 import { type Call, Call_Type, CallSchema } from "./scheduler_pb.ts";
 import { removed, Subscriber } from "./subscriber.ts";
 import { readSubscription } from "./subscription.ts";
@@ -17,8 +20,13 @@ const streamHeader = "mesos-stream-id";
 /** As in Mesos, a well-formed SUBSCRIBE that is refused gets a stream with one ERROR. */
 const toldInStream: ErrorCode[] = ["notFound", "unknownQueue", "forbidden", "invalid"];
 
-/** Mesos' v1 scheduler API. docs/mesos.md describes it. */
-export const mesosProtocol: Protocol<Services> = (http, services) => {
+/** Mesos' v1 scheduler API, and the state that frameworks read beside it. docs/mesos.md describes them. */
+export const mesosProtocol: Protocol = (http, services) => {
+  for (const routes of [schedulerApi, masterRoutes, agentRoutes])
+    http.register(async (scope) => routes(scope, services));
+};
+
+const schedulerApi: Protocol<Services> = (http, services) => {
   acceptBuffers(http);
   http.setErrorHandler((error, _, reply) => {
     const { message, status } = fail(error, reply);
@@ -51,9 +59,11 @@ async function subscribe(call: Call, request: FastifyRequest, reply: FastifyRepl
   if (streamHeader in request.headers) throw invalid("a SUBSCRIBE must have no Mesos-Stream-Id header");
 
   const { session } = subscribeRequest.subscription;
-  let { appId } = subscribeRequest;
+  let appId = subscribeRequest.frameworkId;
   const stream = new EventStream(format, (why) => request.log.warn(`dropped the scheduler of ${appId}: ${why}`));
-  const server = { ...addresses.own(request.hostname), clusterId: info.clusterId };
+  const own = addresses.own(request.hostname);
+  const ipv4 = [own.host, request.socket.localAddress?.replace(/^::ffff:/, "") ?? ""].find((each) => isIPv4(each));
+  const server = { ...own, ipv4, clusterId: info.clusterId };
   try {
     appId = await frameworks.subscribe(caller, subscribeRequest, new Subscriber(profile, stream, server));
   } catch (error) {
@@ -71,8 +81,9 @@ async function perform(call: Call, request: FastifyRequest, reply: FastifyReply,
   // pymesos keeps one connection for its calls, and fails if that was closed while it was idle.
   const { socket } = request;
   reply.raw.once("finish", () => socket.setTimeout(0));
-  const appId = idIn(call.frameworkId, "framework_id");
+  const frameworkId = idIn(call.frameworkId, "framework_id");
   const action = call.type === Call_Type.UNKNOWN ? undefined : readAction(call);
+  const appId = frameworks.appIdOf(frameworkId);
   const ref = { caller: request.caller, appId, session: request.headers[streamHeader]?.toString() };
   const subscriber = frameworks.listenerOf(ref) as Subscriber;
   if (!action) return reply.status(501).type("text/plain").send("the call's type is UNKNOWN");

@@ -18,7 +18,7 @@ export function showAddress(host: string, port: number): MessageInitShape<typeof
 
 export function showOffer(
   offer: Offer,
-  appId: string,
+  frameworkId: string,
   profile: FrameworkProfile,
 ): MessageInitShape<typeof OfferSchema> {
   const { node, resources, portRanges, diskMiB } = offer;
@@ -26,7 +26,7 @@ export function showOffer(
   const allocationInfo = { role: profile.role };
   return {
     id: { value: offer.id },
-    frameworkId: { value: appId },
+    frameworkId: { value: frameworkId },
     agentId: { value: node.id },
     hostname: node.host,
     url: { scheme: "http", address: showAddress(node.host, node.port), path: "/" },
@@ -39,10 +39,13 @@ export function showOffer(
   };
 }
 
+export function isScalar(text: string): boolean {
+  return /^(\+?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|0x[\da-f]+)$/i.test(text) && Number.isFinite(Number(text));
+}
+
 /** Typed as a Mesos agent would type the same text. */
 function showAttribute([name, text]: [string, string]): MessageInitShape<typeof AttributeSchema> {
   const parsed = parseRanges(text);
   if (parsed) return { name, ...ranges(parsed) };
-  const isNumber = /^(\+?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|0x[\da-f]+)$/i.test(text) && Number.isFinite(Number(text));
-  return isNumber ? { name, ...scalar(Number(text)) } : { name, type: ValueType.TEXT, text: { value: text } };
+  return isScalar(text) ? { name, ...scalar(Number(text)) } : { name, type: ValueType.TEXT, text: { value: text } };
 }

@@ -74,17 +74,21 @@ export function showRefusal(refusal: TaskRefusal, profile: FrameworkProfile): St
   return statusOf(refusal, verdict, refusal.message, profile);
 }
 
-export function showReconciled(task: TaskView | UnknownTask, profile: FrameworkProfile): Status {
-  const exit = "exit" in task ? task.exit : null;
-  const state = {
+function stateOf(state: (TaskView | UnknownTask)["state"], exit: Exit | null, knowsKilling: boolean): State {
+  return {
     granted: State.TASK_STAGING,
     starting: State.TASK_STAGING,
     running: State.TASK_RUNNING,
-    stopping: profile.knowsKilling ? State.TASK_KILLING : State.TASK_RUNNING,
+    stopping: knowsKilling ? State.TASK_KILLING : State.TASK_RUNNING,
     ended: verdictOn(exit)[0],
     gone: State.TASK_GONE,
     unknown: State.TASK_UNKNOWN,
-  }[task.state];
+  }[state];
+}
+
+export function showReconciled(task: TaskView | UnknownTask, profile: FrameworkProfile): Status {
+  const exit = "exit" in task ? task.exit : null;
+  const state = stateOf(task.state, exit, profile.knowsKilling);
   const message = "exit" in task ? describe(exit) : "the framework has no such task";
   return statusOf(task, [state, Source.MASTER, Reason.RECONCILIATION], message, profile);
 }
@@ -100,4 +104,9 @@ function uuidOf({ appId, number }: TaskUpdate): Uint8Array {
 export function numberIn(uuid: Uint8Array): number {
   if (uuid.length !== 16) throw invalid("acknowledge.uuid must be the 16 bytes of the update's uuid");
   return Buffer.from(uuid).readUIntBE(10, 6);
+}
+
+/** For the master's and the agents' state. */
+export function stateNameOf({ state, exit }: Pick<TaskView, "state" | "exit">): string {
+  return State[stateOf(state, exit, true)];
 }

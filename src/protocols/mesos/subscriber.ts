@@ -1,10 +1,10 @@
-import { isIPv4 } from "node:net";
 import type { Endpoints } from "../../hadoop/files/site-files.ts";
 import type { Notice, Offer, TaskRefusal } from "../../model/mesos.ts";
 import type { FrameworkListener } from "../../server/services.ts";
 import { type EventStream, heartbeatSeconds } from "./event-stream.ts";
 import { showAddress, showOffer } from "./offers.ts";
 import { Event_Type } from "./scheduler_pb.ts";
+import { apiVersion } from "./state.ts";
 import { type Status, showReconciled, showRefusal, showUpdate } from "./statuses.ts";
 import type { FrameworkProfile } from "./subscription.ts";
 import type { Event } from "./wire.ts";
@@ -13,19 +13,20 @@ import type { Event } from "./wire.ts";
 export const removed = "Framework has been removed";
 const failedOver = "Framework failed over";
 
-/** The release of Mesos whose API this is. */
-const apiVersion = "1.11.0";
 /** mesos-go reads no record above 4 MiB. */
 const offersPerEvent = 500;
+
+/** Some frameworks dial `ipv4` and not `host`, to read the master's state. */
+type Server = Endpoints & { clusterId: string; ipv4: string | undefined };
 
 /** One connection of a framework. It turns the core's notices into events. */
 export class Subscriber implements FrameworkListener {
   readonly profile: FrameworkProfile;
   readonly #stream: EventStream;
-  readonly #server: Endpoints & { clusterId: string };
-  #appId = "";
+  readonly #server: Server;
+  frameworkId = "";
 
-  constructor(profile: FrameworkProfile, stream: EventStream, server: Endpoints & { clusterId: string }) {
+  constructor(profile: FrameworkProfile, stream: EventStream, server: Server) {
     this.profile = profile;
     this.#stream = stream;
     this.#server = server;
@@ -35,7 +36,7 @@ export class Subscriber implements FrameworkListener {
     const stream = this.#stream;
     switch (notice.kind) {
       case "subscribed":
-        this.#appId = notice.appId;
+        this.frameworkId = this.profile.chosenId ?? notice.appId;
         stream.send([this.#subscribed()]);
         break;
       case "offers":
@@ -78,16 +79,18 @@ export class Subscriber implements FrameworkListener {
 
   *#offers(all: readonly Offer[]): Generator<Event> {
     for (let first = 0; first < all.length; first += offersPerEvent) {
-      const offers = all.slice(first, first + offersPerEvent).map((each) => showOffer(each, this.#appId, this.profile));
+      const offers = all
+        .slice(first, first + offersPerEvent)
+        .map((each) => showOffer(each, this.frameworkId, this.profile));
       yield { type: Event_Type.OFFERS, offers: { offers } };
     }
   }
 
   #subscribed(): Event {
-    const { clusterId, host, httpPort } = this.#server;
+    const { clusterId, host, httpPort, ipv4 } = this.#server;
     const masterInfo = {
       id: clusterId,
-      ip: isIPv4(host) ? Buffer.from(host.split(".").map(Number)).readUInt32LE() : 0,
+      ip: ipv4 ? Buffer.from(ipv4.split(".").map(Number)).readUInt32LE() : 0,
       port: httpPort,
       hostname: host,
       version: apiVersion,
@@ -95,7 +98,7 @@ export class Subscriber implements FrameworkListener {
     };
     return {
       type: Event_Type.SUBSCRIBED,
-      subscribed: { frameworkId: { value: this.#appId }, heartbeatIntervalSeconds: heartbeatSeconds, masterInfo },
+      subscribed: { frameworkId: { value: this.frameworkId }, heartbeatIntervalSeconds: heartbeatSeconds, masterInfo },
     };
   }
 }

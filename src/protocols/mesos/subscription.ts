@@ -1,14 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { anonymousUser, type Caller, checkedUserName } from "../../model/caller.ts";
 import { invalid } from "../../model/errors.ts";
+import { parseAppId } from "../../model/ids.ts";
 import { limits } from "../../model/limits.ts";
 import type { SubscribeRequest } from "../../server/services.ts";
 import { quote } from "../../util/wording.ts";
 import { type Call, FrameworkInfo_Capability_Type as Capability, type FrameworkInfo } from "./scheduler_pb.ts";
-import { required } from "./wire.ts";
+import { idIn, required, requirePlainId } from "./wire.ts";
 
 /** What a framework has said of itself, as far as it shapes later calls and events. */
 export interface FrameworkProfile {
+  chosenId?: string;
   role: string;
   /** The Unix user that the framework asks to have its tasks run as. */
   unixUser: string;
@@ -27,9 +29,12 @@ export function readSubscription(
 ): { caller: Caller; subscribeRequest: SubscribeRequest; profile: FrameworkProfile } {
   const { frameworkInfo, suppressedRoles, offerConstraints } = required(call.subscribe, "subscribe");
   const info = required(frameworkInfo, "subscribe.framework_info");
-  const appId = info.id?.value || undefined;
-  if (appId !== (call.frameworkId?.value || undefined))
+  const frameworkId = info.id?.value || undefined;
+  if (frameworkId !== (call.frameworkId?.value || undefined))
     throw invalid("framework_id and subscribe.framework_info.id differ; give both the same id, or leave both out");
+  // Only Creel issues the ids of applications, so one that looks like them is never a framework's own choice.
+  const chosenId = frameworkId && !parseAppId(frameworkId) ? idIn(info.id, "framework_info.id") : undefined;
+  if (chosenId) requirePlainId(chosenId, "framework_info.id");
   if (info.name.length > limits.nameLength)
     throw invalid(`framework_info.name has more than ${limits.nameLength} characters`);
   if (Object.keys(offerConstraints?.roleConstraints ?? {}).length > 0)
@@ -45,14 +50,15 @@ export function readSubscription(
   return {
     caller: identify(from, info),
     subscribeRequest: {
-      appId,
+      frameworkId,
       name: info.name,
       queue: role === "*" ? "default" : role.replaceAll("/", "."),
-      workload: { kind: "mesos", failoverTimeoutMs, webUrl: webUrlOf(info.webuiUrl), role },
+      workload: { kind: "mesos", failoverTimeoutMs, webUrl: webUrlOf(info.webuiUrl), role, frameworkId: chosenId },
       // pymesos takes GPU_RESOURCES away when /version is below 1.0, so GPUs are offered whatever a framework says.
       subscription: { session: randomUUID(), suppressed: suppressedRoles.length > 0 },
     },
     profile: {
+      chosenId,
       role,
       unixUser: info.user,
       isPartitionAware: can(Capability.PARTITION_AWARE),

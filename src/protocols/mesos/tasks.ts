@@ -8,8 +8,10 @@ import { addTo, noResources } from "../../model/resources.ts";
 import { quote } from "../../util/wording.ts";
 import { ownCommandHint, readCommand } from "./commands.ts";
 import { refuseFeatures } from "./containers.ts";
+import { readGraceMs } from "./kill-policy.ts";
 import { type Resource, type TaskInfo, ValueType } from "./scheduler_pb.ts";
 import type { FrameworkProfile } from "./subscription.ts";
+import { requirePlainId } from "./wire.ts";
 
 const highestPort = 65_535n;
 
@@ -18,16 +20,22 @@ export function readTask(
   info: TaskInfo,
   id: string,
   nodeId: string,
-  appId: string,
+  frameworkId: string,
   profile: FrameworkProfile,
 ): Validated<Task> {
-  if (/^\.{0,2}$|[/\\\p{Cc}\p{Cs}]/u.test(id))
-    throw invalid(`task_id cannot be empty, "." or "..", or have a slash, a backslash or a control character`);
+  requirePlainId(id, "task_id");
   if (info.name.length > limits.nameLength) throw invalid(`name has more than ${limits.nameLength} characters`);
   refuseUnsupported(info, profile);
   if (!info.command) throw invalid(`command is missing${info.container ? `; ${ownCommandHint}` : ""}`);
-  const variables = { MESOS_FRAMEWORK_ID: appId, MESOS_EXECUTOR_ID: id, MESOS_TASK_ID: id, MESOS_AGENT_ID: nodeId };
-  const launch = readCommand(info.command, info.container, { ...variables, MESOS_SLAVE_ID: nodeId });
+  const variables = {
+    MESOS_FRAMEWORK_ID: frameworkId,
+    MESOS_EXECUTOR_ID: id,
+    MESOS_TASK_ID: id,
+    MESOS_AGENT_ID: nodeId,
+  };
+  const stopTimeoutMs = readGraceMs(info.killPolicy, "kill_policy");
+  const policies = { ...(stopTimeoutMs !== undefined && { stopTimeoutMs }) };
+  const launch = readCommand(info.command, info.container, { ...variables, MESOS_SLAVE_ID: nodeId }, policies);
   return { id, name: info.name, nodeId, ...readResources(info.resources, profile.role), launch };
 }
 
@@ -44,7 +52,6 @@ function refuseUnsupported(info: TaskInfo, { unixUser }: FrameworkProfile): void
     [info.executor, "custom executors (executor)", "give a command"],
     [info.healthCheck, "health checks (health_check)"],
     [info.check, "checks (check)"],
-    [info.killPolicy, "kill policies (kill_policy)"],
     [info.maxCompletionTime, "time limits (max_completion_time)", "run the command under timeout(1)"],
     [Object.keys(info.limits).length, "limits apart from resources (limits)"],
     [command?.user && command.user !== unixUser, "accounts of a task's own (command.user)"],

@@ -90,6 +90,12 @@ export function idIn(id: Id | undefined, name: string): string {
   throw invalid(`${name} has more than ${limits.mesosIdLength} characters`);
 }
 
+/** Mesos' rule, for ids that name folders there. */
+export function requirePlainId(id: string, name: string): void {
+  if (/^\.{0,2}$|[/\\\p{Cc}\p{Cs}]/u.test(id))
+    throw invalid(`${name} cannot be empty, "." or "..", or have a slash, a backslash or a control character`);
+}
+
 export function acceptedFormat(accept: string | undefined): Format {
   const ranges = (accept?.trim() || "*/*").toLowerCase().replaceAll(" ", "").split(",");
   const allows = (format: Format): boolean => {

@@ -1,21 +1,29 @@
 import type { Cluster } from "../../core/cluster.ts";
-import { anywhere } from "../../model/application.ts";
+import { type AppRecord, anywhere } from "../../model/application.ts";
 import { authorize } from "../../model/authorize.ts";
 import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
+import { parseAppId } from "../../model/ids.ts";
 import type { Validated } from "../../model/launch-validation.ts";
-import type { Task, TaskQuestion, TaskRefusal } from "../../model/mesos.ts";
+import { frameworkIdOf, type Task, type TaskQuestion, type TaskRefusal } from "../../model/mesos.ts";
 import { noResources } from "../../model/resources.ts";
 import type { Tokens } from "../auth/tokens.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AdmissionControl } from "../net/admission-control.ts";
 import type { Audit } from "../observe/audit.ts";
-import type { FrameworkListener, FrameworkRef, FrameworkService, SubscribeRequest } from "../services.ts";
+import type {
+  AppQueryService,
+  FrameworkListener,
+  FrameworkRef,
+  FrameworkService,
+  SubscribeRequest,
+} from "../services.ts";
 import type { AppCommands } from "./app-commands.ts";
 import { requireBelowAppLimit } from "./backlog-limit.ts";
 
 export class FrameworkCalls implements FrameworkService {
   readonly #commitLoop: CommitLoop;
+  readonly #apps: AppQueryService;
   readonly #commands: AppCommands;
   readonly #tokens: Tokens;
   readonly #audit: Audit;
@@ -24,12 +32,14 @@ export class FrameworkCalls implements FrameworkService {
 
   constructor(
     commitLoop: CommitLoop,
+    apps: AppQueryService,
     commands: AppCommands,
     tokens: Tokens,
     audit: Audit,
     admissionControl: AdmissionControl,
   ) {
     this.#commitLoop = commitLoop;
+    this.#apps = apps;
     this.#commands = commands;
     this.#tokens = tokens;
     this.#audit = audit;
@@ -51,22 +61,38 @@ export class FrameworkCalls implements FrameworkService {
     return this.#commitLoop.refusal;
   }
 
-  subscribe(caller: Caller, subscribeRequest: SubscribeRequest, listener: FrameworkListener): Promise<string> {
-    const { appId: known, name, queue, workload, subscription } = subscribeRequest;
+  async subscribe(caller: Caller, subscribeRequest: SubscribeRequest, listener: FrameworkListener): Promise<string> {
+    const { frameworkId, name, queue, workload, subscription } = subscribeRequest;
+    const earlier = frameworkId === undefined ? undefined : await this.#lastHolderOf(frameworkId);
     const subscribed = this.#commitLoop.run((cluster) => {
       // It may have happened while the request's body was on its way.
       if (this.#tokens.isRevoked(caller)) throw new Rejection("unauthenticated", "the token has been revoked");
-      if (known === undefined) requireBelowAppLimit(cluster, this.#admissionControl);
-      const appId =
-        known === undefined
-          ? submitFramework(cluster, this.#commands, caller, subscribeRequest)
-          : readmit(cluster, caller, known, subscribeRequest);
+      const holder = frameworkId === undefined ? undefined : (cluster.mesos.recordOf(frameworkId) ?? earlier);
+      let appId: string;
+      if (holder && cluster.mesos.sessionOf(holder.id) !== undefined) {
+        appId = readmit(cluster, caller, holder.id, subscribeRequest);
+      } else {
+        if (frameworkId !== undefined) requireFreeId(caller, workload.frameworkId, holder);
+        requireBelowAppLimit(cluster, this.#admissionControl);
+        appId = submitFramework(cluster, this.#commands, caller, subscribeRequest);
+      }
       cluster.mesos.subscribe(appId, workload, subscription);
       this.#sessions.set(subscription.session, { caller, appId, listener });
       return appId;
     });
+    const known = earlier?.outcome ? undefined : earlier?.id;
     const action = known === undefined ? "app.submit" : "framework.resubscribe";
     return this.#audit.record(caller, action, { app: known, queue, name }, subscribed, (app) => ({ app }));
+  }
+
+  appIdOf(frameworkId: string): string {
+    const record = this.#commitLoop.tell(({ mesos }) => mesos.recordOf(frameworkId));
+    if (!record) throw noSuchFramework();
+    return record.id;
+  }
+
+  isConnected(appId: string): boolean {
+    return this.#commitLoop.tell(({ mesos }) => typeof mesos.sessionOf(appId) === "string");
   }
 
   disconnect(session: string): void {
@@ -102,9 +128,9 @@ export class FrameworkCalls implements FrameworkService {
     return this.#run(ref, ({ mesos }) => mesos.suppress(ref.appId));
   }
 
-  kill(ref: FrameworkRef, task: TaskQuestion): Promise<boolean> {
+  kill(ref: FrameworkRef, task: TaskQuestion, graceMs?: number): Promise<boolean> {
     const killed = this.#run(ref, ({ mesos }) => {
-      const wasLive = mesos.kill(ref.appId, task.taskId);
+      const wasLive = mesos.kill(ref.appId, task.taskId, graceMs);
       if (!wasLive) mesos.reconcileTasks(ref.appId, [task]);
       return wasLive;
     });
@@ -123,6 +149,14 @@ export class FrameworkCalls implements FrameworkService {
   tearDown(ref: FrameworkRef): Promise<void> {
     const ended = this.#run(ref, ({ mesos }) => mesos.tearDown(ref.appId));
     return this.#audit.record(ref.caller, "framework.teardown", { app: ref.appId }, ended);
+  }
+
+  /** The newest application with that id. The history is read only for an id that a framework can have chosen. */
+  async #lastHolderOf(frameworkId: string): Promise<Readonly<AppRecord> | undefined> {
+    const live = await this.#commitLoop.run(({ mesos }) => mesos.recordOf(frameworkId));
+    if (live || parseAppId(frameworkId)) return live;
+    const all = (app: Readonly<AppRecord>): boolean => frameworkIdOf(app) === frameworkId;
+    return (await this.#apps.list({ applicationTypes: ["mesos"], limit: 1 }, { all }))[0];
   }
 
   #run<T>(ref: FrameworkRef, step: (cluster: Cluster) => T): Promise<T> {
@@ -146,10 +180,25 @@ export class FrameworkCalls implements FrameworkService {
   }
 }
 
+const noSuchFramework = (): Rejection => new Rejection("notFound", "there is no live framework with that id");
+
+/**
+ * As in Mesos, an id that was given up on purpose is not used again. Mesos also refuses one that has timed out, but only until
+ * its master restarts, and a framework with a fixed id would here be locked out for as long as the history lasts.
+ */
+function requireFreeId(caller: Caller, chosenId: string | undefined, last: Readonly<AppRecord> | undefined): void {
+  if (chosenId === undefined) throw noSuchFramework();
+  if (!last) return;
+  requireSameUser(caller, last.user);
+  if (last.outcome?.state !== "failed") throw noSuchFramework();
+}
+
 function requireOwner({ mesos, ledger }: Cluster, caller: Caller, appId: string): void {
-  if (mesos.sessionOf(appId) === undefined)
-    throw new Rejection("notFound", "there is no live framework with that id; subscribe without one");
-  const owner = ledger.apps.get(appId)?.record.user ?? "";
+  if (mesos.sessionOf(appId) === undefined) throw noSuchFramework();
+  requireSameUser(caller, ledger.apps.get(appId)?.record.user ?? "");
+}
+
+function requireSameUser(caller: Caller, owner: string): void {
   if (!authorize(caller, "app.actAs", { user: owner }))
     throw new Rejection("invalid", `the framework belongs to ${owner}, and the token to ${caller.user}`);
 }

@@ -33,6 +33,7 @@ export class ProcessContainer implements RuntimeContainer {
   #isSignalled = false;
   #wake = (): void => {};
   #killAt = Number.POSITIVE_INFINITY;
+  #stopTimeoutMs: number | undefined;
   readonly #cpu = new CpuCounter();
 
   constructor(parts: ContainerParts) {
@@ -53,7 +54,7 @@ export class ProcessContainer implements RuntimeContainer {
   }
 
   async wait(onOutputCut: (cause: string) => void): Promise<ExitStatus> {
-    const { folder, isolator, supervision, stopTimeoutMs, bash, relay } = this.#parts;
+    const { folder, isolator, supervision, bash, relay } = this.#parts;
     let isSupervised = true;
     const report = supervision.report.finally(() => {
       isSupervised = false;
@@ -71,7 +72,7 @@ export class ProcessContainer implements RuntimeContainer {
         isolator,
         supervisor: supervision.process,
         isSupervised: () => isSupervised,
-        timeoutMs: Math.min(stopTimeoutMs, this.#killAt - performance.now()),
+        timeoutMs: Math.min(this.#stopTimeoutMs ?? this.#parts.stopTimeoutMs, this.#killAt - performance.now()),
         isCutShort: () => performance.now() >= this.#killAt,
         isOwnEnd: !this.#isSignalled,
         termAt: supervision.borrowed ? undefined : folder.read("term")?.atMs,
@@ -83,8 +84,9 @@ export class ProcessContainer implements RuntimeContainer {
     return this.#exitStatus(await report);
   }
 
-  signal(killAt = this.#killAt): void {
-    this.#killAt = killAt;
+  signal(killAt = this.#killAt, stopTimeoutMs?: number): void {
+    this.#killAt = Math.min(killAt, this.#killAt);
+    this.#stopTimeoutMs ??= stopTimeoutMs;
     this.#isSignalled = true;
     this.#wake();
   }

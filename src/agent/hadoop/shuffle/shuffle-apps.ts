@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { LaunchSpec, ShuffleService } from "../../../model/launch.ts";
 import type { AppFolders } from "../../containers/app-folders.ts";
 import type { Sweeper } from "../../containers/sweeper.ts";
-import { type JobFile, openJobFile, removeJobFile } from "./job-files.ts";
+import { type JobFile, openJobFile, removeJobFile } from "../../files/job-files.ts";
 
 type ServiceData = NonNullable<LaunchSpec["serviceData"]>;
 

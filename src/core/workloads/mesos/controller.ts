@@ -1,9 +1,17 @@
-import type { Workload } from "../../../model/application.ts";
+import type { AppRecord, Workload } from "../../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../../model/container.ts";
 import { Rejection } from "../../../model/errors.ts";
 import { problemWithHdfsFiles } from "../../../model/hdfs.ts";
 import { limits } from "../../../model/limits.ts";
-import type { Subscription, Task, TaskQuestion, TaskRefusal, TaskView, UnknownTask } from "../../../model/mesos.ts";
+import {
+  frameworkIdOf,
+  type Subscription,
+  type Task,
+  type TaskQuestion,
+  type TaskRefusal,
+  type TaskView,
+  type UnknownTask,
+} from "../../../model/mesos.ts";
 import { rangesWithout } from "../../../model/ranges.ts";
 import {
   addTo,
@@ -20,7 +28,7 @@ import { present } from "../../../util/errors.ts";
 import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
-import { createContainer, launchWorker } from "../../apps/containers.ts";
+import { createContainer, launchWorker, orderStop } from "../../apps/containers.ts";
 import type { Context } from "../../context.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { UserShare } from "../../scheduling/ledger/queues.ts";
@@ -39,6 +47,9 @@ export const mesosTraits: Traits = {
   hasOwnInstances: false,
   stopTimeoutMs: defaultStopTimeoutMs.yarnAndMesos,
 };
+
+/** A framework asks a node where a task's sandbox is when it hears of the task, which may have ended by then. */
+const endedTasksKept = 200;
 
 interface Framework {
   readonly app: App;
@@ -63,6 +74,9 @@ export class MesosController implements WorkloadController {
   readonly #context: Context;
   readonly #applications: Applications;
   readonly #byId = new Map<string, Framework>();
+  /** By the id that the framework knows. One that is still stopping gives way to its successor. */
+  readonly #byFrameworkId = new Map<string, App>();
+  readonly #endedOn = new WeakMap<Node, ContainerRecord[]>();
   readonly #offers: OfferBook;
 
   constructor(context: Context, applications: Applications) {
@@ -75,6 +89,17 @@ export class MesosController implements WorkloadController {
         context.scheduler.queueRelieved(queue);
       },
     });
+  }
+
+  /** It may be stopping. */
+  recordOf(frameworkId: string): Readonly<AppRecord> | undefined {
+    return this.#byFrameworkId.get(frameworkId)?.record;
+  }
+
+  /** The live ones, and the latest that have ended. */
+  tasksOn(node: Node): ContainerRecord[] {
+    const all = [...(this.#endedOn.get(node) ?? []), ...node.containers];
+    return all.filter(({ appId }) => this.#byId.has(appId));
   }
 
   /** Null while it is disconnected, and undefined when it is not a live framework. */
@@ -137,12 +162,18 @@ export class MesosController implements WorkloadController {
     present(this.#framework(appId).session, "a connected framework").subscription.suppressed = true;
   }
 
-  /** Returns whether there was such a task to kill. */
-  kill(appId: string, taskId: string): boolean {
+  /** Returns whether there was such a task to kill. A second kill can shorten the first one's grace period. */
+  kill(appId: string, taskId: string, graceMs?: number): boolean {
     const { app, tasks } = this.#framework(appId);
     const container = tasks.get(taskId);
     if (!container) return false;
+    const wasStopping = container.state === "stopping";
+    if (graceMs !== undefined) {
+      container.stopTimeoutMs = graceMs;
+      this.#context.journal.containers.add(container);
+    }
     this.#applications.stop(container, "taskKilled");
+    if (wasStopping && graceMs !== undefined) orderStop(this.#context, container);
     this.#applications.changed(app);
     return true;
   }
@@ -184,6 +215,8 @@ export class MesosController implements WorkloadController {
     const tasks = new Map([...app.containers].map((container) => [present(container.task, "a task").id, container]));
     const framework = { app, tasks, updates: new TaskUpdates(this.#context, app.stored) };
     this.#byId.set(id, framework);
+    const frameworkId = frameworkIdOf(app.record);
+    if ((this.recordOf(frameworkId)?.serial ?? -1) < app.record.serial) this.#byFrameworkId.set(frameworkId, app);
     // It is not the framework's fault that the last server went away, so it gets as long to return as a node does.
     if (!outcome) this.#awaitReturn(framework, this.#context.ledger.settings.nodeTimeoutMs);
   }
@@ -195,6 +228,9 @@ export class MesosController implements WorkloadController {
   containerEnded(app: App, container: ContainerRecord, exit: Exit): void {
     this.#byId.get(app.record.id)?.tasks.delete(present(container.task, "a task").id);
     this.#report(app, container, exit);
+    const node = this.#context.ledger.nodes.get(container.node.id);
+    if (node?.record.mesosPort)
+      this.#endedOn.set(node, [...(this.#endedOn.get(node) ?? []), container].slice(-endedTasksKept));
   }
 
   reconcile(app: App): void {
@@ -206,6 +242,8 @@ export class MesosController implements WorkloadController {
 
   finished(app: App): void {
     this.#byId.delete(app.record.id);
+    const frameworkId = frameworkIdOf(app.record);
+    if (this.#byFrameworkId.get(frameworkId) === app) this.#byFrameworkId.delete(frameworkId);
   }
 
   runsElsewhere(): boolean {
@@ -214,7 +252,8 @@ export class MesosController implements WorkloadController {
 
   describe({ record, containers }: App): string {
     const absence = this.#byId.get(record.id)?.session ? "" : "; its scheduler is not connected";
-    return `${plural(containers.size, "task")} running${absence}`;
+    const { frameworkId } = record.workload as MesosWorkload;
+    return `${plural(containers.size, "task")} running${frameworkId ? ` for the framework ${frameworkId}` : ""}${absence}`;
   }
 
   goesFirstOn(node: Node, rival: UserShare): boolean {

@@ -1,7 +1,7 @@
 import { sized, vint } from "../../../../hadoop/wire/writable.ts";
 import { codeOf, messageOf } from "../../../../util/errors.ts";
 import { quote } from "../../../../util/wording.ts";
-import type { JobFile } from "../job-files.ts";
+import type { JobFile } from "../../../files/job-files.ts";
 import type { ShuffleApps } from "../shuffle-apps.ts";
 import { ShuffleRefusal } from "./request.ts";
 

@@ -2,7 +2,7 @@ import type { FileHandle } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { invalid, Overloaded, Rejection } from "../../../../model/errors.ts";
 import { codeOf, messageOf } from "../../../../util/errors.ts";
-import type { JobFile } from "../job-files.ts";
+import type { JobFile } from "../../../files/job-files.ts";
 import type { ShuffleApps } from "../shuffle-apps.ts";
 import type { Block, CorruptionCause, ShuffleBlock } from "./calls.ts";
 import { checksums } from "./checksums.ts";

@@ -1,7 +1,7 @@
-import { closeSync, constants, fstatSync, open as openDescriptor, openSync } from "node:fs";
-import { type FileHandle, open, unlink } from "node:fs/promises";
+import { closeSync, constants, fstatSync, open as openDescriptor, openSync, type Stats } from "node:fs";
+import { type FileHandle, lstat, open, opendir, unlink } from "node:fs/promises";
 import { promisify } from "node:util";
-import { O_PATH } from "../../files/open-if.ts";
+import { O_PATH } from "./open-if.ts";
 
 /**
  * Files in a folder that a job controls, as the agent may touch them on the job's behalf. The agent can be root, so no link is
@@ -37,27 +37,54 @@ export function removeJobFile(top: string, names: readonly string[]): Promise<vo
   return atLastName(top, names, (path) => unlink(path));
 }
 
-/**
- * Holds each folder open while it enters the next, so that none can be swapped for a link meanwhile. A live job's few folders
- * are in the kernel's cache, and a trip through the thread pool for each step would cost more than sending a small block.
- */
+/** Up to `most` of a folder's entries, by name. A link is described, and not what it leads to. */
+export function listJobFolder(top: string, names: readonly string[], most: number): Promise<Map<string, Stats>> {
+  return inFolder(top, names, async (folder, owner) => {
+    if (fstatSync(folder).uid !== owner) throw new Error("it is not a folder of the job's own");
+    const entries = new Map<string, Stats>();
+    for await (const { name } of await opendir(nameOf(folder))) {
+      const stats = await lstat(`${nameOf(folder)}/${name}`).catch(() => undefined);
+      if (stats) entries.set(name, stats);
+      if (entries.size === most) break;
+    }
+    return entries;
+  });
+}
+
+function requirePlain(names: readonly string[]): void {
+  if (names.some((name) => /^\.{0,2}$|[/\0]/.test(name))) throw new Error("it is not a file in the job's folder");
+}
+
 async function atLastName<Result>(
   top: string,
   names: readonly string[],
   act: (path: string, owner: number) => Promise<Result>,
 ): Promise<Result> {
-  if (names.length === 0 || names.some((name) => /^\.{0,2}$|[/\0]/.test(name)))
-    throw new Error("it is not a file in the job's folder");
+  const last = names.at(-1) ?? "";
+  requirePlain([last]);
+  return inFolder(top, names.slice(0, -1), (folder, owner) => act(`${nameOf(folder)}/${last}`, owner));
+}
+
+/**
+ * Holds each folder open while it enters the next, so that none can be swapped for a link meanwhile. A live job's few folders
+ * are in the kernel's cache, and a trip through the thread pool for each step would cost more than sending a small block.
+ */
+async function inFolder<Result>(
+  top: string,
+  names: readonly string[],
+  act: (folder: number, owner: number) => Promise<Result>,
+): Promise<Result> {
+  requirePlain(names);
   const enter = (path: string): number => openSync(path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   let folder = enter(top);
   try {
     const { uid } = fstatSync(folder);
-    for (const name of names.slice(0, -1)) {
+    for (const name of names) {
       const outer = folder;
       folder = enter(`${nameOf(outer)}/${name}`);
       closeSync(outer);
     }
-    return await act(`${nameOf(folder)}/${names.at(-1)}`, uid);
+    return await act(folder, uid);
   } finally {
     closeSync(folder);
   }
