@@ -156,7 +156,12 @@ export interface ContainerRecord {
   /** Set when a YARN AM asked for it. Its `index` is then its `number`, and its `attempt` the AM's. */
   allocation?: { priority: number; requestId: string; launched: boolean };
   /** Set when a Mesos framework launched it. Its `index` is then its `number` less one. */
-  task?: { id: string; name: string /** Of its node's detected disk. */; diskMiB?: number };
+  task?: {
+    id: string;
+    name: string /** Of its node's detected disk. */;
+    diskMiB?: number /** As its framework was last told. */;
+    isHealthy?: boolean;
+  };
 }
 
 /** `placedAt` in cluster time. */

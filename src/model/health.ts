@@ -16,6 +16,10 @@ export interface HealthCheck {
   /** In a row. With null the container is never stopped, not even for being late. */
   failures: number | null;
   startWithinMs: number;
+  /** Before the first probe. */
+  delayMs?: number;
+  /** Mesos' rule: failures are neither counted nor reported during `startWithinMs`, and after it they count as a ready one's do. */
+  isGracePeriod?: true;
 }
 
 export const healthDefaults = { everyMs: 5000, timeoutMs: 2000, failures: 3, startWithinMs: 120_000 } as const;

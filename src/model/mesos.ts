@@ -53,7 +53,7 @@ export interface TaskRefusal {
   message: string;
 }
 
-/** A task has started or ended. It is stored, and sent again and again, until its framework acknowledges it. */
+/** A task has started, changed its health or ended. It is stored, and sent again and again, until its framework acknowledges it. */
 export interface TaskUpdate {
   appId: string;
   /** Distinct within the framework. */
@@ -62,8 +62,10 @@ export interface TaskUpdate {
   containerId: string;
   nodeId: string;
   at: number;
-  /** Null when it has started. */
+  /** Null while it runs. */
   exit: Exit | null;
+  /** Only when that is the news. */
+  health?: { isHealthy: boolean; problem?: string };
 }
 
 export interface TaskView {
@@ -71,6 +73,7 @@ export interface TaskView {
   nodeId: string;
   state: ContainerState;
   exit: Exit | null;
+  isHealthy?: boolean;
 }
 
 export interface TaskQuestion {

@@ -216,6 +216,25 @@ describe("tasks", () => {
     ]);
   });
 
+  test("changes of health do not pile up, and keep their place between a task's start and end through a restart", () => {
+    const { sim, framework } = withTask();
+    const [agent] = sim.agents.values();
+    for (const problem of [undefined, "first", undefined, "last"]) {
+      agent.outbox.push({ ...agent.reports[0], check: { isReady: true, problem } });
+      sim.advance(10);
+    }
+    sim.exit(framework.id);
+    sim.restartServer();
+    told(framework);
+    framework.subscribe();
+    for (const index of [0, 1, 2]) framework.acknowledge(framework.updates[index]);
+    expect(framework.updates.map(({ exit, health }) => exit?.cause ?? health)).toEqual([
+      undefined,
+      { isHealthy: false, problem: "last" },
+      "exited",
+    ]);
+  });
+
   test("one that vanishes keeps its tasks for its failover timeout, and no longer", () => {
     const { sim, framework } = withTask({ failoverTimeoutMs: 30_000 });
     framework.disconnect();

@@ -46,8 +46,10 @@ export class HealthMonitor {
 
   /** The next probe is not due before the last has ended, so they never overlap. */
   async run(ageMs: number, over: AbortSignal): Promise<void> {
-    const { everyMs, failures, startWithinMs } = this.#check;
+    const { everyMs, failures, startWithinMs, delayMs = 0, isGracePeriod } = this.#check;
     const startedAt = performance.now() - ageMs;
+    const pause = (ms: number) => sleep(Math.min(ms, longestTimerMs), undefined, { signal: over }).catch(() => {});
+    if (delayMs > ageMs) await pause(delayMs - ageMs);
     let failedInARow = 0;
     while (!over.aborted && !(this.#result?.isReady && failures === null)) {
       const isLastChance = failures !== null && performance.now() - startedAt >= startWithinMs;
@@ -55,20 +57,21 @@ export class HealthMonitor {
       if (over.aborted || !this.#container.isLive()) break;
       const isReady = this.#result?.isReady || problem === undefined;
       if (isReady && !this.#result?.isReady) this.#container.noteReady();
-      this.#update({ isReady, ...(problem !== undefined && { problem }) });
-      if (!isExcused) failedInARow = problem === undefined ? 0 : failedInARow + 1;
-      if (failures !== null && failedInARow >= failures && isReady) {
+      const isPastStart = isReady || (isGracePeriod && isLastChance);
+      const counts = isPastStart && !isExcused;
+      if (counts || !isGracePeriod) this.#update({ isReady, ...(problem !== undefined && { problem }) });
+      if (counts) failedInARow = problem === undefined ? 0 : failedInARow + 1;
+      if (failures !== null && failedInARow >= failures) {
         const often = failures === 1 ? "" : ` ${failures} times in a row`;
         this.#container.giveUp(`its health check failed${often}: ${problem}`);
         break;
       }
       // A probe that began after the deadline decides, so the time for which no agent was looking costs nothing.
-      if (isLastChance && !isReady && !isExcused) {
+      if (isLastChance && !isPastStart && !isExcused) {
         this.#container.giveUp(`its health check did not pass within ${writeDuration(startWithinMs)}: ${problem}`);
         break;
       }
-      const pauseMs = isReady ? everyMs : this.#startUpPauseMs(performance.now() - startedAt, isLastChance);
-      await sleep(Math.min(pauseMs, longestTimerMs), undefined, { signal: over }).catch(() => {});
+      await pause(isPastStart ? everyMs : this.#startUpPauseMs(performance.now() - startedAt, isLastChance));
     }
     clearTimeout(this.#lateReport);
   }

@@ -26,7 +26,7 @@ export function readCommand(
   info: CommandInfo,
   container: ContainerInfo | undefined,
   given: Record<string, string>,
-  policies: Pick<LaunchSpec, "stopTimeoutMs"> = {},
+  policies: Pick<LaunchSpec, "stopTimeoutMs" | "health"> = {},
 ): ValidLaunch {
   const image = readContainer(container);
   const isDocker = container?.type === ContainerInfo_Type.DOCKER;

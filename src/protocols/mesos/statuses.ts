@@ -57,8 +57,13 @@ function statusOf(
 }
 
 export function showUpdate(update: TaskUpdate, profile: FrameworkProfile): Status {
+  const { exit, health } = update;
+  const verdict: Verdict = health
+    ? [State.TASK_RUNNING, Source.EXECUTOR, Reason.TASK_HEALTH_CHECK_STATUS_UPDATED]
+    : verdictOn(exit);
   return {
-    ...statusOf(update, verdictOn(update.exit), describe(update.exit), profile),
+    ...statusOf(update, verdict, health?.problem ?? describe(exit), profile),
+    healthy: exit?.cause === "unhealthy" ? false : health?.isHealthy,
     timestamp: update.at / 1000,
     executorId: { value: update.taskId },
     uuid: uuidOf(update),
@@ -90,7 +95,8 @@ export function showReconciled(task: TaskView | UnknownTask, profile: FrameworkP
   const exit = "exit" in task ? task.exit : null;
   const state = stateOf(task.state, exit, profile.knowsKilling);
   const message = "exit" in task ? describe(exit) : "the framework has no such task";
-  return statusOf(task, [state, Source.MASTER, Reason.RECONCILIATION], message, profile);
+  const healthy = "exit" in task ? task.isHealthy : undefined;
+  return { ...statusOf(task, [state, Source.MASTER, Reason.RECONCILIATION], message, profile), healthy };
 }
 
 /** A well-formed UUID of version 4: the application's sequence number, and in its last six bytes the update's number. */

@@ -8,6 +8,7 @@ import { addTo, noResources } from "../../model/resources.ts";
 import { quote } from "../../util/wording.ts";
 import { ownCommandHint, readCommand } from "./commands.ts";
 import { refuseFeatures } from "./containers.ts";
+import { readHealthCheck } from "./health-checks.ts";
 import { readGraceMs } from "./kill-policy.ts";
 import { type Resource, type TaskInfo, ValueType } from "./scheduler_pb.ts";
 import type { FrameworkProfile } from "./subscription.ts";
@@ -34,9 +35,11 @@ export function readTask(
     MESOS_AGENT_ID: nodeId,
   };
   const stopTimeoutMs = readGraceMs(info.killPolicy, "kill_policy");
-  const policies = { ...(stopTimeoutMs !== undefined && { stopTimeoutMs }) };
+  const needs = readResources(info.resources, profile.role);
+  const health = info.healthCheck && readHealthCheck(info.healthCheck, info.command, needs.ports);
+  const policies = { ...(stopTimeoutMs !== undefined && { stopTimeoutMs }), ...(health && { health }) };
   const launch = readCommand(info.command, info.container, { ...variables, MESOS_SLAVE_ID: nodeId }, policies);
-  return { id, name: info.name, nodeId, ...readResources(info.resources, profile.role), launch };
+  return { id, name: info.name, nodeId, ...needs, launch };
 }
 
 /** The most that `readTask` would list. */
@@ -50,7 +53,6 @@ function refuseUnsupported(info: TaskInfo, { unixUser }: FrameworkProfile): void
   const { command } = info;
   refuseFeatures([
     [info.executor, "custom executors (executor)", "give a command"],
-    [info.healthCheck, "health checks (health_check)"],
     [info.check, "checks (check)"],
     [info.maxCompletionTime, "time limits (max_completion_time)", "run the command under timeout(1)"],
     [Object.keys(info.limits).length, "limits apart from resources (limits)"],

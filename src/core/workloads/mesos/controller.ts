@@ -187,7 +187,8 @@ export class MesosController implements WorkloadController {
     const { tasks, updates } = this.#framework(appId);
     return (taskIds ?? [...tasks.keys()]).flatMap((taskId): TaskView[] => {
       const [live, last] = [tasks.get(taskId), updates.latest(taskId)];
-      if (live) return [{ taskId, nodeId: live.node.id, state: live.state, exit: null }];
+      if (live)
+        return [{ taskId, nodeId: live.node.id, state: live.state, exit: null, isHealthy: live.task?.isHealthy }];
       return last ? [{ taskId, nodeId: last.nodeId, state: "ended", exit: last.exit }] : [];
     });
   }
@@ -223,6 +224,16 @@ export class MesosController implements WorkloadController {
 
   containerStarted(app: App, container: ContainerRecord): void {
     this.#report(app, container, null);
+  }
+
+  readinessChanged({ record }: App, container: ContainerRecord): void {
+    const { id: containerId, node, checkProblem: problem } = container;
+    const task = present(container.task, "a task");
+    const isHealthy = problem === undefined;
+    if (record.outcome || container.state !== "running" || task.isHealthy === isHealthy) return;
+    task.isHealthy = isHealthy;
+    const about = { appId: record.id, taskId: task.id, containerId, nodeId: node.id, at: this.#context.timers.date };
+    this.#byId.get(record.id)?.updates.addHealth({ ...about, exit: null, health: { isHealthy, problem } });
   }
 
   containerEnded(app: App, container: ContainerRecord, exit: Exit): void {
