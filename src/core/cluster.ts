@@ -218,6 +218,14 @@ export class Cluster {
     this.#applications.changed(app);
   }
 
+  /** It is shown with the application's diagnostics. */
+  setWarning(id: string, warning: string | undefined): void {
+    const app = this.ledger.apps.get(id);
+    if (!app || app.warning === warning) return;
+    app.warning = warning;
+    this.#applications.record(app);
+  }
+
   setPriority(id: string, priority: number): void {
     const app = this.#changeable(id);
     // Several demands of one application can be in one heap, which has to be in order whenever one of them moves.

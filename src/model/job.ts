@@ -56,6 +56,9 @@ export interface StoredJob {
   definitions: Map<number, JobDefinition>;
 }
 
+export const exposeOf = (definition: JobDefinition | undefined): number | undefined =>
+  definition?.spec.workload.kind === "service" ? definition.spec.workload.expose : undefined;
+
 /** What holds a version's files in the cache, in the place of an application's id. */
 export const holderOf = (name: string, version: number): string => `${name}@${version}`;
 

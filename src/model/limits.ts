@@ -75,6 +75,11 @@ export const limits = {
   /** Requests that the proxy has passed on to AMs, and whose answers are not complete. */
   proxied: 1000,
   proxiedOfUser: 200,
+  /** Through all exposed ports together. */
+  exposedConnections: 6000,
+  /** For one instance to accept such a connection, and for any to. */
+  exposedConnectMs: 2000,
+  exposedWaitMs: 10_000,
   /** Commands that run inside containers, or whose ticket has not been used yet. */
   execs: 1000,
   execsOfNode: 128,

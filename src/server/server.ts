@@ -66,6 +66,8 @@ import { type KeyOptions, Keyring } from "./secrets/keyring.ts";
 import { launchSecrets } from "./secrets/launch-secrets.ts";
 import { Secrets } from "./secrets/secrets.ts";
 import type { AllServices, Protocol, ProxyProtocol, RpcProtocol, Tls } from "./services.ts";
+import { Directory } from "./traffic/directory.ts";
+import { ExposedPorts } from "./traffic/exposed-ports.ts";
 
 /** Connections that wait to be accepted: Linux's usual most, where Node would allow 511. */
 const backlog = 4096;
@@ -160,6 +162,7 @@ async function assemble(
   store.unlock = (transaction) => keyring.takeOver(transaction);
   const rereadSettings = readSettings && (() => readSettings(true));
   const commitLoop = new CommitLoop(store, settings, log, { rereadSettings });
+  const directory = new Directory(commitLoop);
   const audit = new Audit(log);
   const containerTokens = auth === "token" ? new ContainerTokens(signingKey) : undefined;
   const tokens = new Tokens(commitLoop, db, audit, containerTokens);
@@ -215,13 +218,19 @@ async function assemble(
   const ids = { clusterTimestamp, restores: await loadRestores(db) };
   const commands = new AppCommands(commitLoop, db, apps, audit, admissionControl, ids, secrets, outputs);
   const madeFolders = [new AppLogs(db, logs, blobs), new AppOutputs(db, outputs)];
+  // Given "localhost", Fastify would add a second listener that the agents' upgrade handler does not cover.
+  const listeningHost = host === "localhost" ? "127.0.0.1" : host;
+  const accounts = new AccountGate(auth, commitLoop, log);
+  const exposedPorts = new ExposedPorts(commitLoop, directory, accounts, listeningHost, log);
+  onStop(() => exposedPorts.stop());
   const services = {
     info: { clusterId, ...ids, startedAt: Date.now(), auth },
     addresses,
     apps,
     commands,
     cluster: new ClusterAdmin(commitLoop, rereadSettings, pools, audit),
-    jobs: new JobCommands(commitLoop, audit, admissionControl, secrets),
+    jobs: new JobCommands(commitLoop, audit, admissionControl, secrets, exposedPorts),
+    discovery: directory,
     ams: new AmCalls(commitLoop),
     frameworks: new FrameworkCalls(commitLoop, apps, commands, tokens, audit, admissionControl),
     sandboxes: new TaskSandboxes(commitLoop, apps, signingKey),
@@ -245,7 +254,6 @@ async function assemble(
   await pools.check(settings, await hasNodes(db));
 
   const authenticator = new Authenticator(requiredTokens, hadoopTokens, options.advertise);
-  const accounts = new AccountGate(auth, commitLoop, log);
   const rpc = options.rpc(services, log);
   const sidePorts = new SidePorts(folder, options);
   onStop(() => sidePorts.close());
@@ -264,14 +272,13 @@ async function assemble(
   onStop(() => http.drain.finish());
   reportDamage(http, state);
   addAdmissionControl(http, admissionControl);
-  addMetrics(http, commitLoop, admissionControl);
+  addMetrics(http, commitLoop, admissionControl, exposedPorts);
   const work = new NodeWork(commitLoop, db, agents, signingKey);
   const upgradeExec = execUpgrader(execs, accounts, authenticator);
   const forAgents = { accounts, authenticator, agents, work, blobs, upgradeExec, advertised: options.advertise };
   http.register(async (scope) => addAgentRoutes(scope, services, { ...forAgents, serveRelay: rpc.relayed }));
   for (const protocol of options.protocols) http.register(async (scope) => protocol(scope, services));
-  // Given "localhost", Fastify would add a second listener that the agents' upgrade handler does not cover.
-  await http.listen({ host: host === "localhost" ? "127.0.0.1" : host, port, backlog }).catch((error) => {
+  await http.listen({ host: listeningHost, port, backlog }).catch((error) => {
     throw listenFailure(error, host, port, "choose another with --host or --port");
   });
   // An address needs no look-up, so all ports are known before the first request is read.
@@ -281,6 +288,7 @@ async function assemble(
   Object.assign(addresses.ports, { httpPort: bound.port, ...others });
   const url = originOf(addresses.own(), bound.port);
   servers.advertise({ http: url, hadoop: addresses.own() });
+  exposedPorts.start();
   await servers.start();
   await addresses.refresh();
   pools.start();

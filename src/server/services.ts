@@ -17,6 +17,7 @@ import type { AppRecord, Ending, JobSpec, Outcome, Submission, Workload } from "
 import type { CacheEntryView, CacheTotals } from "../model/cache.ts";
 import type { Caller, Principal, RequiredRole, Role } from "../model/caller.ts";
 import type { ContainerRecord } from "../model/container.ts";
+import type { ListedService, ReadyInstance } from "../model/discovery.ts";
 import type { Overloaded, Rejection } from "../model/errors.ts";
 import type { ExecCommand } from "../model/exec.ts";
 import type { Path } from "../model/file-paths.ts";
@@ -54,6 +55,7 @@ export interface AllServices {
   apps: AppQueryService;
   commands: AppCommandService;
   jobs: JobService;
+  discovery: DiscoveryService;
   ams: AmService;
   frameworks: FrameworkService;
   sandboxes: SandboxService;
@@ -110,6 +112,8 @@ declare module "fastify" {
     onStandby?: "serve" | "refuseJava";
     /** The route also takes the file store's Hadoop tokens. */
     delegable?: boolean;
+    /** The token may come in `Creel-Token`. Go's client drops `Authorization` when a standby sends it to another host. */
+    takesTokenHeader?: boolean;
   }
 }
 
@@ -243,6 +247,11 @@ export interface JobService {
   resume(caller: Caller, name: string, requestId?: string): Promise<JobView>;
   /** Gives the job as it last was. */
   remove(caller: Caller, name: string): Promise<JobView>;
+}
+
+export interface DiscoveryService {
+  /** The named services that have a port, as last committed. A server that is not serving throws, and never gives a short list. */
+  list(): { service: ListedService; instances: ReadyInstance[] }[];
 }
 
 /** Only for an application's owner and admins. Outputs that retention has removed are `notFound`. */

@@ -2,9 +2,12 @@ import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { CopyObjectCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { CreelClient, YarnClient } from "../../src/client/index.ts";
+import { freePort } from "../support/ports.js";
 import { expectRefusal, newSandbox, printedPids } from "../support/processes.ts";
+import { ask as askService, deployed, webService } from "../support/traffic.ts";
 import { TestPostgres } from "./support/postgres.js";
 import { startS3 } from "./support/s3.ts";
+import { startTraefik } from "./support/traefik.ts";
 import { compileYarnTools, startYarnTools } from "./support/yarn-tools.ts";
 
 let postgres;
@@ -44,6 +47,26 @@ async function startPair(flags: string[] = []) {
 }
 
 describe("a standby server", () => {
+  test("sends Traefik on to the leader, and opens an exposed port when it takes over", async () => {
+    const config = newSandbox().write("creel.yaml", "exposePorts: 1024-65535");
+    const { box, first, second, untilLeads, startAgent } = await startPair(["--config", config]);
+    await startAgent([first.url, second.url]);
+    const expose = await freePort();
+    await deployed(box, "shop", webService({ expose, tags: ["web"] }));
+    // Under another host name than the leader's, as on another machine.
+    const traefik = await startTraefik(box, second.url.replace("127.0.0.1", "localhost"), box.token);
+    await expect.poll(() => traefik.ask("shop")).toMatchObject({ version: "1" });
+
+    // A frozen leader still holds the port, and gives it up when it wakes and finds that it is deposed.
+    first.child.kill("SIGSTOP");
+    await untilLeads(second);
+    await second.printed(/expose: port \d+ on 127.0.0.1 is taken/);
+    expect(await traefik.ask("shop")).toMatchObject({ version: "1" });
+    first.child.kill("SIGCONT");
+    await second.printed(/exposed port \d+ is open now/);
+    expect(await askService(expose)).toMatchObject({ version: "1" });
+  });
+
   test("tells probes that it is one, and sends every other caller to the leader", async () => {
     const { box, first, second, launch, ask, startAgent } = await startPair();
     const haStateOf = async (server) => (await (await ask(server, "/ws/v1/cluster/info")).json()).clusterInfo?.haState;

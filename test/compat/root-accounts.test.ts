@@ -3,8 +3,10 @@ import { once } from "node:events";
 import { chmodSync, chownSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { freePort } from "../support/ports.js";
 import { expectRefusal, newSandbox } from "../support/processes.ts";
 import { projectRoot, Sandbox } from "../support/sandbox.js";
+import { agentWithOwnPorts, anyPort, ask, deployed, webService } from "../support/traffic.ts";
 import { failure, YarnRpc } from "../support/yarn-rpc.ts";
 import { requireRoot } from "./support/root.ts";
 
@@ -34,6 +36,17 @@ async function getAs(uid: number, address: string) {
   const response = await fetch(url, { redirect: "manual" });
   return `${response.status} ${await response.text()}`;
 }
+
+test("without tokens, an exposed port is closed to other accounts", async () => {
+  requireRoot();
+  const [box, expose] = [newSandbox(), await freePort()];
+  const server = await box.startServer(anyPort(box));
+  await agentWithOwnPorts(box);
+  await deployed(box, "shop", webService({ expose }));
+  expect(await ask(await portAs(0, expose))).toMatchObject({ version: "1" });
+  await expect(ask(await portAs(stranger, expose))).rejects.toThrow();
+  await server.printed(new RegExp(`exposed port ${expose} refused a connection.*belongs to uid ${stranger}`));
+});
 
 describe("[quick] without tokens", () => {
   const box = new Sandbox();

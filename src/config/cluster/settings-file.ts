@@ -1,4 +1,5 @@
 import { dirname, resolve } from "node:path";
+import { z } from "zod";
 import type { Range } from "../../model/resources.ts";
 import { defaultSettings, type Settings } from "../../model/settings.ts";
 import { problemWithAttributeName } from "../names.ts";
@@ -18,6 +19,14 @@ function parseUserIds(text: string): Range | undefined {
   const isUsable = first >= 1000 && first <= last && last < 2 ** 31 && (last < 65_534 || first > 65_535);
   return isUsable ? [first, last] : undefined;
 }
+
+function parsePorts(written: string | number): Range | undefined {
+  const [, first = "0", last = first] = /^\s*(\d{1,5})\s*(?:[-–]\s*(\d{1,5})\s*)?$/.exec(String(written)) ?? [];
+  const range: Range = [Number(first), Number(last)];
+  return range[0] >= 1 && range[0] <= range[1] && range[1] <= 65_535 ? range : undefined;
+}
+
+const notPorts = "must be one range of ports within 1-65535, such as 8000-8079";
 
 export const settingsSchema = section(
   {
@@ -59,6 +68,11 @@ export const settingsSchema = section(
       )
       .optional()
       .describe("The range from which each new user gets a uid on the nodes. Default: 70000-99999."),
+    exposePorts: z
+      .union([z.string(), z.number()], { error: notPorts })
+      .check(rule((written) => !parsePorts(written) && notPorts))
+      .optional()
+      .describe("The server's ports that services may take with expose. Default: 8000-8079."),
     queues: queuesSchema.optional().describe("Dotted paths, each with its settings. Default: only the queue default."),
     hdfs: hdfsSchema.optional().describe("For each name in hdfs: URLs, the web addresses of its NameNodes."),
     pools: poolsSchema.optional().describe("Agents in Kubernetes pods, made as work needs them. Default: none."),
@@ -118,7 +132,7 @@ export function readSettingsFile(path: string, again = false): Settings {
     userIds: parseUserIds(value.userIds ?? "") ?? defaultSettings.userIds,
     queues: toQueueTree(queues ?? { default: {} }, locate),
     hdfs: toHdfsMap(value.hdfs),
-    exposePorts: defaultSettings.exposePorts,
+    exposePorts: parsePorts(value.exposePorts ?? "") ?? defaultSettings.exposePorts,
     notifications: defaultSettings.notifications,
     pools: toPools(value.pools ?? {}, rackAttribute, locate),
     kubernetes: {

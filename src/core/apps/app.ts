@@ -38,6 +38,8 @@ export class App implements DemandOwner {
   userShare: UserShare;
   /** As in `PendingInstance`, for all of its workers together, which it would otherwise replace for ever. */
   workerFalseStarts = 0;
+  /** A fault outside the core that its owner should know of. It is not stored. */
+  warning: string | undefined;
   readonly #specs: Map<number, JobSpec>;
   readonly #context: { journal: Journal };
   /** The live containers' sizes, times how long after `since` each was placed. */

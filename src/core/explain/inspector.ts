@@ -72,7 +72,7 @@ export class Inspector {
       am: record.am && { ...record.am },
       usage: app.usageAt(now),
       deadline: record.deadline && record.deadline + skewMs,
-      diagnostics: diagnose(app, controller, explanation, waitingInstances),
+      diagnostics: [diagnose(app, controller, explanation, waitingInstances), app.warning].filter(Boolean).join("; "),
       waitReason: explanation?.reason ?? null,
       allocated: used,
       liveContainers: containers.size,

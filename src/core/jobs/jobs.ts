@@ -1,6 +1,6 @@
 import type { AppRecord, JobSpec } from "../../model/application.ts";
 import { invalid, Rejection } from "../../model/errors.ts";
-import type { JobDefinition, JobRecord, JobVersion, StoredJob } from "../../model/job.ts";
+import { exposeOf, type JobDefinition, type JobRecord, type JobVersion, type StoredJob } from "../../model/job.ts";
 import { limits } from "../../model/limits.ts";
 import { isActive, type RolloutState } from "../../model/rollout.ts";
 import { bump } from "../../util/collections/maps.ts";
@@ -21,9 +21,6 @@ const results: Record<RolloutState, JobVersion["result"]> = {
   failed: "failed",
 };
 
-const exposeOf = (definition: JobDefinition | undefined): number | undefined =>
-  definition?.spec.workload.kind === "service" ? definition.spec.workload.expose : undefined;
-
 /** A change to anything else leaves the running containers as they are. */
 const containerOf = ({ launch, resources, placement }: JobSpec) => ({ launch, resources, placement });
 
@@ -33,6 +30,8 @@ export class Jobs implements AppObserver {
   readonly #actions: JobActions;
   readonly #schedules: Schedules;
   readonly #byName = new Map<string, Job>();
+  /** A name becomes a host name, in which case does not count. */
+  readonly #byLowerCaseName = new Map<string, Job>();
   readonly #countByUser = new Map<string, number>();
 
   constructor(context: Context, stored: readonly StoredJob[], actions: JobActions) {
@@ -63,6 +62,12 @@ export class Jobs implements AppObserver {
     const job = this.find(name);
     if (job && job.record.user !== user)
       throw new Rejection("forbidden", `the name ${name} belongs to a job of user ${job.record.user}; choose another`);
+    const namesake = job ? undefined : this.#byLowerCaseName.get(name.toLowerCase());
+    if (namesake)
+      throw new Rejection(
+        "conflict",
+        `the name ${name} differs only in case from ${namesake.record.name}; choose another`,
+      );
     if (!job) this.#requireBelowLimits(user);
     if (job && (job.record.type === "scheduled") !== (given.schedule !== undefined))
       throw this.#cannotBecome(name, given.schedule ? "a scheduled job" : "a service");
@@ -104,18 +109,21 @@ export class Jobs implements AppObserver {
     return true;
   }
 
-  /** Without a version, it calls off the deploy that is under way, or else goes to the last one that was deployed before this. */
+  /** Where a rollback goes by default: to what a deploy that is under way began with, or else to the last one deployed before this. */
+  previousVersion(job: Job): number | undefined {
+    const { versions, version: current } = job.record;
+    const isEarlier = ({ number, result }: JobVersion) => number < current && result === "deployed";
+    return this.#fallbackOf(job) ?? versions.findLast(isEarlier)?.number;
+  }
+
   rollBack(name: string, wanted: number | undefined, user: string): void {
     const job = this.named(name);
     const { versions, version: current } = job.record;
-    const { id = "", rollout } = this.#running(job) ?? {};
-    const isDeploying = rollout?.kind === "deploy" && results[rollout.state] === "deploying";
-    if (isDeploying && rollout.fallback !== null && (wanted ?? rollout.fallback) === rollout.fallback) {
-      this.#actions.services.callOff(id, `user ${user} has called it off`);
+    const version = wanted ?? this.previousVersion(job);
+    if (version !== undefined && version === this.#fallbackOf(job)) {
+      this.#actions.services.callOff(present(job.record.appId, "a service"), `user ${user} has called it off`);
       return;
     }
-    const version =
-      wanted ?? versions.findLast(({ number, result }) => number < current && result === "deployed")?.number;
     if (version === undefined)
       throw new Rejection(
         "conflict",
@@ -172,6 +180,7 @@ export class Jobs implements AppObserver {
     this.#schedules.stop(job);
     job.drop();
     this.#byName.delete(name);
+    this.#byLowerCaseName.delete(name.toLowerCase());
     bump(this.#countByUser, job.record.user, -1);
   }
 
@@ -226,6 +235,7 @@ export class Jobs implements AppObserver {
   #enter(stored: StoredJob): Job {
     const job = new Job(this.#context, stored);
     this.#byName.set(job.record.name, job);
+    this.#byLowerCaseName.set(job.record.name.toLowerCase(), job);
     bump(this.#countByUser, job.record.user, 1);
     return job;
   }
@@ -237,6 +247,12 @@ export class Jobs implements AppObserver {
 
   #running({ app }: Job): AppRecord | undefined {
     return app?.record.outcome ? undefined : app?.record;
+  }
+
+  #fallbackOf(job: Job): number | undefined {
+    const rollout = this.#running(job)?.rollout;
+    const isDeploying = rollout?.kind === "deploy" && results[rollout.state] === "deploying";
+    return isDeploying ? (rollout.fallback ?? undefined) : undefined;
   }
 
   #ofType(name: string, type: JobRecord["type"]): Job {

@@ -7,6 +7,7 @@ import { addBatchRoutes } from "./batch-routes.ts";
 import { addCacheRoutes, addCacheUploadRoute } from "./cache-routes.ts";
 import { addClusterRoutes } from "./cluster-routes.ts";
 import { addContainerRoutes } from "./container-routes.ts";
+import { addDiscoveryRoutes } from "./discovery-routes.ts";
 import { addHadoopRoutes } from "./hadoop-routes.ts";
 import { addJobRoutes } from "./job-routes.ts";
 import { addLogRoutes } from "./log-routes.ts";
@@ -41,6 +42,7 @@ function addRoutes(http: FastifyInstance, services: Services): void {
     addTokenRoutes,
     addSecretRoutes,
     addHadoopRoutes,
+    addDiscoveryRoutes,
   ])
     add(api, services);
   http.register(async (uploads) => {

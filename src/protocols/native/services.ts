@@ -8,6 +8,7 @@ export type Services = Pick<
   | "apps"
   | "commands"
   | "jobs"
+  | "discovery"
   | "cluster"
   | "cache"
   | "logs"

@@ -37,6 +37,10 @@ export interface CommitTimes {
 }
 
 interface Events {
+  /** The core is just as the store has it. No request has seen it yet. */
+  loaded: [Cluster];
+  /** The core is just as this commit will leave the store. By the time of `committed` it may have changed again. */
+  storing: [Cluster, Journal];
   committed: [Journal, CommitTimes];
   reset: [];
   deposed: [];
@@ -208,6 +212,7 @@ export class CommitLoop extends EventEmitter<Events> {
     try {
       cluster.advanceTo(this.clock.now(), this.clock.drift);
       const journal = cluster.takeJournal();
+      this.emit("storing", cluster, journal);
       const began = this.#machine.monotonic();
       const isStored = await this.#store.commit(journal, batch.writes, (hasMore) => this.#readingToStore(hasMore));
       const storedAt = this.#machine.monotonic();
@@ -271,7 +276,9 @@ export class CommitLoop extends EventEmitter<Events> {
       this.#clockStored = { at: this.clock.now(), skewMs: undefined };
       for (const prepare of this.#preparations) await prepare();
       if (!isWanted()) return;
-      this.#cluster = new Cluster(this.#settings, snapshot, this.clock.now(), this.clock.drift);
+      const cluster = new Cluster(this.#settings, snapshot, this.clock.now(), this.clock.drift);
+      this.emit("loaded", cluster);
+      this.#cluster = cluster;
       this.#tick();
       this.#sleep(pauseAfterFailureMs);
     });

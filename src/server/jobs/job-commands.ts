@@ -5,7 +5,7 @@ import { viewOfJob } from "../../core/jobs/view.ts";
 import { authorize } from "../../model/authorize.ts";
 import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
-import type { JobDefinition } from "../../model/job.ts";
+import { exposeOf, type JobDefinition } from "../../model/job.ts";
 import { isActive } from "../../model/rollout.ts";
 import type { JobView } from "../../model/views.ts";
 import { requireBelowAppLimit } from "../apps/backlog-limit.ts";
@@ -15,6 +15,7 @@ import type { AdmissionControl } from "../net/admission-control.ts";
 import type { Audit, Details } from "../observe/audit.ts";
 import type { Secrets } from "../secrets/secrets.ts";
 import type { DeployPlan, JobService, JobVersionView } from "../services.ts";
+import type { ExposedPorts } from "../traffic/exposed-ports.ts";
 
 const timesShown = 5;
 
@@ -23,12 +24,20 @@ export class JobCommands implements JobService {
   readonly #audit: Audit;
   readonly #admissionControl: AdmissionControl;
   readonly #secrets: Secrets;
+  readonly #exposedPorts: ExposedPorts;
 
-  constructor(commitLoop: CommitLoop, audit: Audit, admissionControl: AdmissionControl, secrets: Secrets) {
+  constructor(
+    commitLoop: CommitLoop,
+    audit: Audit,
+    admissionControl: AdmissionControl,
+    secrets: Secrets,
+    exposedPorts: ExposedPorts,
+  ) {
     this.#commitLoop = commitLoop;
     this.#audit = audit;
     this.#admissionControl = admissionControl;
     this.#secrets = secrets;
+    this.#exposedPorts = exposedPorts;
   }
 
   list({ user, after = "", limit }: { user?: string; after?: string; limit: number }): Promise<JobView[]> {
@@ -68,7 +77,7 @@ export class JobCommands implements JobService {
   }
 
   plan({ user }: Caller, name: string, given: JobDefinition): Promise<DeployPlan> {
-    return this.#commitLoop.run((cluster) => {
+    return this.#withPortOf(user, name, given, (cluster) => {
       const definition = cluster.jobs.check(user, name, given);
       this.#secrets.resolve(user, definition.spec.launch);
       const job = cluster.jobs.find(name);
@@ -93,7 +102,7 @@ export class JobCommands implements JobService {
     definition: JobDefinition,
     requestId?: string,
   ): Promise<{ job: JobView; isChanged: boolean }> {
-    const deployed = this.#commitLoop.run((cluster) => {
+    const deployed = this.#withPortOf(caller.user, name, definition, (cluster) => {
       const known = cluster.jobs.find(name);
       // The version may have failed since the first request, and would then be deployed a second time.
       if (requestId && known?.record.user === caller.user && known.record.requestIds?.includes(requestId))
@@ -114,9 +123,13 @@ export class JobCommands implements JobService {
   }
 
   rollBack(caller: Caller, name: string, version?: number, requestId?: string): Promise<JobView> {
-    return this.#change(caller, name, requestId, "job.rollback", { version }, ({ jobs }) =>
-      jobs.rollBack(name, version, caller.user),
-    );
+    const portWanted = (cluster: Cluster) => {
+      const job = managed(cluster, caller, name);
+      const definition = job.definition(version ?? cluster.jobs.previousVersion(job) ?? 0);
+      return definition && exposeOf(cluster.jobs.check(job.record.user, name, definition));
+    };
+    const rollBack = ({ jobs }: Cluster) => jobs.rollBack(name, version, caller.user);
+    return this.#change(caller, name, requestId, "job.rollback", { version }, rollBack, portWanted);
   }
 
   promote(caller: Caller, name: string, requestId?: string): Promise<JobView> {
@@ -145,6 +158,17 @@ export class JobCommands implements JobService {
     return this.#audit.record(caller, "job.remove", { job: name }, removed, ({ user }) => ({ owner: user }));
   }
 
+  #withPortOf<T>(user: string, name: string, definition: JobDefinition, step: (cluster: Cluster) => T): Promise<T> {
+    const portWanted = ({ jobs }: Cluster) => exposeOf(jobs.check(user, name, definition));
+    return this.#run(step, exposeOf(definition) === undefined ? undefined : portWanted);
+  }
+
+  /** A port is opened before the step, but only one that the core allows. A refusal of the core's is left to the step. */
+  async #run<T>(step: (cluster: Cluster) => T, portWanted?: (cluster: Cluster) => number | undefined): Promise<T> {
+    const port = portWanted && (await this.#commitLoop.run(portWanted).catch(() => undefined));
+    return this.#exposedPorts.holding(port, () => this.#commitLoop.run(step));
+  }
+
   #change(
     caller: Caller,
     name: string,
@@ -152,12 +176,13 @@ export class JobCommands implements JobService {
     action: string,
     details: Details,
     change: (cluster: Cluster) => void,
+    portWanted?: (cluster: Cluster) => number | undefined,
   ): Promise<JobView> {
-    const changed = this.#commitLoop.run((cluster) => {
+    const changed = this.#run((cluster) => {
       const job = managed(cluster, caller, name);
       if (unlessRepeated(job.record, requestId, () => change(cluster))) job.store();
       return view(cluster, name);
-    });
+    }, portWanted);
     return this.#audit.record(caller, action, { job: name, ...details }, changed, ({ user }) => ({ owner: user }));
   }
 }

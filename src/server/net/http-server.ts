@@ -78,6 +78,8 @@ export function createHttp(
     request.caller = authenticator.authenticate(request.raw, "open");
     if (standby.turnsAway(request, reply)) return reply;
     const { config, url = "" } = request.routeOptions;
+    const { headers } = request.raw;
+    if (config.takesTokenHeader && headers["creel-token"]) headers.authorization ??= `Bearer ${headers["creel-token"]}`;
     const via = protocolNames.get(url.split("/")[1] ?? "") ?? "http";
     request.caller = {
       ...authenticator.authenticate(request.raw, config.requiredRole ?? "user", config.delegable),

@@ -49,6 +49,8 @@ export const exampleNames = {
     "sparkImage",
     "flink",
   ],
+  // traffic.test.ts and prometheus.test.ts follow these.
+  "docs/traffic.md": ["exposedJob", "expose", "onSigterm", "traefik", "discoverServices"],
   "docs/yarn-rpc.md": ["hadoopEnv"],
   "docs/yarn.md": ["yarnRest"],
 };
