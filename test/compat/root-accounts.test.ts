@@ -146,3 +146,12 @@ test("[quick] without /proc the server starts, and refuses what it cannot check"
   await box.startServer(["--auth", "token"], { prefix });
   expect(await getAs(stranger, `${box.url}/healthz`)).toMatch(/^200/);
 });
+
+test("without tokens, an agent's Mesos port answers no stranger", async () => {
+  const box = newSandbox();
+  await box.startServer();
+  const agent = await box.startAgent("ash", ["--mesos-port", "0"]);
+  const url = `http://127.0.0.1:${(await agent.printed(/agent API on port (\d+)/))[1]}/state`;
+  expect(await getAs(0, url)).toMatch(/^200 /);
+  expect(await getAs(stranger, url)).toMatch(howToShare);
+});
