@@ -79,5 +79,6 @@ test("TeraSort is right across a SIGKILL of an agent, a drain, and the loss of a
   await openGate([lost.node === "ash" ? "birch" : "ash"]);
   await expectSorted(lost, "lost");
   expect(lost.counter("Launched map tasks")).toBe(6 + lost.maps);
-  expect(lost.printed()).toMatch(/unusable node/);
+  const [am] = await box.containers(lost.id);
+  expect(await box.api("GET", `/containers/${am.id}/logs/syslog`)).toMatch(/ran on unusable node/);
 }, 1_800_000);

@@ -137,6 +137,8 @@ function yarnProperties(servers: readonly [Endpoints, ...Endpoints[]]): Properti
     // A Creel daemon is back within a second or two, and Hadoop would wait 30 s and 10 s.
     "yarn.resourcemanager.connect.retry-interval.ms": 1000,
     "yarn.client.nodemanager-connect.retry-interval-ms": 1000,
+    // MapReduce runs a lost node's task again only once it has given up on stopping it there, which takes Hadoop 3 minutes.
+    "yarn.client.nodemanager-connect.max-wait-ms": 30_000,
     // Its client cannot send a token, and so cannot encrypt.
     "yarn.sharedcache.enabled": !first.secure,
     "yarn.sharedcache.client-server.address": rpcAddress(first, 2),

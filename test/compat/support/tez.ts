@@ -5,7 +5,7 @@ import { installFromMaven, installOnce, runProgram } from "./install.js";
 const packages = ["tez-dag", "tez-examples"].map((name) => `org.apache.tez:${name}:0.10.4`);
 /** What Tez needs beyond Hadoop's own jars. */
 const own =
-  /^(tez-|hadoop-shim|RoaringBitmap|shims|async-http-client|.*reactive-streams|commons-lang-2|commons-collections-3|protobuf-java)/;
+  /^(tez-|hadoop-shim|hadoop-mapreduce-client-co|RoaringBitmap|shims|async-http-client|.*reactive-streams|commons-lang-2|commons-collections-3|protobuf-java)/;
 
 /** Returns a folder with Tez's `jars`, and the same in `tez.tar.gz`, as in Tez's own minimal archive. */
 export function installTez(): Promise<string> {
