@@ -155,6 +155,8 @@ export class Jobs implements AppObserver {
         "conflict",
         `${name} has a run that has not ended, ${job.record.appId}; wait for it, or kill it`,
       );
+    if (job.record.runs.some(({ outcome }) => outcome === "queued"))
+      throw new Rejection("conflict", `${name} has a run that is about to start; wait for it`);
     this.#schedules.note(job, this.#schedules.run(job, null));
     return present(job.record.appId, "a run");
   }
