@@ -275,3 +275,12 @@ test("a crash loop is told once an hour", () => {
   sim.advance(90 * 60_000);
   expect(sim.store.notifications.map(({ kind }) => kind)).toEqual(["crashLoop", "crashLoop"]);
 });
+
+test("an instance that is never ready is a crash loop, however long each attempt was given", () => {
+  const config = { notifications: { chat: { url: "http://127.0.0.1:1/" } } };
+  const sim = new Simulation(config);
+  sim.addNode("ash", "cpus:4;mem:4096;ports:[7000-7099]");
+  sim.submit({ ...web, instances: 1, runs: { readyMs: null }, notify: { to: "chat" } });
+  sim.advance(660_000);
+  expect(sim.store.notifications).toMatchObject([{ kind: "crashLoop" }]);
+});

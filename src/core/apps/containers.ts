@@ -202,6 +202,7 @@ export function markChecked(
   if (!check || (check.isReady === (container.readyAt !== undefined) && check.problem === container.checkProblem))
     return false;
   container.checkProblem = check.problem;
+  if (!check.isReady && container.readyAt !== undefined) container.wasReady = true;
   ledger.amendContainer(container, { readyAt: check.isReady ? (container.readyAt ?? timers.date) : undefined });
   journal.containers.add(container);
   return true;

@@ -13,7 +13,9 @@ export function restartOf(record: AppRecord, container: ContainerRecord, exit: E
     return record.perNode ? { ...again, nodeId: node.id } : again;
   }
   const blameless = exit.cause === "preempted" || exit.cause === "lost";
-  const failures = (wasHealthy(container, now) ? 0 : container.failures) + (blameless ? 0 : 1);
+  // However long it was given, one that never became ready has not worked.
+  const wasLate = exit.cause === "unhealthy" && container.readyAt === undefined && !container.wasReady;
+  const failures = (wasHealthy(container, now) && !wasLate ? 0 : container.failures) + (blameless ? 0 : 1);
   const delayMs = blameless || failures < 2 ? 0 : Math.min(longestBackOffMs, firstBackOffMs * 2 ** (failures - 2));
   const instance: PendingInstance = { index, attempt: attempt + 1, failures, notBefore: now + delayMs };
   if (record.perNode) instance.nodeId = node.id;
