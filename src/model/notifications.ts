@@ -11,8 +11,14 @@ export interface NotifyRule {
   on: NotificationKind[];
 }
 
+/** `json` has every fact as a member, and suits Slack, Mattermost and Discord too. */
+export const notificationFormats = ["json", "google-chat", "teams"] as const;
+export type NotificationFormat = (typeof notificationFormats)[number];
+
 export interface NotificationTarget {
+  /** A secret. */
   url: string;
+  format: NotificationFormat;
 }
 
 /** It is stored in the same commit as what it tells of, and stays until it has been delivered. */
@@ -27,4 +33,9 @@ export interface Notification {
   appId: string | null;
   /** What has happened, in words that follow the name, such as `has failed: the command exited with code 1`. */
   message: string;
+}
+
+export interface StoredNotification extends Notification {
+  /** The same in every try, so that a receiver can tell a repeat. */
+  id: string;
 }

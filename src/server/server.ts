@@ -55,6 +55,7 @@ import { reportDamage } from "./net/damage-check.ts";
 import { addAdmissionControl } from "./net/http-admission.ts";
 import { createHttp, type Route } from "./net/http-server.ts";
 import { SidePorts } from "./net/side-ports.ts";
+import { NotificationSender } from "./notifications/sender.ts";
 import { Audit } from "./observe/audit.ts";
 import { ClusterMap } from "./observe/cluster-map.ts";
 import { addMetrics } from "./observe/metrics/route.ts";
@@ -201,6 +202,8 @@ async function assemble(
   const janitor = new Janitor(commitLoop, cache, outputs, blobs.collector, state, log);
   onStop(() => janitor.stop());
   onStop(() => blobStore.close());
+  const notifications = new NotificationSender(commitLoop, db, log);
+  onStop(() => notifications.stop());
   const utilization = new UsageHistory(commitLoop);
   onStop(() => utilization.stop());
   const { clusterId, clusterTimestamp } = store.leadership;
@@ -272,7 +275,7 @@ async function assemble(
   onStop(() => http.drain.finish());
   reportDamage(http, state);
   addAdmissionControl(http, admissionControl);
-  addMetrics(http, commitLoop, admissionControl, exposedPorts);
+  addMetrics(http, commitLoop, admissionControl, exposedPorts, notifications.metrics.registry);
   const work = new NodeWork(commitLoop, db, agents, signingKey);
   const upgradeExec = execUpgrader(execs, accounts, authenticator);
   const forAgents = { accounts, authenticator, agents, work, blobs, upgradeExec, advertised: options.advertise };
@@ -292,6 +295,7 @@ async function assemble(
   await servers.start();
   await addresses.refresh();
   pools.start();
+  notifications.start(url);
   if (auth === "token" && commitLoop.isServing) await tokens.ensureAdmin(join(options.data, "admin.token"));
   state.started();
   return { url, database: postgres?.name, services, routes };

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { CreelClient, YarnClient } from "../../src/client/index.ts";
 import { freePort } from "../support/ports.js";
 import { expectRefusal, newSandbox, printedPids } from "../support/processes.ts";
+import { scriptedServer } from "../support/scripted-server.ts";
 import { ask as askService, deployed, webService } from "../support/traffic.ts";
 import { TestPostgres } from "./support/postgres.js";
 import { startS3 } from "./support/s3.ts";
@@ -65,6 +66,25 @@ describe("a standby server", () => {
     first.child.kill("SIGCONT");
     await second.printed(/exposed port \d+ is open now/);
     expect(await askService(expose)).toMatchObject({ version: "1" });
+  });
+
+  test("delivers the notifications that the leader had not, and none before it leads", async () => {
+    let isUp = false;
+    const hook = await scriptedServer(() => (isUp ? {} : undefined));
+    const config = newSandbox().write("creel.yaml", `notifications: { chat: { url: "${hook.url}" } }`);
+    const { box, first, second, untilLeads } = await startPair(["--config", config]);
+    const tell = async () =>
+      (await box.kill(await box.submit({ command: "true", notify: { to: "chat", on: ["finished"] } }))).id;
+    const ids = [await tell(), await tell()];
+    await expect.poll(() => hook.requests.length).toBeGreaterThan(0);
+    await first.kill("SIGKILL");
+    isUp = true;
+    await untilLeads(second);
+    ids.push(await tell());
+    const from = ({ url }) =>
+      hook.requests.map(({ body }) => JSON.parse(body)).filter((each) => each.url.startsWith(`${url}/`));
+    await expect.poll(() => from(second).map(({ appId }) => appId)).toEqual(ids);
+    expect(from(second)[0].id).toBe(from(first)[0].id);
   });
 
   test("tells probes that it is one, and sends every other caller to the leader", async () => {

@@ -1,5 +1,7 @@
 import { existsSync, readFileSync, renameSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { parse } from "yaml";
+import { example } from "../compat/support/manual/examples.ts";
 import { clusterForFrameworks } from "../support/frameworks.ts";
 import { isRunning, newSandbox, patience } from "../support/processes.ts";
 
@@ -50,14 +52,44 @@ const stoppedFor = (message: string | RegExp) => ({
   exit: { cause: "unhealthy", message: typeof message === "string" ? message : expect.stringMatching(message) },
 });
 
+test.for(["0.0.0.0", "127.0.0.1"])("with no check, an instance on %s is ready once it listens", async (host) => {
+  const gate = box.gate();
+  const command = ["bash", "-c", `${gate.wait}; exec "$@"`, "bash", process.execPath, "-e", webService];
+  const service = await startService(undefined, { host, command });
+  await service.until(1, { health: "starting", healthProblem: expect.stringMatching(/port \d+ was refused/) });
+  gate.open();
+  await service.until(1, { health: "ready", healthProblem: null });
+});
+
+test("the manual's check shows a failure, and clears it at the next pass", async () => {
+  const { health } = parse(example.healthJob);
+  const service = await startService({ ...health, every: "100ms", failures: 1000 });
+  await service.until(1, { health: "ready" });
+  service.setMode("500");
+  await service.until(1, { health: "unhealthy", healthProblem: "GET / answered 500" });
+  service.setMode("200");
+  await service.until(1, { health: "ready", healthProblem: null });
+});
+
+test("an instance leaves the rotation before it has stopped", async () => {
+  const gate = box.gate();
+  const health = { command: "[ $(cat $DIR/mode) = 200 ]", failures: 1 };
+  const service = await startService(health, { command: `trap '' TERM; ${gate.wait}` });
+  await expect.poll(async () => (await box.app(service.id)).ready).toBe(1);
+  service.setMode("500");
+  await expect.poll(async () => (await box.app(service.id)).ready).toBe(0);
+  expect(await service.attempt(1)).toMatchObject({ exit: null, health: "unhealthy" });
+  gate.open();
+  await service.until(1, stoppedFor(/exited with code 1$/));
+});
+
 test("an instance that hangs is replaced", async () => {
   const service = await startService({ http: "/healthz", timeout: "1s", failures: 2 });
   await service.more(3);
   service.setMode("hang");
   await service.until(1, stoppedFor("its health check failed 2 times in a row: GET /healthz took longer than 1s"));
   service.setMode("200");
-  await service.more(3);
-  expect(await service.attempt(2)).toMatchObject({ state: "running" });
+  await service.until(2, { health: "ready" });
 });
 
 test("failures count only in a row and after the first pass, and no message has the body or the query", async () => {
@@ -131,5 +163,6 @@ test("checks go on without the server, on the advertised address, and across a r
   web.setMode("200");
   await on.startServer();
   await web.until(1, stoppedFor("its health check failed: GET / answered 500"));
-  expect(await titled.attempt(1)).toMatchObject({ state: "running" });
+  await titled.until(1, { state: "running", healthProblem: expect.stringContaining("without the job's variables") });
+  expect((await on.app(titled.id)).ready).toBe(1);
 });

@@ -113,6 +113,7 @@ maxOutputSize: 2M
 minimumAllocation: { mem: 0.5G }
 retention: { apps: 2d, logs: 1d, outputs: 1h }
 reservedAttributes: { lifecycle: spot, os: [18.10] }
+notifications: { chat: { url: "https://chat.example/a?b", format: teams } }
 queues:
   a: &a { weight: 2, guaranteed: 40%, max: { cpus: 1.5, mem: 80% }, preempt: true, submit: [ana, 007] }
   b: { <<: *a, max: { mem: 2G }, submit: ["*"], masterShare: 50% }
@@ -120,6 +121,8 @@ queues:
     const shared = { weight: 2, guaranteed: { cpus: { percent: 40 }, mem: { percent: 40 } }, preempt: true };
     expect(read).toEqual({
       hdfs: {},
+      notifications: { chat: { url: "https://chat.example/a?b", format: "teams" } },
+      exposePorts: [8000, 8079],
       pools: [],
       kubernetes: defaultSettings.kubernetes,
       rackAttribute: "rack",

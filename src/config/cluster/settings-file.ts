@@ -8,6 +8,7 @@ import { readDocument } from "../reader/document.ts";
 import { attributeChoices, duration, label, rule, section, size, toChoices } from "../reader/fields.ts";
 import { parseBytes, parseDurationMs, parseMemoryMiB } from "../reader/units.ts";
 import { hdfsSchema, toHdfsMap } from "./hdfs.ts";
+import { notificationsSchema, toNotificationTargets } from "./notifications.ts";
 import { kubernetesSchema, poolsSchema, toPools } from "./pools.ts";
 import { queuesSchema, toQueueTree } from "./queues.ts";
 
@@ -75,6 +76,7 @@ export const settingsSchema = section(
       .describe("The server's ports that services may take with expose. Default: 8000-8079."),
     queues: queuesSchema.optional().describe("Dotted paths, each with its settings. Default: only the queue default."),
     hdfs: hdfsSchema.optional().describe("For each name in hdfs: URLs, the web addresses of its NameNodes."),
+    notifications: notificationsSchema.optional().describe("For each name that jobs may use in notify, a webhook."),
     pools: poolsSchema.optional().describe("Agents in Kubernetes pods, made as work needs them. Default: none."),
     kubernetes: kubernetesSchema.optional().describe("Where the pools' pods are made."),
     cache: section(
@@ -133,7 +135,7 @@ export function readSettingsFile(path: string, again = false): Settings {
     queues: toQueueTree(queues ?? { default: {} }, locate),
     hdfs: toHdfsMap(value.hdfs),
     exposePorts: parsePorts(value.exposePorts ?? "") ?? defaultSettings.exposePorts,
-    notifications: defaultSettings.notifications,
+    notifications: toNotificationTargets(value.notifications),
     pools: toPools(value.pools ?? {}, rackAttribute, locate),
     kubernetes: {
       kubeconfig: kubernetes?.kubeconfig === undefined ? null : resolve(dirname(path), kubernetes.kubeconfig),

@@ -8,6 +8,8 @@ import { duration, rule, section, text, wholeNumber } from "../reader/fields.ts"
 import { parseDurationMs } from "../reader/units.ts";
 
 const word = text().check(rule(problemWithValue));
+/** It goes with every launch order, and into every start record. */
+const longestCommand = 16_384;
 const probes = ["http", "tcp", "command"] as const;
 
 const health = section(
@@ -21,6 +23,13 @@ const health = section(
     command: z
       .union([word, z.array(word).max(1000)], { error: "must be a line for the shell, or a list of words" })
       .check(rule((command) => ([command].flat()[0] ?? "").trim() === "" && "is empty; name a program to run"))
+      .check(
+        rule(
+          (command) =>
+            String(command).length > longestCommand &&
+            `is longer than ${longestCommand} characters; put it in a script among the files`,
+        ),
+      )
       .optional()
       .describe("It runs inside the instance, and has to exit with 0."),
     every: duration(100, "100ms").optional().describe("The time between two checks. Default: 5s."),

@@ -13,11 +13,14 @@ export interface Problem {
 /** Says where a path is in a file, such as `job.yaml line 3`. */
 export type Locate = (path: Path) => string;
 
+/** A URL that stands in the wrong place can be a secret, as a webhook's is, and messages end up in logs. */
+const withoutAddress = (text: string): string => text.replace(/(https?:\/\/).+/is, "$1…");
+
 function formatPath(path: Path): string {
   return path
     .map((key, depth) => {
       if (typeof key !== "string") return `[${String(key)}]`;
-      return /^[\w-]{1,100}$/.test(key) ? `${depth > 0 ? "." : ""}${key}` : `[${quote(key)}]`;
+      return /^[\w-]{1,100}$/.test(key) ? `${depth > 0 ? "." : ""}${key}` : `[${quote(withoutAddress(key))}]`;
     })
     .join("");
 }
@@ -82,7 +85,7 @@ function suggestKey(key: string, shape: Shape): string {
 
 function describe(value: unknown): string {
   if (value === null || value === undefined || value === "") return "empty";
-  if (typeof value === "string") return quote(value);
+  if (typeof value === "string") return quote(withoutAddress(value));
   if (Array.isArray(value)) return value.length === 0 ? "an empty list" : "a list";
   return typeof value === "object" ? "a map" : String(value);
 }

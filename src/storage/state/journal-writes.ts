@@ -8,6 +8,7 @@ import { cacheWrites } from "./cache-rows.ts";
 import { indexKey } from "./index-keys.ts";
 import { specRemoval, specWrites } from "./job-specs.ts";
 import { jobWrites } from "./jobs.ts";
+import { notificationWrites } from "./notifications.ts";
 import { outputWrites } from "./outputs.ts";
 import { forRow, forRows } from "./prepared.ts";
 import type { Tables } from "./tables.ts";
@@ -34,6 +35,7 @@ export function journalWrites(journal: Journal): Write[] {
     ...outputWrites(journal.outputs),
     ...cacheWrites(journal),
     ...userIdWrites(journal.userIds),
+    ...notificationWrites(journal.notifications),
     ...addCounts(countFinished(apps)),
   ];
 }

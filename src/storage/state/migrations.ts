@@ -9,6 +9,7 @@ import { inLockingTransaction, isPostgres } from "./engine.ts";
 import { shortenIndexKeys } from "./index-keys.ts";
 import { addJobs } from "./jobs.ts";
 import { isLeaseHeld } from "./lease.ts";
+import { addNotifications } from "./notifications.ts";
 import { addOutputs } from "./outputs.ts";
 import { addRestores } from "./restores.ts";
 import { splitApplications } from "./split-applications.ts";
@@ -32,6 +33,7 @@ export const migrations: readonly Migration[] = [
   addSecrets,
   addOutputs,
   addJobs,
+  addNotifications,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

@@ -52,6 +52,8 @@ export interface Tables {
   app_tags: { tag: string; serial: number };
   jobs: { name: string; record: string };
   job_versions: { name: string; version: number; definition: string };
+  /** Those that have yet to be delivered. `at` is a date. */
+  notifications: { target: string; number: number; at: number; record: string };
   /** So that totals never need a scan of the history. */
   finished_counts: { type: string; state: string; count: number };
   containers: {

@@ -14,6 +14,7 @@ export function addMetrics(
   commitLoop: CommitLoop,
   admissionControl: AdmissionControl,
   exposedPorts: ExposedPorts,
+  notifications: Registry,
 ): void {
   const counted = new Registry();
   const events = new EventMetrics(commitLoop, counted);
@@ -28,6 +29,6 @@ export function addMetrics(
     refused.reset();
     refused.inc(admissionControl.refused);
     reply.type(counted.contentType);
-    return Registry.merge([registryOf(reading), counted, trafficMetrics(exposedPorts)]).metrics();
+    return Registry.merge([registryOf(reading), counted, trafficMetrics(exposedPorts), notifications]).metrics();
   });
 }

@@ -15,6 +15,8 @@ export const exampleNames = {
   "docs/file-store.md": ["fileStore", "storedFile"],
   // hdfs.test.ts follows these, with a real HDFS.
   "docs/hdfs.md": ["hdfsMap", "hdfsJob", "hdfsSite", "hdfsStaging"],
+  // test/e2e/health-checks.test.ts uses this check.
+  "docs/health-checks.md": ["healthJob"],
   // root-images.test.ts runs these, with a registry of its own.
   "docs/images.md": ["image", "imageJob"],
   "docs/job-file.md": ["job", "jobWithSchema"],
@@ -24,6 +26,8 @@ export const exampleNames = {
   "docs/mesos.md": ["mesos"],
   "docs/monitoring.md": ["scrapeToken", "scrapeConfig", "alerts"],
   "docs/moving-from-yarn.md": ["importHadoop"],
+  // test/e2e/notifications.test.ts follows these.
+  "docs/notifications.md": ["notificationTargets", "notifyingJob", "notificationBody"],
   // The last needs a virtual machine, and has one too.
   "docs/operations.md": ["installForAll", "severalMachines", "systemd"],
   "docs/production.md": ["postgres", "standby", "s3", "copy"],
