@@ -1,4 +1,5 @@
 import { describeRotation, gapsIn } from "../link/log-gaps.ts";
+import { isAppName } from "../model/ids.ts";
 import { limits } from "../model/limits.ts";
 import { isSecretName, secretNameRule } from "../model/secrets.ts";
 import { CacheClient, fileKeys } from "./cache-client.ts";
@@ -23,6 +24,8 @@ import type {
   NewToken,
   Plan,
   Queue,
+  RolloutOptions,
+  RolloutResult,
   Secret,
   StatsHistory,
   SubmitOptions,
@@ -30,10 +33,12 @@ import type {
   WaitOptions,
   Why,
 } from "./creel-types.ts";
-import { CreelError, refuseUnknownKeys } from "./errors.ts";
+import { CreelError, refuseUnknownKeys, unlessNotFound } from "./errors.ts";
+import { JobsClient } from "./jobs-client.ts";
 import { OutputsClient } from "./outputs-client.ts";
 import { pause, RetryPolicy } from "./retry-policy.ts";
-import { newId, resolveName } from "./shared-calls.ts";
+import { waitForRollout } from "./rollouts.ts";
+import { callOnce, newId, resolveName } from "./shared-calls.ts";
 import { type ApiRequest, isRecord } from "./transport.ts";
 
 const waitKeys = ["signal", "maxOutageMs"];
@@ -53,12 +58,14 @@ function secretPath(name: string): string {
 /** A client for Creel's own API. Wherever it takes an application's id, its last number or its name will do. */
 export class CreelClient {
   readonly cache: CacheClient;
+  readonly jobs: JobsClient;
   readonly outputs: OutputsClient;
   readonly #api: CreelApi;
 
   constructor(options: CreelClientOptions) {
     this.#api = new CreelApi(options);
     this.cache = new CacheClient(this.#api);
+    this.jobs = new JobsClient(this.#api);
     this.outputs = new OutputsClient(this.#api);
   }
 
@@ -172,8 +179,25 @@ export class CreelClient {
 
   /** Sets a service's number of instances, and does not wait for them. */
   async scale(id: string, instances: number, { signal }: CallOptions = {}): Promise<App> {
-    const path = `${await this.#fixedPath(id, signal)}/scale`;
+    const path = `${appPath(isAppName(id) ? await this.#serviceId(id, signal) : id)}/scale`;
     return this.#app({ method: "POST", path, json: { instances }, repeatable: true, signal });
+  }
+
+  /** Begins to replace a service's instances, or the one with that `index`. A repeated request restarts nothing twice. */
+  async restart(id: string, options: WaitOptions & { index?: number } = {}): Promise<App> {
+    refuseUnknownKeys("restart's options", options, ["index", ...waitKeys]);
+    const { index, signal } = options;
+    const retryPolicy = new RetryPolicy(options);
+    const path = `${appPath(await retryPolicy.call(() => this.#serviceId(id, signal)))}/restart`;
+    return callOnce<App>(this.#api, retryPolicy, { method: "POST", path, json: { index }, signal }, "revision");
+  }
+
+  /**
+   * Takes the application as a deploy, a rollback, a promotion or a restart has returned it, and waits until that has ended or
+   * needs a promotion. A deploy that fails is waited for until it is rolled back.
+   */
+  waitForRollout(app: App, options: RolloutOptions = {}): Promise<RolloutResult> {
+    return waitForRollout(this, app, options);
   }
 
   async why(id: string, { signal }: CallOptions = {}): Promise<Why> {
@@ -348,6 +372,14 @@ export class CreelClient {
 
   async #fixedPath(id: string, signal: AbortSignal | undefined): Promise<string> {
     return appPath(await resolveName(this.#api, id, { signal }));
+  }
+
+  /** As the server reads a name for a change to a service: an application that has ended does not hide a named job's. */
+  async #serviceId(idOrName: string, signal: AbortSignal | undefined): Promise<string> {
+    const { id, finishedAt } = await this.get(idOrName, { signal });
+    if (finishedAt === null || !isAppName(idOrName)) return id;
+    const job = await this.jobs.get(idOrName, { signal }).catch(unlessNotFound);
+    return job?.app?.id ?? id;
   }
 
   #app(call: ApiRequest): Promise<App> {

@@ -2,6 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import type { z } from "zod";
 import type { TerminalSize } from "../model/exec.ts";
 import type { containerStats, statsHistory } from "../protocols/native/container-schemas.ts";
+import type * as jobSchemas from "../protocols/native/job-schemas.ts";
 import type { failures, outputListing, outputPage } from "../protocols/native/output-schemas.ts";
 import type * as schemas from "../protocols/native/schemas.ts";
 import type { secret } from "../protocols/native/secret-schemas.ts";
@@ -27,6 +28,10 @@ export type CachedFile = Pick<CacheEntry, "key" | "path">;
 export type Token = z.infer<typeof schemas.token>;
 export type Secret = z.infer<typeof secret>;
 export type NewToken = z.infer<typeof schemas.newToken>;
+export type NamedJob = z.infer<typeof jobSchemas.namedJob>;
+export type JobVersion = z.infer<typeof jobSchemas.jobVersion>;
+export type Deployment = z.infer<typeof jobSchemas.deployment>;
+export type DeployPlan = z.infer<typeof jobSchemas.deployPlan>;
 
 export interface CreelClientOptions extends ConnectionOptions {
   /** Who to act as on a server without tokens. The default is the operating system's user. */
@@ -36,6 +41,17 @@ export interface CreelClientOptions extends ConnectionOptions {
 export interface WaitOptions extends CallOptions {
   /** For how long to keep trying after losing a server that had answered. The default is five minutes. */
   maxOutageMs?: number;
+}
+
+export interface RolloutOptions extends WaitOptions {
+  /** Called with the application at first, and when it has changed. */
+  onChange?: (app: App) => void | Promise<void>;
+}
+
+export interface RolloutResult {
+  /** `superseded` when a later deploy has taken its place. `app.rollout` is then that one. */
+  result: "succeeded" | "awaitingPromotion" | "rolledBack" | "failed" | "superseded";
+  app: App;
 }
 
 export interface FileProgress {

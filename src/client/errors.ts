@@ -52,3 +52,8 @@ export function refuseUnknownKeys(what: string, value: object, known: readonly s
   if (unknown === undefined) return;
   throw new CreelError("invalid", `${what} has no member ${JSON.stringify(unknown)}; use ${known.join(", ")}`);
 }
+
+/** For `catch`, where what was asked for need not exist. */
+export function unlessNotFound(error: unknown): undefined {
+  if (!(error instanceof CreelError) || error.code !== "notFound") throw error;
+}

@@ -1,6 +1,8 @@
+import { randomUUID } from "node:crypto";
 import { isAppName } from "../model/ids.ts";
 import type { CallOptions } from "./connection.ts";
 import { appPath, type CreelApi } from "./creel-api.ts";
+import type { RetryPolicy } from "./retry-policy.ts";
 import type { ApiRequest } from "./transport.ts";
 
 export async function newId(api: CreelApi, { signal }: CallOptions): Promise<string> {
@@ -13,6 +15,17 @@ export async function newId(api: CreelApi, { signal }: CallOptions): Promise<str
 export async function resolveName(api: CreelApi, idOrName: string, { signal }: CallOptions): Promise<string> {
   if (!isAppName(idOrName)) return idOrName;
   return (await api.json<{ id: string }>({ method: "GET", path: appPath(idOrName), signal }, "id")).id;
+}
+
+/** Repeats a change until it is answered. By the request id, the server makes it only once. */
+export function callOnce<T extends object>(
+  api: CreelApi,
+  retryPolicy: RetryPolicy,
+  call: ApiRequest,
+  member: keyof T & string,
+): Promise<T> {
+  const marked = { ...call, query: { requestId: randomUUID() }, repeatable: true };
+  return retryPolicy.call(() => api.json<T>(marked, member));
 }
 
 export async function useEntry(api: CreelApi, app: string, key: string, { signal }: CallOptions) {

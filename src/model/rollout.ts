@@ -36,6 +36,6 @@ export interface Rollout {
   finishedAt: number | null;
 }
 
-export function isActive(rollout: Readonly<Rollout> | undefined): boolean {
+export function isActive(rollout: Pick<Rollout, "state"> | undefined): boolean {
   return activeRolloutStates.some((state) => state === rollout?.state);
 }

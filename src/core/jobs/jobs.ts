@@ -1,5 +1,6 @@
 import type { AppRecord, JobSpec } from "../../model/application.ts";
 import { invalid, Rejection } from "../../model/errors.ts";
+import { requireHdfsFiles } from "../../model/hdfs.ts";
 import { exposeOf, type JobDefinition, type JobRecord, type JobVersion, type StoredJob } from "../../model/job.ts";
 import { limits } from "../../model/limits.ts";
 import { isActive, type RolloutState } from "../../model/rollout.ts";
@@ -77,6 +78,7 @@ export class Jobs implements AppObserver {
         given.instances === "per-node" ? "per-node" : "a service with a number of instances",
       );
     requireTarget(ledger.settings, given.spec.notify);
+    requireHdfsFiles(given.spec.launch, ledger.settings.hdfs);
     this.#requireFreePort(name, exposeOf(given));
     const queue = ledger.queues.admit(given.queue, user).path;
     const twin = job?.versionsInUse
@@ -119,6 +121,8 @@ export class Jobs implements AppObserver {
   rollBack(name: string, wanted: number | undefined, user: string): void {
     const job = this.named(name);
     const { versions, version: current } = job.record;
+    // Whoever asks while a failed deploy is going back by itself does not mean to go back further.
+    if (wanted === undefined && this.#running(job)?.rollout?.state === "rollingBack") return;
     const version = wanted ?? this.previousVersion(job);
     if (version !== undefined && version === this.#fallbackOf(job)) {
       this.#actions.services.callOff(present(job.record.appId, "a service"), `user ${user} has called it off`);
