@@ -5,6 +5,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { migrate, migrations } from "../../src/storage/state/migrations.ts";
 import { openSqlite } from "../../src/storage/state/sqlite.ts";
 import { blobPath, sha256 } from "../support/caches.ts";
+import { scheduled } from "../support/jobs.ts";
 import { expectRefusal, newSandbox, runningContainers } from "../support/processes.ts";
 import { WebHdfs } from "../support/webhdfs.ts";
 import { TestPostgres } from "./support/postgres.js";
@@ -47,6 +48,7 @@ test("[quick] a stopped cluster moves with its history, files and running work",
   const running = await box.submit({ command: `${gate.wait}; echo lasted` });
   await runningContainers(box, running);
   const before = await box.app(ended.id);
+  const { job } = await box.api("PUT", "/jobs/report", scheduled({ command: "cat a", files: [{ source, as: "a" }] }));
   expectRefusal(await copy(), /locked by another Creel server/);
 
   await server.kill();
@@ -61,6 +63,8 @@ test("[quick] a stopped cluster moves with its history, files and running work",
   expect(await box.app(ended.id)).toEqual(before);
   expect(await box.log(ended.id)).toBe("cached");
   expect(sha256(await files.read("/user/ana/große Datei"))).toBe(sha256(large));
+  expect(await box.api("GET", "/jobs/report")).toEqual(job);
+  expect(await box.finished((await box.api("POST", "/jobs/report/run")).appId)).toMatchObject({ state: "succeeded" });
   gate.open();
   expect(await box.finished(running)).toMatchObject({ state: "succeeded" });
   expect((await box.run({ command: "cat a", files: [{ source, as: "a" }] })).stdout).toBe("cached");

@@ -85,7 +85,7 @@ test("the OpenAPI document names its schemas, and leaves replies open to new mem
     responses: { 200: refTo("App"), default: refTo("Error") },
   });
   expect(get.parameters.map(({ name }) => name)).toEqual(["id", "afterRevision", "waitSeconds"]);
-  expect(Object.keys(components.schemas)).toEqual(["Job", "App", "Node", "Error"]);
+  expect(Object.keys(components.schemas)).toEqual(["Job", "App", "NamedJob", "Node", "Error"]);
   expect(components.schemas.Job.additionalProperties).toBe(false);
   expect(components.schemas.App).not.toHaveProperty("additionalProperties");
   expect(paths["/creel/v1/cache/{key}"].put.requestBody.content).toHaveProperty(["application/octet-stream"]);

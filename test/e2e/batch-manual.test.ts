@@ -1,23 +1,15 @@
-import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { example } from "../compat/support/manual/examples.ts";
+import { runScript } from "../support/commands.ts";
 import { newSandbox } from "../support/processes.ts";
-import { projectRoot } from "../support/sandbox.js";
 
 test("the examples of the page on batch work do what it says", async () => {
   const box = newSandbox();
   await box.startServer();
   await box.startAgent();
   box.write("sweep.yaml", example.sweepJob);
-  const creel = `creel() { "${process.execPath}" "${join(projectRoot, "bin/creel.js")}" "$@"; }`;
-  const script = [creel, example.results, example.sweep, example.pipeline].join("\n");
-  const { stdout } = await promisify(execFile)("bash", ["-ec", script], {
-    cwd: box.dir,
-    env: { PATH: process.env.PATH, HOME: box.dir, CREEL_SERVER: box.url },
-  });
+  const stdout = await runScript(box, [example.results, example.sweep, example.pipeline]);
 
   const read = (...path) => readFileSync(box.path(...path), "utf8");
   expect(readdirSync(box.path("results"))).toEqual(["date.txt"]);

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createProgram } from "../../src/cli/program.ts";
 import { everyCommand } from "../support/commands.ts";
+import { expectDone, service, startDeploy } from "../support/jobs.ts";
 import { Sandbox } from "../support/sandbox.js";
 import { startWithTokens } from "../support/secrets.ts";
 
@@ -14,7 +15,7 @@ const list = expect.any(Array);
 /** Each command's other words, and a part of what it prints. They run in this order. */
 const trials = {
   run: ["-d --name idle --type service -n 0 -- true", { app: { name: "idle" } }],
-  ls: ["", [{ name: "idle" }, { name: "done" }]],
+  ls: ["", [{ name: "idle" }, { name: "web" }, { name: "done" }]],
   status: ["idle", { app: { name: "idle" }, containers: [] }],
   logs: ["done", { file: "stdout", line: "hello" }],
   wait: ["done", [{ state: "succeeded" }]],
@@ -38,6 +39,15 @@ const trials = {
   "cache release": ["idle creel.yaml", {}],
   "cache clean": ["--all", { entries: 1 }],
   kill: ["idle 1", [{ state: "killed" }, { state: "succeeded" }]],
+  deploy: ["--name daily --cron @yearly -- true", { job: { name: "daily" }, changed: true, result: null }],
+  jobs: ["", [{ name: "daily" }, { name: "web" }]],
+  "jobs run": ["daily", { runs: [{ outcome: "started" }] }],
+  "jobs pause": ["daily", { paused: true }],
+  "jobs resume": ["daily", { paused: false }],
+  "jobs rm": ["daily", { name: "daily" }],
+  promote: ["web", { job: { version: 2 }, result: "succeeded" }],
+  rollback: ["web", { job: { version: 1 }, changed: true, result: "succeeded" }],
+  restart: ["web", { app: { rollout: { kind: "restart" } }, result: "succeeded" }],
   "secret set": ["WORD", { name: "WORD" }],
   "secret ls": ["", [{ name: "WORD" }]],
   "secret rm": ["WORD", { name: "WORD" }],
@@ -68,6 +78,12 @@ test("run prints its job's lines, and then the application", async () => {
     .split("\n")
     .map((line) => JSON.parse(line));
   expect([code, ...lines]).toMatchObject([0, { index: 0, line: "hello" }, { app: { state: "succeeded" } }]);
+});
+
+test("deploy returns when its canaries are ready", async () => {
+  await expectDone(startDeploy(box, service()));
+  const stdout = await expectDone(startDeploy(box, service(), ["--json", "--canary", "1", "-e", "WORD=2"]));
+  expect(JSON.parse(stdout)).toMatchObject({ job: { app: { ready: 1 } }, result: "awaitingPromotion" });
 });
 
 test("every command that prints a result takes --json, and is tried here", () => {

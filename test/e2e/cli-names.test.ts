@@ -60,7 +60,9 @@ describe("a name", () => {
     const body = { id, revision: 1, finishedAt: "2025-03-14T09:30:00.000Z", containers: [] };
     const { url, requests } = await scriptedServer(() => ({ body }));
     const scripted = new CreelClient({ url });
-    for (const call of ["kill", "scale", "containers", "stats"]) {
+    for (const call of ["kill", "containers", "stats", "scale", "restart"]) {
+      // These two would look for a named job in the place of an application that has ended.
+      if (call === "scale") body.finishedAt = null;
       await (call === "scale" ? scripted.scale("train", 1) : scripted[call]("train"));
       const paths = requests.splice(0).map((request) => request.url.replace(/^.*apps\/|\?.*/g, ""));
       expect(paths).toEqual(["train", `${id}/${call}`]);

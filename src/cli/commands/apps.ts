@@ -7,6 +7,7 @@ import { connect, type ReadFlags } from "../connect.ts";
 import { describeFailure } from "../failure.ts";
 import { findGaps } from "../logs/gaps.ts";
 import { describeResources, describeState, formatDuration, formatMem, timeBetween } from "../output/figures.ts";
+import { describeFailingChecks } from "../output/jobs.ts";
 import { note, print, report, toJson } from "../output/streams.ts";
 import { type Column, facts, table } from "../output/table.ts";
 import { describeFailures } from "./failures.ts";
@@ -52,8 +53,12 @@ const useColumns = (stats: ReadonlyMap<string, ContainerStats>): Column<Containe
   { title: "MEM", cell: ({ id }) => describeUse(stats.get(id), "mem") },
 ];
 
-const containerColumns = (stats: ReadonlyMap<string, ContainerStats>): Column<Container>[] => [
+const versionColumn: Column<Container> = { title: "VERSION", cell: (each) => each.version };
+const healthColumn: Column<Container> = { title: "HEALTH", cell: (each) => each.health ?? "" };
+
+const containerColumns = (stats: ReadonlyMap<string, ContainerStats>, hasHealth: boolean): Column<Container>[] => [
   { title: "STATE", cell: (each) => each.state },
+  ...(hasHealth ? [healthColumn] : []),
   { title: "NODE", cell: (each) => each.node, narrow: "cut" },
   { title: "PORTS", cell: (each) => each.ports.join(","), narrow: "cut" },
   ...(stats.size > 0 ? useColumns(stats) : []),
@@ -89,7 +94,14 @@ export async function status(id: string, flags: ReadFlags & { all?: boolean }): 
   const shown = flags.all || flags.json ? containers : mostTelling(containers);
   const stats = await statsOf(client, app, shown);
   const byId = new Map(stats.map((each) => [each.id, each]));
-  const columns = [...(app.type === "mesos" ? taskColumns : instanceColumns), ...containerColumns(byId)];
+  const columns = [
+    ...(app.type === "mesos" ? taskColumns : instanceColumns),
+    ...(app.job && app.type === "service" ? [versionColumn] : []),
+    ...containerColumns(
+      byId,
+      shown.some(({ health }) => health),
+    ),
+  ];
   const gaps = flags.json ? [] : await findGaps(client, mostTelling(containers));
   const failures =
     app.instances.failed > 0 && app.instances.total > 1 && app.type === "batch" ? await client.failures(app.id) : [];
@@ -97,6 +109,7 @@ export async function status(id: string, flags: ReadFlags & { all?: boolean }): 
     ...describeFailures(failures),
     ...describeApp(app),
     ...(shown.length > 0 ? ["", ...table(shown, columns)] : []),
+    ...describeFailingChecks(containers),
     ...(gaps.length > 0 ? ["", "Missing output:", ...gaps.map((gap) => `  ${gap}`)] : []),
   ]);
   if (shown.length < containers.length) note(`these are ${shown.length} of ${containers.length}; --all lists the rest`);
@@ -120,6 +133,7 @@ function describeApp(app: App): string[] {
     State: describeState(app),
     "Exit code": app.exitCode,
     Type: app.type,
+    Job: app.job && `${app.job}, version ${app.version}`,
     User: app.user,
     Queue: app.queue,
     Priority: app.priority || null,
@@ -128,6 +142,7 @@ function describeApp(app: App): string[] {
       ? { Tasks: `${app.containers} so far` }
       : {
           Instances: parts.length > 0 ? `${total} (${parts.join(", ")})` : total,
+          Ready: app.type === "service" && !app.finishedAt ? app.ready : null,
           "Each gets": describeResources(app.resources),
         }),
     Raised:

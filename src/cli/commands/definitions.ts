@@ -1,16 +1,18 @@
 import { type Command, Option } from "commander";
 import { appStates } from "../../model/application.ts";
-import { addConnectionFlags, addJobFlags, repeated, wholeNumber } from "./flags.ts";
+import { addConnectionFlags, addJobFlags, addLocalFlags, repeated, wholeNumber } from "./flags.ts";
 
 // Each command loads its code only when it runs, so that none pays for another's libraries.
 const apps = () => import("./apps.ts");
 const waiting = () => import("./explain.ts");
+const deploys = () => import("../deploy/commands.ts");
+const jobs = () => import("./jobs.ts");
 const cluster = () => import("./cluster.ts");
 const cache = () => import("./cache.ts");
 const secrets = () => import("./secrets.ts");
 const tokens = () => import("./tokens.ts");
 
-const idHelp = "an application's id, its last number, or a name, for your newest of that name";
+const idHelp = "an application's id, its last number, or a name, for your newest of that name or a named job's";
 
 function define(parent: Command, name: string, description: string, ...examples: string[]): Command {
   const heading = examples.length > 1 ? "Examples:" : "Example:";
@@ -25,6 +27,7 @@ const reading: typeof define = (...definition) => remote(...definition).option("
 
 export function addClientCommands(program: Command): void {
   addJobCommands(program);
+  addNamedJobCommands(program);
   addClusterCommands(program);
   addCacheCommands(program);
   addSecretCommands(program);
@@ -51,7 +54,9 @@ function addJobCommands(program: Command): void {
         "detach",
       ),
     );
-  addJobFlags(run).action(async (words, flags) => (await import("../run/run.ts")).run(words, flags));
+  addJobFlags(addLocalFlags(run), ["canary", "expose", "cron", "zone", "overlap"]).action(async (words, flags) =>
+    (await import("../run/run.ts")).run(words, flags),
+  );
 
   reading(program, "ls", "list applications, the newest first", "ls --state waiting,running --user ana")
     .addOption(
@@ -142,8 +147,66 @@ function addJobCommands(program: Command): void {
     .action(async (id, flags) => (await waiting()).why(id, flags));
 
   addJobFlags(
-    reading(program, "plan", "say where a job would land, without running it", "plan -f job.yaml -n 20"),
+    addLocalFlags(
+      reading(program, "plan", "say where a job would land, or what a deploy would change", "plan -f job.yaml -n 20"),
+    ),
   ).action(async (words, flags) => (await waiting()).plan(words, flags));
+}
+
+function addNamedJobCommands(program: Command): void {
+  const nameHelp = "a named job, from `creel jobs`";
+  const rolling: typeof define = (...definition) =>
+    reading(...definition)
+      .option("-d, --detach", "do not wait for the result")
+      .option("-q, --quiet", "print no progress");
+
+  const deploy = rolling(
+    program,
+    "deploy",
+    "create or update a named service or scheduled job, and wait until it runs",
+    "deploy -f job.yaml",
+    "deploy --name nightly --cron '30 2 * * *' --zone Europe/Berlin --upload report.py -- python3 report.py",
+  );
+  addJobFlags(deploy, ["after", "reuse"]).action(async (words, flags) => (await deploys()).deploy(words, flags));
+
+  rolling(program, "rollback", "call off a deploy, or go back to an earlier version", "rollback web", "rollback web 3")
+    .argument("<job>", nameHelp)
+    .argument("[version]", "default: the last one that was deployed before", wholeNumber(1))
+    .action(async (name, version, flags) => (await deploys()).rollback(name, version, flags));
+
+  rolling(program, "promote", "let a deploy go on from its canaries", "promote web")
+    .argument("<job>", nameHelp)
+    .action(async (name, flags) => (await deploys()).promote(name, flags));
+
+  rolling(program, "restart", "replace a service's instances, as a deploy would", "restart web", "restart 12 -i 0")
+    .argument("<job|id>", idHelp)
+    .option("-i, --instance <index>", "only this instance, from 0", wholeNumber(0))
+    .action(async (id, flags) => (await deploys()).restart(id, flags));
+
+  const parent = reading(
+    program,
+    "jobs",
+    "list the named jobs, or show or change one",
+    "jobs",
+    "jobs web",
+    "jobs web 3 --diff",
+  )
+    .argument("[job]", "show this one, with its versions and its instances or runs")
+    .argument("[version]", "print this version's job.yaml", wholeNumber(1))
+    .option("--user <user>", "list only this user's")
+    .option("--diff [version]", "print how the version differs from this one (default: the one before)", wholeNumber(1))
+    .option("--all", "list every instance or run")
+    .action(async (name, version, flags) => (await jobs()).jobs(name, version, flags));
+  for (const [action, description] of [
+    ["run", "start a run of a scheduled job now, and print its id"],
+    ["pause", "stop a schedule; a run that is live goes on"],
+    ["resume", "start a schedule again"],
+    ["rm", "remove a job with its versions; a service is killed, and a run goes on"],
+  ] as const) {
+    reading(parent, action, description, `jobs ${action} nightly`)
+      .argument("<job>", nameHelp)
+      .action(async (name, _, command) => (await jobs())[action](name, command.optsWithGlobals()));
+  }
 }
 
 function addClusterCommands(program: Command): void {

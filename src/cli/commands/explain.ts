@@ -1,7 +1,12 @@
-import type { Plan, Why } from "../../client/creel-types.ts";
+import type { CreelClient } from "../../client/creel-client.ts";
+import type { DeployPlan, FileOptions, Job, Plan, Why } from "../../client/creel-types.ts";
+import { unlessNotFound } from "../../client/errors.ts";
+import { problemWithJobName } from "../../model/job.ts";
+import { codeOf, messageOf } from "../../util/errors.ts";
 import { plural, printable } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
-import { report } from "../output/streams.ts";
+import { describeChanges, describeNextTimes } from "../output/jobs.ts";
+import { note, report } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 import type { ClusterFlags, JobFlags } from "./flags.ts";
 
@@ -52,13 +57,47 @@ export async function plan(words: string[], flags: JobFlags & ClusterFlags & Rea
   const [{ readJob }, { withCluster }] = await Promise.all([import("../run/job.ts"), import("../run/cluster.ts")]);
   const { job, baseDir } = await readJob(words, flags);
   const { withLocalFiles } = await import("../local-files.ts");
-  await report(
-    flags,
-    await withCluster(flags, job, (client) =>
-      withLocalFiles({}, (options) => client.plan(job, { ...options, baseDir })),
-    ),
-    describePlan,
+  const found = await withCluster(flags, job, (client) =>
+    withLocalFiles({}, async (options) => {
+      const deploy = await planDeploy(client, job, { ...options, baseDir });
+      return { ...(deploy?.placement ?? (await client.plan(job, { ...options, baseDir }))), ...(deploy && { deploy }) };
+    }),
   );
+  await report(flags, found, ({ deploy }) => (deploy ? describeDeploy(job, deploy) : describePlan(found)));
+}
+
+/** A service that `creel run` could also start counts as a deploy only when the caller has a job of its name. */
+async function planDeploy(client: CreelClient, job: Job, options: FileOptions): Promise<DeployPlan | undefined> {
+  if (job.schedule || job.expose !== undefined || job.update?.canary) return client.jobs.plan(job, options);
+  if (job.type !== "service" || job.name === undefined || problemWithJobName(job.name)) return undefined;
+  if (!(await client.jobs.get(job.name).catch(unlessNotFound))) return undefined;
+  return client.jobs.plan(job, options).catch((error) => {
+    if (codeOf(error) !== "forbidden") throw error;
+    note(`it could be run, but not deployed: ${printable(messageOf(error))}`);
+    return undefined;
+  });
+}
+
+function describeDeploy({ name, schedule }: Job, deploy: DeployPlan): string[] {
+  const { version, changed, changes, replaces, placement, nextTimes } = deploy;
+  if (!changed) return [`A deploy would change nothing: this is version ${version} of ${name}.`];
+  const what =
+    version === null
+      ? `A deploy would create ${name}.`
+      : changes.length > 0
+        ? `A deploy would change ${name} from version ${version}:`
+        : `A deploy would start ${name} again, as it was in version ${version}.`;
+  const instances =
+    replaces > 0
+      ? `It would replace ${plural(replaces, "running instance")}.`
+      : "No running instance would be replaced.";
+  return [
+    what,
+    ...describeChanges(changes),
+    "",
+    ...(placement ? describePlan(placement) : [instances]),
+    ...(schedule ? ["", ...describeNextTimes(nextTimes, schedule.zone ?? "UTC")] : []),
+  ];
 }
 
 function describePlan({ queue, instances, reused, placements, waiting }: Plan): string[] {

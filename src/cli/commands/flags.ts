@@ -38,6 +38,21 @@ export interface JobFlags {
   maxRunning?: string;
   instanceTimeout?: string;
   after?: string[];
+  notify?: string;
+  healthHttp?: string;
+  healthTcp?: boolean;
+  healthCommand?: string;
+  healthEvery?: string;
+  healthTimeout?: string;
+  healthFailures?: string;
+  startWithin?: string;
+  parallel?: string;
+  canary?: string;
+  drain?: string;
+  expose?: string;
+  cron?: string;
+  zone?: string;
+  overlap?: string;
 }
 
 export interface ClusterFlags extends ConnectionFlags {
@@ -73,15 +88,20 @@ export function addConnectionFlags(command: Command, whichToken = "your token"):
     .option("--token-file <file>", `a file with ${whichToken} (default: $CREEL_TOKEN)`);
 }
 
-export function addJobFlags(command: Command): Command {
+export function addLocalFlags(command: Command): Command {
   return command
+    .option("--local", "use a temporary cluster on this machine, which ends with this command")
+    .option("--config <file>", "with --local, that cluster's creel.yaml");
+}
+
+/** The help leaves out the `refused` flags. They are still read, so that the refusal can say what to do instead. */
+export function addJobFlags(command: Command, refused: string[] = []): Command {
+  command
     .usage("[options] [-f job.yaml] [-- COMMAND...]")
     .argument("[command...]", "after --, the program and its arguments, run as given")
-    .option("--local", "use a temporary cluster on this machine, which ends with this command")
-    .option("--config <file>", "with --local, that cluster's creel.yaml")
     .optionsGroup("The job (flags override the file):")
     .option("-f, --file <job.yaml>", "the job file")
-    .option("--name <name>", "default: the command's first word")
+    .option("--name <name>", command.name() === "deploy" ? "the job's name" : "default: the command's first word")
     .option("--image <name>", "run in this container image; without a command, the image's own runs")
     .option("--image-secret <name>", "your secret with the login for the image's registry")
     .option("--mount <source[:target][:ro]>", "with an image, show it this folder of the node; repeatable", repeated)
@@ -125,5 +145,24 @@ export function addJobFlags(command: Command): Command {
     .option("--spread <by>", "keep instances even across rack, node or an attribute")
     .option("--max-per-node <count>", "the most instances on one node")
     .option("--gang", "place all instances together or none; one failure stops all")
-    .option("--leader", "end the gang when instance 0 ends");
+    .option("--leader", "end the gang when instance 0 ends")
+    .option("--notify <target>", "tell this target of creel.yaml about failures")
+    .optionsGroup("A service:")
+    .option("--health-http <path>", "an instance is ready while a GET of this path on $PORT0 succeeds")
+    .option("--health-tcp", "or while $PORT0 accepts a connection")
+    .option("--health-command <line>", "or while this shell command succeeds inside it")
+    .option("--health-every <duration>", "between two checks (default: 5s)")
+    .option("--health-timeout <duration>", "for one check (default: 2s)")
+    .option("--health-failures <count>", "replace an instance after so many in a row (default: 3)")
+    .option("--start-within <duration>", "for a new instance to pass its first check (default: 2m)")
+    .option("--parallel <count>", "how many instances are replaced at once (default: 1)")
+    .option("--canary <count>", "how many get a new version before the deploy waits for promote")
+    .option("--drain <duration>", "how long an instance runs on after it has left the rotation")
+    .option("--expose <port>", "a port of the server that leads to the ready instances")
+    .optionsGroup("A schedule:")
+    .option("--cron <expression>", "when it runs, such as '30 2 * * *'")
+    .option("--zone <zone>", "such as Europe/Berlin (default: UTC)")
+    .option("--overlap <rule>", "skip, queue or replace, while the last run is live (default: skip)");
+  for (const option of command.options) if (refused.includes(option.name())) option.hideHelp();
+  return command;
 }

@@ -6,11 +6,11 @@ export type Candidates = [word: string, description: string][] | "files";
 /** What the help calls a value that is a path. */
 const pathValue = /\b(file|dir|folder|path|source|yaml|command)\b/;
 
-/** `words` are those after `creel`, up to the cursor, so the last may be empty. After `--flag=`, the candidates are its values. */
-export function candidatesFor(program: Command, words: string[]): Candidates {
-  const help = program.createHelp();
-  const flagOf = (command: Command, word: string) =>
-    command.options.find(({ long, short }) => word === long || word === short);
+const flagOf = (command: Command, word: string) =>
+  command.options.find(({ long, short }) => word === long || word === short);
+
+/** `words` are those after `creel`, up to the cursor, so the last may be empty. */
+function cursorIn(program: Command, words: string[]) {
   let command = program;
   let position = 0;
   let awaitsValue: Option | undefined;
@@ -28,7 +28,20 @@ export function candidatesFor(program: Command, words: string[]): Candidates {
     }
   }
 
-  const current = words.at(-1) ?? "";
+  const argument = command.registeredArguments.find(({ variadic }, index) => variadic || index === position);
+  return { command, position, awaitsValue, flagsHaveEnded, argument, current: words.at(-1) ?? "" };
+}
+
+/** Whether the name of a job may come next, which only the server knows. */
+export function takesJobName(program: Command, words: string[]): boolean {
+  const { awaitsValue, argument, current } = cursorIn(program, words);
+  return !awaitsValue && !current.startsWith("-") && /^job\b/.test(argument?.name() ?? "");
+}
+
+/** After `--flag=`, the candidates are its values. */
+export function candidatesFor(program: Command, words: string[]): Candidates {
+  const help = program.createHelp();
+  const { command, position, awaitsValue, flagsHaveEnded, argument, current } = cursorIn(program, words);
   if (awaitsValue) return valuesOf(awaitsValue, awaitsValue.flags, current);
   if (current.startsWith("-") && !flagsHaveEnded) {
     const [, name = "", value] = /^(--[^=]+)=(.*)$/s.exec(current) ?? [];
@@ -45,7 +58,6 @@ export function candidatesFor(program: Command, words: string[]): Candidates {
       current,
       help.visibleCommands(command).map((each) => [each.name(), each.description()]),
     );
-  const argument = command.registeredArguments.find(({ variadic }, index) => variadic || index === position);
   return argument ? valuesOf(argument, argument.name(), current) : [];
 }
 

@@ -26,6 +26,20 @@ const flagNames: Record<string, string> = {
   instanceTimeout: "instance-timeout",
   maxPerNode: "max-per-node",
   stopTimeout: "stop-timeout",
+  "health.http": "health-http",
+  "health.tcp": "health-tcp",
+  "health.command": "health-command",
+  "health.every": "health-every",
+  "health.timeout": "health-timeout",
+  "health.failures": "health-failures",
+  "health.startWithin": "start-within",
+  "update.parallel": "parallel",
+  "update.canary": "canary",
+  "update.drain": "drain",
+  "schedule.cron": "cron",
+  "schedule.zone": "zone",
+  "schedule.overlap": "overlap",
+  "notify.to": "notify",
 };
 
 /** The job that a command line describes, and the folder that its relative paths start from. */
@@ -74,6 +88,15 @@ export async function readJob(words: string[], flags: JobFlags): Promise<{ job: 
     ],
     secrets: flags.secret && [...(file.secrets ?? []), ...flags.secret.map(parseSecretWord)],
     env: flags.env && merged(file.env, Object.fromEntries(flags.env)),
+    health: healthOf(file.health, flags),
+    update: amended(file.update, {
+      parallel: numeric(flags.parallel),
+      canary: numeric(flags.canary),
+      drain: flags.drain,
+    }),
+    expose: numeric(flags.expose),
+    schedule: amended(file.schedule, { cron: flags.cron, zone: flags.zone, overlap: flags.overlap }),
+    notify: amended(file.notify, { to: flags.notify }),
     resources: merged(file.resources, {
       mem,
       disk,
@@ -94,9 +117,10 @@ export async function readJob(words: string[], flags: JobFlags): Promise<{ job: 
   // The file was good by itself, so whatever is wrong now comes from a flag, or from the two together.
   const locate = ([top, inner]: Path): string => {
     const key = String(top === "resources" || top === "placement" ? inner : top);
-    const flag = flagNames[key] ?? key;
-    if (key in flags || flag in flags) return `--${flag}`;
-    return key === "command" ? "after --" : `${flags.file} with these flags`;
+    const flag = flagNames[`${key}.${String(inner)}`] ?? flagNames[key] ?? key;
+    if (flag.replace(/-(.)/g, (_, letter) => letter.toUpperCase()) in flags) return `--${flag}`;
+    if (key === "command") return "after --";
+    return flags.file === undefined ? "" : `${flags.file} with these flags`;
   };
   return { job: check(jobSchema, job, locate), baseDir: dirname(flags.file ?? ".") };
 }
@@ -129,6 +153,24 @@ async function readRows(each: Job["each"], folder: string): Promise<Job["each"]>
 
 function merged(base: object | undefined, overrides: object): object {
   return { ...base, ...Object.fromEntries(Object.entries(overrides).filter(([, value]) => value !== undefined)) };
+}
+
+/** Undefined when no flag has a value for that section. */
+function amended(base: object | undefined, overrides: object): object | undefined {
+  return Object.values(overrides).some((value) => value !== undefined) ? merged(base, overrides) : undefined;
+}
+
+/** A probe from a flag takes the place of the file's, whatever its kind. */
+function healthOf(written: Job["health"], flags: JobFlags): object | undefined {
+  const probe = amended({}, { http: flags.healthHttp, tcp: flags.healthTcp, command: flags.healthCommand });
+  const { http, tcp, command, ...timing } = written ?? {};
+  return amended(probe ? timing : written, {
+    ...probe,
+    every: flags.healthEvery,
+    timeout: flags.healthTimeout,
+    failures: numeric(flags.healthFailures),
+    startWithin: flags.startWithin,
+  });
 }
 
 /** Anything else stays text, so that the refusal can show it. */

@@ -1,5 +1,6 @@
 import type { CreelClient } from "../../client/creel-client.ts";
 import type { App, Container, Job } from "../../client/creel-types.ts";
+import { requireOneOff } from "../../config/job/job.ts";
 import { invalid } from "../../model/errors.ts";
 import { printable } from "../../util/wording.ts";
 import type { ClusterFlags, JobFlags } from "../commands/flags.ts";
@@ -25,6 +26,7 @@ export async function run(words: string[], flags: RunFlags): Promise<void> {
     throw invalid("--local ends its cluster with this command, so it cannot go with --detach; use `creel up` for that");
   }
   const { job, baseDir } = await readJob(words, flags);
+  requireOneOff(job);
   prepareOutFolder(flags);
   const prepare: Prepare = async (client, id, signal) => {
     const uploaded = await withLocalFiles(flags, (options) => client.upload(id, job, { ...options, baseDir, signal }));

@@ -13,8 +13,8 @@ export function deployableName({ name, type, schedule, timeout, after, reuse, fi
   if (message) throw refusal({ path: ["name"], message });
   if (type !== "service" && !schedule)
     throw refusal({
-      path: ["schedule"],
-      message: "is missing; deploy takes a service or a job with a schedule, and creel run any other",
+      path: [],
+      message: "only a service or a scheduled job is deployed; set type: service, add a schedule, or use creel run",
     });
   if (type === "service" && timeout !== undefined)
     throw refusal({

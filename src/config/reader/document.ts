@@ -53,6 +53,7 @@ const quoteIt = "if this is text, put all of it in quotes";
 const pasteHints: [RegExp, string][] = [
   [/\u00a0/, "the line has a no-break space, as text copied from a web page may; type a plain space"],
   [/^```/, "remove the ``` lines, which belong to Markdown"],
+  [/\bcron:\s*[*@]/, 'put the expression in quotes, as in cron: "*/5 * * * *"'],
 ];
 const plainTag = /^tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)$/;
 const syntaxHints: Partial<Record<YAMLError["code"], string>> = {
@@ -196,7 +197,8 @@ class Reader {
     if (node === null || isScalar(node)) return scalarValue(node, shape);
     const child = (key: string | number, start: ParsedNode, value: ParsedNode | null) => {
       // YAML reads `{ HOSTS: a,b }` as two keys, of which the second has no value.
-      if (value === null && allows(shapeAt(shape, key), "string")) {
+      const isStray = shape.length > 0 && shapeAt(shape, key).length === 0;
+      if (value === null && (isStray || allows(shapeAt(shape, key), "string"))) {
         throw this.#refusal(
           start.range[0],
           [...path, key],

@@ -43,6 +43,9 @@ export const exampleNames = {
     "torchProgram",
     "torch",
   ],
+  // test/e2e/jobs-manual.test.ts runs those of these two pages.
+  "docs/schedules.md": ["scheduledJob", "schedule"],
+  "docs/services.md": ["serviceProgram", "serviceJob", "service"],
   // root-images-spark.test.ts runs sparkImage.
   "docs/spark-and-flink.md": [
     "spark",
