@@ -76,7 +76,7 @@ export class Rotation {
         this.#waiting.delete(answer);
         resolve(found && this.#lease(found));
       };
-      const timer = setTimeout(answer, waitMs);
+      const timer = setTimeout(answer, waitMs).unref();
       this.#waiting.add(answer);
     });
   }
