@@ -51,6 +51,23 @@ test.each([
   expect([pids.filter(isRunning), await box.log(id)]).toEqual([[], `${pids.join("\n")}\ndone\n`]);
 });
 
+test("an instance whose outputs are lost with its start.json does not pass for a success", async () => {
+  const box = newSandbox();
+  await box.startServer();
+  const [agent, gate] = [await box.startAgent(), box.gate()];
+  const id = await box.submit({ command: `echo $$; ${gate.wait}; touch result` });
+  await printedPids(box, id, 1);
+  const folder = await pathOnNode(box, id);
+  await agent.kill();
+  cutShort(join(folder, "start.json"));
+  await box.startAgent();
+  gate.open();
+  expect(await box.finished(id)).toMatchObject({
+    state: "failed",
+    diagnostics: expect.stringMatching(/outputs could not be stored: its start record on the node is damaged/),
+  });
+});
+
 test("a damaged node.json is named with the way out, which keeps the node's containers", async () => {
   const { box, id, pids } = await orphanedJob();
   const path = box.path("ash/agent/node.json");

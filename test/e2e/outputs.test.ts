@@ -112,8 +112,9 @@ test("outputs narrows what is kept, and one that is missing or too large fails t
   const undeclared = await box.creel(["run", "--name", "large", "--", "sh", "-c", large]);
   expect([undeclared.code, undeclared.stderr]).toEqual([
     0,
-    expect.stringContaining('"big" was not kept, because it would pass'),
+    expect.stringContaining("a file was not kept, because it would pass"),
   ]);
+  expect(JSON.stringify(await box.app("large"))).not.toContain("big");
   expect(await listing("large")).toMatchObject({ entries: [{ path: "small" }], notKept: [{ path: "big" }] });
 });
 

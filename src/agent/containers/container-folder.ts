@@ -31,6 +31,8 @@ export interface StartRecord {
   maxProcesses?: number;
   disk?: DiskLimit;
   outputs?: OutputPlan;
+  /** It stands in for a record that is damaged or gone, and is never written. */
+  isGuessed?: true;
   health?: HealthPlan;
   maxLogBytes: number;
   rotatesLogs?: boolean;

@@ -27,7 +27,7 @@ import { scriptHint } from "../node/faults/script-hints.ts";
 import { namesInImage } from "../node/gpus/gpus.ts";
 import { mebibyte } from "../node/machine.ts";
 import { withCheckpoint } from "../outputs/checkpoint.ts";
-import { outputPlanOf } from "../outputs/survey.ts";
+import { isUntouched, outputPlanOf } from "../outputs/survey.ts";
 import type { ContainerFolder, StartRecord, StopReason } from "./container-folder.ts";
 import { type ContainerImage, replacementOf, takeLogin } from "./container-images.ts";
 import { diskLimitOf } from "./disk-watch.ts";
@@ -232,6 +232,7 @@ export class Container {
       stopTimeoutMs: defaultStopTimeoutMs.ownJobs,
       cacheEntries: [],
       filesMs: 0,
+      isGuessed: true,
     };
   }
 
@@ -425,7 +426,10 @@ export class Container {
 
   /** An instance has not succeeded until they are safe, so its end is not reported before that. */
   async #withOutputs(end: End): Promise<End> {
-    const { outputs: plan, bootId } = this.#start ?? {};
+    const { outputs: plan, bootId, isGuessed } = this.#start ?? {};
+    // Only the server knows whether this container had outputs to keep.
+    if (isGuessed && !isUntouched(this.folder))
+      return { ...end, missingFiles: "its outputs could not be stored: its start record on the node is damaged" };
     if (!plan) return end;
     const known = this.#wasAdopted && this.folder.read("kept");
     if (known) return known;

@@ -108,10 +108,11 @@ function portableTarget(work: string, path: string, target: string): string {
   return isWithin(to, work) ? relative(from, to) || "." : target;
 }
 
+/** Every user can read this, so the names are left to the listing, which is private. */
 function describeNotKept([first, ...others]: NotKept[]): string | undefined {
   const more =
     others.length > 0 ? `, and neither ${others.length > 1 ? "were" : "was"} ${plural(others.length, "other")}` : "";
-  return first && `${quote(first.path)} was not kept, because it ${first.cause}${more}`;
+  return first && `a file was not kept, because it ${first.cause}${more}; \`creel outputs\` has the names`;
 }
 
 /** Only the files directly in LOG_DIRS are logs. A folder there, such as TensorBoard's, would otherwise be lost. */

@@ -225,14 +225,22 @@ export function orderStop({ journal }: Pick<Context, "journal">, { id, node, sto
   journal.effects.push({ kind: "stop", nodeId: node.id, containerId: id, ...timeout });
 }
 
-export function endContainer(
-  context: Context,
-  container: ContainerRecord,
-  end: NonNullable<ContainerReport["end"]>,
-): Exit {
+type End = NonNullable<ContainerReport["end"]>;
+
+/** An agent that has lost a container's start record stores nothing, and cannot tell whether that matters. */
+function withLostOutputs(end: End, keepsOutputs: () => boolean): End {
+  const { missingFiles, ...rest } = end;
+  if (missingFiles === undefined || end.outputs) return end;
+  if (!keepsOutputs()) return rest;
+  const hasSucceeded = end.cause === "exited" && end.code === 0;
+  return hasSucceeded ? { ...end, cause: "outputsFailed", code: null, message: missingFiles } : end;
+}
+
+export function endContainer(context: Context, container: ContainerRecord, reported: End): Exit {
   const { ledger, scheduler, journal } = context;
-  const { at, cause, outputs: _, ...rest } = end;
   const app = ledger.appOf(container);
+  const end = withLostOutputs(reported, () => app.spec(container.specVersion).launch.outputs !== undefined);
+  const { at, cause, outputs: _, ...rest } = end;
   const node = ledger.nodeOf(container);
   const stopCause = container.stopCause ?? "killed";
   // A command that finished well just as the stop order arrived keeps its success, and a move does not hide a loss.
