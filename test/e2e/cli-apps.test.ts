@@ -300,6 +300,6 @@ describe("the command line", () => {
     };
     for (const args of [["ls"], ["logs", "1"], ["why", "1"], ["nodes"]])
       expect(await libraries(...args)).toEqual(["commander"]);
-    expect(await libraries("run", "--", "true")).toEqual(["commander", "zod"]);
+    expect(await libraries("run", "--", "true")).toEqual(["commander", "croner", "zod"]);
   });
 });

@@ -98,7 +98,7 @@ test("Ctrl-C only stops watching, and a second deploy supersedes the first", asy
 });
 
 test("an unchanged folder changes nothing, and every kept version's files stay in the cache", async () => {
-  const job = service({ name: "site", command: "cat pages/index; touch up; exec sleep 600", files: ["pages"] });
+  const job = service({ name: "my_site", command: "cat pages/index; touch up; exec sleep 600", files: ["pages"] });
   const page = box.write("pages/index", "first");
   await expectDone(deploy(job));
   utimesSync(page, 1, 1);
@@ -106,9 +106,10 @@ test("an unchanged folder changes nothing, and every kept version's files stay i
   box.write("pages/index", "second");
   await expectDone(deploy(job));
   expect(JSON.parse(await expectDone(creel("cache clean --all --json")))).toMatchObject({ entries: 0 });
-  await expectDone(creel("rollback site"));
-  expect(await expectDone(creel("logs site"))).toBe("first");
-  await expectDone(creel("jobs rm site"));
+  expect(await expectDone(creel("cache ls"))).toContain("my_site@1 (");
+  await expectDone(creel("rollback my_site"));
+  expect(await expectDone(creel("logs my_site"))).toBe("first");
+  await expectDone(creel("jobs rm my_site"));
   expect(await box.api("POST", "/cache/clean?all=true")).toMatchObject({ entries: 2 });
 });
 

@@ -87,6 +87,10 @@ test("jobs come through a backup with their versions and files, and a time from 
   }
   await client.jobs.deploy(scheduled({ schedule: { cron: "* * * * * *" } }));
   await backUp();
+  const [due] = (await client.jobs.get("report")).nextTimes;
+  const runs = async () => (await client.jobs.get("report")).runs;
+  const covering = async () => (await runs()).filter(({ dueAt, lastDueAt }) => dueAt <= due && due <= lastDueAt);
+  await expect.poll(covering).toHaveLength(1);
   await client.jobs.remove("report");
   await stop();
   await restore();
@@ -96,8 +100,8 @@ test("jobs come through a backup with their versions and files, and a time from 
   expect(await client.jobs.deploy(job)).toMatchObject({ changed: false });
   expect(await client.waitForRollout((await client.jobs.rollback("web")).app)).toMatchObject({ result: "succeeded" });
   expect(await expectDone(box.creel(["logs", "web"]))).toBe("first");
-  const outcomes = async () => (await client.jobs.get("report")).runs.map(({ outcome }) => outcome).join();
-  await expect.poll(outcomes).toMatch(/missed,started/);
+  expect(await covering()).toMatchObject([{ outcome: "missed" }]);
+  await expect.poll(async () => (await runs()).findLast(({ state }) => state === "succeeded")?.dueAt > due).toBe(true);
 });
 
 test("a long list of jobs comes in pages", async () => {

@@ -40,9 +40,9 @@ export async function ls(flags: ReadFlags): Promise<void> {
 
 const holdersShown = 5;
 
-/** By the ids' last numbers, which every command takes. */
+/** By the ids' last numbers, which every command takes. A named job's version is `NAME@VERSION`. */
 function holdersOf({ references }: CacheEntry): string {
-  const holders = references.map(({ app, user }) => `${app.replace(/^.*_0*/, "")} (${user})`);
+  const holders = references.map(({ app, user }) => `${app.replace(/^application_\d+_0*(?=\d+$)/, "")} (${user})`);
   const more = holders.length > holdersShown ? ` and ${holders.length - holdersShown} more` : "";
   return holders.slice(0, holdersShown).join(", ") + more;
 }
