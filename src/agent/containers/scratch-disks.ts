@@ -1,10 +1,19 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, realpathSync } from "node:fs";
+import {
+  accessSync,
+  chmodSync,
+  constants,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+} from "node:fs";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { Rejection } from "../../model/errors.ts";
 import { writeDurably } from "../../system/data-folder.ts";
 import { unlessMissing } from "../../system/errors.ts";
-import { messageOf } from "../../util/errors.ts";
+import { codeOf, messageOf } from "../../util/errors.ts";
 import { diskProblemOf } from "../node/health.ts";
 
 /** Where YARN applications keep their scratch files: a folder on each disk that --local-dir names, or one in the agent's own. */
@@ -20,7 +29,7 @@ export class ScratchDisks {
   constructor(agentFolder: string, nodeId: string, localDirs: readonly string[], log: Logger) {
     const own = join(agentFolder, "apps");
     mkdirSync(own, { recursive: true, mode: 0o711 });
-    const given = [...new Set(localDirs.map((folder) => makeRootIn(folder, nodeId)))];
+    const given = makeRoots(localDirs, nodeId, log);
     const list = join(agentFolder, "local-dirs");
     const listed = unlessMissing(() => readFileSync(list, "utf8"))?.split("\n") ?? [];
     const earlier = listed.filter((root) => root.endsWith(rootName(nodeId)) && hasFiles(root));
@@ -45,7 +54,7 @@ export class ScratchDisks {
   }
 
   #problemOf(root: string): string | null {
-    const problem = diskProblemOf(root, "the folder cannot be read");
+    const problem = diskProblemOf(root, "the folder cannot be read") ?? whyUnwritable(root);
     if (problem && !this.#problems.get(root)) this.#log.warn(`new containers do not get ${root}: ${problem}`);
     this.#problems.set(root, problem);
     return problem;
@@ -55,15 +64,44 @@ export class ScratchDisks {
 /** The node's id keeps the folder apart from other agents', and from whatever else is on the disk. */
 const rootName = (nodeId: string): string => `creel-${nodeId}`;
 
+/** What a disk answers once it has failed or filled up. Any other error is a mistake in the flag. */
+const diskFaults = ["EIO", "EROFS", "ENOSPC"];
+
+/** One bad disk of many must not keep an agent from starting, and so from taking its containers back. */
+function makeRoots(localDirs: readonly string[], nodeId: string, log: Logger): string[] {
+  const roots = new Set<string>();
+  for (const [index, folder] of localDirs.entries()) {
+    try {
+      roots.add(makeRootIn(folder, nodeId));
+    } catch (error) {
+      const isLastHope = roots.size === 0 && index === localDirs.length - 1;
+      if (isLastHope || !diskFaults.includes(codeOf(error) ?? ""))
+        throw new Rejection("invalid", `--local-dir: cannot use ${folder} (${messageOf(error)})`);
+      log.warn(`new containers do not get ${folder} until the agent restarts: ${messageOf(error)}`);
+    }
+  }
+  return [...roots];
+}
+
 function makeRootIn(folder: string, nodeId: string): string {
+  // The folder itself is not made: if it is missing, its disk may not be mounted.
+  const root = join(realpathSync(folder), rootName(nodeId));
+  if (!lstatSync(root, { throwIfNoEntry: false })) mkdirSync(root);
+  // On a disk that all may write to, another account could have made it, and could then swap any application's folder.
+  const found = lstatSync(root);
+  if (!found.isDirectory() || found.uid !== process.getuid?.())
+    throw new Error(`${root} is a link, a file or another account's folder; remove it`);
+  chmodSync(root, 0o711);
+  return root;
+}
+
+/** Linux makes a file system read-only when its disk has errors. */
+function whyUnwritable(root: string): string | null {
   try {
-    // The folder itself is not made: if it is missing, its disk may not be mounted.
-    const root = join(realpathSync(folder), rootName(nodeId));
-    if (!existsSync(root)) mkdirSync(root);
-    chmodSync(root, 0o711);
-    return root;
+    accessSync(root, constants.W_OK);
+    return null;
   } catch (error) {
-    throw new Rejection("invalid", `--local-dir: cannot use ${folder} (${messageOf(error)})`);
+    return `the folder cannot be written to (${codeOf(error)})`;
   }
 }
 

@@ -29,8 +29,7 @@ export class Layout {
   readonly home: string;
   /** Has the passwd and group files that sandboxes see. */
   readonly etc: string;
-  /** The mounts that are made before the container is known. */
-  readonly ahead: Mount[];
+  readonly #ahead: Mount[];
   readonly #options: LayoutOptions;
   readonly #agentFolder: string;
   /** A job with the agent's own uid can change whatever the agent can, unless a mount is in the way. */
@@ -65,7 +64,7 @@ export class Layout {
     const needed = [agentFolder, ...scratchFolders];
     const closed = needed.flatMap((folder) => this.#closedOnWayTo(folder));
     this.#covered = outermost([...replaced, ...this.#hidden, ...closed]);
-    this.ahead = [
+    this.#ahead = [
       fresh("proc", "/proc", "noexec"),
       ...this.#disks.map(({ folder, inAgents }) => bind(folder, inAgents)),
       // `mount --all` would not bind a mount point onto itself. So it goes by way of /tmp, which is covered next.
@@ -82,6 +81,11 @@ export class Layout {
       bind("/proc/self/cwd/home", this.home),
       ...["passwd", "group"].map((name) => bindReadOnly(this.#source(join(this.etc, name)), `/etc/${name}`)),
     ];
+  }
+
+  /** The mounts that are made before the container is known. */
+  get ahead(): Mount[] {
+    return this.#withoutLostDisks(this.#ahead);
   }
 
   /** The mounts for one container. There are none in the usual case, which saves starting `mount` again. */
@@ -110,7 +114,17 @@ export class Layout {
   forReader(uid: number): Mount[] {
     const hidden = this.#options.shared ? outermost([...this.#hidden, ...this.#replaced]) : [];
     const others = this.#privateCovers(uid).filter(({ target }) => !hidden.some((path) => isBelow(target, path)));
-    return [fresh("proc", "/proc", "noexec"), ...others, ...hidden.map(coverFolder)];
+    return [fresh("proc", "/proc", "noexec"), ...others, ...this.#withoutLostDisks(hidden.map(coverFolder))];
+  }
+
+  /** One mount that fails would keep every container from starting, so a disk that has failed or gone gets none. */
+  #withoutLostDisks(mounts: Mount[]): Mount[] {
+    // If the disk came back, nothing but its cover would keep a job with the agent's uid from the others' files.
+    if (this.#hasAgentsUid) return mounts;
+    const lost = this.#disks.filter(({ folder }) => !statOf(folder));
+    const isLost = (path: string): boolean =>
+      lost.some(({ folder, inAgents }) => path === inAgents || (isBelow(folder, path) && !statOf(path)));
+    return mounts.filter(({ source, target }) => !isLost(source) && !isLost(target));
   }
 
   /** A folder that would keep jobs from this one, and so has to be covered. */

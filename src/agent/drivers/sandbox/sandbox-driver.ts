@@ -7,7 +7,7 @@ import type { LaunchOrder } from "../../../model/container.ts";
 import type { Separation } from "../../../model/node.ts";
 import { isDiskFull, unlessMissing } from "../../../system/errors.ts";
 import { removeTree } from "../../../system/remove-tree.ts";
-import { messageOf } from "../../../util/errors.ts";
+import { codeOf, messageOf } from "../../../util/errors.ts";
 import type { ContainerFolder } from "../../containers/container-folder.ts";
 import type { Sweeper } from "../../containers/sweeper.ts";
 import type { ProcessInfo } from "../../node/processes.ts";
@@ -128,7 +128,7 @@ export class SandboxDriver extends ProcessDriver {
     const hasSandbox = (id: string): boolean => existsSync(join(containers, id, sandboxFolderName));
     // Sandboxes get their folders by mounts, so the account's other processes, such as another agent's jobs, need no way in.
     if (this.#shared && (unlessMissing(() => readdirSync(containers)) ?? []).every(hasSandbox))
-      for (const folder of [agentFolder, ...scratchFolders]) chmodSync(folder, 0o700);
+      for (const folder of [agentFolder, ...scratchFolders]) closeToOthers(folder);
   }
 
   override async identify(order: LaunchOrder): Promise<JobIdentity> {
@@ -214,5 +214,14 @@ export class SandboxDriver extends ProcessDriver {
     }
     const script = '"$0" --all --no-mtab --fstab "$1" && shift && "$@"';
     return [...this.#unshare, "--kill-child", this.#host.bash, "--norc", "-c", script, this.#mount, file, ...prefix];
+  }
+}
+
+/** A disk that has turned read-only still has files to serve, and must not keep the agent from starting. */
+function closeToOthers(folder: string): void {
+  try {
+    chmodSync(folder, 0o700);
+  } catch (error) {
+    if (codeOf(error) !== "EROFS") throw error;
   }
 }
