@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { chmodSync, readFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { delimiter, join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
@@ -56,6 +56,8 @@ beforeAll(async () => {
     "mapred-site.xml": properties(smallJob),
   };
   for (const [name, content] of Object.entries(files)) box.write(`site/${name}`, content);
+  // An agent gives jobs only what every account can reach.
+  chmodSync(box.dir, 0o755);
   box.write("quiet.properties", "log4j.rootLogger=OFF");
   const config = box.write("creel.yaml", (await box.creel(["config", "import", site])).stdout);
   await box.startServer(["--auth", "token", "--config", config]);

@@ -1,4 +1,4 @@
-import { chmodSync } from "node:fs";
+import { chmodSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadSite } from "../../src/agent/hadoop/site.ts";
@@ -156,6 +156,7 @@ describe("--from", () => {
     const setMode = (name: string, mode: number) => chmodSync(join(folder, name), mode);
     const warnings = [];
     const load = (areOthers: boolean) => loadSite(folder, areOthers, { warn: (text) => warnings.push(text) });
+    setMode(".", 0o755);
     setMode("core-site.xml", 0o644);
     for (const name of ["keys.xml", "nm.keytab"]) setMode(name, 0o640);
     await expect(load(true)).rejects.toThrow(/every job would read the settings in .*keys.xml/);
@@ -163,6 +164,20 @@ describe("--from", () => {
     setMode("keys.xml", 0o644);
     expect(Object.keys((await load(true)).otherFiles)).toEqual(["keys.xml"]);
     expect(warnings).toEqual([expect.stringMatching(/jobs do not get .*nm.keytab/)]);
+  });
+
+  test("gives them no file that only its folder guards", async () => {
+    const top = folderWith({ "conf/core-site.xml": configuration(), "keys/nm.keytab": "hush" });
+    const setMode = (name: string, mode: number) => chmodSync(join(top, name), mode);
+    const load = () => loadSite(join(top, "conf"), true, { warn() {} });
+    symlinkSync("../keys/nm.keytab", join(top, "conf/nm.keytab"));
+    for (const name of ["conf", "conf/core-site.xml", "keys/nm.keytab"]) setMode(name, 0o755);
+    for (const name of [".", "keys"]) setMode(name, 0o750);
+    await expect(load()).rejects.toThrow(/core-site.xml; if they may, run chmod o\+x \S+creel-conf-\w+$/);
+    setMode(".", 0o755);
+    expect((await load()).otherFiles).toEqual({});
+    setMode("keys", 0o711);
+    expect(Object.keys((await load()).otherFiles)).toEqual(["nm.keytab"]);
   });
 
   test.each([

@@ -25,7 +25,7 @@ const mergedFiles = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "mapred-
 /** Hadoop reads the first after yarn-site.xml, so it would hide the nodes' own resources. */
 const droppedFiles = ["resource-types.xml", trustStoreName];
 
-export const isOpenToAll = (path: string): boolean => (statSync(path).mode & 0o004) !== 0;
+const isOpenToAll = (path: string): boolean => (statSync(path).mode & 0o004) !== 0;
 
 export function readSiteFolder(given: string, environment: NodeJS.ProcessEnv): SiteFolder {
   const path = resolve(given);
