@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { join } from "node:path";
+import { crc32 } from "node:zlib";
 
 // MapReduce's side of the shuffle. Plain JavaScript, so that the benchmarks can use it without a loader.
 
@@ -13,12 +14,13 @@ export const jobToken = (key) => Buffer.concat(["job", key, "mapreduce.job", ""]
 
 export const sign = (key, text) => createHmac("sha1", key).update(text).digest("base64");
 
-/** A record for each `[offset, length]`. The raw length is made to differ, and the checksum is left at 0. */
+/** A record for each `[offset, length]`. The raw length is made to differ. */
 export function indexOf(records) {
   const index = Buffer.alloc(records.length * 24 + 8);
   for (const [reduce, [offset, length]] of records.entries())
     for (const [at, value] of [offset, length + 1000, length].entries())
       index.writeBigInt64BE(BigInt(value), reduce * 24 + at * 8);
+  index.writeBigInt64BE(BigInt(crc32(index.subarray(0, -8))), index.length - 8);
   return index;
 }
 

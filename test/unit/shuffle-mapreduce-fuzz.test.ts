@@ -40,6 +40,16 @@ test("no changed request passes with the hash of the first, and one that is sign
   fc.assert(property, { seed, numRuns: 3000 });
 });
 
+test.each([1, 5000])("an index of zeros does not pass for %i empty partitions", async (reducers) => {
+  const box = newSandbox();
+  const folder = box.path("app");
+  writeMapOutput([folder], "m", Array(reducers).fill(""));
+  const apps = new ShuffleApps(box.dir, { of: () => [folder] }, { async remove() {} });
+  expect(await findPartition(apps, appId, "m", 0)).toMatchObject({ length: 0 });
+  writeFileSync(`${folder}/output/m/file.out.index`, Buffer.alloc(reducers * 24 + 8));
+  await expect(findPartition(apps, appId, "m", 0)).rejects.toMatchObject({ status: 500 });
+});
+
 test("whatever an index says, a partition lies inside its map's own file", async () => {
   const box = newSandbox();
   const folder = box.path("app");
