@@ -138,6 +138,7 @@ test.each([
 test.each([
   ["asks for Kerberos", { status: 401, headers: { "www-authenticate": "Negotiate" } }],
   ["does not answer as WebHDFS does", { body: "<html>" }],
+  ['says "Invalid value"', { status: 400, body: { RemoteException: { message: "Invalid value" } } }],
 ])("a NameNode that %s is named", async (cause, reply) => {
   await configure({ corp: (await scriptedServer(() => reply)).url });
   expect((await run("hdfs://corp/f")).diagnostics).toContain(cause);

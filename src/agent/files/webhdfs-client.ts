@@ -111,9 +111,10 @@ export class WebHdfsClient {
     if (statusCode === 401 && /negotiate/i.test(headers["www-authenticate"] ?? ""))
       throw new Error("its server asks for Kerberos, which Creel does not support");
     if (statusCode === 404) throw new Error("it is not there");
+    // Such as for a lost block, or for a user's name that HDFS does not accept.
+    if (typeof message === "string" && (statusCode !== 403 || exception === "IOException"))
+      throw new Error(`its NameNode says ${quote(message)}`);
     if (statusCode !== 403) throw new Error(describeStatus(answer));
-    // Such as for a lost block.
-    if (exception === "IOException") throw new Error(`its NameNode says ${quote(String(message))}`);
     throw new Error(`user ${this.user} may not read it`);
   }
 }
