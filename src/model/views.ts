@@ -48,6 +48,17 @@ export interface JobView extends JobRecord {
   app: AppView | null;
 }
 
+/** All given members must hold. */
+export interface JobFilter {
+  user?: string;
+  type?: JobRecord["type"];
+  /** A part of the name or the user, in any case. */
+  search?: string;
+  /** For paging: the last name of the page before. */
+  after?: string;
+  limit: number;
+}
+
 export const waitReasons = [
   "noNodes",
   "noMatchingNode",

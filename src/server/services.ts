@@ -38,6 +38,7 @@ import type {
   AppView,
   Explanation,
   FailureGroup,
+  JobFilter,
   JobView,
   NodeView,
   Plan,
@@ -225,8 +226,8 @@ export interface DeployPlan {
  * A change returns at once: a service's `app.rollout` says how it goes on. With a `requestId`, it is made only once.
  */
 export interface JobService {
-  /** By name. `after` is the last name of the page before. */
-  list(page: { user?: string; after?: string; limit: number }): Promise<JobView[]>;
+  /** By name. */
+  list(filter: JobFilter): Promise<JobView[]>;
   get(name: string): Promise<JobView>;
   find(name: string): Promise<JobView | undefined>;
   /** By default it is compared with the version before it. */

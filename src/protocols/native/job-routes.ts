@@ -13,7 +13,7 @@ import type { Api } from "./api.ts";
 import { serviceIdIn } from "./app-ids.ts";
 import * as schemas from "./job-schemas.ts";
 import { showJob } from "./job-views.ts";
-import { appInPath, numberParameter, requestIdInQuery, textParameter } from "./parameters.ts";
+import { appInPath, numberParameter, requestIdInQuery, searchParameter, textParameter } from "./parameters.ts";
 import { app } from "./schemas.ts";
 import type { Services } from "./services.ts";
 import { showApp, time } from "./views.ts";
@@ -39,14 +39,16 @@ export function addJobRoutes(api: Api, services: Services): void {
         summary: "List the named jobs.",
         querystring: z.strictObject({
           user: textParameter(),
+          type: z.enum(["service", "scheduled"], { error: "must be service or scheduled" }).optional(),
+          search: searchParameter().optional().describe("A part of the name or the user, in any case."),
           limit: numberParameter(1, 1000).describe("Default: 100."),
           cursor: textParameter(),
         }),
         response: { 200: schemas.jobPage },
       },
     },
-    async ({ query: { user, limit = 100, cursor } }) => {
-      const found = await jobs.list({ user, after: cursor, limit: limit + 1 });
+    async ({ query: { limit = 100, cursor, ...filter } }) => {
+      const found = await jobs.list({ ...filter, after: cursor, limit: limit + 1 });
       return { jobs: found.slice(0, limit).map(show), next: (found[limit] && found[limit - 1]?.name) ?? null };
     },
   );

@@ -7,7 +7,7 @@ import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import { exposeOf, type JobDefinition } from "../../model/job.ts";
 import { isActive } from "../../model/rollout.ts";
-import type { JobView } from "../../model/views.ts";
+import type { JobFilter, JobView } from "../../model/views.ts";
 import { requireBelowAppLimit } from "../apps/backlog-limit.ts";
 import { remember, unlessRepeated } from "../apps/repeated-requests.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
@@ -40,11 +40,16 @@ export class JobCommands implements JobService {
     this.#exposedPorts = exposedPorts;
   }
 
-  list({ user, after = "", limit }: { user?: string; after?: string; limit: number }): Promise<JobView[]> {
+  list({ user, type, search, after = "", limit }: JobFilter): Promise<JobView[]> {
+    const part = search?.toLowerCase();
     return this.#commitLoop.run((cluster) => {
       const inspector = cluster.inspect();
       const found = [...cluster.jobs.all].filter(
-        ({ record }) => record.name > after && (user ?? record.user) === record.user,
+        ({ record }) =>
+          record.name > after &&
+          (user ?? record.user) === record.user &&
+          (type ?? record.type) === record.type &&
+          (part === undefined || [record.name, record.user].some((text) => text.toLowerCase().includes(part))),
       );
       const page = found.sort((a, b) => (a.record.name < b.record.name ? -1 : 1)).slice(0, limit);
       return page.map((job) => viewOfJob(job, inspector, 1));
