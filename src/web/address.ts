@@ -14,12 +14,16 @@ export const links = {
   inside: (id: string, query?: Query) => withQuery(path`/ui/apps/${id}/inside`, query),
   spec: (id: string) => path`/ui/apps/${id}/spec`,
   outputs: (id: string) => path`/ui/apps/${id}/outputs`,
+  jobs: (query?: Query) => withQuery("/ui/jobs", query),
+  job: (name: string) => path`/ui/jobs/${name}`,
+  versions: (name: string, query?: Query) => withQuery(path`/ui/jobs/${name}/versions`, query),
   nodes: (query?: Query) => withQuery("/ui/nodes", query),
   node: (name: string) => path`/ui/nodes/${name}`,
   queues: "/ui/queues",
   cache: "/ui/cache",
   secrets: "/ui/secrets",
   submit: "/ui/submit",
+  deploy: (query?: Query) => withQuery("/ui/submit", { to: "deploy", ...query }),
 };
 
 export function go(href: string, { replace = false } = {}): void {

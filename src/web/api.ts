@@ -35,6 +35,9 @@ export function path(fixed: TemplateStringsArray, ...values: string[]): string {
   return String.raw(fixed, ...values.map(encodeURIComponent));
 }
 
+/** The server makes a change once, however often it is sent with one id. `randomUUID` would need https. */
+export const newRequestId = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 export function call<T>(route: string, options: RequestOptions = {}): Promise<T> {
   return exchange(route, options, (response) => response.json());
 }

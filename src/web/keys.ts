@@ -5,6 +5,7 @@ import { switchTheme } from "./theme.ts";
 export const sections = [
   { key: "o", part: undefined, title: "Overview", href: links.overview },
   { key: "a", part: "apps", title: "Applications", href: links.apps() },
+  { key: "j", part: "jobs", title: "Jobs", href: links.jobs() },
   { key: "n", part: "nodes", title: "Nodes", href: links.nodes() },
   { key: "q", part: "queues", title: "Queues", href: links.queues },
   { key: "c", part: "cache", title: "Cache", href: links.cache },

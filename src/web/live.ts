@@ -1,4 +1,5 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { CreelError } from "../client/errors.ts";
 import { messageOf } from "../util/errors.ts";
 import { call, type Query, withQuery } from "./api.ts";
 import { awaySince } from "./clock.ts";
@@ -10,6 +11,8 @@ export interface Live<T> {
   data?: T;
   /** Why the server refused the latest request. */
   problem?: string;
+  /** The refusal says that there is no such thing. */
+  isGone?: boolean;
 }
 
 const wakeUps = new Store(0);
@@ -54,7 +57,8 @@ export function useLive<T>(
       } catch (error) {
         if (signal.aborted) return;
         const problem = awaySince.value ? undefined : messageOf(error);
-        setState((last) => ({ key, data: last.key === key ? last.data : undefined, problem }));
+        const isGone = error instanceof CreelError && error.code === "notFound";
+        setState((last) => ({ key, data: last.key === key ? last.data : undefined, problem, isGone }));
       }
       if (!signal.aborted) timer = window.setTimeout(() => document.hidden || ask(), pauseMs);
     };

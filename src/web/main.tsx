@@ -5,6 +5,8 @@ import { render } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { messageOf } from "../util/errors.ts";
 import { address, links, partsOf } from "./address.ts";
+import { JobsView } from "./jobs/list.tsx";
+import { JobView } from "./jobs/view.tsx";
 import { Empty } from "./parts/notices.tsx";
 import { Shell } from "./parts/shell.tsx";
 import { session } from "./session.ts";
@@ -27,6 +29,7 @@ function View({ url }: { url: URL }) {
   const [section, name, tab] = partsOf(url);
   if (section === undefined) return <Overview />;
   if (section === "apps") return name === undefined ? <AppsView /> : <AppView id={name} tab={tab} />;
+  if (section === "jobs") return name === undefined ? <JobsView /> : <JobView name={name} tab={tab} />;
   if (section === "nodes") return name === undefined ? <MapView /> : <NodeView name={name} />;
   if (section === "queues") return <QueuesView />;
   if (section === "cache") return <CacheView />;

@@ -1,4 +1,4 @@
-import { forgetAll, recall, remember, Store } from "./store.ts";
+import { forgetAll, recall, remember, Store, useStore } from "./store.ts";
 import type { Caller } from "./types.ts";
 
 export interface Session {
@@ -38,6 +38,12 @@ const notice = recall("notice", "sessionStorage");
 export const session = new Store<Session>({ needsToken, token: needsToken ? storedToken() : undefined, notice });
 
 export const caller = new Store<Caller | undefined>(undefined);
+
+/** Whether the caller is that user or an admin. It is not known until the server has first answered. */
+export function useMayManage(owner: string): boolean | undefined {
+  const who = useStore(caller);
+  return who && (who.role !== "user" || who.user === owner);
+}
 
 /** The name to act under on a server without tokens. */
 export const claimedUser = new Store(recall("user") ?? "");

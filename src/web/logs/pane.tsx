@@ -1,12 +1,12 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../util/errors.ts";
 import { changed, go } from "../address.ts";
-import { callForBytes } from "../api.ts";
 import { awaySince } from "../clock.ts";
 import { bytes } from "../format.ts";
 import { Problem } from "../parts/notices.tsx";
 import { around, earlier, follow, type Line, later, type ReadBytes } from "./excerpt.ts";
 import { Marked } from "./marked.tsx";
+import { readerOf } from "./reader.ts";
 
 interface PaneProps {
   route: string;
@@ -49,9 +49,7 @@ export function LogPane({ route, first, size, isLive, search, at }: PaneProps) {
     reading.current = new AbortController();
     const { signal } = reading.current;
     try {
-      const read: ReadBytes = async (offset, length) =>
-        new Uint8Array(await (await callForBytes(route, { query: { offset, length }, signal })).arrayBuffer());
-      const lines = await step(Object.assign(read, { start: first }));
+      const lines = await step(readerOf(route, first, signal));
       signal.throwIfAborted();
       setShown({ lines, size, scroll });
       setProblem(undefined);

@@ -16,13 +16,15 @@ const offered = 100;
 
 export function LogsTab({ app }: { app: App }) {
   const wanted = numberParameter("container");
-  const after = Math.max(0, (wanted ?? 0) - offered / 2);
+  // After a deploy the first containers are long gone, so the view begins with the newest, and stays with it.
+  const first = useRef(app.rollout && app.rollout.number > 1 ? Math.max(1, app.containers) : 1).current;
+  const after = Math.max(0, (wanted ?? first) - offered / 2);
   const wasFailed = useRef(app.state === "failed").current;
   const found = useRoute<{ containers: Container[] }>(path`apps/${app.id}/containers`, { after, limit: offered });
   if (!found.data) return <Pending of={found} />;
   const { containers } = found.data;
   const culprit = wasFailed ? containers.find((each) => outcomeOf(each)[0] === "failed") : undefined;
-  const container = containers.find(({ number }) => number === (wanted ?? culprit?.number ?? 1));
+  const container = containers.find(({ number }) => number === (wanted ?? culprit?.number ?? first));
   if (container) return <ContainerLogs key={container.id} app={app} container={container} others={containers} />;
   if (wanted !== undefined) return <Empty title={`There is no container ${wanted}`} />;
   return <Empty title="No logs">{app.finishedAt === null && "They appear here as soon as a container starts."}</Empty>;

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { newRequestId } from "../api.ts";
 import { useAction } from "../live.ts";
 import { Problem } from "./notices.tsx";
 
@@ -32,29 +33,36 @@ interface ConfirmButtonProps {
   verb: string;
   question: string;
   harms?: boolean;
-  act: (fields: FormData) => Promise<unknown>;
+  /** It is what the page waits for. */
+  primary?: boolean;
+  /** `requestId` stays the same while the dialog is open, so a second try after a lost answer need not act twice. */
+  act: (fields: FormData, requestId: string) => Promise<unknown>;
   children: ComponentChildren;
 }
 
 /** A button whose change has to be confirmed. A refusal is shown in the dialog. */
-export function ConfirmButton({ verb, question, harms, act, children }: ConfirmButtonProps) {
-  const [isOpen, setOpen] = useState(false);
+export function ConfirmButton({ verb, question, harms, primary, act, children }: ConfirmButtonProps) {
+  const [requestId, setRequestId] = useState<string>();
   const action = useAction();
   const close = (): void => {
-    setOpen(false);
+    setRequestId(undefined);
     action.clear();
   };
   return (
     <>
-      <button type="button" class={harms ? "harms" : undefined} onClick={() => setOpen(true)}>
+      <button
+        type="button"
+        class={harms ? "harms" : primary ? "primary" : undefined}
+        onClick={() => setRequestId(newRequestId())}
+      >
         {verb}
       </button>
-      {isOpen && (
+      {requestId && (
         <Dialog title={question} onClose={close}>
           <form
             onSubmit={(event) => {
               event.preventDefault();
-              void action.run(() => act(new FormData(event.currentTarget)).then(close));
+              void action.run(() => act(new FormData(event.currentTarget), requestId).then(close));
             }}
           >
             {children}

@@ -7,6 +7,11 @@ const tones: Record<string, string> = {
   starting: "live",
   active: "good",
   succeeded: "good",
+  ready: "good",
+  degraded: "warn",
+  paused: "warn",
+  queued: "warn",
+  skipped: "warn",
   waiting: "warn",
   granted: "warn",
   stopping: "warn",
@@ -17,6 +22,8 @@ const tones: Record<string, string> = {
   unhealthy: "bad",
   disconnected: "bad",
   lost: "bad",
+  missed: "bad",
+  refused: "bad",
 };
 
 /** Always a word, so that nothing is told by colour alone. */
@@ -28,6 +35,14 @@ export function Ago({ at }: { at: string }) {
   return (
     <time dateTime={at} title={dateAndTime(at)}>
       {duration(serverNow() - Date.parse(at), 1)} ago
+    </time>
+  );
+}
+
+export function Until({ at }: { at: string }) {
+  return (
+    <time dateTime={at} title={dateAndTime(at)}>
+      in {duration(Date.parse(at) - serverNow(), 1)}
     </time>
   );
 }

@@ -23,12 +23,20 @@ const blank = {
   disk: "",
   workdir: "",
   secrets: "",
+  cron: "",
+  zone: "",
+  ports: "",
+  healthPath: "",
+  expose: "",
   yaml: "",
 };
 export type Draft = typeof blank;
 
 /** It outlasts a look at another view, but is not stored: a job may hold a secret. */
 export const draft = new Store(blank);
+
+/** The draft's job.yaml as a version has it, so that nothing is lost if another takes its place. */
+export const savedYaml = new Store("");
 
 /** What is not a number goes as it was typed, so that the server can say what is wrong with it. */
 const numeric = (text: string): number | string | undefined =>
@@ -64,6 +72,15 @@ export function jobFromFields({
     workdir: workdir || undefined,
     secrets: secrets.match(/[^\s,]+/g)?.map(parseSecretWord),
   } as Job;
+}
+
+/** With the fields that the form has only for a deploy. Those of the other type of job are not in view. */
+export function namedJobFromFields(typed: Draft): Job {
+  const { type, cron, zone, ports, healthPath, expose } = typed;
+  const job = jobFromFields(typed);
+  if (type === "batch") return { ...job, schedule: { cron, zone: zone.trim() || undefined } };
+  const health = healthPath.trim() === "" ? undefined : { http: healthPath.trim() };
+  return { ...job, resources: { ...job.resources, ports: numeric(ports) }, health, expose: numeric(expose) } as Job;
 }
 
 type FileEntry = Exclude<NonNullable<Job["files"]>[number], string>;
@@ -115,13 +132,17 @@ export async function checkPickedFiles(job: Job, picked: ReadonlyMap<string, Fil
   return uploads;
 }
 
-/** The job with the picked files uploaded, held for application `app`, and named by their checksums. */
-export async function withUploads(app: string, job: Job, uploads: ReadonlyMap<string, Upload>): Promise<Job> {
+/** Uploads the files that the cache lacks, and holds them all for application `app`. */
+export async function uploadAll(uploads: ReadonlyMap<string, Upload>, app: string): Promise<void> {
   for (const { file, key } of uploads.values()) {
     const held = await call<{ path: string | null }>(path`cache/${key}/use`, { method: "POST", body: { app } });
     if (held.path === null)
       await call(path`cache/${key}`, { method: "PUT", query: { app, name: file.name }, body: file, noTimeout: true });
   }
+}
+
+/** The job with the picked files named by their checksums. */
+export function withChecksums(job: Job, uploads: ReadonlyMap<string, Upload>): Job {
   const files = entriesOf(job).map((entry) => {
     const key = uploads.get(entry.source)?.key;
     return key ? { ...entry, as: entry.as ?? baseName(entry.source), source: `sha256:${key}` } : entry;

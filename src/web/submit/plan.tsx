@@ -10,17 +10,12 @@ import { submitOnce } from "./submission.ts";
 
 const nodesShown = 12;
 
-export function PlanPanel({ job, plan: { instances, placements, queue, waiting } }: { job: Job; plan: Plan }) {
+export function PlanPanel({ job, plan }: { job: Job; plan: Plan }) {
   const action = useAction();
   const heading = useRef<HTMLHeadingElement>(null);
   useLayoutEffect(() => heading.current?.focus(), []);
-  const placed = placements.reduce((sum, each) => sum + each.instances, 0);
-  const sources = localSources(job);
-
-  const send = async (fields: FormData): Promise<void> => {
-    const picked = new Map(sources.map((source, position) => [source, fields.getAll("file")[position] as File]));
-    go(links.app(await submitOnce(job, picked)));
-  };
+  const send = async (fields: FormData): Promise<void> =>
+    go(links.app(await submitOnce(job, pickedFiles(job, fields))));
 
   return (
     <form
@@ -32,9 +27,29 @@ export function PlanPanel({ job, plan: { instances, placements, queue, waiting }
       }}
     >
       <h2 ref={heading} tabIndex={-1}>
-        {number(placed)} of {counted(instances, "instance")} would start now, in queue {printable(queue)}
+        {placedIn(plan)}
       </h2>
-      {placed > 0 && (
+      <Placements plan={plan} />
+      <FilePickers job={job} command="run" />
+      <Problem text={action.problem} />
+      <div class="buttons">
+        <button type="submit" class="primary" aria-disabled={action.busy}>
+          {action.busy ? "Submitting…" : "Submit"}
+        </button>
+      </div>
+    </form>
+  );
+}
+
+export function placedIn({ instances, placements, queue }: Plan): string {
+  const placed = placements.reduce((sum, each) => sum + each.instances, 0);
+  return `${number(placed)} of ${counted(instances, "instance")} would start now, in queue ${printable(queue)}`;
+}
+
+export function Placements({ plan: { placements, waiting } }: { plan: Plan }) {
+  return (
+    <>
+      {placements.length > 0 && (
         <Table label="Placements" columns={[["Node"], ["Rack"], ["Instances", "w-figure end"]]}>
           {placements.slice(0, nodesShown).map(({ node, rack, instances }) => (
             <tr key={node}>
@@ -52,24 +67,32 @@ export function PlanPanel({ job, plan: { instances, placements, queue, waiting }
       {placements.length > nodesShown && (
         <p class="muted">And {counted(placements.length - nodesShown, "more node")}.</p>
       )}
-      {waiting && <Waiting title={placed > 0 ? "Why the rest would wait" : "Why it would wait"} why={waiting} />}
-      {sources.length > 0 && (
-        <p class="muted">
-          The job needs these files from your machine. For a folder, use <code>creel run -f job.yaml</code>.
-        </p>
+      {waiting && (
+        <Waiting title={placements.length > 0 ? "Why the rest would wait" : "Why it would wait"} why={waiting} />
       )}
+    </>
+  );
+}
+
+/** `command` is the one that can upload a folder. */
+export function FilePickers({ job, command }: { job: Job; command: "run" | "deploy" }) {
+  const sources = localSources(job);
+  if (sources.length === 0) return null;
+  return (
+    <>
+      <p class="muted">
+        The job needs these files from your machine. For a folder, use <code>creel {command} -f job.yaml</code>.
+      </p>
       {sources.map((source) => (
         <label key={source}>
           {printable(source)}
           <input type="file" name="file" required />
         </label>
       ))}
-      <Problem text={action.problem} />
-      <div class="buttons">
-        <button type="submit" class="primary" aria-disabled={action.busy}>
-          {action.busy ? "Submitting…" : "Submit"}
-        </button>
-      </div>
-    </form>
+    </>
   );
 }
+
+/** By source, from the form that has the `FilePickers`. */
+export const pickedFiles = (job: Job, fields: FormData): Map<string, File> =>
+  new Map(localSources(job).map((source, position) => [source, fields.getAll("file")[position] as File]));

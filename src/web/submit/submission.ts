@@ -4,7 +4,7 @@ import { shortId } from "../format.ts";
 import { claimedUser } from "../session.ts";
 import { recall, remember } from "../store.ts";
 import type { Job } from "../types.ts";
-import { checkPickedFiles, withUploads } from "./job.ts";
+import { checkPickedFiles, uploadAll, withChecksums } from "./job.ts";
 
 /**
  * The last submit, until the page knows what came of it. It outlasts the view. Its id also outlasts a reload, but its
@@ -44,9 +44,9 @@ async function submit(job: Job, picked: ReadonlyMap<string, File>): Promise<stri
   // The earlier request may still be on its way. Under one id only the first is stored, so another job needs a new id.
   const id = (isRepeat ? earlierId : undefined) ?? (await call<{ id: string }>("app-ids", { method: "POST" })).id;
   try {
-    const body = await withUploads(id, job, uploads);
+    await uploadAll(uploads, id);
     setUnanswered({ id, contents });
-    await call(path`apps/${id}`, { method: "PUT", body });
+    await call(path`apps/${id}`, { method: "PUT", body: withChecksums(job, uploads) });
   } catch (error) {
     if (isRefusal(error)) setUnanswered(undefined);
     throw error;

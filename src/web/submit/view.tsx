@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { problemWithJobName } from "../../model/job.ts";
 import { limits } from "../../model/limits.ts";
 import { decodeText, NotText } from "../../util/text.ts";
 import { parameter, useTitle } from "../address.ts";
@@ -11,31 +12,46 @@ import { Empty, Problem } from "../parts/notices.tsx";
 import { claimedUser } from "../session.ts";
 import { useStore } from "../store.ts";
 import type { Job, Plan } from "../types.ts";
-import { type Draft, draft, jobFromFields } from "./job.ts";
+import { DeployPanel } from "./deploy.tsx";
+import { type Draft, draft, jobFromFields, namedJobFromFields } from "./job.ts";
 import { PlanPanel } from "./plan.tsx";
 
 const example = "name: greet\ncommand: echo hello from $CREEL_NODE\ninstances: 2\nresources: { cpus: 0.5, mem: 256M }";
 
+const deployExample =
+  "name: web\ntype: service\ncommand: python3 -m http.server $PORT0\ninstances: 2\nresources: { ports: 1 }\nhealth: { http: / }";
+
+/** A deploy has a `name`, and makes its own plan. */
+type Planned = { inputs: string; job: Job } & ({ plan: Plan } | { name: string });
+
 export function SubmitView() {
-  useTitle("Submit a job");
-  const [typed, user, isYaml] = [useStore(draft), useStore(claimedUser), parameter("as") === "yaml"];
-  const [planned, setPlanned] = useState<{ inputs: string; job: Job; plan: Plan }>();
+  const [isYaml, isDeploy] = [parameter("as") === "yaml", parameter("to") === "deploy"];
+  const title = isDeploy ? "Deploy a job" : "Submit a job";
+  useTitle(title);
+  const [typed, user] = [useStore(draft), useStore(claimedUser)];
+  const [planned, setPlanned] = useState<Planned>();
   const planning = useAction();
   // A plan stands only for what it was made from.
-  const inputs = JSON.stringify([typed, user, isYaml]);
+  const inputs = JSON.stringify([typed, user, isYaml, isDeploy]);
   const current = planned?.inputs === inputs ? planned : undefined;
 
   const makePlan = async (): Promise<void> => {
     const job = isYaml
       ? await call<Job>("jobs/parse", { method: "POST", body: { text: typed.yaml } })
-      : jobFromFields(typed);
-    setPlanned({ inputs, job, plan: await call<Plan>("plans", { method: "POST", body: job }) });
+      : (isDeploy ? namedJobFromFields : jobFromFields)(typed);
+    // These keys mean something only in a named job.
+    if (!isDeploy && !job.schedule && !job.expose && !job.update?.canary)
+      return setPlanned({ inputs, job, plan: await call<Plan>("plans", { method: "POST", body: job }) });
+    const problem =
+      job.name === undefined ? "is missing; a job that is deployed needs one" : problemWithJobName(job.name);
+    if (job.name === undefined || problem) throw new Error(`name: ${problem}`);
+    setPlanned({ inputs, job, name: job.name });
   };
 
   return (
     <>
       <div class="head">
-        <h1>Submit a job</h1>
+        <h1>{title}</h1>
       </div>
       <div class="pair">
         <form
@@ -50,8 +66,11 @@ export function SubmitView() {
             event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.requestSubmit()
           }
         >
-          <Choices label="Form" name="as" options={{ Fields: "", "job.yaml": "yaml" }} />
-          {isYaml ? <Yaml /> : <Fields />}
+          <div class="head">
+            <Choices label="Form" name="as" options={{ Fields: "", "job.yaml": "yaml" }} />
+            <Choices label="Kind" name="to" options={{ "Run once": "", "Named job": "deploy" }} />
+          </div>
+          {isYaml ? <Yaml example={isDeploy ? deployExample : example} /> : <Fields isDeploy={isDeploy} />}
           <ClaimedUser label="Submit as" />
           <Problem text={planning.problem} />
           <div class="buttons">
@@ -60,11 +79,13 @@ export function SubmitView() {
             </button>
           </div>
         </form>
-        {current ? (
-          <PlanPanel key={inputs} job={current.job} plan={current.plan} />
-        ) : (
+        {current && "plan" in current && <PlanPanel key={inputs} job={current.job} plan={current.plan} />}
+        {current && "name" in current && <DeployPanel key={inputs} name={current.name} job={current.job} />}
+        {!current && (
           <Empty title="The plan comes first">
-            It says where the job would start, or why it would wait. Nothing runs until you submit.
+            {isDeploy
+              ? "It says what would differ from the present version. Nothing changes until you deploy."
+              : "It says where the job would start, or why it would wait. Nothing runs until you submit."}
           </Empty>
         )}
       </div>
@@ -87,7 +108,7 @@ function Field({ label, name, placeholder }: { label: string; name: keyof Draft;
   );
 }
 
-function Fields() {
+function Fields({ isDeploy }: { isDeploy: boolean }) {
   const leaves = useQueues().data?.filter(({ leaf, name }) => leaf && name !== "default") ?? [];
   return (
     <>
@@ -103,7 +124,7 @@ function Fields() {
         />
       </label>
       <div class="fields">
-        <Field label="Name" name="name" placeholder="optional" />
+        <Field label="Name" name="name" placeholder={isDeploy ? "web" : "optional"} />
         <label>
           Queue
           <select {...bound("queue")}>
@@ -118,12 +139,25 @@ function Fields() {
         <label>
           Type
           <select {...bound("type")}>
-            <option value="batch">batch</option>
+            <option value="batch">{isDeploy ? "scheduled" : "batch"}</option>
             <option value="service">service</option>
           </select>
         </label>
         <Field label="Instances" name="instances" placeholder="1" />
       </div>
+      {isDeploy && draft.value.type === "batch" && (
+        <div class="fields">
+          <Field label="Schedule" name="cron" placeholder="30 2 * * *" />
+          <Field label="Time zone" name="zone" placeholder="UTC" />
+        </div>
+      )}
+      {isDeploy && draft.value.type === "service" && (
+        <div class="fields three">
+          <Field label="Ports" name="ports" placeholder="0" />
+          <Field label="Health path" name="healthPath" placeholder="none" />
+          <Field label="Expose at port" name="expose" placeholder="none" />
+        </div>
+      )}
       <div class="fields three">
         <Field label="CPUs" name="cpus" placeholder="1" />
         <Field label="Memory" name="mem" placeholder="512M" />
@@ -143,7 +177,7 @@ function Fields() {
   );
 }
 
-function Yaml() {
+function Yaml({ example }: { example: string }) {
   const opening = useAction();
   const open = async (input: HTMLInputElement): Promise<void> => {
     const file = input.files?.[0];

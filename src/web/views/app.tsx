@@ -5,6 +5,8 @@ import { address, go, links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
 import { between, counted, dateAndTime, memory, number, printable, resources, sentence, shortId } from "../format.ts";
 import { InsideTab } from "../inside/tab.tsx";
+import { Restart } from "../jobs/actions.tsx";
+import { RolloutNotice } from "../jobs/rollout.tsx";
 import { useLive } from "../live.ts";
 import { LogsTab } from "../logs/tab.tsx";
 import { OutputsTab } from "../outputs/tab.tsx";
@@ -48,13 +50,19 @@ export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
         <Actions app={app} />
       </div>
       <Problem text={why.problem} />
+      {showsContainers && <RolloutNotice app={app} />}
       {showsContainers && <AppFacts app={app} />}
       {showsContainers && waiting && <Waiting title={whoWaits(app)} why={waiting} />}
-      {showsContainers && !waiting && app.state !== "succeeded" && app.state !== "running" && app.diagnostics && (
-        <p class={`notice diagnostics ${app.state === "failed" ? "bad" : ""}`}>
-          {sentence(printableLines(app.diagnostics))}
-        </p>
-      )}
+      {showsContainers &&
+        !waiting &&
+        app.state !== "succeeded" &&
+        app.state !== "running" &&
+        app.reason !== "deployFailed" &&
+        app.diagnostics && (
+          <p class={`notice diagnostics ${app.state === "failed" ? "bad" : ""}`}>
+            {sentence(printableLines(app.diagnostics))}
+          </p>
+        )}
       {showsContainers && app.type === "batch" && app.instances.failed > 0 && app.instances.total > 1 && (
         <Failures app={app} />
       )}
@@ -103,8 +111,15 @@ function AppFacts({ app }: { app: App }) {
       facts={{
         User: <a href={links.apps({ user: app.user })}>{printable(app.user)}</a>,
         Queue: <a href={links.apps({ queue: app.queue })}>{printable(app.queue)}</a>,
+        Job: app.job && (
+          <>
+            <a href={links.job(app.job)}>{app.job}</a>,{" "}
+            <a href={links.versions(app.job, { version: app.version })}>version {app.version}</a>
+          </>
+        ),
         Type: app.type,
         Instances: instances.join(", ") || number(total),
+        Ready: app.type === "service" && app.finishedAt === null && number(app.ready),
         [app.type === "yarn" ? "Its master" : "Each instance"]:
           app.type !== "mesos" && app.resources.mem > 0 && printable(resources(app.resources)),
         Raised:
@@ -191,6 +206,7 @@ function Actions({ app }: { app: App }) {
           </label>
         </ConfirmButton>
       )}
+      <Restart app={app} />
       <ConfirmButton
         harms
         verb="Kill"

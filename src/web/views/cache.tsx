@@ -75,9 +75,7 @@ function Contents({ totals, entries, next }: CachePage) {
                 <span class="cut holders">
                   {references.length === 0 && <span class="muted">nobody</span>}
                   {references.slice(0, holdersShown).map(({ app, user }) => (
-                    <a key={app + user} href={links.app(app)} title={app}>
-                      {shortId(app)} <span class="muted">{printable(user)}</span>
-                    </a>
+                    <Holder key={app + user} id={app} user={user} />
                   ))}
                   {references.length > holdersShown && (
                     <span class="muted">and {number(references.length - holdersShown)} more</span>
@@ -93,5 +91,15 @@ function Contents({ totals, entries, next }: CachePage) {
       )}
       <CursorPager next={next} />
     </>
+  );
+}
+
+/** An application, or a version of a named job, as in `web@3`. */
+function Holder({ id, user }: { id: string; user: string }) {
+  const [name = "", version] = id.split("@");
+  return (
+    <a href={version ? links.versions(name, { version }) : links.app(id)} title={id}>
+      {version ? id : shortId(id)} <span class="muted">{printable(user)}</span>
+    </a>
   );
 }

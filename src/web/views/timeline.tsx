@@ -59,7 +59,8 @@ const endings: Record<string, string> = {
 };
 
 /** Its state as one of an application's, which sets the colour, and in words. */
-export function outcomeOf({ state, exit }: Container): [state: string, words: string] {
+export function outcomeOf({ state, exit, health }: Container): [state: string, words: string] {
+  if (!exit && health && state === "running") return [health, health === "starting" ? "not ready yet" : health];
   if (!exit) return [state, state];
   if (exit.cause === "exited") return exit.code === 0 ? ["succeeded", "succeeded"] : ["failed", `exit ${exit.code}`];
   const isFault = [
@@ -68,6 +69,7 @@ export function outcomeOf({ state, exit }: Container): [state: string, words: st
     "processLimit",
     "diskLimit",
     "logLimit",
+    "unhealthy",
     "launchFailed",
     "lost",
     "timeout",
@@ -132,6 +134,7 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
   const columns = [
     ["#", "w-number wide"],
     [app.type === "mesos" ? "Task" : sizesDiffer ? "Size" : "Instance", "w-state wider"],
+    ...(app.job && app.type === "service" ? [["Version", "w-type wide"] as const] : []),
     ["Node", "w-queue wide"],
     ["State", "w-outcome"],
     [axis],
@@ -175,12 +178,13 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
               )}{" "}
               {container.attempt > 1 && <span class="muted">try {container.attempt}</span>}
             </td>
+            {app.job && app.type === "service" && <td class="wide">{container.version}</td>}
             <td class="wide">
               <a class="quiet" href={links.node(container.node)}>
                 <Truncated text={container.node + container.ports.slice(0, 1).map((port) => `:${port}`)} />
               </a>
             </td>
-            <td title={printable(container.exit?.message ?? "")}>
+            <td title={printable(container.exit?.message ?? container.healthProblem ?? "")}>
               <State state={state}>{words}</State>
             </td>
             <td>
