@@ -63,7 +63,9 @@ export class DriverPorts {
     const listener = createServer({ noDelay: true }, this.#serve).on("error", () => {});
     this.#listeners.set(port, listener);
     try {
-      await once(listener.listen(port, this.#node.host), "listening");
+      listener.listen(port, this.#node.host);
+      // A launch that names another port may close it first, and it then never listens.
+      await Promise.race([once(listener, "listening"), once(listener, "close")]);
     } catch (error) {
       this.#listeners.delete(port);
       if (warns)
