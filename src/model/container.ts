@@ -140,8 +140,8 @@ export interface ContainerRecord {
   /** Its agent says when it is ready. Otherwise an instance of a service is ready when it has run for a few seconds. */
   isChecked?: true;
   readyAt?: number;
-  /** It was ready until its agent gave it up. */
-  wasReady?: true;
+  /** Its `readyAt`, once its agent has given it up. */
+  wasReadyAt?: number;
   /** Why its latest health check has failed. */
   checkProblem?: string;
   stopCause: StopCause | null;

@@ -68,6 +68,8 @@ describe("a deploy", () => {
 
   test.for([
     ["crashes", crashing, /instance 0 exited with code 1/],
+    ["crashes after a long start", { runs: { ms: 70_000, code: 1, readyMs: null } }, /instance 0 exited with code 1/],
+    ["crashes soon after a long start", { runs: { ms: 75_000, code: 1, readyMs: 70_000 } }, /instance 0 exited/],
     ["never passes its check", { runs: { readyMs: null } }, /instance 0 was stopped .* not ready in time/],
     ["has no check, and never listens", { health: undefined, runs: { readyMs: null } }, /did not listen/],
     ["fits on no node", { resources: { cpus: 9, ports: 1 } }, /did not start within 10 minutes: .*larger node/],
@@ -98,6 +100,20 @@ describe("a deploy", () => {
     sim.advance(60_000);
     expect([versions(), seen.fewest, results(sim)]).toEqual([[1, 1, 1], 2, ["deployed", "rolledBack"]]);
     expect(live().map(({ id }) => id)).toEqual(expect.arrayContaining(last));
+  });
+
+  test("does not fail for a node that is lost late in a long start", () => {
+    const { sim, live, rollout } = running({ instances: 1 }, { size: "cpus:1;mem:4096" });
+    const slow = { instances: 1, health: { tcp: true, startWithin: "30m" }, runs: { readyMs: 900_000 } };
+    sim.deploy(next(2, slow));
+    sim.advance(700_000);
+    const { name } = live().find(({ specVersion }) => specVersion === 2).node;
+    sim.setMode(name, "frozen");
+    sim.reboot(name);
+    sim.advance(5000);
+    sim.setMode(name, "active");
+    sim.advance(930_000);
+    expect(rollout()).toMatchObject({ state: "succeeded" });
   });
 
   test("of a first version that fails ends the service, and the next starts a new one", () => {
@@ -276,11 +292,14 @@ test("a crash loop is told once an hour", () => {
   expect(sim.store.notifications.map(({ kind }) => kind)).toEqual(["crashLoop", "crashLoop"]);
 });
 
-test("an instance that is never ready is a crash loop, however long each attempt was given", () => {
-  const config = { notifications: { chat: { url: "http://127.0.0.1:1/" } } };
-  const sim = new Simulation(config);
-  sim.addNode("ash", "cpus:4;mem:4096;ports:[7000-7099]");
-  sim.submit({ ...web, instances: 1, runs: { readyMs: null }, notify: { to: "chat" } });
-  sim.advance(660_000);
-  expect(sim.store.notifications).toMatchObject([{ kind: "crashLoop" }]);
-});
+test.for([{}, { ms: 70_000, code: 1 }])(
+  "an instance that is never ready is a crash loop, however long it ran: %o",
+  (end) => {
+    const config = { notifications: { chat: { url: "http://127.0.0.1:1/" } } };
+    const sim = new Simulation(config);
+    sim.addNode("ash", "cpus:4;mem:4096;ports:[7000-7099]");
+    sim.submit({ ...web, instances: 1, runs: { readyMs: null, ...end }, notify: { to: "chat" } });
+    sim.advance(660_000);
+    expect(sim.store.notifications).toMatchObject([{ kind: "crashLoop" }]);
+  },
+);

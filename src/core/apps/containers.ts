@@ -202,7 +202,7 @@ export function markChecked(
   if (!check || (check.isReady === (container.readyAt !== undefined) && check.problem === container.checkProblem))
     return false;
   container.checkProblem = check.problem;
-  if (!check.isReady && container.readyAt !== undefined) container.wasReady = true;
+  if (!check.isReady && container.readyAt !== undefined) container.wasReadyAt = container.readyAt;
   ledger.amendContainer(container, { readyAt: check.isReady ? (container.readyAt ?? timers.date) : undefined });
   journal.containers.add(container);
   return true;

@@ -78,10 +78,10 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
 }
 
 function healthOf(container: ContainerRecord): z.infer<typeof schemas.container>["health"] {
-  const { exit, retiring, stopCause, readyAt, wasReady, checkProblem } = container;
+  const { exit, retiring, stopCause, readyAt, wasReadyAt, checkProblem } = container;
   if (exit) return exit.cause === "unhealthy" ? "unhealthy" : null;
   if (retiring || stopCause) return "leaving";
-  if (readyAt === undefined && wasReady) return checkProblem === undefined ? "leaving" : "unhealthy";
+  if (readyAt === undefined && wasReadyAt !== undefined) return checkProblem === undefined ? "leaving" : "unhealthy";
   if (readyAt === undefined) return "starting";
   return checkProblem === undefined ? "ready" : "unhealthy";
 }

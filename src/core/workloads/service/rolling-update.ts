@@ -16,8 +16,9 @@ import { chooseNext, queueRefusal } from "../../scheduling/placement/placement.t
 import type { StoredValue } from "../../stored-maps.ts";
 import type { Timer } from "../../timers.ts";
 import { describeFailure } from "../failures.ts";
-import { isBlameless, wasHealthy } from "../retries.ts";
+import { isBlameless } from "../retries.ts";
 import { comesBack, type Instances, isOutgoing } from "./instances.ts";
+import { hasServed } from "./restarts.ts";
 import { Steps } from "./steps.ts";
 
 /** A version, with the settings that take effect once every instance runs it. */
@@ -178,9 +179,11 @@ export class RollingUpdate {
 
   ended(container: ContainerRecord, exit: Exit): void {
     const { index, node, stopCause } = container;
-    const isOwnFault = !isBlameless(exit) && exit.cause !== "lost" && !wasHealthy(container, this.#context.timers.now);
-    const isLate = exit.cause === "unhealthy" && container.readyAt === undefined;
-    if ((isOwnFault || isLate) && this.#isOnTrial(container))
+    const isOwnFault = !isBlameless(exit) && exit.cause !== "lost";
+    const isOnTrial = this.#isOnTrial(container);
+    // It may have been starting for longer than a replacement may wait.
+    if (isOnTrial && container.startedAt !== null) this.#steps.restartClock(index);
+    if (isOnTrial && isOwnFault && (exit.cause === "unhealthy" || !hasServed(container, this.#context.timers.now)))
       this.fail(describeFailure({ ...this.#app.record, failure: { index, nodeName: node.name, exit } }), container);
     else if (stopCause === "redeployed" && this.#instances.pendingAt(index))
       this.entitled.push(this.#instances.demandAt(index));

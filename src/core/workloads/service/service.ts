@@ -66,7 +66,7 @@ export class Service {
     instances.remove(container);
     if (record.outcome) return;
     if (comesBack(container)) {
-      const next = restartOf(record, container, exit, this.#context.timers.now);
+      const next = restartOf(this.#app, container, exit, this.#context.timers.now);
       instances.want(next, instances.demandLike(container));
       if (next.failures >= crashLoop.failures && next.failures > container.failures)
         this.#tellOfCrashLoop(next.failures);

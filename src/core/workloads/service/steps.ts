@@ -63,6 +63,10 @@ export class Steps {
     if (node) followNodes(ledger, this.#app, [node]);
   }
 
+  restartClock(index: number): void {
+    if (this.has(index)) this.#steps.set(index, { index, since: this.#context.timers.now });
+  }
+
   /** Returns whether it has ended now. */
   endIfOver(index: number): boolean {
     if (!this.has(index) || this.#instances.pendingAt(index)) return false;
