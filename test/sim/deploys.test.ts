@@ -205,6 +205,50 @@ describe("a deploy", () => {
     expect([versions(), sim.running(id), seen.fewest]).toEqual([[2, 2], { ash: 1, birch: 1 }, 2]);
     expect(() => sim.deploy(next(3))).toThrow(/cannot become a service with a number/);
   });
+
+  test.for([{ placement: { require: { node: "asj" } } }, { resources: { cpus: 9, ports: 1 } }])(
+    "of a per-node version that suits no node is rolled back: %j",
+    (slip) => {
+      const { sim, seen, rollout } = running({ instances: "per-node" });
+      sim.deploy(next(2, { instances: "per-node", ...slip }));
+      sim.advance(30_000);
+      expect([rollout().state, rollout().message, seen.fewest]).toEqual([
+        "rolledBack",
+        expect.stringMatching(/^no node/),
+        2,
+      ]);
+    },
+  );
+
+  test.for([
+    ["is frozen", "cpus:4;mem:4096", (sim, isClosed) => sim.setMode("ash", isClosed ? "frozen" : "active")],
+    [
+      "is full, and has a problem",
+      "cpus:1;mem:4096",
+      (sim, isClosed) => sim.setProblem("ash", isClosed ? "disk full" : null),
+    ],
+  ])("of a per-node service goes on without a node that %s, and replaces its instance later", ([, size, close]) => {
+    const { sim, versions, rollout } = running({ instances: "per-node" }, { size });
+    close(sim, true);
+    sim.deploy(next(2, { instances: "per-node", update: { canary: 1 } }));
+    sim.advance(60_000);
+    sim.do((core) => core.jobs.promote("web"));
+    sim.advance(700_000);
+    expect([versions(), rollout().state]).toEqual([[1, 2], "succeeded"]);
+    sim.restartServer();
+    close(sim, false);
+    sim.advance(60_000);
+    expect(versions()).toEqual([2, 2]);
+  });
+
+  test("of a per-node service with a maxPerNode of 1 never runs two on a node", () => {
+    const alone = { instances: "per-node", placement: { maxPerNode: 1 } };
+    const { sim, seen, versions, rollout } = running(alone);
+    sim.deploy(next(2, alone));
+    sim.advance(90_000);
+    expect([versions(), seen]).toEqual([[2, 2], { fewest: 1, most: 2 }]);
+    expect(rollout().message).toMatch(/which had to wait: maxPerNode is 1/);
+  });
 });
 
 test("a rollback goes to the last version that was deployed, or calls off a deploy, and ten versions are kept", () => {

@@ -147,7 +147,9 @@ function* contradictions(job: Job): Generator<Problem> {
   }
   if (job.instances === "per-node") {
     const { minimums } = placement;
-    const used = { ...placement, minimums: Object.keys(minimums).length > 0 };
+    // With 1, a service's new instance never runs beside the one that it replaces.
+    const maxPerNode = job.type === "service" && placement.maxPerNode === 1 ? null : placement.maxPerNode;
+    const used = { ...placement, maxPerNode, minimums: Object.keys(minimums).length > 0 };
     for (const key of ["gang", "spread", "minimums", "maxPerNode"] as const) {
       const message = "cannot go with instances: per-node, which puts one on each matching node; remove one of the two";
       if (used[key]) yield { path: ["placement", key], message };

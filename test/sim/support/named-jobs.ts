@@ -114,7 +114,7 @@ export class NamedJobs {
       env: { BUILD: `${pick([this.#deploys, ++this.#deploys])}` },
       resources: { cpus: pick([0.5, 0.5, 1]), mem: 256 },
       placement: isPerNode
-        ? pick([{}, {}, { require: { disk: "ssd" } }])
+        ? pick([{}, { maxPerNode: 1 }, { require: { disk: "ssd" } }])
         : pick([{}, {}, { maxPerNode: 1 }, { spread: { by: "rack", strict: true } }]),
       health: pick([undefined, { command: "check", startWithin: "20s" }, { command: "check", startWithin: "20s" }]),
       update: { parallel: name === "web" ? 2 : 1, canary: pick([0, 0, 0, 1]), drain: pick(["0s", "3s"]) },

@@ -152,7 +152,8 @@ export function chooseNext(ledger: Ledger, demand: Demand, skip?: ReadonlySet<Pe
     const nodeOf = ({ nodeId = "" }: PendingInstance): Node | undefined => ledger.nodes.get(nodeId);
     const instance = demand.nextInstance((candidate) => {
       const node = nodeOf(candidate);
-      return !skip?.has(candidate) && node !== undefined && node.takesWork && !capacityRefusal(demand, node);
+      if (skip?.has(candidate) || !node?.takesWork || capacityRefusal(demand, node)) return false;
+      return demand.placement.maxPerNode === null || demand.footprint.on(node) < demand.placement.maxPerNode;
     });
     const node = instance && nodeOf(instance);
     return instance && node && { instance, node };

@@ -18,6 +18,7 @@ import type { Timer } from "../../timers.ts";
 import { describeFailure } from "../failures.ts";
 import { isBlameless } from "../retries.ts";
 import { comesBack, type Instances, isOutgoing } from "./instances.ts";
+import { LateReplacements } from "./late-replacements.ts";
 import { hasServed } from "./restarts.ts";
 import { Steps } from "./steps.ts";
 
@@ -67,6 +68,7 @@ export class RollingUpdate {
   readonly #instances: Instances;
   readonly #service: ServiceActions;
   readonly #steps: Steps;
+  readonly #late: LateReplacements;
   readonly #plan: StoredValue<Plan>;
   /** The indexes that may need a step, the next last. */
   #ahead: number[] = [];
@@ -84,6 +86,7 @@ export class RollingUpdate {
     this.#instances = instances;
     this.#service = service;
     this.#steps = new Steps(context, app, instances);
+    this.#late = new LateReplacements(context, applications, app, instances, this.#steps);
     this.#plan = app.stored.openValue("rollout");
     this.#resumedAt = context.timers.now;
   }
@@ -98,7 +101,10 @@ export class RollingUpdate {
 
   resume(): void {
     const plan = this.#plan.get();
-    if (!plan || !this.isActive) return;
+    if (!plan || !this.isActive) {
+      this.#late.watch();
+      return;
+    }
     if (plan.target.version !== this.#app.record.specVersion) this.#instances.tryVersion(plan.target.version);
     for (const container of this.#app.containers) this.started(container);
     this.#tickSoon();
@@ -257,6 +263,7 @@ export class RollingUpdate {
       this.#ahead = [];
       this.#instances.tryVersion(undefined);
       this.#app.dropUnusedSpecs();
+      this.#late.watch();
     }
     this.#context.observer?.rolloutChanged(this.#app.record);
   }
@@ -281,7 +288,8 @@ export class RollingUpdate {
     const demand = this.#instances.candidate ?? this.#app.instances;
     const isKept =
       instances === "per-node" ? suitsNode(ledger, demand, ledger.nodeOf(container)) : container.index < instances;
-    return isKept && (comesBack(container) || isOutgoing(container)) && !this.#isCurrent(container);
+    const isLive = comesBack(container) || (isOutgoing(container) && !this.#late.isHeldUp(container));
+    return isKept && isLive && !this.#isCurrent(container);
   }
 
   /** Turns the steps that are under way toward the present target, and finds the rest. */
@@ -348,13 +356,27 @@ export class RollingUpdate {
       this.#survey();
       if (this.#ahead.length > 0) return;
     }
-    if (this.#instances.candidate) {
+    const { candidate } = this.#instances;
+    if (candidate && this.#leavesEveryNode(candidate)) {
+      this.fail("no node matches its placement and is large enough for it");
+      return;
+    }
+    if (candidate) {
       this.#amend({ canaries: undefined });
       this.#service.settleOn(this.#current.target);
     }
     if (kind === "deploy" && state !== "rollingBack" && ready.size < record.progress.instances)
       this.#fillingSince ??= this.#context.timers.now;
     else this.#enter(state === "rollingBack" ? "rolledBack" : "succeeded");
+  }
+
+  /** A per-node version that suits no node would have nothing to fail, and would stop every instance. */
+  #leavesEveryNode(candidate: Demand): boolean {
+    const { ledger } = this.#context;
+    const { record, ready } = this.#app;
+    return (
+      record.perNode && ready.size > 0 && ![...ledger.nodes.values()].some((node) => suitsNode(ledger, candidate, node))
+    );
   }
 
   #tickSoon(): void {
@@ -381,6 +403,11 @@ export class RollingUpdate {
     for (const { index, since } of this.#steps.all) {
       this.review(index);
       if (!this.#steps.has(index) || this.#instances.staying(index)?.startedAt) continue;
+      const heldUp = this.#instances.at(index).find((each) => this.#late.isHeldUp(each));
+      if (heldUp) {
+        this.#passOver(heldUp);
+        continue;
+      }
       const waitedMs = timers.now - Math.max(since, this.#resumedAt);
       const demand = this.#instances.demandAt(index);
       if (waitedMs >= startWithinMs && this.#rollout.state !== "rollingBack") {
@@ -399,6 +426,15 @@ export class RollingUpdate {
     this.#enter("succeeded");
   }
 
+  #passOver({ index, node }: ContainerRecord): void {
+    const { canaries } = this.#current;
+    this.#steps.giveUp(index);
+    this.#rollout.toReplace--;
+    if (canaries !== undefined) this.#amend({ canaries: canaries + 1 });
+    if (this.#rollout.state !== "rollingBack")
+      this.#rollout.message = `an instance whose node takes no work, such as ${node.name}, is replaced once it does`;
+  }
+
   #makeWay(index: number, demand: Demand): void {
     const { record, containers } = this.#app;
     const { instances } = this.#current.target;
@@ -407,7 +443,7 @@ export class RollingUpdate {
       if (this.#current.isCramped) return;
       this.#amend({ isCramped: true });
       if (this.#rollout.state !== "rollingBack")
-        this.#rollout.message = `each old instance stops before its replacement starts, which otherwise ${why.replace(/;.*/s, "")}`;
+        this.#rollout.message = `each old instance stops before its replacement starts, which had to wait: ${why.replace(/;.*/s, "")}`;
       return;
     }
     // Fewer and larger instances may fit only where those have been that the new version does without.

@@ -101,7 +101,9 @@ export class Service {
   /** Calls a move off, unless its replacement has been placed. */
   keep(container: ContainerRecord): void {
     const { index, superseded, retiring } = container;
-    if (!superseded || retiring || !this.instances.pendingAt(index) || this.update.isReplacing(index)) return;
+    // Only a rollout supersedes a per-node instance.
+    const isMoving = superseded && !retiring && !this.#app.record.perNode && !this.update.isReplacing(index);
+    if (!isMoving || !this.instances.pendingAt(index)) return;
     this.instances.reinstate(container);
     this.#handOver(index);
   }

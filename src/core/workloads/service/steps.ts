@@ -77,6 +77,11 @@ export class Steps {
     return true;
   }
 
+  /** The replacement stays wanted. */
+  giveUp(index: number): void {
+    this.#steps.delete(index);
+  }
+
   clear(): void {
     this.#steps.clear();
   }
