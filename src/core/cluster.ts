@@ -248,7 +248,7 @@ export class Cluster {
     const app = this.#changeable(id);
     const [from, to] = [app.queue, ledger.queues.admit(queueName, app.record.user)];
     if (from === to) return;
-    const full = to.lineage.find((queue) => !from.lineage.includes(queue) && queue.overMax(queue.used, app.used));
+    const full = to.overflowedBy(app.used, from);
     if (full && app.containers.size > 0) {
       throw new Rejection("invalid", `its running containers would take queue ${full.path} above its maximum`);
     }

@@ -162,6 +162,36 @@ describe("a deploy", () => {
     expect([versions(), rollout().state]).toEqual([[2, 2, 2], "succeeded"]);
   });
 
+  test("that supersedes one with a canary has no more canaries than it asks for", () => {
+    const { sim, versions, rollout } = running();
+    const canary = { update: { canary: 1 } };
+    const afterAWhile = (job) => {
+      sim.deploy(job);
+      sim.advance(90_000);
+      return [versions(), rollout().state, rollout().replaced];
+    };
+    sim.deploy(next(2, canary));
+    sim.advance(3000);
+    expect(afterAWhile(next(3, canary))).toEqual([[3, 1, 1], "awaitingPromotion", 1]);
+    expect(afterAWhile(next(3, { ...canary, priority: 1 }))).toEqual([[3, 1, 1], "awaitingPromotion", 1]);
+  });
+
+  test("into another queue is bound by that queue's maximum, and not by the old one's", () => {
+    const queues = { default: { max: { cpus: 3 } }, small: { max: { cpus: 2 } }, large: {} };
+    const { sim, id, seen, versions } = running({}, { config: { queues }, size: "cpus:9;mem:4096" });
+    const afterAWhile = (job) => {
+      sim.deploy(job);
+      sim.advance(90_000);
+      return [versions(), sim.app(id).queue];
+    };
+    const large = { queue: "large", resources: { cpus: 4, ports: 1 } };
+    expect(() => sim.deploy({ ...web, queue: "small" })).toThrow(/take queue small above its maximum/);
+    expect(afterAWhile(next(2, { ...large, ...crashing }))).toEqual([[1, 1, 1], "default"]);
+    expect(afterAWhile(next(3, large))).toEqual([[3, 3, 3], "large"]);
+    expect(afterAWhile(next(4, { queue: "small", resources: { cpus: 0.5, ports: 1 } }))).toEqual([[4, 4, 4], "small"]);
+    expect(seen.fewest).toBe(3);
+  });
+
   test.for([
     ["a full cluster", {}, { nodes: ["ash"], size: "cpus:3;mem:4096" }, /CPU/],
     ["a full queue", {}, { config: { queues: { default: { max: { cpus: 3 } } } } }, /queue default/],

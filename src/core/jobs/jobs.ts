@@ -3,13 +3,16 @@ import { invalid, Rejection } from "../../model/errors.ts";
 import { requireHdfsFiles } from "../../model/hdfs.ts";
 import { exposeOf, type JobDefinition, type JobRecord, type JobVersion, type StoredJob } from "../../model/job.ts";
 import { limits } from "../../model/limits.ts";
+import { scaled } from "../../model/resources.ts";
 import { isActive, type RolloutState } from "../../model/rollout.ts";
 import { bump } from "../../util/collections/maps.ts";
 import { isSameJson } from "../../util/collections/same-json.ts";
 import { present } from "../../util/errors.ts";
 import { quote } from "../../util/wording.ts";
+import type { App } from "../apps/app.ts";
 import type { AppObserver, Context } from "../context.ts";
 import { requireTarget } from "../notifications.ts";
+import type { Queue } from "../scheduling/ledger/queues.ts";
 import { Job, type JobActions } from "./job.ts";
 import { Schedules } from "./schedules.ts";
 
@@ -80,12 +83,13 @@ export class Jobs implements AppObserver {
     requireTarget(ledger.settings, given.spec.notify);
     requireHdfsFiles(given.spec.launch, ledger.settings.hdfs);
     this.#requireFreePort(name, exposeOf(given));
-    const queue = ledger.queues.admit(given.queue, user).path;
+    const queue = ledger.queues.admit(given.queue, user);
+    if (job?.record.type === "service" && job.app && this.#running(job)) requireCapacityIn(queue, job.app, given);
     const twin = job?.versionsInUse
       .map((version) => job.definition(version)?.spec)
       .find((spec) => spec && isSameJson(containerOf(spec), containerOf(given.spec)));
     const generation = given.schedule ? undefined : (twin?.generation ?? nextVersionOf(job));
-    return { ...given, queue, spec: { ...given.spec, generation } };
+    return { ...given, queue: queue.path, spec: { ...given.spec, generation } };
   }
 
   /** Whether deploying this checked definition would change nothing. `creel scale` and the like count as changes. */
@@ -304,6 +308,21 @@ export class Jobs implements AppObserver {
         );
     }
   }
+}
+
+/** A service whose present containers do not fit in its new queue moves there at the end, with as many of the new version. */
+function requireCapacityIn(
+  queue: Queue,
+  { record, containers, used, queue: from }: App,
+  { spec, instances }: JobDefinition,
+): void {
+  if (containers.size === 0 || !queue.overflowedBy(used, from)) return;
+  const kept = Math.min(record.progress.instances, instances === "per-node" ? Infinity : instances);
+  const full = queue.overflowedBy(scaled(spec.resources, kept), from);
+  if (full)
+    throw invalid(
+      `queue: its running instances would take queue ${full.path} above its maximum; ask for less, or raise its max`,
+    );
 }
 
 function nextVersionOf(job: Job | undefined): number {

@@ -73,6 +73,11 @@ export class Queue {
     return undefined;
   }
 
+  /** The queue, this one or one above it, whose maximum would be passed if so much moved here. */
+  overflowedBy(amount: Resources, from: Queue): Queue | undefined {
+    return this.lineage.find((queue) => !from.lineage.includes(queue) && queue.overMax(queue.used, amount));
+  }
+
   /**
    * One coordinator is always admitted, or a small share would shut the queue. With no share stated, those that will
    * ask for containers leave half of it for them. `promised` is for coordinators that are taken to have started.

@@ -44,6 +44,7 @@ interface Plan {
 
 interface ServiceActions {
   settleOn(target: Target): void;
+  moveIfFits(queue: string): void;
   resize(instances: number): void;
   handOver(index: number): void;
 }
@@ -106,6 +107,7 @@ export class RollingUpdate {
       return;
     }
     if (plan.target.version !== this.#app.record.specVersion) this.#instances.tryVersion(plan.target.version);
+    if (this.#instances.candidate) this.#context.scheduler.demandChanged(this.#instances.candidate);
     for (const container of this.#app.containers) this.started(container);
     this.#tickSoon();
   }
@@ -120,11 +122,12 @@ export class RollingUpdate {
     this.#open("deploy", plan);
     this.#changing(() => {
       this.#instances.tryVersion(undefined);
+      this.#service.moveIfFits(target.queue);
       if (isSame) this.#service.settleOn(target);
       else this.#instances.tryVersion(target.version);
-      const { canary } = this.#instances.policy;
-      if (hasCanaries && !isSame && canary > 0) this.#amend({ canaries: canary });
       this.#aim();
+      const { canary } = this.#instances.policy;
+      if (hasCanaries && !isSame && canary > 0) this.#limitTo(canary);
     });
   }
 
@@ -301,12 +304,23 @@ export class RollingUpdate {
     this.#tickSoon();
   }
 
+  /** What a superseded deploy has begun, or has given the same containers, counts among the canaries. */
+  #limitTo(canary: number): void {
+    const done = [...this.#app.containers].filter(
+      (each) => comesBack(each) && this.#isCurrent(each) && !this.#steps.has(each.index),
+    ).length;
+    this.#rollout.replaced += done;
+    this.#rollout.toReplace += done;
+    this.#amend({ canaries: Math.max(0, canary - done - this.#steps.size) });
+  }
+
   #survey(): void {
     const outdated = [...this.#app.containers].filter((each) => this.#isOutdated(each) && !this.#steps.has(each.index));
-    // Those that serve nobody go first.
-    this.#ahead = outdated
-      .sort((a, b) => Number(isReady(b)) - Number(isReady(a)) || b.index - a.index)
-      .map(({ index }) => index);
+    // Those that serve nobody go first, and then those of a version that was given up.
+    const stable = this.#app.generationOf(this.#app.record);
+    const worth = (each: ContainerRecord): number =>
+      !isReady(each) ? 0 : this.#app.generationOf(each) === stable ? 2 : 1;
+    this.#ahead = outdated.sort((a, b) => worth(b) - worth(a) || b.index - a.index).map(({ index }) => index);
     this.#rollout.toReplace = this.#rollout.replaced + this.#steps.size + this.#ahead.length;
   }
 

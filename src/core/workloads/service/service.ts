@@ -36,6 +36,7 @@ export class Service {
     this.instances = new Instances(context, applications, app);
     this.update = new RollingUpdate(context, applications, app, this.instances, {
       settleOn: (target) => this.#settleOn(target),
+      moveIfFits: (queue) => this.#moveIfFits(queue),
       resize: (instances) => this.#resize(instances),
       handOver: (index) => this.#handOver(index),
     });
@@ -139,13 +140,24 @@ export class Service {
   }
 
   #applySettings({ queue, priority, tags }: Pick<AppDescription, "queue" | "priority" | "tags">): void {
+    Object.assign(this.#app.record, { priority, tags });
+    this.#context.journal.retagged.add(this.#app.record);
+    this.#moveTo(queue);
+  }
+
+  /** A new version may need more than the queue that it leaves would give it. */
+  #moveIfFits(queue: string): void {
+    const to = this.#context.ledger.queues.atPath(queue);
+    if (to && !to.overflowedBy(this.#app.used, this.#app.queue)) this.#moveTo(queue);
+  }
+
+  #moveTo(queue: string): void {
     const { ledger, scheduler } = this.#context;
     const app = this.#app;
     const [from, to] = [app.queue, ledger.queues.atPath(queue)];
-    Object.assign(app.record, { priority, tags });
-    this.#context.journal.retagged.add(app.record);
     // A reload may have removed the queue since the deploy began.
     if (to === from || to?.children.length !== 0) return;
+    scheduler.withdraw(app.instances);
     ledger.moveApp(app, to);
     scheduler.queueRelieved(from);
   }
