@@ -44,3 +44,16 @@ test("with tokens, anybody sees a job, only its owner deploys it, and an admin m
   expect(await ana.scale("web", 2)).toMatchObject({ job: "web" });
   expect(await box.api("POST", "/apps/web/scale", { instances: 1 })).toMatchObject({ job: "web" });
 });
+
+test("a rollback to a version whose secret has been removed is refused", async () => {
+  const box = newSandbox();
+  await startWithTokens(box);
+  const client = new CreelClient({ url: box.url, token: box.token });
+  const { jobs } = client;
+  await client.setSecret("OLD_KEY", "hush");
+  await jobs.deploy(scheduled({ secrets: ["OLD_KEY"] }));
+  await jobs.deploy(scheduled());
+  await client.removeSecret("OLD_KEY");
+  await expect(jobs.rollback("report")).rejects.toThrow(/OLD_KEY/);
+  expect(await jobs.get("report")).toMatchObject({ version: 2 });
+});

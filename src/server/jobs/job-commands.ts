@@ -133,7 +133,14 @@ export class JobCommands implements JobService {
       const definition = job.definition(version ?? cluster.jobs.previousVersion(job) ?? 0);
       return definition && exposeOf(cluster.jobs.check(job.record.user, name, definition));
     };
-    const rollBack = ({ jobs }: Cluster) => jobs.rollBack(name, version, caller.user);
+    const rollBack = ({ jobs }: Cluster) => {
+      const job = jobs.named(name);
+      const definition = job.definition(version ?? jobs.previousVersion(job) ?? 0);
+      // Nothing may stand in the way of calling a deploy off.
+      if (definition && !isActive(job.app?.record.rollout))
+        this.#secrets.resolve(job.record.user, definition.spec.launch);
+      jobs.rollBack(name, version, caller.user);
+    };
     return this.#change(caller, name, requestId, "job.rollback", { version }, rollBack, portWanted);
   }
 
