@@ -42,6 +42,8 @@ export interface JobRecord {
   appId: string | null;
   /** The first due time that is not yet in `runs`. Null for a service, and while the schedule is paused. */
   nextAt: number | null;
+  /** The date at which `nextAt` was worked out. */
+  nextFoundAt?: number;
   /** The latest ones, the oldest first. */
   runs: Run[];
   /** The date of a restore. A time that fell due before it may have had its run since the backup. */

@@ -25,7 +25,7 @@ function cached<Value>(cache: Map<string, Value>, key: string, make: () => Value
 
 /** The library reads the expression and finds times on a clock that never changes. Time zones are handled below. */
 const patternOf = (cron: string): Cron =>
-  cached(patterns, cron, () => new Cron(cron, { utcOffset: 0, mode: "5-or-6-parts" }));
+  cached(patterns, cron, () => new Cron(cron, { utcOffset: 0, mode: "5-or-6-parts", sloppyRanges: true }));
 
 const clockOf = (timeZone: string): Intl.DateTimeFormat =>
   cached(clocks, timeZone, () => new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" }));
@@ -34,6 +34,14 @@ export function problemWithCron(cron: string): string | undefined {
   const form = 'write minute, hour, day, month and weekday, as in "30 2 * * *"';
   // The library would take a date for a schedule that fires once.
   if (cron.includes(":")) return `is not a cron expression; ${form}`;
+  const fields = cron.trim().split(/\s+/);
+  if (fields.length === 6 && cron.includes("?")) {
+    // AWS has the year last and no second. Quartz calls Sunday 1.
+    if (fields.some((field, at) => field === "?" && at !== 3 && at !== 5))
+      return `seems to end with a year, which it may not have; ${form}`;
+    if (/(^|[,-])\d/.test(fields[5] ?? ""))
+      return "has a weekday's number, and Quartz counts those from another day than cron does; write its name, such as MON";
+  }
   try {
     return patternOf(cron).nextRun(new Date(0)) ? undefined : "never fires, because no such date exists";
   } catch (error) {

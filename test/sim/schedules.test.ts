@@ -85,6 +85,17 @@ test("a date that is set back repeats no time, and one that jumps ahead is notic
   expect(runs().slice(2).join()).toMatch(/^missed 19-2[01],.*succeeded 22$/);
 });
 
+test.for([true, false])("a date that was far ahead does not hold the schedule up (new server: %s)", (isNew) => {
+  const { sim, runs, until } = scheduled();
+  const setSkew = (skewMs: number) => sim.do((core) => core.advanceTo(sim.now, { skewMs, earlier: [], pausedMs: 0 }));
+  setSkew(1_000_000 * minute);
+  until(17.5);
+  if (isNew) sim.restartServer();
+  else setSkew(0);
+  until(19.5);
+  expect(runs().at(-1)).toBe("succeeded 19");
+});
+
 test("a paused schedule has no due times, can be run by hand, and stays paused through a deploy", () => {
   const { sim, deploy, runs, until } = scheduled();
   sim.do((core) => core.jobs.pause("tick"));

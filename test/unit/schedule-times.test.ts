@@ -83,3 +83,15 @@ test("a wrong expression or zone is named, and so is a date that never comes", (
     true,
   ]);
 });
+
+test("Quartz's and AWS's expressions mean what they do there, or are refused", () => {
+  const after = Date.parse("2027-01-01T03:21:00Z");
+  const next = (cron) => problemWithCron(cron) ?? new Date(nextDue({ cron, zone: "UTC" }, after)).toISOString();
+  expect(["0 5/15 * * * ?", "0 0 9 ? * MON#2", "0 0 9 * * 2"].map(next)).toEqual([
+    "2027-01-01T03:35:00.000Z",
+    "2027-01-11T09:00:00.000Z",
+    "2027-01-05T09:00:00.000Z",
+  ]);
+  expect(next("0 0 9 ? * 2-6")).toMatch(/write its name/);
+  for (const cron of ["0 9 * * ? *", "0 9 ? * 2 *"]) expect(next(cron)).toMatch(/end with a year/);
+});

@@ -31,14 +31,18 @@ export class Schedules {
   /** Those whose last run has ended while another waits. */
   readonly #freed = new Set<Job>();
   #timer: Timer | undefined;
+  /** As when the timer last fired. */
+  #skewMs: number;
 
   constructor(context: Context, actions: JobActions) {
     this.#context = context;
     this.#actions = actions;
+    this.#skewMs = context.timers.skewMs;
   }
 
   restore(job: Job): void {
     if (job.record.nextAt !== null) this.#byTime.put(job);
+    this.#forgetFalseDate(job);
     if (job.record.runs.some(({ outcome }) => outcome === "queued")) this.#freed.add(job);
     this.#setTimer();
   }
@@ -91,9 +95,17 @@ export class Schedules {
     this.#setTimer();
   }
 
+  /** A date that was far ahead for a moment must not leave the schedule waiting until that date has really come. */
+  #forgetFalseDate(job: Job): void {
+    const { record } = job;
+    const limit = this.#context.timers.date + dayMs;
+    if ((record.restoredAt ?? 0) > limit) record.restoredAt = this.#context.timers.date;
+    if (record.nextAt !== null && (record.nextFoundAt ?? 0) > limit) this.start(job);
+  }
+
   #setNext(job: Job, nextAt: number | null): void {
     this.#byTime.remove(job);
-    job.record.nextAt = nextAt;
+    Object.assign(job.record, { nextAt, nextFoundAt: this.#context.timers.date });
     if (nextAt !== null) this.#byTime.put(job);
     job.store();
   }
@@ -110,6 +122,13 @@ export class Schedules {
   }
 
   *#work(): Generator<void> {
+    const { skewMs } = this.#context.timers;
+    const isSetBack = skewMs < this.#skewMs - dayMs;
+    this.#skewMs = skewMs;
+    for (const job of isSetBack ? [...this.#byTime.items] : []) {
+      this.#forgetFalseDate(job);
+      yield;
+    }
     for (;;) {
       const [freed] = this.#freed;
       const first = this.#byTime.peek();
