@@ -299,12 +299,34 @@ test("a rollback goes to the last version that was deployed, or calls off a depl
   expect(() => rollBack(3)).toThrow(/no version 3/);
   rollBack();
   expect(afterAWhile()).toEqual([1, 1, 1]);
+  rollBack(2);
+  expect(afterAWhile()).toEqual([2, 2, 2]);
+  rollBack();
+  expect(afterAWhile()).toEqual([1, 1, 1]);
   sim.deploy(next(15, { update: { canary: 2 } }));
   expect(afterAWhile()).toEqual([15, 15, 1]);
   rollBack();
   expect([afterAWhile(), sim.job("web").version]).toEqual([[1, 1, 1], 1]);
-  rollBack(2);
-  expect(afterAWhile()).toEqual([2, 2, 2]);
+});
+
+test.for([
+  ["a service", next],
+  ["a scheduled job", (version) => ({ name: "tick", schedule: { cron: "@daily" }, env: { VERSION: `${version}` } })],
+])("a rollback of %s passes over a version that an earlier rollback has left", ([, job]) => {
+  const { sim } = running();
+  const { name } = job(0);
+  const rollBack = () => sim.do((core) => core.jobs.rollBack(name, undefined, "ana"));
+  for (const step of [
+    () => sim.deploy(job(1)),
+    () => sim.deploy(job(2)),
+    rollBack,
+    () => sim.deploy(job(3)),
+    rollBack,
+  ]) {
+    step();
+    sim.advance(90_000);
+  }
+  expect(sim.core.jobs.named(name).current.spec.launch.env.VERSION).toBe("1");
 });
 
 test("a restart replaces one instance or all, and stops at the first that does not come up", () => {

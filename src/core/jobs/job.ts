@@ -60,6 +60,16 @@ export class Job {
     if (oldest && versions.length > limits.jobVersions) this.#dropVersion(oldest.number);
   }
 
+  /** Any later version has been left behind on purpose, so the next rollback must not land on it. */
+  noteDeployed(number: number): void {
+    for (const version of this.record.versions) {
+      if (version.number > number && version.result === "deployed")
+        Object.assign(version, { result: "rolledBack", message: `the job has gone back to version ${number}` });
+      else if (version.number === number && version.result !== "deployed")
+        Object.assign(version, { result: "deployed", message: "" });
+    }
+  }
+
   submission(): Omit<Submission, "id"> {
     const { name, user, version } = this.record;
     const { spec, queue, priority, tags, instances } = this.current;

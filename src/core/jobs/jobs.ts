@@ -208,6 +208,7 @@ export class Jobs implements AppObserver {
       else if (version.result === "deploying")
         version.result = version.number === rollout.fallback ? "deployed" : "superseded";
     }
+    if (result === "deployed") job.noteDeployed(rollout.version);
     if (result === "rolledBack") job.record.version = present(rollout.fallback, "a version to go back to");
     job.store();
   }
@@ -219,6 +220,7 @@ export class Jobs implements AppObserver {
     record.version = version;
     job.store();
     if (record.type === "scheduled") {
+      job.noteDeployed(version);
       if (isNew || record.nextAt !== null) this.#schedules.start(job);
       return;
     }
