@@ -104,16 +104,25 @@ describe("a deploy", () => {
 
   test("does not fail for a node that is lost late in a long start", () => {
     const { sim, live, rollout } = running({ instances: 1 }, { size: "cpus:1;mem:4096" });
-    const slow = { instances: 1, health: { tcp: true, startWithin: "30m" }, runs: { readyMs: 900_000 } };
+    const slow = { instances: 1, health: { tcp: true, startWithin: "10m" }, runs: { readyMs: 599_000 } };
     sim.deploy(next(2, slow));
-    sim.advance(700_000);
+    sim.advance(598_000);
     const { name } = live().find(({ specVersion }) => specVersion === 2).node;
     sim.setMode(name, "frozen");
     sim.reboot(name);
     sim.advance(5000);
     sim.setMode(name, "active");
-    sim.advance(930_000);
+    sim.advance(630_000);
     expect(rollout()).toMatchObject({ state: "succeeded" });
+  });
+
+  test("gives a replacement as long to start as its check gives it to be ready", () => {
+    const { sim, rollout } = running();
+    sim.deploy(next(2, { health: { tcp: true, startWithin: "12m" }, resources: { cpus: 9, ports: 1 } }));
+    sim.advance(710_000);
+    expect(rollout().state).toBe("rolling");
+    sim.advance(20_000);
+    expect(rollout().message).toMatch(/did not start within 12 minutes/);
   });
 
   test("of a first version that fails ends the service, and the next starts a new one", () => {

@@ -414,6 +414,9 @@ export class RollingUpdate {
     const { ledger, timers } = this.#context;
     const { record, instances, ready } = this.#app;
     const patience = ledger.settings.pools.length > 0 ? patienceMs.withPools : patienceMs.usual;
+    // A large image or file can take longer to fetch than any fixed limit.
+    const { health } = this.#app.spec(this.#current.target.version).launch;
+    const limitMs = Math.max(startWithinMs, health?.startWithinMs ?? 0);
     for (const { index, since } of this.#steps.all) {
       this.review(index);
       if (!this.#steps.has(index) || this.#instances.staying(index)?.startedAt) continue;
@@ -424,9 +427,9 @@ export class RollingUpdate {
       }
       const waitedMs = timers.now - Math.max(since, this.#resumedAt);
       const demand = this.#instances.demandAt(index);
-      if (waitedMs >= startWithinMs && this.#rollout.state !== "rollingBack") {
+      if (waitedMs >= limitMs && this.#rollout.state !== "rollingBack") {
         const why = this.#whyWaiting(demand);
-        this.fail(`instance ${index} did not start within 10 minutes${why && `: ${why}`}`);
+        this.fail(`instance ${index} did not start within ${Math.round(limitMs / 60_000)} minutes${why && `: ${why}`}`);
         return;
       }
       const isBlocked = this.#instances.pendingAt(index) && hasNowhereToGo(ledger, demand);
