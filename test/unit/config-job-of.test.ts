@@ -87,7 +87,7 @@ const anyJob = some({
     drain: oneof(duration, constant("0s")),
   }),
   expose: constant(8080),
-  notify: some({ to: label, on: list(constantFrom("missed", "failed", "finished"), 1) }, "to"),
+  notify: some({ to: label, on: constantFrom(["missed", "failed"], ["finished"], ["failed", "finished"]) }, "to"),
   timeout: duration,
   stopTimeout: oneof(duration, constant("0s")),
   priority: integer({ min: -2, max: 2 }),

@@ -129,6 +129,8 @@ test.each([
   [{ tags: ["a,b"] }, "tags[0]: holds a comma"],
   [{ type: "service", retries: 0 }, "retries: is only for batch jobs"],
   [{ type: "service", placement: { gang: true } }, "placement.gang: is only for batch jobs"],
+  [{ notify: { to: "chat", on: ["crashLoop"] } }, "notify.on: names nothing that can happen"],
+  [{ type: "service", notify: { to: "chat", on: ["missed"] } }, "notify.on: names nothing that can happen"],
   [perNode({ gang: true }), "placement.gang: cannot go with instances: per-node"],
   [perNode({ spread: { by: "rack" } }), "placement.spread: cannot go with"],
   [perNode({ minimums: { a: { b: 1 } } }), "placement.minimums: cannot go with"],

@@ -145,6 +145,9 @@ function* contradictions(job: Job): Generator<Problem> {
     if (job.instances === 0)
       yield { path: ["instances"], message: "must be at least 1 for a batch job; only a service may have 0" };
   }
+  const never = job.type === "service" ? ["missed"] : ["rolledBack", "crashLoop"];
+  if (job.notify?.on?.length && job.notify.on.every((kind) => never.includes(kind)))
+    yield { path: ["notify", "on"], message: "names nothing that can happen to this type of job; add failed" };
   if (job.instances === "per-node") {
     const { minimums } = placement;
     // With 1, a service's new instance never runs beside the one that it replaces.
