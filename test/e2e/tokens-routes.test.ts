@@ -260,6 +260,7 @@ test("an agent's routes are for agents, and no others are", async () => {
 test("no route lets another user change an application, read its logs or act as an admin", async () => {
   const everything = () => Promise.all([box.app(service.id), box.api("GET", "/tokens"), box.api("GET", "/apps")]);
   const facts = async () => JSON.stringify(await everything(), (key, value) => (key === "usage" ? undefined : value));
+  await expect.poll(async () => (await box.app(service.id)).ready).toBe(1);
   const before = await facts();
   await expectStatus(routesFor("admin", "ownerAlone", "ownerOfBatch", "ownerReads", "ownerChanges"), "bo", 403);
   for (const route of routesFor("user")) {

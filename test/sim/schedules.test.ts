@@ -72,6 +72,14 @@ test.for([
   expect(() => sim.core.jobs.run("tick")).toThrow(/has a run that has not ended/);
 });
 
+test("a run that hangs is told of once, when it has held the schedule up for an hour", () => {
+  const { sim, until } = scheduled({ runs: { ms: 500 * minute } }, { cron: "*/20 * * * *" });
+  until(70);
+  expect(sim.store.notifications).toEqual([]);
+  until(130);
+  expect(sim.store.notifications).toMatchObject([{ kind: "missed", message: expect.stringMatching(/skips its runs/) }]);
+});
+
 test("a date that is set back repeats no time, and one that jumps ahead is noticed", () => {
   const { sim, runs, until } = scheduled();
   const setSkew = (skewMs: number) => sim.core.advanceTo(sim.now, { skewMs, earlier: [], pausedMs: 0 });

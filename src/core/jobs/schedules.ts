@@ -15,6 +15,8 @@ import type { Job, JobActions } from "./job.ts";
 const longestSleepMs = 30_000;
 const mostCounted = 100;
 const dayMs = 86_400_000;
+/** Just under an hour, so that an hourly schedule's first skip counts. */
+const longRunMs = 3_540_000;
 
 type Passed = Extract<Run, { count: unknown }>;
 
@@ -159,7 +161,16 @@ export class Schedules {
     else if (schedule.overlap === "replace") this.#replace(job, live, latest);
     else if (schedule.overlap === "queue" && queued < limits.queuedRuns)
       this.note(job, { outcome: "queued", dueAt: latest });
-    else this.note(job, passed("skipped", latest));
+    else this.#skip(job, live, latest);
+  }
+
+  /** A run that is a little late is no news. One that may hang is told of once. */
+  #skip(job: Job, live: AppRecord | undefined, dueAt: number): void {
+    const since = (live?.submittedAt ?? dueAt) + longRunMs;
+    const wasTold = job.record.runs.some((run) => run.outcome === "skipped" && run.lastDueAt >= since);
+    if (live && dueAt >= since && !wasTold)
+      this.#tell(job, `skips its runs, because ${live.id} has not ended after an hour`);
+    this.note(job, passed("skipped", dueAt));
   }
 
   /** The new run starts only when the old one's containers are gone. */
