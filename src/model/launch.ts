@@ -39,6 +39,11 @@ export interface LaunchSpec {
 export const shuffleServices = ["mapreduce_shuffle", "spark_shuffle"] as const;
 export type ShuffleService = (typeof shuffleServices)[number];
 
+/** A site with several versions of Spark has a service for each, such as spark3_shuffle. Creel's one serves them all. */
+export function shuffleServiceNamed(name: string): ShuffleService | undefined {
+  return name.startsWith("spark") ? "spark_shuffle" : shuffleServices.find((each) => each === name);
+}
+
 export type Command =
   | { kind: "shell"; text: string }
   /** With a `name`, the program sees that as its first word. */

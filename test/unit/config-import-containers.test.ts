@@ -45,7 +45,7 @@ test.each([
 
 test("only the auxiliary services that nodes lack get a warning", () => {
   const services = "nodemanager.aux-services";
-  expect(warningsOf({ [services]: "mapreduce_shuffle, spark_shuffle" })).toEqual([]);
+  expect(warningsOf({ [services]: "mapreduce_shuffle, spark_shuffle, spark2_shuffle" })).toEqual([]);
   expect(warningsOf({ [services]: "mapreduce_shuffle,tez_shuffle" })).toEqual([
     expect.stringMatching(/aux-services: .* a job that needs tez_shuffle will fail/),
   ]);

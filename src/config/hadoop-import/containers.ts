@@ -1,3 +1,4 @@
+import { shuffleServiceNamed, shuffleServices } from "../../model/launch.ts";
 import { yarnMinimumMiB } from "../../model/minimum-allocation.ts";
 import { largestAmounts, mebibytesPer } from "./capacity-values.ts";
 import type { Configuration } from "./configuration.ts";
@@ -6,7 +7,6 @@ import { abbreviateList, badValue, describeSetting, type ImportReport, listOf, t
 /** What yarn-site.xml promises to each container. A job can fail where Creel gives less, so that is always a warning. */
 
 const node = "yarn.nodemanager.";
-const builtInServices = ["mapreduce_shuffle", "spark_shuffle"];
 
 /** Hadoop reads the key among its resource types first. */
 function takeSize(conf: Configuration, name: "minimum" | "increment"): Setting | undefined {
@@ -64,9 +64,9 @@ export function warnOfLooseMemoryLimits(conf: Configuration, report: ImportRepor
 
 export function warnOfOtherServices(conf: Configuration, report: ImportReport): void {
   const setting = conf.take(`${node}aux-services`);
-  const others = setting ? listOf(setting).filter((name) => !builtInServices.includes(name)) : [];
+  const others = setting ? listOf(setting).filter((name) => !shuffleServiceNamed(name)) : [];
   if (!setting || others.length === 0) return;
   report.warn(
-    `${describeSetting(setting)}: nodes run only ${builtInServices.join(" and ")}, so a job that needs ${abbreviateList(others)} will fail`,
+    `${describeSetting(setting)}: nodes run only ${shuffleServices.join(" and ")}, so a job that needs ${abbreviateList(others)} will fail`,
   );
 }

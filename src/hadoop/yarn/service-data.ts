@@ -1,18 +1,15 @@
 import { invalid } from "../../model/errors.ts";
-import { type LaunchSpec, type ShuffleService, shuffleServices } from "../../model/launch.ts";
+import { type LaunchSpec, shuffleServiceNamed, shuffleServices } from "../../model/launch.ts";
 import { quote } from "../../util/wording.ts";
 import { parseToken } from "../security/token.ts";
 
 const largestBytes = 4096;
 
-const isShuffleService = (name: string): name is ShuffleService => shuffleServices.some((each) => each === name);
-
 /** What a launch context says to the node's auxiliary services. A refusal goes on from the name of the field. */
 export function readServiceData(given: readonly { name: string; data: Uint8Array }[]): LaunchSpec["serviceData"] {
-  // A site with several versions of Spark has a service for each, such as spark3_shuffle. Creel's one serves them all.
-  const entries = given.map(({ name, data }) => ({ name: name.startsWith("spark") ? "spark_shuffle" : name, data }));
+  const entries = given.map(({ name, data }) => ({ name: shuffleServiceNamed(name) ?? name, data }));
   for (const { name, data } of entries) {
-    if (!isShuffleService(name))
+    if (!shuffleServiceNamed(name))
       throw invalid(
         `for ${quote(name)} is not supported: nodes run only ${shuffleServices.join(" and ")}, so ${adviceFor(name)}`,
       );
