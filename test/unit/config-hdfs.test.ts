@@ -182,6 +182,7 @@ describe("--from", () => {
 
   test.each([
     [{ "core-site.xml": properties({ "hadoop.security.authentication": "Kerberos" }) }, /line 2: .*no Kerberos/],
+    [{ "mapred-site.xml": properties({ "mapreduce.shuffle.ssl.enabled": "TRUE" }) }, /encrypted-intermediate-data/],
     [{ "hdfs-site.xml": properties({ "dfs.nameservices": "a,creel" }) }, /name of Creel's own store/],
     [{ "core-site.xml": "<configuration>" }, /core-site.xml line 1: not valid XML/],
     [{ "log4j.properties": "" }, /has no core-site.xml/],

@@ -7,7 +7,7 @@ import { messageOf } from "../../util/errors.ts";
 import { printable } from "../../util/wording.ts";
 import { Configuration } from "./configuration.ts";
 import { isFile, PropertyFiles } from "./property-files.ts";
-import { badValue, describeSetting, ImportReport, listOf } from "./setting.ts";
+import { badValue, ImportReport, listOf } from "./setting.ts";
 
 /** A site's own Hadoop configuration, as --from names it. */
 export interface SiteFolder {
@@ -49,7 +49,7 @@ export function readSiteFolder(given: string, environment: NodeJS.ProcessEnv): S
   // What one file repeats of another is the site's affair, and is carried over as it is.
   const conf = new Configuration(environment, new ImportReport());
   for (const properties of Object.values(settings)) conf.add(properties);
-  checkSupport(conf, report);
+  checkSupport(conf);
   return {
     path: realpathSync(path),
     settings,
@@ -59,7 +59,7 @@ export function readSiteFolder(given: string, environment: NodeJS.ProcessEnv): S
   };
 }
 
-function checkSupport(conf: Configuration, report: ImportReport): void {
+function checkSupport(conf: Configuration): void {
   const authentication = conf.peek("hadoop.security.authentication");
   if (authentication && /kerberos/i.test(authentication.value))
     throw badValue(authentication, "is not supported: Creel has no Kerberos, and so its jobs cannot use such an HDFS");
@@ -68,5 +68,8 @@ function checkSupport(conf: Configuration, report: ImportReport): void {
     throw badValue(services, `has the name of Creel's own store, ${storeNameService}; rename that name service`);
   const shuffleTls = conf.peek("mapreduce.shuffle.ssl.enabled");
   if (shuffleTls?.value.trim().toLowerCase() === "true")
-    report.warn(`${describeSetting(shuffleTls)}: an encrypted shuffle is not supported, so reducers will fail`);
+    throw badValue(
+      shuffleTls,
+      "is not supported: a node has no certificate. Set mapreduce.job.encrypted-intermediate-data in its place",
+    );
 }
