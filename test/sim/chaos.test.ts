@@ -14,7 +14,9 @@ test("a seed replays exactly", () => {
 });
 
 test("the seeds reach every way in which the core ends a container", () => {
-  const containers = Array.from({ length: 60 }, (_, seed) => [...runChaos(seed + 1).store.containers.values()]).flat();
+  // Every fifth seed has named jobs, and only a few of those let a health check run out of time.
+  const some = Array.from({ length: 200 }, (_, index) => index + 1).filter((seed) => seed <= 40 || seed % 5 === 0);
+  const containers = some.flatMap((seed) => [...runChaos(seed).store.containers.values()]);
   expect([...new Set(containers.map((text) => JSON.parse(text).exit.cause))].sort()).toEqual([
     "exited",
     "gangFailed",
