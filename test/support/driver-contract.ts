@@ -1,5 +1,5 @@
 import { randomInt, randomUUID } from "node:crypto";
-import { constants, mkdirSync, openSync, readdirSync, statSync } from "node:fs";
+import { constants, mkdirSync, openSync, readdirSync, renameSync, statSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -16,6 +16,8 @@ const forever = "while :; do sleep 0.05; done";
 function newAgentFolder(): string {
   const folder = newSandbox().path("node/data/agent");
   mkdirSync(join(folder, "containers"), { recursive: true });
+  // A driver goes on making spare sandboxes there, which would race with the folder's removal.
+  onTestFinished(() => renameSync(folder, `${folder}-ended`));
   return folder;
 }
 
