@@ -98,6 +98,8 @@ export interface Exit {
   excused?: true;
 }
 
+export type ContainerEnd = Omit<Exit, "cause"> & { cause: AgentCause; at: number; outputs?: OutputSet };
+
 /** What an agent knows of one container. */
 export interface ContainerReport {
   id: string;
@@ -108,7 +110,7 @@ export interface ContainerReport {
   /** For one with a health check, once that has been tried. */
   check?: CheckResult;
   /** Set once the whole process tree is gone, and its `outputs` are stored. */
-  end: (Omit<Exit, "cause"> & { cause: AgentCause; at: number; outputs?: OutputSet }) | null;
+  end: ContainerEnd | null;
 }
 
 export interface ContainerRecord {

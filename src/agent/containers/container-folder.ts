@@ -12,7 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import type { AgentCause, ContainerReport } from "../../model/container.ts";
+import type { AgentCause, ContainerEnd } from "../../model/container.ts";
 import type { OutputPlan } from "../../model/outputs.ts";
 import { isDiskFull } from "../../system/errors.ts";
 import type { HealthPlan } from "../health/health-checks.ts";
@@ -72,9 +72,9 @@ interface Records {
   stopTimeoutMs: number;
   /** When SIGTERM went out, on the machine's monotonic clock. */
   term: { atMs: number };
-  end: NonNullable<ContainerReport["end"]>;
+  end: ContainerEnd;
   /** The same, once its outputs have been stored. */
-  kept: NonNullable<ContainerReport["end"]>;
+  kept: ContainerEnd;
   /** Each rotated file's inode, with the first byte that is kept. */
   rotation: { starts: [number, number][]; removedFiles: number };
   /** The log collector that has the container now. */

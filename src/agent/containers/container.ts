@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { HadoopAccess, LaunchSecrets } from "../../link/protocol.ts";
-import type { ContainerReport, LaunchOrder } from "../../model/container.ts";
+import type { ContainerEnd, ContainerReport, LaunchOrder } from "../../model/container.ts";
 import type { HdfsMap } from "../../model/hdfs.ts";
 import { isYarnLaunch } from "../../model/launch.ts";
 import type { ContainerSecrets } from "../../model/secrets.ts";
@@ -41,8 +41,6 @@ const fallbackStopTimeoutMs = 4000;
 type Localised = Pick<StartRecord, "cacheEntries" | "filesMs">;
 type Fetched = Localised & { image?: ContainerImage };
 type Access = Pick<HadoopAccess, "servers"> & { tokenFile: string | undefined; secrets: ContainerSecrets };
-type End = NonNullable<ContainerReport["end"]>;
-
 /** One container on this machine, from its launch order until its last process is gone. */
 export class Container {
   readonly id: string;
@@ -61,7 +59,7 @@ export class Container {
   /** Also after its command has ended. */
   #wasToldToStop = false;
   #stopReason: StopReason | undefined;
-  #end: End | undefined;
+  #end: ContainerEnd | undefined;
   #health: HealthMonitor | undefined;
 
   constructor(id: string, folder: ContainerFolder, context: AgentContext, send: (report: ContainerReport) => void) {
@@ -386,7 +384,7 @@ export class Container {
   }
 
   /** Waits for every process to go, and for the log files to be complete. */
-  async #waitForEnd(runtime: RuntimeContainer): Promise<End> {
+  async #waitForEnd(runtime: RuntimeContainer): Promise<ContainerEnd> {
     const disk = this.#start?.disk;
     if (disk)
       void this.#context.diskWatch.watch(this.folder, disk, this.#ended.signal, (message) =>
@@ -399,7 +397,7 @@ export class Container {
   }
 
   /** Finds out whose fault a failure was, where that is not plain. */
-  async #diagnose(end: End, { launch }: LaunchOrder, { reader }: JobIdentity): Promise<End> {
+  async #diagnose(end: ContainerEnd, { launch }: LaunchOrder, { reader }: JobIdentity): Promise<ContainerEnd> {
     const { faults, localiser } = this.#context;
     await faults.noteStart(end.cause === "nodeFault" ? end.message : undefined);
     if (end.cause === "launchFailed") return { ...end, cause: await faults.classify(end.message, false) };
@@ -413,7 +411,7 @@ export class Container {
     return { ...end, message: (await scriptHint(launch, end.code, this.folder.work, onlyBelow)) ?? "" };
   }
 
-  #endFrom({ code, at, peakBytes, brokenLimit, failure }: ExitStatus): End {
+  #endFrom({ code, at, peakBytes, brokenLimit, failure }: ExitStatus): ContainerEnd {
     const facts = { code, peakMemoryMiB: peakBytes === null ? null : Math.ceil(peakBytes / mebibyte), at };
     const cause = this.#stopReason?.cause ?? brokenLimit;
     // A command may do without a process that it was refused.
@@ -425,7 +423,7 @@ export class Container {
   }
 
   /** An instance has not succeeded until they are safe, so its end is not reported before that. */
-  async #withOutputs(end: End): Promise<End> {
+  async #withOutputs(end: ContainerEnd): Promise<ContainerEnd> {
     const { outputs: plan, bootId, isGuessed } = this.#start ?? {};
     // Only the server knows whether this container had outputs to keep.
     if (isGuessed && !isUntouched(this.folder))
@@ -444,7 +442,7 @@ export class Container {
     return kept;
   }
 
-  async #finish(end: End): Promise<void> {
+  async #finish(end: ContainerEnd): Promise<void> {
     const missingOutput = this.#start && this.logs.seal().slice(0, 1000);
     const short = { ...end, message: end.message.slice(0, 2000), ...(missingOutput && { missingOutput }) };
     // This comes first, because destroying the container removes the evidence of a memory kill.

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
-import type { ContainerReport } from "../../model/container.ts";
+import type { ContainerEnd } from "../../model/container.ts";
 import { noOutputs, type OutputListing, type OutputPlan, type OutputSet } from "../../model/outputs.ts";
 import { DownloadRetryPolicy, TransientFault } from "../../system/http/retries.ts";
 import { messageOf } from "../../util/errors.ts";
@@ -13,8 +13,6 @@ import { quote } from "../../util/wording.ts";
 import type { ContainerFolder } from "../containers/container-folder.ts";
 import { type ServerAccess, ServerRefusal, storeOutputs } from "../link/server-access.ts";
 import { identityOf, isUntouched, type Survey, surveyOutputs } from "./survey.ts";
-
-type End = NonNullable<ContainerReport["end"]>;
 
 const uploadsAtOnce = 4;
 /** Less than this does not wait behind large uploads. */
@@ -42,15 +40,15 @@ export class OutputKeeper {
   async keep(
     folder: ContainerFolder,
     plan: OutputPlan,
-    end: End,
+    end: ContainerEnd,
     isSameBoot: boolean,
     isWanted: () => boolean,
-  ): Promise<End> {
+  ): Promise<ContainerEnd> {
     const hasSucceeded = end.cause === "exited" && end.code === 0;
     // The command never ran, so the last attempt's checkpoint stands.
     if (end.cause === "launchFailed" || end.cause === "nodeFault") return end;
     if (!plan.declared?.length && isUntouched(folder)) return { ...end, outputs: noOutputs };
-    const failed = (message: string | undefined): End =>
+    const failed = (message: string | undefined): ContainerEnd =>
       message && hasSucceeded ? { ...end, cause: "outputsFailed", code: null, message } : end;
     try {
       const survey = await surveyOutputs(folder, plan, hasSucceeded);

@@ -1,5 +1,6 @@
 import { advanceApp, endingOf, type Outcome, type PendingInstance } from "../../model/application.ts";
 import {
+  type ContainerEnd,
   type ContainerRecord,
   type ContainerReport,
   containerLifecycle,
@@ -160,7 +161,7 @@ export class Applications {
     this.#ended(ledger.appOf(container), container, end);
   }
 
-  #ended(app: App, container: ContainerRecord, end: NonNullable<ContainerReport["end"]>): void {
+  #ended(app: App, container: ContainerRecord, end: ContainerEnd): void {
     const { record } = app;
     const { ledger } = this.#context;
     const exit = endContainer(this.#context, container, end);

@@ -1,5 +1,6 @@
 import { type PendingInstance, rowOf } from "../../model/application.ts";
 import {
+  type ContainerEnd,
   type ContainerRecord,
   type ContainerReport,
   containerLifecycle,
@@ -225,10 +226,8 @@ export function orderStop({ journal }: Pick<Context, "journal">, { id, node, sto
   journal.effects.push({ kind: "stop", nodeId: node.id, containerId: id, ...timeout });
 }
 
-type End = NonNullable<ContainerReport["end"]>;
-
 /** An agent that has lost a container's start record stores nothing, and cannot tell whether that matters. */
-function withLostOutputs(end: End, keepsOutputs: () => boolean): End {
+function withLostOutputs(end: ContainerEnd, keepsOutputs: () => boolean): ContainerEnd {
   const { missingFiles, ...rest } = end;
   if (missingFiles === undefined || end.outputs) return end;
   if (!keepsOutputs()) return rest;
@@ -236,7 +235,7 @@ function withLostOutputs(end: End, keepsOutputs: () => boolean): End {
   return hasSucceeded ? { ...end, cause: "outputsFailed", code: null, message: missingFiles } : end;
 }
 
-export function endContainer(context: Context, container: ContainerRecord, reported: End): Exit {
+export function endContainer(context: Context, container: ContainerRecord, reported: ContainerEnd): Exit {
   const { ledger, scheduler, journal } = context;
   const app = ledger.appOf(container);
   const end = withLostOutputs(reported, () => app.spec(container.specVersion).launch.outputs !== undefined);
