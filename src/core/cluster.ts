@@ -15,7 +15,7 @@ import { formatAppId, parseAppId, parseContainerId } from "../model/ids.ts";
 import type { ImagePull } from "../model/image.ts";
 import type { NodeDescription, NodeHealth, NodeMode } from "../model/node.ts";
 import type { Fleet } from "../model/pods.ts";
-import type { Settings } from "../model/settings.ts";
+import { defaultQueue, type Settings } from "../model/settings.ts";
 import type { Drift } from "../model/time.ts";
 import type { NodeView } from "../model/views.ts";
 import { present } from "../util/errors.ts";
@@ -163,7 +163,7 @@ export class Cluster {
   /** The caller has made sure that the id is neither live nor stored. */
   submit(given: Submission): void {
     const { ledger } = this.#context;
-    const queue = ledger.queues.admit(given.queue, given.user);
+    const queue = ledger.queues.route(given.queue, given.user);
     const submission = this.#context.controllerOf(given).admit?.(given, queue) ?? given;
     requireHdfsFiles(submission.launch, ledger.settings.hdfs);
     this.cache.requireFiles(submission.launch, submission.user);
@@ -181,7 +181,7 @@ export class Cluster {
 
   /** YARN's clients learn of a wrong queue from the application's report, so one is stored that failed at birth. */
   submitRejected(submission: Submission, message: string, reason: Outcome["reason"] = "rejected"): void {
-    const record = this.#enrol(submission);
+    const record = this.#enrol({ ...submission, queue: submission.queue || defaultQueue });
     record.finishedAt = record.submittedAt;
     record.deadline &&= record.deadline + this.#context.timers.skewMs;
     record.outcome = { state: "failed", reason, message, exitCode: null };
@@ -369,7 +369,7 @@ export class Cluster {
     const { record } = stored;
     const queue = present(ledger.queues.atPath(record.queue), "a queue");
     const app = new App(stored, traitsOf(record), queue.openShare(record.user), this.#context);
-    ledger.apps.set(record.id, app);
+    ledger.addApp(app);
     return app;
   }
 
@@ -455,7 +455,7 @@ export class Cluster {
 }
 
 function requireQueuesOf(apps: readonly AppRecord[], settings: Settings): void {
-  const tree = new QueueTree(settings.queues);
+  const tree = new QueueTree(settings);
   const orphan = apps.find((app) => tree.atPath(app.queue)?.children.length !== 0);
   if (!orphan) return;
   const problem = `queue ${orphan.queue} still has applications, so the configuration must keep it as a leaf`;

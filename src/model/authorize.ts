@@ -3,6 +3,7 @@ import type { CacheEntry } from "./cache.ts";
 import type { Principal, Role } from "./caller.ts";
 import { Rejection } from "./errors.ts";
 import type { FileRow } from "./file-store.ts";
+import { isListed } from "./groups.ts";
 import type { QueueSettings } from "./settings.ts";
 
 type AppRights = Pick<AppRecord, "id" | "user" | "acls">;
@@ -48,8 +49,6 @@ export type Action = keyof Targets;
 const stickyBit = 0o1000;
 
 const isUnrestricted = ({ role }: Principal): boolean => role === "admin" || role === "anyone";
-const isListed = ({ user }: Principal, users: readonly string[]): boolean =>
-  users.includes(user) || users.includes("*");
 
 const policy: { [Each in Action]: (who: Principal, target: Targets[Each]) => boolean } = {
   "route.call": ({ role }, { requiredRole }) =>

@@ -9,6 +9,8 @@ export interface Principal {
   user: string;
   /** `anyone` is a caller on a server without tokens: the name is only a claim, and no role is required. */
   role: Role | "anyone";
+  /** Those of creel.yaml that have this user. */
+  groups?: readonly string[];
 }
 
 /** The principal behind one request. */

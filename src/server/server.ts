@@ -117,7 +117,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       `whoever can reach ${options.host} could run commands here; add --auth token, or stay on --host 127.0.0.1`,
     );
   }
-  const settings = options.readSettings?.(false) ?? defaultSettings;
+  const settings = settingsOf(options, false);
   const cleanUps: (() => unknown)[] = [];
   const stop = async (): Promise<void> => {
     while (cleanUps.length > 0) await cleanUps.pop()?.();
@@ -129,6 +129,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     await stop();
     throw state.explain(error, options.data);
   }
+}
+
+function settingsOf({ readSettings, auth }: ServerOptions, again: boolean): Settings {
+  return { ...(readSettings?.(again) ?? defaultSettings), hasTokens: auth === "token" };
 }
 
 async function assemble(
@@ -161,7 +165,7 @@ async function assemble(
   onStop(() => keyring.stop());
   const signingKey = await keyring.open();
   store.unlock = (transaction) => keyring.takeOver(transaction);
-  const rereadSettings = readSettings && (() => readSettings(true));
+  const rereadSettings = readSettings && (() => settingsOf(options, true));
   const commitLoop = new CommitLoop(store, settings, log, { rereadSettings });
   const directory = new Directory(commitLoop);
   const audit = new Audit(log);

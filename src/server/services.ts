@@ -183,6 +183,8 @@ export interface SubmitResult {
   /** False when the id was taken already. Nothing is then started, and `owner` is whoever used it first. */
   created: boolean;
   owner: string;
+  /** The one that took it, which the queue rules may have chosen. */
+  queue?: string;
 }
 
 /** Everything that changes an application. Apart from `kill`, a change to one that has ended or is stopping is a `conflict`. */

@@ -39,7 +39,7 @@ export function imported(files, options = {}) {
   }
   writeFileSync(join(folder, "creel.yaml"), result.yaml);
   const settings = readSettingsFile(join(folder, "creel.yaml"));
-  const tree = new QueueTree(settings.queues);
+  const tree = new QueueTree(settings);
   return {
     ...parse(result.yaml),
     flags: result.yaml.split("\n")[0].replace(/^# creel up --config creel.yaml ?/, ""),

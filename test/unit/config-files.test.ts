@@ -114,12 +114,20 @@ minimumAllocation: { mem: 0.5G }
 retention: { apps: 2d, logs: 1d, outputs: 1h }
 reservedAttributes: { lifecycle: spot, os: [18.10] }
 notifications: { chat: { url: "https://chat.example/a?b", format: teams } }
+groups: { data: [ana, bo], all: ["@data", cy, ana] }
+proxyUsers: { livy: ["@data"] }
+queueRules: [{ users: ["@data"], queue: root.a }]
 queues:
   a: &a { weight: 2, guaranteed: 40%, max: { cpus: 1.5, mem: 80% }, preempt: true, submit: [ana, 007] }
   b: { <<: *a, max: { mem: 2G }, submit: ["*"], masterShare: 50% }
 `);
-    const shared = { weight: 2, guaranteed: { cpus: { percent: 40 }, mem: { percent: 40 } }, preempt: true };
+    const share = { percent: 40 };
+    const shared = { weight: 2, guaranteed: { cpus: share, mem: share, "*": share }, preempt: true };
     expect(read).toEqual({
+      hasTokens: false,
+      groups: { data: ["ana", "bo"], all: ["ana", "bo", "cy"] },
+      proxyUsers: { livy: ["@data"] },
+      queueRules: [{ users: ["@data"], queue: "a", when: ["unnamed", "unknown"] }],
       hdfs: {},
       notifications: { chat: { url: "https://chat.example/a?b", format: "teams" } },
       exposePorts: [8000, 8079],

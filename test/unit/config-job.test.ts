@@ -12,7 +12,7 @@ test("a command alone gets every default", () => {
     user: "ana",
     name: "python3",
     applicationType: "CREEL",
-    queue: "default",
+    queue: "",
     priority: 0,
     tags: [],
     acls: { view: [], modify: [] },

@@ -1,15 +1,13 @@
-import { formatAmount } from "../../model/resources.ts";
-import { parentPath, type QueueSettings, type Quota } from "../../model/settings.ts";
+import { formatAmount, type ResourceName } from "../../model/resources.ts";
+import { otherCounts, parentPath, type QueueSettings, type Quota, quotaOf, quotaValue } from "../../model/settings.ts";
 
 export interface QuotaProblem {
   queue: string;
-  key: "guaranteed" | "max";
+  key: "guaranteed" | "max" | "maxPerUser";
   message: string;
   /** It would be solved by multiplying these queues' guarantees of the resource by `factor`. */
-  cure: { queues: string[]; resource: Resource; factor: number };
+  cure: { queues: string[]; resource: ResourceName; factor: number };
 }
-
-type Resource = "cpus" | "mem";
 
 /** A percent of the cluster plus an amount. The cluster's size is not known while a file is checked. */
 interface Figure {
@@ -22,6 +20,7 @@ interface Claim extends Figure {
 }
 
 const wholeCluster: Figure = { percent: 100, amount: 0 };
+const nothing: Figure = { percent: 0, amount: 0 };
 const roundingError = 1e-6;
 
 function resolve(quota: Quota, base: Figure): Figure {
@@ -40,19 +39,19 @@ function exceeds(figure: Figure, bound: Figure): boolean {
   return gaps.every((gap) => gap > -roundingError) && gaps.some((gap) => gap > roundingError);
 }
 
-function cureFor(claims: Claim[], resource: Resource, bound: Figure): QuotaProblem["cure"] {
+function cureFor(claims: Claim[], resource: ResourceName, bound: Figure): QuotaProblem["cure"] {
   const { percent, amount } = sum(claims);
   const factor = Math.min(percent > 0 ? bound.percent / percent : 1, amount > 0 ? bound.amount / amount : 1);
   return { queues: claims.map(({ queue }) => queue), resource, factor };
 }
 
-function format({ percent, amount }: Figure, resource: Resource): string {
+function format({ percent, amount }: Figure, resource: ResourceName): string {
   const share = `${Number(percent.toFixed(6))}% of the cluster`;
   const fixed = formatAmount(resource, Math.round(amount));
   return amount === 0 ? share : percent === 0 ? fixed : `${share} plus ${fixed}`;
 }
 
-function formatClaims(claims: Claim[], resource: Resource): string {
+function formatClaims(claims: Claim[], resource: ResourceName): string {
   const parts = claims.slice(0, 10).map((claim) => `${claim.queue}: ${format(claim, resource)}`);
   return `${format(sum(claims), resource)} (${parts.join(", ")}${claims.length > 10 ? ", …" : ""})`;
 }
@@ -68,36 +67,53 @@ export function* problemsWithQuotas(queues: QueueSettings[]): Generator<QuotaPro
   /** Returns the guarantees that draw on `base`: a queue that has none passes on those of its children. */
   function* claimsBelow(
     path: string,
-    resource: Resource,
+    resource: ResourceName,
     base: Figure,
     ceiling: Figure,
   ): Generator<QuotaProblem, Claim[]> {
     const claims: Claim[] = [];
-    for (const { path: queue, guaranteed, max } of children.get(path) ?? []) {
-      const own = guaranteed[resource] && resolve(guaranteed[resource], base);
-      const most = max[resource] ? resolve(max[resource], ceiling) : ceiling;
+    for (const settings of children.get(path) ?? []) {
+      const queue = settings.path;
+      const [guaranteed, max, perUser] = [settings.guaranteed, settings.max, settings.maxPerUser].map((quotas) =>
+        quotaOf(quotas, resource),
+      );
+      const own = guaranteed && resolve(guaranteed, base);
+      const most = max ? resolve(max, ceiling) : ceiling;
       const below = yield* claimsBelow(queue, resource, own ?? base, most);
       if (own) yield* overbooking(below, resource, own, `the ${format(own, resource)} guaranteed to ${queue}`);
       const drawn = own ? [{ ...own, queue }] : below;
-      if (max[resource] && exceeds(sum(drawn), most)) {
+      if (max && exceeds(sum(drawn), most)) {
         const promised = own
           ? `${queue} is guaranteed ${format(own, resource)}`
           : `the queues below ${queue} are guaranteed ${formatClaims(below, resource)}`;
         const message = `for ${resource}, ${promised}, above its max of ${format(most, resource)}; lower the guarantee or raise max`;
         yield { queue, key: "max", message, cure: cureFor(drawn, resource, most) };
       }
+      if (perUser && quotaValue(perUser) === 0 && exceeds(sum(drawn), nothing)) {
+        const message = `no user may hold any ${resource}, although ${formatClaims(drawn, resource)} is guaranteed; lower the guarantee or raise maxPerUser`;
+        yield { queue, key: "maxPerUser", message, cure: cureFor(drawn, resource, nothing) };
+      }
       claims.push(...drawn);
     }
     return claims;
   }
 
-  for (const resource of ["cpus", "mem"] as const) {
+  // What only a bare percent covers fares as the CPUs do, unless a queue names it.
+  const named = queues.flatMap(({ guaranteed, max, maxPerUser }) =>
+    Object.keys({ ...guaranteed, ...max, ...maxPerUser }),
+  );
+  for (const resource of new Set(["cpus", "mem", ...named.filter((name) => name !== otherCounts)])) {
     const claims = yield* claimsBelow("", resource, wholeCluster, wholeCluster);
     yield* overbooking(claims, resource, wholeCluster, "100%");
   }
 }
 
-function* overbooking(claims: Claim[], resource: Resource, base: Figure, baseName: string): Generator<QuotaProblem> {
+function* overbooking(
+  claims: Claim[],
+  resource: ResourceName,
+  base: Figure,
+  baseName: string,
+): Generator<QuotaProblem> {
   const last = claims.at(-1);
   if (!last || !exceeds(sum(claims), base)) return;
   const message = `the guarantees of ${resource} add up to ${formatClaims(claims, resource)}, above ${baseName}; lower one of them`;

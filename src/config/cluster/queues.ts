@@ -1,12 +1,13 @@
 import { z } from "zod";
-import { invalid } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
-import { parentPath, plainQueue, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
+import { lineageOf, parentPath, plainQueue, type QueueSettings, quotaValue } from "../../model/settings.ts";
 import { quote } from "../../util/wording.ts";
 import { type Locate, refusal } from "../reader/check.ts";
-import { flag, label, mapOf, rule, section } from "../reader/fields.ts";
-import { mostCpus, parseMemoryMiB, parsePercent, schemaPattern, toMilliCpu } from "../reader/units.ts";
+import { duration, flag, mapOf, rule, section, wholeNumber } from "../reader/fields.ts";
+import { parseDurationMs, parsePercent } from "../reader/units.ts";
+import { type ReadUsers, usersSchema } from "./groups.ts";
 import { problemsWithQuotas } from "./queue-quotas.ts";
+import { percentSchema, quotasSchema, toQuotas } from "./quota-fields.ts";
 
 function withoutRoot(spelling: string): string {
   return spelling.replace(/^root\./, "");
@@ -25,42 +26,6 @@ function problemWithQueuePath(spelling: string): string | undefined {
   return undefined;
 }
 
-function parseMilliCpu(cpus: string | number): number {
-  if (/^\d+(\.\d+)?$/.test(String(cpus)) && Number(cpus) <= mostCpus) return toMilliCpu(Number(cpus));
-  throw invalid(`${quote(String(cpus))} must be a number of CPUs up to ${mostCpus}, or a percent such as 40%`);
-}
-
-type ParseAmount = (amount: string | number) => number;
-
-function toQuota(written: string | number, parseAmount: ParseAmount): Quota {
-  const isPercent = typeof written === "string" && written.includes("%");
-  return isPercent ? { percent: parsePercent(written) } : { amount: parseAmount(written) };
-}
-
-function quota(parseAmount: ParseAmount) {
-  return z
-    .union([z.string().meta(schemaPattern("size", "percent")), z.number()], { error: "must be an amount or a percent" })
-    .check(rule((value) => void toQuota(value, parseAmount)))
-    .optional();
-}
-
-const percent = z
-  .string({ error: "must be a percent, such as 40%" })
-  .check(rule((value) => void parsePercent(value)))
-  .meta(schemaPattern("percent"));
-
-const quotas = z.union([percent, z.strictObject({ cpus: quota(parseMilliCpu), mem: quota(parseMemoryMiB) })], {
-  error: "must be a percent, or a map such as { cpus: 8, mem: 25% }",
-});
-
-function toQuotas(written: z.input<typeof quotas> = {}): Quotas {
-  const { cpus, mem } = typeof written === "string" ? { cpus: written, mem: written } : written;
-  return {
-    ...(cpus !== undefined && { cpus: toQuota(cpus, parseMilliCpu) }),
-    ...(mem !== undefined && { mem: toQuota(mem, parseMemoryMiB) }),
-  };
-}
-
 const weightError = "must be a number above 0, up to 1000000";
 const queueSchema = section(
   {
@@ -70,16 +35,35 @@ const queueSchema = section(
       .max(1e6, weightError)
       .optional()
       .describe("Its share against its siblings. Default: 1."),
-    guaranteed: quotas
+    guaranteed: quotasSchema
       .optional()
-      .describe("What it gets first: a percent of its parent's guarantee, or { cpus, mem }."),
-    max: quotas.optional().describe("The most that it may hold: a percent of its parent's maximum, or { cpus, mem }."),
-    preempt: flag().optional().describe("Takes room back when it is below its guarantee. Default: false."),
-    submit: z
-      .array(label(limits.userLength), { error: `must be a list of users, such as [ana, bo] or ["*"]` })
+      .describe("What it gets first: a percent of its parent's guarantee, or { cpus, mem, gpus, custom }."),
+    max: quotasSchema
+      .optional()
+      .describe("The most that it may hold: a percent of its parent's maximum, or { cpus, mem, gpus, custom }."),
+    maxPerUser: quotasSchema
+      .optional()
+      .describe("The most that one user may hold in it: a percent of its maximum, or { cpus, mem, gpus, custom }."),
+    maxRunningApps: wholeNumber(0, 2 ** 31 - 1)
+      .optional()
+      .describe("How many applications may run in it at once. 0 closes it. Default: any number."),
+    maxRunningAppsPerUser: wholeNumber(1, 2 ** 31 - 1)
+      .optional()
+      .describe("How many of one user's applications may run in it at once. Default: any number."),
+    maxPriority: wholeNumber(0, 2 ** 31 - 1)
+      .optional()
+      .describe("The highest priority that a job may have. With it, priority counts between users too."),
+    maxTimeout: duration(1000, "1s")
+      .optional()
+      .describe("The longest timeout that a job may have, and the timeout of one that gives none."),
+    preempt: flag().optional().describe("Takes capacity back when it is below its guarantee. Default: false."),
+    admins: usersSchema()
+      .optional()
+      .describe("Who may see, kill and change the applications in it and below it. Default: nobody but admins."),
+    submit: usersSchema()
       .optional()
       .describe("Who may submit. A user must also pass the list of every queue above. Default: everyone."),
-    masterShare: percent
+    masterShare: percentSchema
       .optional()
       .describe("The percent of its maximum that the first containers of YARN submissions may hold."),
   },
@@ -97,28 +81,34 @@ export const queuesSchema = mapOf(
   ),
 );
 
-function toQueue(path: string, written: z.input<typeof queueSchema>): QueueSettings {
+function toQueue(path: string, written: z.input<typeof queueSchema>, readUsers: ReadUsers): QueueSettings {
+  const submit = readUsers(written.submit ?? ["*"], ["submit"]);
   return {
     path,
     weight: written.weight ?? 1,
     guaranteed: toQuotas(written.guaranteed),
     max: toQuotas(written.max),
+    maxPerUser: toQuotas(written.maxPerUser),
+    maxRunningApps: written.maxRunningApps ?? null,
+    maxRunningAppsPerUser: written.maxRunningAppsPerUser ?? null,
+    maxPriority: written.maxPriority ?? null,
+    maxTimeoutMs: written.maxTimeout === undefined ? null : parseDurationMs(written.maxTimeout),
     preempt: written.preempt ?? false,
-    submit: !written.submit || written.submit.includes("*") ? null : [...new Set(written.submit)],
+    submit: submit.includes("*") ? null : submit,
+    admins: readUsers(written.admins ?? [], ["admins"]),
     amSharePercent: written.masterShare === undefined ? null : parsePercent(written.masterShare),
   };
 }
 
-function ancestorsOf(path: string): string[] {
-  const parent = parentPath(path);
-  return parent === "" ? [] : [...ancestorsOf(parent), parent];
-}
-
 function hasGuarantee(queue: QueueSettings | undefined): boolean {
-  return Object.values(queue?.guaranteed ?? {}).some((quota) => ("amount" in quota ? quota.amount : quota.percent) > 0);
+  return Object.values(queue?.guaranteed ?? {}).some((quota) => quota && quotaValue(quota) > 0);
 }
 
-export function toQueueTree(written: z.input<typeof queuesSchema>, locate: Locate): QueueSettings[] {
+export function toQueueTree(
+  written: z.input<typeof queuesSchema>,
+  readUsers: ReadUsers,
+  locate: Locate,
+): QueueSettings[] {
   const spellings = new Map<string, string>();
   const queues = new Map<string, QueueSettings>();
   const parents = new Set<string>();
@@ -133,12 +123,15 @@ export function toQueueTree(written: z.input<typeof queuesSchema>, locate: Locat
       throw refusal({ path: ["queues", spelling], message }, locate);
     }
     spellings.set(path, spelling);
-    for (const ancestor of ancestorsOf(path)) {
+    for (const ancestor of lineageOf(parentPath(path))) {
       parents.add(ancestor);
       if (!queues.has(ancestor)) queues.set(ancestor, plainQueue(ancestor));
     }
     // A parent that is listed after its child keeps the earlier place in the map.
-    queues.set(path, toQueue(path, body));
+    queues.set(
+      path,
+      toQueue(path, body, (list, at) => readUsers(list, ["queues", spelling, ...at])),
+    );
   }
 
   for (const { path, preempt, amSharePercent } of queues.values()) {
@@ -149,7 +142,7 @@ export function toQueueTree(written: z.input<typeof queuesSchema>, locate: Locat
         `${path} has queues below it and runs nothing itself; set masterShare on those`,
       );
     }
-    if (preempt && ![...ancestorsOf(path), path].some((holder) => hasGuarantee(queues.get(holder)))) {
+    if (preempt && !lineageOf(path).some((holder) => hasGuarantee(queues.get(holder)))) {
       throw refuse(
         path,
         "preempt",

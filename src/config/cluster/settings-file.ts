@@ -7,9 +7,11 @@ import { refusal } from "../reader/check.ts";
 import { readDocument } from "../reader/document.ts";
 import { attributeChoices, duration, label, rule, section, size, toChoices } from "../reader/fields.ts";
 import { parseBytes, parseDurationMs, parseMemoryMiB } from "../reader/units.ts";
+import { groupsSchema, proxyUsersSchema, toGroups, toProxyUsers, usersReader } from "./groups.ts";
 import { hdfsSchema, toHdfsMap } from "./hdfs.ts";
 import { notificationsSchema, toNotificationTargets } from "./notifications.ts";
 import { kubernetesSchema, poolsSchema, toPools } from "./pools.ts";
+import { queueRulesSchema, toQueueRules } from "./queue-rules.ts";
 import { queuesSchema, toQueueTree } from "./queues.ts";
 
 const period = () => duration(1000, "1s").optional();
@@ -74,6 +76,11 @@ export const settingsSchema = section(
       .check(rule((written) => !parsePorts(written) && notPorts))
       .optional()
       .describe("The server's ports that services may take with expose. Default: 8000-8079."),
+    groups: groupsSchema.optional().describe(`Each group's users. Any list of users can then have "@name".`),
+    proxyUsers: proxyUsersSchema.optional().describe("For each user that may act for others, a list of those."),
+    queueRules: queueRulesSchema
+      .optional()
+      .describe("Where work goes that names no queue, or an unknown one. The first rule that matches counts."),
     queues: queuesSchema.optional().describe("Dotted paths, each with its settings. Default: only the queue default."),
     hdfs: hdfsSchema.optional().describe("For each name in hdfs: URLs, the web addresses of its NameNodes."),
     notifications: notificationsSchema.optional().describe("For each name that jobs may use in notify, a webhook."),
@@ -103,7 +110,7 @@ export function readSettingsFile(path: string, again = false): Settings {
   const { value, locate, isBlank } = readDocument(path, settingsSchema);
   if (again && isBlank)
     throw refusal({ path: [], message: "is empty, so nothing was changed; for the defaults, write {} in it" }, locate);
-  const { nodeTimeout, preemptAfter, maxLogSize, cache, retention, queues, kubernetes } = value;
+  const { nodeTimeout, preemptAfter, maxLogSize, cache, retention, kubernetes } = value;
   const leastMemory = value.minimumAllocation?.mem;
   const rackAttribute = value.rackAttribute ?? defaultSettings.rackAttribute;
   if (kubernetes?.context !== undefined && kubernetes.kubeconfig === undefined)
@@ -112,7 +119,13 @@ export function readSettingsFile(path: string, again = false): Settings {
     written === undefined ? otherwise : parseDurationMs(written);
   const bytes = (written: string | number | undefined, otherwise: number) =>
     written === undefined ? otherwise : parseBytes(written);
+  const groups = toGroups(value.groups ?? {}, locate);
+  const readUsers = usersReader(groups, locate);
+  const queues = toQueueTree(value.queues ?? { default: {} }, readUsers, locate);
   return {
+    hasTokens: false,
+    groups,
+    proxyUsers: toProxyUsers(value.proxyUsers ?? {}, readUsers),
     rackAttribute,
     defaultRack: value.defaultRack ?? defaultSettings.defaultRack,
     nodeTimeoutMs: ms(nodeTimeout, defaultSettings.nodeTimeoutMs),
@@ -132,7 +145,8 @@ export function readSettingsFile(path: string, again = false): Settings {
     },
     reservedAttributes: toChoices(value.reservedAttributes),
     userIds: parseUserIds(value.userIds ?? "") ?? defaultSettings.userIds,
-    queues: toQueueTree(queues ?? { default: {} }, locate),
+    queues,
+    queueRules: toQueueRules(value.queueRules ?? [], { queues, groups }, readUsers, locate),
     hdfs: toHdfsMap(value.hdfs),
     exposePorts: parsePorts(value.exposePorts ?? "") ?? defaultSettings.exposePorts,
     notifications: toNotificationTargets(value.notifications),

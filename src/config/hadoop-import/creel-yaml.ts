@@ -3,6 +3,7 @@ import { invalid } from "../../model/errors.ts";
 import type { HdfsMap } from "../../model/hdfs.ts";
 import { limits } from "../../model/limits.ts";
 import { defaultSettings, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
+import { usersReader } from "../cluster/groups.ts";
 import { hdfsSchema } from "../cluster/hdfs.ts";
 import { queuesSchema, toQueueTree } from "../cluster/queues.ts";
 import { check } from "../reader/check.ts";
@@ -46,7 +47,7 @@ export function toCreelYaml(converted: Converted): string {
   const queues = new Map(converted.queues.map((each) => [each.path, queue(each)]));
   // By the server's own rules, so that nothing is printed that it would refuse.
   const locate = (): string => "the converted queues";
-  toQueueTree(check(queuesSchema, Object.fromEntries(queues), locate), locate);
+  toQueueTree(check(queuesSchema, Object.fromEntries(queues), locate), usersReader({}, locate), locate);
 
   const document = new Document({
     nodeTimeout: duration(converted.nodeTimeoutMs),

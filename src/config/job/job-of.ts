@@ -5,6 +5,7 @@ import type { Command, FileSource, LaunchFile } from "../../model/launch.ts";
 import { defaultNotificationKinds } from "../../model/notifications.ts";
 import type { Resources } from "../../model/resources.ts";
 import type { UpdatePolicy } from "../../model/rollout.ts";
+import { unnamedQueue } from "../../model/settings.ts";
 import { mapValues } from "../reader/fields.ts";
 import { writeDuration, writeSize } from "../reader/units.ts";
 import type { Job } from "./job.ts";
@@ -35,7 +36,8 @@ export function jobOf(
     // A name that comes from the command's first word may be blank, which a written one may not.
     name: app.name.trim() === "" ? undefined : app.name,
     type: unless("batch", workload.kind),
-    queue: unless("default", app.queue),
+    // Left out, it would be for the queue rules to choose.
+    queue: unless(unnamedQueue, app.queue),
     image: image?.name,
     imageSecret: image?.secret,
     mounts: unlessEmpty(

@@ -5,6 +5,7 @@ import type { LaunchSpec } from "../../model/launch.ts";
 import { envNamePattern, type Validated } from "../../model/launch-validation.ts";
 import { limits } from "../../model/limits.ts";
 import type { Resources } from "../../model/resources.ts";
+import { unnamedQueue } from "../../model/settings.ts";
 import { builtInResource, problemWithResourceName } from "../names.ts";
 import { check, type Problem, refusal } from "../reader/check.ts";
 import { duration, label, mapOf, rule, section, size, wholeNumber } from "../reader/fields.ts";
@@ -70,7 +71,11 @@ const jobFields = z.strictObject(
       .enum(["batch", "service"], { error: "must be batch or service" })
       .optional()
       .describe("A batch job runs to its end; a service is kept running. Default: batch."),
-    queue: label().optional().describe("The dotted path of a leaf queue. Default: default."),
+    queue: label()
+      .optional()
+      .describe(
+        "The dotted path of a leaf queue. Default: the one that the cluster's queueRules give, or else default.",
+      ),
     image: word.optional().describe("A container image to run in, such as registry.example/team/train:1.4."),
     imageSecret: secretName
       .optional()
@@ -247,7 +252,7 @@ export function toAnySubmission(job: Job, id: string, user: string): Validated<S
     user,
     name: job.name ?? defaultName(launch).slice(0, limits.nameLength),
     applicationType: "CREEL",
-    queue: job.queue ?? "default",
+    queue: job.queue ?? unnamedQueue,
     priority: job.priority ?? 0,
     tags: [...new Set(job.tags?.map((tag) => tag.toLowerCase()))],
     acls: { view: [], modify: [] },

@@ -178,8 +178,7 @@ export class Applications {
     advanceApp(record, "emptied");
     record.finishedAt = timers.date;
     record.deadline &&= record.deadline + timers.skewMs;
-    app.queue.closeShare(app.userShare);
-    ledger.apps.delete(record.id);
+    ledger.removeApp(app);
     cache.releaseAll(record.id);
     this.#perNode.delete(app);
     this.#context.controllerOf(record).finished?.(app);

@@ -117,7 +117,7 @@ export class Inspector {
   /** Runs the real placement on paper. */
   plan(submission: Submission): Plan {
     const { ledger, scheduler, timers } = this.#context;
-    const queue = ledger.queues.admit(submission.queue, submission.user);
+    const queue = ledger.queues.route(submission.queue, submission.user);
     const record = newRecord({ ...submission, queue: queue.path }, Number.MAX_SAFE_INTEGER, timers);
     const stored = { record, specs: new Map([[record.specVersion, specOf(submission)]]), state: [] };
     // Nothing that the trial changes may reach the real journal.

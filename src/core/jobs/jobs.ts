@@ -83,7 +83,7 @@ export class Jobs implements AppObserver {
     requireTarget(ledger.settings, given.spec.notify);
     requireHdfsFiles(given.spec.launch, ledger.settings.hdfs);
     this.#requireFreePort(name, exposeOf(given));
-    const queue = ledger.queues.admit(given.queue, user);
+    const queue = ledger.queues.route(given.queue, user);
     if (job?.record.type === "service" && job.app && this.#running(job)) requireCapacityIn(queue, job.app, given);
     const twin = job?.versionsInUse
       .map((version) => job.definition(version)?.spec)

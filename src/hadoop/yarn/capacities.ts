@@ -19,7 +19,8 @@ export function rootCapacities(root: QueueView, largestNode: Resources | undefin
 export function childrenOf(parent: QueueCapacities): QueueCapacities[] {
   const { queue, cluster } = parent;
   const fraction = (resources: Resources): number => dominantShare({ ...resources, counts: {} }, cluster.total);
-  const isGuaranteed = (child: QueueView): boolean => Object.keys(child.settings.guaranteed).length > 0;
+  const isGuaranteed = (child: QueueView): boolean =>
+    "cpus" in child.settings.guaranteed || "mem" in child.settings.guaranteed;
   let [left, weights] = [parent.capacity, 0];
   for (const child of queue.children) {
     if (isGuaranteed(child)) left -= fraction(child.guaranteed);

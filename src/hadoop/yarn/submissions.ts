@@ -6,6 +6,7 @@ import { invalid } from "../../model/errors.ts";
 import type { Unpacking } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import type { Resources } from "../../model/resources.ts";
+import { defaultQueue, unnamedQueue } from "../../model/settings.ts";
 import { messageOf } from "../../util/errors.ts";
 import { printable, quote } from "../../util/wording.ts";
 
@@ -88,4 +89,9 @@ export function parseExpiry(text: string): number {
   const iso = text.replace(/([+-]\d\d)(\d\d)$/, "$1:$2");
   if (z.iso.datetime({ offset: true }).safeParse(iso).success) return Date.parse(iso);
   throw invalid(`cannot be ${quote(text)}; write a time with its zone, such as 2030-01-31T18:00:00.000+0000`);
+}
+
+/** YARN's clients send `default` when their user has named no queue, so YARN too leaves that name to its rules. */
+export function submittedQueue(name: string | undefined): string {
+  return !name || name === defaultQueue ? unnamedQueue : name;
 }

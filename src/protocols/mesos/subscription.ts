@@ -3,6 +3,7 @@ import { anonymousUser, type Caller, checkedUserName } from "../../model/caller.
 import { invalid } from "../../model/errors.ts";
 import { parseAppId } from "../../model/ids.ts";
 import { limits } from "../../model/limits.ts";
+import { unnamedQueue } from "../../model/settings.ts";
 import type { SubscribeRequest } from "../../server/services.ts";
 import { quote } from "../../util/wording.ts";
 import { type Call, FrameworkInfo_Capability_Type as Capability, type FrameworkInfo } from "./scheduler_pb.ts";
@@ -52,7 +53,7 @@ export function readSubscription(
     subscribeRequest: {
       frameworkId,
       name: info.name,
-      queue: role === "*" ? "default" : role.replaceAll("/", "."),
+      queue: role === "*" ? unnamedQueue : role.replaceAll("/", "."),
       workload: { kind: "mesos", failoverTimeoutMs, webUrl: webUrlOf(info.webuiUrl), role, frameworkId: chosenId },
       // pymesos takes GPU_RESOURCES away when /version is below 1.0, so GPUs are offered whatever a framework says.
       subscription: { session: randomUUID(), suppressed: suppressedRoles.length > 0 },

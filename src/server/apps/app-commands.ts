@@ -88,7 +88,9 @@ export class AppCommands implements AppCommandService {
       return this.#admit(caller, results ? { ...submission, ...results } : submission, rest);
     };
     const submitted = this.#submitting.take(id, () => (needsOutputs ? this.#outputs.whileKept(admit) : admit()));
-    return this.#audit.record(caller, "app.submit", { app: id, queue, name }, submitted, ({ created }) => created);
+    const details = { app: id, queue: queue || undefined, name };
+    const describe = (result: SubmitResult) => result.created && { queue: result.queue ?? details.queue };
+    return this.#audit.record(caller, "app.submit", details, submitted, describe);
   }
 
   async rerun(caller: Caller, originalId: string, id: string, onlyFailed: boolean): Promise<SubmitResult> {
@@ -184,10 +186,10 @@ export class AppCommands implements AppCommandService {
     if (existing) return { created: false, owner: existing.user };
     requireIssuedSinceRestore(submission.id, this.#ids);
     const earlier = await checkDependencies(caller, submission, this.#queries, this.#outputs);
-    const isAdmitted = await this.#commitLoop.run((cluster) => {
+    const admitted = await this.#commitLoop.run((cluster) => {
       requireBelowAppLimit(cluster, this.#admissionControl);
       // A schedule may have taken an id that was never issued, while the store was being asked about it.
-      if (!earlier.isCurrent(cluster) || cluster.ledger.apps.has(submission.id)) return false;
+      if (!earlier.isCurrent(cluster) || cluster.ledger.apps.has(submission.id)) return undefined;
       try {
         this.#secrets.resolve(submission.user, submission.launch);
         if (earlier.failure)
@@ -202,9 +204,9 @@ export class AppCommands implements AppCommandService {
         }
         cluster.submitRejected(submission, error.message);
       }
-      return true;
+      return { created: true, owner: submission.user, queue: cluster.ledger.apps.get(submission.id)?.record.queue };
     });
-    return isAdmitted ? { created: true, owner: submission.user } : this.#admit(caller, submission, options);
+    return admitted ?? this.#admit(caller, submission, options);
   }
 
   async #change(

@@ -82,7 +82,9 @@ export class FrameworkCalls implements FrameworkService {
     });
     const known = earlier?.outcome ? undefined : earlier?.id;
     const action = known === undefined ? "app.submit" : "framework.resubscribe";
-    return this.#audit.record(caller, action, { app: known, queue, name }, subscribed, (app) => ({ app }));
+    return this.#audit.record(caller, action, { app: known, queue: queue || undefined, name }, subscribed, (app) => ({
+      app,
+    }));
   }
 
   appIdOf(frameworkId: string): string {
@@ -210,7 +212,7 @@ function submitFramework(
   { name, queue, workload }: SubscribeRequest,
 ): string {
   // A framework that is refused tries again and again, and should use up no ids.
-  cluster.ledger.queues.admit(queue, user);
+  cluster.ledger.queues.route(queue, user);
   const id = commands.unusedId(cluster);
   cluster.submit({
     id,
@@ -235,6 +237,7 @@ function submitFramework(
 function readmit(cluster: Cluster, caller: Caller, appId: string, { queue, workload }: SubscribeRequest): string {
   requireOwner(cluster, caller, appId);
   const earlier = cluster.ledger.apps.get(appId)?.record.workload;
-  if (earlier?.kind === "mesos" && earlier.role !== workload.role) cluster.move(appId, queue);
+  if (earlier?.kind === "mesos" && earlier.role !== workload.role)
+    cluster.move(appId, cluster.ledger.queues.route(queue, caller.user).path);
   return appId;
 }

@@ -109,7 +109,7 @@ function Field({ label, name, placeholder }: { label: string; name: keyof Draft;
 }
 
 function Fields({ isDeploy }: { isDeploy: boolean }) {
-  const leaves = useQueues().data?.filter(({ leaf, name }) => leaf && name !== "default") ?? [];
+  const leaves = useQueues().data?.filter(({ leaf }) => leaf) ?? [];
   return (
     <>
       <label>
@@ -128,7 +128,7 @@ function Fields({ isDeploy }: { isDeploy: boolean }) {
         <label>
           Queue
           <select {...bound("queue")}>
-            <option value="">default</option>
+            <option value="">automatic</option>
             {leaves.map(({ name }) => (
               <option key={name} value={name}>
                 {printable(name)}

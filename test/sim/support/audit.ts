@@ -190,7 +190,7 @@ export function auditPlacement(ledger, container, agent) {
   const takesOver = [...app.containers].some((other) => other.superseded && other.index === container.index);
   for (const queue of queuesBelow(ledger.queues.root).filter((each) => isBelow(app, each))) {
     const used = sum([container.resources, ...asks(ledger, (other) => isBelow(other, queue))]);
-    for (const name of takesOver ? [] : Object.keys(queue.settings.max))
+    for (const name of takesOver ? [] : ["cpus", "mem"].filter((each) => each in queue.settings.max))
       assert.ok(used[name] <= amounts(queue.max)[name], `${queue.path} is above its maximum`);
     const masters = asks(
       ledger,

@@ -21,13 +21,14 @@ export class Ledger {
   readonly #memorySizes = new Map<number, number>();
   readonly #countSizes = new Map<string, Map<number, number>>();
   readonly #nodesInPool = new Map<string, number>();
+  readonly #liveApps = new Map<string, number>();
   settings: Settings;
   queues: QueueTree;
   nodeSets: NodeSets;
 
   constructor(settings: Settings) {
     this.settings = settings;
-    this.queues = new QueueTree(settings.queues);
+    this.queues = new QueueTree(settings);
     this.nodeSets = new NodeSets(settings.reservedAttributes);
     this.#resizeQueues();
   }
@@ -54,6 +55,21 @@ export class Ledger {
   /** Capacity on nodes that are not lost, which no container has. */
   get free(): Resources {
     return this.queues.root.children.reduce((free, queue) => addTo(free, queue.used, -1), scaled(this.total));
+  }
+
+  liveAppsOf(user: string): number {
+    return this.#liveApps.get(user) ?? 0;
+  }
+
+  addApp(app: App): void {
+    this.apps.set(app.record.id, app);
+    bump(this.#liveApps, app.record.user, 1);
+  }
+
+  removeApp(app: App): void {
+    app.queue.closeShare(app.userShare);
+    this.apps.delete(app.record.id);
+    bump(this.#liveApps, app.record.user, -1);
   }
 
   nodeOf(container: ContainerRecord): Node {
@@ -173,7 +189,7 @@ export class Ledger {
   reconfigure(settings: Settings): void {
     const { version } = this.nodeSets;
     this.settings = settings;
-    this.queues = new QueueTree(settings.queues);
+    this.queues = new QueueTree(settings);
     this.#resizeQueues();
     this.nodeSets = new NodeSets(settings.reservedAttributes);
     this.nodeSets.version = version + 1;

@@ -1,8 +1,19 @@
 import { authorize } from "../../../model/authorize.ts";
 import { ordinaryUser } from "../../../model/caller.ts";
 import { Rejection } from "../../../model/errors.ts";
+import { type Groups, groupsOf, isListed } from "../../../model/groups.ts";
 import { addTo, noResources, type Resources, scaled } from "../../../model/resources.ts";
-import { parentPath, plainQueue, type QueueSettings, type Quota, type Quotas } from "../../../model/settings.ts";
+import {
+  defaultQueue,
+  parentPath,
+  plainQueue,
+  type QueueRule,
+  type QueueSettings,
+  type Quota,
+  type Quotas,
+  type Settings,
+  unnamedQueue,
+} from "../../../model/settings.ts";
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import { present } from "../../../util/errors.ts";
 
@@ -116,8 +127,12 @@ export class Queue {
 export class QueueTree {
   readonly root = new Queue(plainQueue(""));
   readonly #byPath = new Map([["", this.root]]);
+  readonly #groups: Groups;
+  readonly #rules: readonly QueueRule[];
 
-  constructor(queues: readonly QueueSettings[]) {
+  constructor({ queues, groups, queueRules }: Pick<Settings, "queues" | "groups" | "queueRules">) {
+    this.#groups = groups;
+    this.#rules = queueRules;
     for (const settings of queues) {
       const parent = present(this.#byPath.get(parentPath(settings.path)), `the parent of queue ${settings.path}`);
       this.#byPath.set(settings.path, new Queue(settings, parent));
@@ -134,9 +149,7 @@ export class QueueTree {
 
   /** By path, with or without `root.`, or by a leaf's own name when only one leaf has it. */
   find(name: string): Queue {
-    const exact = this.atPath(name.replace(/^root(\.|$)/, ""));
-    if (exact) return exact;
-    const [first, ...others] = this.leaves.filter((leaf) => leaf.path.endsWith(`.${name}`));
+    const [first, ...others] = this.#named(name);
     if (first && others.length === 0) return first;
     const problem = first ? `several queues are named "${name}"` : `there is no queue "${name}"`;
     throw new Rejection(
@@ -145,14 +158,24 @@ export class QueueTree {
     );
   }
 
-  /** The leaf that takes this user's work. */
+  /** The leaf that takes new work, which `queueRules` may choose in place of the one that the work names. */
+  route(name: string, user: string): Queue {
+    const isLeaf = (queue: Queue): boolean => queue.children.length === 0;
+    const choice = name === unnamedQueue ? "unnamed" : this.#named(name).some(isLeaf) ? "named" : "unknown";
+    const member = { user, groups: groupsOf(this.#groups, user) };
+    const rule = this.#rules.find(({ users, when }) => when.includes(choice) && isListed(member, users));
+    return this.admit(rule?.queue ?? (name || defaultQueue), user);
+  }
+
+  /** The named leaf, if it takes this user's work. */
   admit(name: string, user: string): Queue {
     const queue = this.find(name);
     if (queue.children.length > 0) {
       const below = this.leaves.filter((leaf) => queue === this.root || leaf.lineage.includes(queue));
       throw new Rejection("unknownQueue", `queue "${name}" only holds other queues; use one of ${listPaths(below)}`);
     }
-    const closed = queue.lineage.find(({ settings }) => !authorize(ordinaryUser(user), "queue.submit", settings));
+    const principal = { ...ordinaryUser(user), groups: groupsOf(this.#groups, user) };
+    const closed = queue.lineage.find(({ settings }) => !authorize(principal, "queue.submit", settings));
     if (closed) {
       throw new Rejection(
         "forbidden",
@@ -168,6 +191,11 @@ export class QueueTree {
     this.root.coordinatorLimit = scaled(total);
     for (const child of this.root.children) resize(child, total, ceiling);
     this.root.guaranteed = scaled(total);
+  }
+
+  #named(name: string): Queue[] {
+    const exact = this.atPath(name.replace(/^root(\.|$)/, ""));
+    return exact ? [exact] : this.leaves.filter((leaf) => leaf.path.endsWith(`.${name}`));
   }
 }
 

@@ -1,6 +1,6 @@
 import { appIdOf } from "../../../hadoop/wire/ids.ts";
 import type { Acl, Submission as WireSubmission } from "../../../hadoop/wire/proto/records_pb.ts";
-import { mostAttempts, parseAcl, parseLabels, parseTags } from "../../../hadoop/yarn/submissions.ts";
+import { mostAttempts, parseAcl, parseLabels, parseTags, submittedQueue } from "../../../hadoop/yarn/submissions.ts";
 import { type AppDescription, anywhere, type Submission } from "../../../model/application.ts";
 import type { AttributeChoices } from "../../../model/attributes.ts";
 import { invalid, named } from "../../../model/errors.ts";
@@ -39,7 +39,7 @@ export function readSubmission(
     user,
     name: checkedText("the application's name", wire.name),
     applicationType: checkedText("the application's type", wire.type),
-    queue: checkedText("the queue's name", wire.queue) || "default",
+    queue: submittedQueue(checkedText("the queue's name", wire.queue)),
     priority: wire.priority?.value ?? 0,
     // A comma parts tags in every report and query.
     tags: named("the application", () => parseTags(wire.tags.flatMap((tag) => checkedText("a tag", tag).split(",")))),

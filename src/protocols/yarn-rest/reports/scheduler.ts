@@ -164,6 +164,6 @@ function leafQueue({ queue, cluster, capacity, maximum }: QueueCapacities): Memb
 }
 
 function statedAmounts({ cpus, mem }: Quotas): Resources {
-  const amount = (quota: Quotas["cpus"]): number => (quota && "amount" in quota ? quota.amount : 0);
+  const amount = (quota?: Quotas[string]): number => (quota && "amount" in quota ? quota.amount : 0);
   return { milliCpu: amount(cpus), memoryMiB: amount(mem), counts: {} };
 }

@@ -5,6 +5,7 @@ import {
   mostAttempts,
   parseLabels,
   parseTags,
+  submittedQueue,
 } from "../../../hadoop/yarn/submissions.ts";
 import { anywhere, type Submission } from "../../../model/application.ts";
 import type { AttributeChoices } from "../../../model/attributes.ts";
@@ -71,7 +72,7 @@ export function readSubmission(
     user: submitter.user,
     name: members["application-name"].text() ?? "",
     applicationType: members["application-type"].word() ?? "",
-    queue: members.queue.word() ?? "default",
+    queue: submittedQueue(members.queue.word()),
     priority: members.priority.integer(int32) ?? 0,
     tags: readTags(members["application-tags"]),
     acls,
