@@ -327,8 +327,11 @@ export class CreelClient {
     return this.#api.list({ method: "GET", path: "tokens", signal }, "tokens");
   }
 
-  /** The secret, in `token`, is never shown again. */
-  async createToken(holder: { user: string; role?: Token["role"] }, { signal }: CallOptions = {}): Promise<NewToken> {
+  /** The secret, in `token`, is never shown again. `expires` is a duration, such as "90d". */
+  async createToken(
+    holder: { user: string; role?: Token["role"]; expires?: string },
+    { signal }: CallOptions = {},
+  ): Promise<NewToken> {
     return this.#api.json<NewToken>({ method: "POST", path: "tokens", json: holder, signal }, "token");
   }
 

@@ -199,7 +199,7 @@ async function assemble(
   const privatePaths = [folder, join(options.data, "admin.token"), ...(options.privateFiles ?? [])];
   const agents = new Agents(commitLoop, store.leadership, addresses, hadoopTokens, secretsFor, privatePaths, log);
   onStop(() => agents.stop());
-  tokens.on("revoked", (id) => agents.tokenRevoked(id));
+  tokens.on("ended", (id, how) => agents.tokenEnded(id, how));
   const apps = new AppQueries(commitLoop, db);
   const cache = new SharedCache(commitLoop, blobs, audit, state.withReserve);
   const outputs = new Outputs(commitLoop, db, blobs);

@@ -458,15 +458,16 @@ export interface TokenInfo {
   user: string;
   role: Role;
   createdAt: number;
+  expiresAt?: number;
 }
 
 /** Creel's own tokens. `by` is for the audit line, and is missing when the server acts by itself. */
 export interface TokenService {
   list(): TokenInfo[];
-  create(user: string, role: Role, by?: Caller): Promise<TokenInfo & { token: string }>;
+  create(user: string, role: Role, by?: Caller, lifetimeMs?: number): Promise<TokenInfo & { token: string }>;
   revoke(id: string, by?: Caller): Promise<void>;
-  /** For a request that lasts, and so may outlive its token. */
-  isRevoked(caller: Caller): boolean;
+  /** For a request that lasts, and so may outlive its token: why it must end, if it must. */
+  refusalOf(caller: Caller): Rejection | undefined;
 }
 
 /** The caller's own secrets. Nobody can read a value, and not even an admin can name another user's. */

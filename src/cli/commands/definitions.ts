@@ -297,6 +297,7 @@ function addTokenCommands(program: Command): void {
     .option("--user <name>", "whose it is; with --agent, only a label")
     .addOption(new Option("--admin", "it may change anything").conflicts("agent"))
     .option("--agent", "it joins nodes, and nothing else")
+    .option("--expires <duration>", "how long it lasts, such as 90d (default: until it is revoked)")
     .action(async (flags) => (await tokens()).create(flags));
   reading(token, "ls", "list the tokens, without their secrets", "token ls").action(async (flags) =>
     (await tokens()).ls(flags),

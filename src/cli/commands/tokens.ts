@@ -1,16 +1,25 @@
+import type { Token } from "../../client/creel-types.ts";
 import { Rejection } from "../../model/errors.ts";
 import { connect, type ReadFlags } from "../connect.ts";
 import { report } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 
-export async function create(flags: ReadFlags & { user?: string; admin?: boolean; agent?: boolean }): Promise<void> {
+export async function create(
+  flags: ReadFlags & { user?: string; admin?: boolean; agent?: boolean; expires?: string },
+): Promise<void> {
   const user = flags.user ?? (flags.agent ? "agent" : undefined);
   if (user === undefined) throw new Rejection("invalid", "say whose token it is with --user NAME, or give --agent");
   const created = await connect(flags).createToken({
     user,
     role: flags.agent ? "agent" : flags.admin ? "admin" : "user",
+    expires: flags.expires,
   });
   await report(flags, created, ({ token }) => [token]);
+}
+
+function expiryOf({ expiresAt }: Token): string {
+  if (expiresAt === null) return "never";
+  return Date.parse(expiresAt) <= Date.now() ? `${expiresAt} (expired)` : expiresAt;
 }
 
 export async function ls(flags: ReadFlags): Promise<void> {
@@ -20,6 +29,7 @@ export async function ls(flags: ReadFlags): Promise<void> {
       { title: "USER", cell: (token) => token.user, narrow: "cut" },
       { title: "ROLE", cell: (token) => token.role },
       { title: "CREATED", cell: (token) => token.createdAt, narrow: "drop" },
+      { title: "EXPIRES", cell: expiryOf },
     ]),
   );
 }

@@ -254,6 +254,7 @@ export const token = z.object({
   user: z.string(),
   role: z.enum(["user", "admin", "agent"]),
   createdAt: time,
+  expiresAt: time.nullable().describe("Null for a token that lasts until it is revoked."),
 });
 
 export const newToken = token.extend({ token: z.string().describe("The secret. It is shown only this once.") });
@@ -270,7 +271,7 @@ export const hadoopAccess = z.object({
   tokens: z
     .object({ rpc: hadoopToken, store: hadoopToken })
     .nullable()
-    .describe("They act as the caller until its token is revoked. Null when the server needs none."),
+    .describe("They act as the caller for as long as its token lasts. Null when the server needs none."),
   keyStore: z
     .string()
     .nullable()

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { section, text } from "../../config/reader/fields.ts";
+import { duration, section, text } from "../../config/reader/fields.ts";
+import { parseDurationMs } from "../../config/reader/units.ts";
 import { Rejection } from "../../model/errors.ts";
 import type { Api } from "./api.ts";
 import { idInPath } from "./parameters.ts";
@@ -41,6 +42,7 @@ export function addTokenRoutes(api: Api, { tokens, info }: Services): void {
           {
             user: text(),
             role: z.enum(["user", "admin", "agent"], { error: "must be user, admin or agent" }).optional(),
+            expires: duration(1000, "1s").optional().describe("How long it lasts, such as 90d. Default: for ever."),
           },
           '{ "user": "ana" }',
         ),
@@ -49,7 +51,8 @@ export function addTokenRoutes(api: Api, { tokens, info }: Services): void {
     },
     async ({ caller, body }) => {
       requireTokensOn();
-      const made = await tokens.create(body.user, body.role ?? "user", caller);
+      const lifetimeMs = body.expires === undefined ? undefined : parseDurationMs(body.expires);
+      const made = await tokens.create(body.user, body.role ?? "user", caller, lifetimeMs);
       return { ...showToken(made), token: made.token };
     },
   );

@@ -178,6 +178,6 @@ export function showCacheEntry(entry: CacheEntryView): z.infer<typeof schemas.ca
   };
 }
 
-export function showToken({ id, user, role, createdAt }: TokenInfo): z.infer<typeof schemas.token> {
-  return { id, user, role, createdAt: time(createdAt) };
+export function showToken({ id, user, role, createdAt, expiresAt }: TokenInfo): z.infer<typeof schemas.token> {
+  return { id, user, role, createdAt: time(createdAt), expiresAt: expiresAt === undefined ? null : time(expiresAt) };
 }

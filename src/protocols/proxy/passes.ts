@@ -11,9 +11,9 @@ const lifeMs = 24 * 3_600_000;
  */
 export class Passes {
   readonly #key = randomBytes(32);
-  readonly #tokens: Pick<TokenService, "isRevoked">;
+  readonly #tokens: Pick<TokenService, "refusalOf">;
 
-  constructor(tokens: Pick<TokenService, "isRevoked">) {
+  constructor(tokens: Pick<TokenService, "refusalOf">) {
     this.#tokens = tokens;
   }
 
@@ -27,7 +27,7 @@ export class Passes {
     const [given, expected] = [Buffer.from(signature), Buffer.from(this.#sign(claims, appId))];
     if (given.length === expected.length && timingSafeEqual(given, expected)) {
       const [caller, endsAt]: [Caller, number] = JSON.parse(Buffer.from(claims, "base64url").toString());
-      if (performance.now() < endsAt && !this.#tokens.isRevoked(caller)) return caller;
+      if (performance.now() < endsAt && !this.#tokens.refusalOf(caller)) return caller;
     }
     throw new Rejection("forbidden", "this page's pass has run out, or is for another application; reload the page");
   }

@@ -80,10 +80,10 @@ export class Agents {
     });
   }
 
-  tokenRevoked(tokenId: string): void {
+  tokenEnded(tokenId: string, how: string): void {
     for (const link of this.#links) {
       if (link.caller.tokenId === tokenId)
-        this.#drop(link, { message: "this agent's token has been revoked; start it with a new one", retry: false });
+        this.#drop(link, { message: `this agent's token has ${how}; start it with a new one`, retry: false });
     }
   }
 

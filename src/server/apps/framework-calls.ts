@@ -48,11 +48,12 @@ export class FrameworkCalls implements FrameworkService {
       for (const notice of notices) this.#sessions.get(notice.session)?.listener.hear(notice);
     });
     commitLoop.on("reset", () => this.hangUpAll());
-    tokens.on("revoked", () => {
+    tokens.on("ended", () => {
       for (const [session, { caller, listener }] of this.#sessions) {
-        if (!tokens.isRevoked(caller)) continue;
+        const refusal = tokens.refusalOf(caller);
+        if (!refusal) continue;
         this.disconnect(session);
-        listener.hangUp("its token has been revoked");
+        listener.hangUp(refusal.message);
       }
     });
   }
@@ -66,7 +67,8 @@ export class FrameworkCalls implements FrameworkService {
     const earlier = frameworkId === undefined ? undefined : await this.#lastHolderOf(frameworkId);
     const subscribed = this.#commitLoop.run((cluster) => {
       // It may have happened while the request's body was on its way.
-      if (this.#tokens.isRevoked(caller)) throw new Rejection("unauthenticated", "the token has been revoked");
+      const refusal = this.#tokens.refusalOf(caller);
+      if (refusal) throw refusal;
       const holder = frameworkId === undefined ? undefined : (cluster.mesos.recordOf(frameworkId) ?? earlier);
       let appId: string;
       if (holder && cluster.mesos.sessionOf(holder.id) !== undefined) {

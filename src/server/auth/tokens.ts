@@ -15,12 +15,30 @@ import type { ContainerTokens } from "./container-tokens.ts";
 
 const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
 
+/** Timers do not follow the date when it is set, so a far expiry is looked at again this often. */
+const longestWaitMs = 60_000;
+
+const hasExpired = ({ expiresAt }: TokenInfo): boolean => expiresAt !== undefined && expiresAt <= Date.now();
+
+function expiryOf(token: TokenInfo | undefined): Rejection | undefined {
+  if (token?.expiresAt === undefined || !hasExpired(token)) return undefined;
+  const date = new Date(token.expiresAt).toISOString();
+  const rescue = token.role === "admin" ? ". If no admin is left, the server's next start writes admin.token anew" : "";
+  return new Rejection("unauthenticated", `the token expired at ${date}; ask an admin for a new one${rescue}`);
+}
+
 /** A token is 256 random bits, so a plain hash of it is safe to store and to look up by. */
-export class Tokens extends EventEmitter<{ revoked: [id: string] }> implements TokenService {
+export class Tokens
+  extends EventEmitter<{ ended: [id: string, how: "been revoked" | "expired"] }>
+  implements TokenService
+{
   readonly #commitLoop: CommitLoop;
   readonly #audit: Audit;
   readonly #db: Database;
   #byHash = new Map<string, TokenRecord>();
+  #byId = new Map<string, TokenRecord>();
+  #expired = new Set<string>();
+  #expiryTimer: NodeJS.Timeout | undefined;
   readonly #revoked = new Set<string>();
   readonly #unlisted = new Map<string, Caller>();
   readonly #containerTokens: ContainerTokens | undefined;
@@ -37,7 +55,7 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> implements T
     commitLoop.on("reset", () => this.#byApp.clear());
     commitLoop.on("committed", ({ events }) => {
       for (const { kind, appId } of events)
-        if (kind === "appFinished" && this.#byApp.delete(appId)) this.emit("revoked", appId);
+        if (kind === "appFinished" && this.#byApp.delete(appId)) this.emit("ended", appId, "expired");
     });
   }
 
@@ -46,48 +64,56 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> implements T
     const stored = await loadTokens(db);
     const earlier = this.#byHash;
     this.#byHash = new Map(stored.map((record) => [record.secretHash, record]));
+    this.#byId = new Map(stored.map((record) => [record.id, record]));
     for (const record of earlier.values()) if (!this.#byHash.has(record.secretHash)) this.#forget(record);
+    this.#watchExpiries();
   }
 
+  /** It throws for a token that has expired, as `callerWith` does. */
   identify(token: string): Caller | undefined {
     const appId = this.#containerTokens?.appOf(token);
     if (appId) return this.callerWith(appId);
     const hash = hashOf(token);
-    const record = this.#byHash.get(hash);
-    this.#requireCurrent(record);
-    return record ? { user: record.user, role: record.role, tokenId: record.id } : this.#unlisted.get(hash);
+    return this.#holderOf(this.#byHash.get(hash)) ?? this.#unlisted.get(hash);
   }
 
   /** For a credential that was derived from the token with this id. */
   callerWith(tokenId: string): Caller | undefined {
-    if (parseAppId(tokenId)) return this.#callerOfApp(tokenId);
-    const record = [...this.#byHash.values()].find(({ id }) => id === tokenId);
-    this.#requireCurrent(record);
-    return record && { user: record.user, role: record.role, tokenId };
+    return parseAppId(tokenId) ? this.#callerOfApp(tokenId) : this.#holderOf(this.#byId.get(tokenId));
   }
 
-  isRevoked({ tokenId }: Caller): boolean {
-    if (tokenId === undefined) return false;
-    return parseAppId(tokenId) ? this.#commitLoop.isServing && !this.#callerOfApp(tokenId) : this.#revoked.has(tokenId);
+  refusalOf({ tokenId }: Caller): Rejection | undefined {
+    if (tokenId === undefined) return undefined;
+    const isRevoked = parseAppId(tokenId)
+      ? this.#commitLoop.isServing && !this.#callerOfApp(tokenId)
+      : this.#revoked.has(tokenId);
+    if (isRevoked) return new Rejection("unauthenticated", "the token has been revoked");
+    return expiryOf(this.#byId.get(tokenId));
   }
 
   list(): TokenInfo[] {
     return [...this.#byHash.values()].map(({ secretHash: _, ...info }) => info);
   }
 
-  create(user: string, role: Role, by?: Caller): Promise<TokenInfo & { token: string }> {
-    return this.#audit.record(by, "token.create", { owner: user, role }, this.#create(user, role), ({ id }) => ({
+  create(user: string, role: Role, by?: Caller, lifetimeMs?: number): Promise<TokenInfo & { token: string }> {
+    const created = this.#create(user, role, lifetimeMs);
+    return this.#audit.record(by, "token.create", { owner: user, role }, created, ({ id, expiresAt }) => ({
       id,
+      expires: expiresAt && new Date(expiresAt).toISOString(),
     }));
   }
 
-  async #create(user: string, role: Role): Promise<TokenInfo & { token: string }> {
+  async #create(user: string, role: Role, lifetimeMs: number | undefined): Promise<TokenInfo & { token: string }> {
     const id = randomBytes(6).toString("hex");
     const token = `creel_${id}_${randomBytes(32).toString("base64url")}`;
-    const info = { id, user: checkedUserName(user), role, createdAt: Date.now() };
+    const createdAt = Date.now();
+    const expiry = lifetimeMs !== undefined && { expiresAt: createdAt + lifetimeMs };
+    const info = { id, user: checkedUserName(user), role, createdAt, ...expiry };
     const record = { ...info, secretHash: hashOf(token) };
     await this.#commitLoop.write(recordToken(record));
     this.#byHash.set(record.secretHash, record);
+    this.#byId.set(id, record);
+    if (expiry) this.#watchExpiries();
     return { ...info, token };
   }
 
@@ -104,20 +130,42 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> implements T
   }
 
   async #revoke(id: string): Promise<void> {
-    const record = [...this.#byHash.values()].find((each) => each.id === id);
+    const record = this.#byId.get(id);
     if (!record) throw new Rejection("notFound", "there is no token with that id; `creel token ls` lists them");
     await this.#commitLoop.write(removeToken(id));
     this.#forget(record);
   }
 
-  /** Writes an admin's token to the file when no admin has one, so that whoever runs the server is never locked out. */
+  /** Writes an admin's token to the file when no admin has a valid one, so that whoever runs the server is never locked out. */
   async ensureAdmin(path: string): Promise<void> {
-    const hasAdmin = this.list().some((token) => token.role === "admin");
+    const hasAdmin = this.list().some((token) => token.role === "admin" && !hasExpired(token));
     const text = unlessMissing(() => readFileSync(path, "utf8"));
     if (hasAdmin && text !== undefined) return;
     if (text && !/^creel_[0-9a-f]+_[\w-]+\s*$/.test(text))
       throw new Rejection("conflict", `Creel did not write ${path}, and will not replace it; move the file away`);
     writeDurably(path, `${(await this.create("admin", "admin")).token}\n`);
+  }
+
+  #holderOf(record: TokenRecord | undefined): Caller | undefined {
+    this.#requireCurrent(record);
+    const expiry = expiryOf(record);
+    if (expiry) throw expiry;
+    return record && { user: record.user, role: record.role, tokenId: record.id };
+  }
+
+  /** Requests are refused by the date alone. This ends the connections that are open, once for each token. */
+  #watchExpiries(): void {
+    clearTimeout(this.#expiryTimer);
+    const [earlier, expired] = [this.#expired, new Set<string>()];
+    let next = Number.POSITIVE_INFINITY;
+    for (const record of this.#byId.values()) {
+      if (hasExpired(record)) expired.add(record.id);
+      else next = Math.min(next, record.expiresAt ?? next);
+    }
+    this.#expired = expired;
+    for (const id of expired) if (!earlier.has(id)) this.emit("ended", id, "expired");
+    if (Number.isFinite(next))
+      this.#expiryTimer = setTimeout(() => this.#watchExpiries(), Math.min(next - Date.now(), longestWaitMs)).unref();
   }
 
   #callerOfApp(appId: string): Caller | undefined {
@@ -139,7 +187,8 @@ export class Tokens extends EventEmitter<{ revoked: [id: string] }> implements T
 
   #forget({ id, secretHash }: TokenRecord): void {
     this.#byHash.delete(secretHash);
+    this.#byId.delete(id);
     this.#revoked.add(id);
-    this.emit("revoked", id);
+    this.emit("ended", id, "been revoked");
   }
 }

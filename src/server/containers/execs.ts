@@ -124,7 +124,8 @@ export class Execs implements ExecService {
   /** A server that stops leading drops its links, and so its execs. */
   #problemOf({ caller, nodeId, link, connectBy = Number.POSITIVE_INFINITY }: Exec): Rejection | undefined {
     const node = `node ${link.identity?.name}`;
-    if (this.#tokens.isRevoked(caller)) return new Rejection("unauthenticated", "the token has been revoked");
+    const refusal = this.#tokens.refusalOf(caller);
+    if (refusal) return refusal;
     if (this.#agents.linkTo(nodeId) !== link) return new Rejection("unavailable", `${node} has disconnected`);
     if (performance.now() < connectBy) return undefined;
     return new Rejection("unavailable", `${node} did not connect for the command; its log may say why`);

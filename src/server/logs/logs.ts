@@ -127,7 +127,8 @@ export class Logs implements LogService {
         containerId,
         file: { name, offset: position, waitMs: follow ? agentWaitMs : 0 },
       });
-      if (this.#tokens.isRevoked(caller)) throw new Rejection("unauthenticated", "the token has been revoked");
+      const refusal = this.#tokens.refusalOf(caller);
+      if (refusal) throw refusal;
       if (location.at === "unknown") {
         if (!follow || location.container.exit) throw outOfReach(location);
         await sleep(retryMs);

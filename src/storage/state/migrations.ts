@@ -14,6 +14,7 @@ import { addOutputs } from "./outputs.ts";
 import { addRestores } from "./restores.ts";
 import { splitApplications } from "./split-applications.ts";
 import type { Database } from "./tables.ts";
+import { addTokenExpiry } from "./tokens.ts";
 import { addUserIds } from "./user-ids.ts";
 
 export type Migration = (db: Database) => Promise<void>;
@@ -34,6 +35,7 @@ export const migrations: readonly Migration[] = [
   addOutputs,
   addJobs,
   addNotifications,
+  addTokenExpiry,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

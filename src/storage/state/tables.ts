@@ -88,7 +88,14 @@ export interface Tables {
   output_reviews: { source: string };
   /** The file store's names. A folder has no `sha256`. */
   files: FileRow;
-  tokens: { id: string; secret_hash: string; owner: string; role: string; created_at: number };
+  tokens: {
+    id: string;
+    secret_hash: string;
+    owner: string;
+    role: string;
+    created_at: number;
+    expires_at: number | null;
+  };
   /** One row for each restore from a backup. `taken_at` is the backup's date, if `creel backup` wrote it. */
   restores: { earlier_timestamp: number; last_sequence: number; last_serial: number; taken_at: number | null };
   /** A row is never removed, so no uid goes to a second user. */

@@ -39,7 +39,7 @@ export function cacheCalls(services: Services, appClients: AppClients): Methods<
       const answer = (path: string | undefined) => ({ path: path && storeUrl(addresses.servers(peer.dialled)) + path });
       if (info.auth === "none") return answer(await cache.use(clientOf(peer, services).caller, appId, key));
       const owner = appClients.owner(appId, peer.address);
-      if (!owner || tokens.isRevoked(owner)) return {};
+      if (!owner || tokens.refusalOf(owner)) return {};
       const miss = (error: { code?: string }) => (error.code === "conflict" ? undefined : Promise.reject(error));
       return answer(await cache.use(owner, appId, key).catch(miss));
     }),

@@ -15,7 +15,7 @@ function refusing(advice: Record<string, string>, yarnClass: YarnClass = "YarnEx
 export const unsupportedClientCalls = {
   ...refusing({
     "getDelegationToken renewDelegationToken cancelDelegationToken":
-      "`creel env` writes tokens, which last until their Creel token is revoked",
+      "`creel env` writes tokens, which last as long as their Creel token",
     "getNewReservation submitReservation updateReservation deleteReservation listReservations":
       "use a queue with a guarantee",
     "getNodeToLabels getLabelsToNodes getClusterNodeAttributes getAttributesToNodes getNodesToAttributes":
