@@ -6,5 +6,5 @@ export interface ReadFlags extends ConnectionFlags {
 }
 
 export function connect(flags: ConnectionFlags): CreelClient {
-  return new CreelClient({ url: serversOf(flags), token: tokenOf(flags) });
+  return new CreelClient({ url: serversOf(flags), token: tokenOf(flags), actAs: flags.as });
 }

@@ -8,6 +8,7 @@ export const defaultServer = "http://127.0.0.1:8088";
 export interface ConnectionFlags {
   server?: string;
   tokenFile?: string;
+  as?: string;
 }
 
 export function serversOf({ server }: ConnectionFlags): string[] {

@@ -25,13 +25,16 @@ export class CreelApi {
 
   constructor(options: CreelClientOptions) {
     if (!isRecord(options)) throw new CreelError("invalid", 'CreelClient needs options, such as { url: "http://…" }');
-    refuseUnknownKeys("CreelClient's options", options, [...connectionKeys, "user"]);
+    refuseUnknownKeys("CreelClient's options", options, [...connectionKeys, "user", "actAs"]);
     if (options.user !== undefined && options.token !== undefined) {
       throw new CreelError("invalid", "give token or user, not both: a token belongs to one user");
     }
     this.#transport = new Transport(options, adapter);
     const user = options.user ?? options.basicAuth?.username ?? systemUser();
-    this.#headers = user === undefined ? {} : { "creel-user": encodeURIComponent(user) };
+    this.#headers = {
+      ...(user !== undefined && { "creel-user": encodeURIComponent(user) }),
+      ...(options.actAs !== undefined && { "creel-act-as": encodeURIComponent(options.actAs) }),
+    };
   }
 
   /** `member` is one that the reply must have, which tells it from some other server's. */

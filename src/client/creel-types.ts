@@ -36,6 +36,8 @@ export type DeployPlan = z.infer<typeof jobSchemas.deployPlan>;
 export interface CreelClientOptions extends ConnectionOptions {
   /** Who to act as on a server without tokens. The default is the operating system's user. */
   user?: string;
+  /** The user for whom every call is made. With tokens on, the server's `proxyUsers` must allow it. */
+  actAs?: string;
 }
 
 export interface WaitOptions extends CallOptions {

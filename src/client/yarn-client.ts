@@ -15,6 +15,8 @@ import { submissionBody, type YarnSubmission } from "./yarn-submission.ts";
 export interface YarnClientOptions extends ConnectionOptions {
   /** Who to act as under Hadoop's simple authentication; sent as `user.name`. */
   user?: string;
+  /** The user for whom every call is made, if the caller is a proxy user; sent as `doAs`. */
+  actAs?: string;
 }
 
 /** YARN's own filters. An application must pass all that are given; a list means any of, and an empty one is ignored. */
@@ -74,13 +76,13 @@ const yarnDialect: ApiAdapter = {
 /** A client for the REST API of any YARN ResourceManager: Hadoop's, Creel's, or either behind a gateway. */
 export class YarnClient {
   readonly #transport: Transport;
-  readonly #user: string | undefined;
+  readonly #identity: ApiRequest["query"];
 
   constructor(options: YarnClientOptions) {
     if (!isRecord(options)) throw new CreelError("invalid", 'YarnClient needs options, such as { url: "http://…" }');
-    refuseUnknownKeys("YarnClient's options", options, [...connectionKeys, "user"]);
+    refuseUnknownKeys("YarnClient's options", options, [...connectionKeys, "user", "actAs"]);
     this.#transport = new Transport(options, yarnDialect);
-    this.#user = options.user;
+    this.#identity = { "user.name": options.user, doAs: options.actAs };
   }
 
   /** Reserves an id, for a caller that needs it before submitting. */
@@ -156,7 +158,7 @@ export class YarnClient {
     return {
       method,
       path: `ws/v1/cluster/apps${path}`,
-      query: { ...query, "user.name": this.#user },
+      query: { ...query, ...this.#identity },
       // A gateway with CSRF protection wants one of these on every change, with any value.
       headers: { "x-xsrf-header": "creel", "x-requested-by": "creel" },
       // A spare id costs nothing, and YARN ignores a second submission of one id.

@@ -139,8 +139,8 @@ export interface AppDescription {
   priority: number;
   /** In lower case. */
   tags: string[];
-  /** Further users who may read its logs, or change it. `*` is everyone. */
-  acls: { view: string[]; modify: string[] };
+  /** Further users and groups who may read its logs, or change it. The user `*` is everyone. */
+  acls: { view: string[]; modify: string[]; viewGroups?: string[]; modifyGroups?: string[] };
   workload: Workload;
   /** For each container. */
   resources: Resources;

@@ -11,11 +11,15 @@ export interface Principal {
   role: Role | "anyone";
   /** Those of creel.yaml that have this user. */
   groups?: readonly string[];
+  /** The paths of the queues whose `admins` list this user. */
+  adminOf?: readonly string[];
 }
 
 /** The principal behind one request. */
 export interface Caller extends Principal {
   tokenId?: string;
+  /** Whoever has sent the request, when it is made for another user. The token is then this one's. */
+  realUser?: string;
   /** For the audit line: the protocol's name, such as `webhdfs`, and the address that the request came from. */
   via?: string;
   address?: string;
@@ -30,6 +34,11 @@ export const anonymousUser = "dr.who";
 /** Work that runs for a user has the rights of that name, and never an admin's. */
 export function ordinaryUser(user: string): Principal {
   return { user, role: "user" };
+}
+
+/** Without tokens, a protocol has its own way for the sender to give a name. */
+export function claiming({ groups: _, ...caller }: Caller, name: string): Caller {
+  return { ...caller, [caller.realUser === undefined ? "user" : "realUser"]: checkedUserName(name) };
 }
 
 export function checkedUserName(name: string): string {

@@ -8,7 +8,10 @@ export interface FileRow {
   sha256: string | null;
   size: number;
   owner: string;
+  /** What is shown. It may be only a label: `supergroup`, or a name that was no group when it was given. */
   group_name: string;
+  /** The group of creel.yaml whose members get the mode's middle digit. A label never becomes one by itself. */
+  access_group?: string | null;
   mode: number;
   replication: number;
   block_size: number;
@@ -18,7 +21,7 @@ export interface FileRow {
 
 /** What may be changed without touching a file's name or bytes. */
 export type FileAttributes = Partial<
-  Pick<FileRow, "owner" | "group_name" | "mode" | "replication" | "modified_at" | "accessed_at">
+  Pick<FileRow, "owner" | "group_name" | "access_group" | "mode" | "replication" | "modified_at" | "accessed_at">
 >;
 
 export type ListedRow = FileRow & { children?: number };
@@ -41,6 +44,9 @@ export interface NewFile {
   replication: number;
   blockSize: number;
 }
+
+/** HDFS's name for the group of what nobody has given one. */
+export const defaultGroup = "supergroup";
 
 export const defaultBlockSize = 128 * 1024 ** 2;
 

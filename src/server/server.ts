@@ -260,7 +260,7 @@ async function assemble(
 
   await pools.check(settings, await hasNodes(db));
 
-  const authenticator = new Authenticator(requiredTokens, hadoopTokens, options.advertise);
+  const authenticator = new Authenticator(requiredTokens, hadoopTokens, commitLoop, options.advertise);
   const rpc = options.rpc(services, log);
   const sidePorts = new SidePorts(folder, options);
   onStop(() => sidePorts.close());

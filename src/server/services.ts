@@ -468,6 +468,8 @@ export interface TokenService {
   revoke(id: string, by?: Caller): Promise<void>;
   /** For a request that lasts, and so may outlive its token: why it must end, if it must. */
   refusalOf(caller: Caller): Rejection | undefined;
+  /** Throws that refusal, or gives the caller with the groups and queues that it has now. */
+  refresh(caller: Caller): Caller;
 }
 
 /** The caller's own secrets. Nobody can read a value, and not even an admin can name another user's. */

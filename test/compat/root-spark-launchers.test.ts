@@ -8,9 +8,9 @@ import { startMachines } from "./support/machines.ts";
 import { installSpark } from "./support/spark.ts";
 import { browse, jvmOptions, startYarnJob } from "./support/yarn-job.ts";
 
-async function startSparkSite() {
+async function startSparkSite(settings = "") {
   const spark = await installSpark("3.5.7");
-  const { box, client, installedAt } = await startMachines({ installed: [spark] });
+  const { box, client, clientOf, daemons, installedAt } = await startMachines({ installed: [spark], settings });
   const home = installedAt(spark);
   const defaults = {
     "spark.yarn.jars": `local:${home}/jars/*`,
@@ -30,19 +30,28 @@ async function startSparkSite() {
   const pi = "examples/src/main/python/pi.py";
   const files = new WebHdfs(box, "ana", client.env.CREEL_TOKEN);
   await files.write("/tmp/pi.py", readFileSync(join(spark, pi), "utf8"));
-  async function expectPi(id: string) {
-    expect(await box.finished(id)).toMatchObject({ state: "succeeded", user: "ana" });
+  await files.must("SETPERMISSION", "/tmp/pi.py", { permission: "644" });
+  async function expectPi(id: string, user = "ana") {
+    expect(await box.finished(id)).toMatchObject({ state: "succeeded", user });
     expect(await box.log(id)).toContain("Pi is roughly 3.1");
   }
-  return { box, client, home, env, expectPi };
+  return { box, client, clientOf, server: daemons.oak.process, home, env, expectPi };
 }
 
-test("Livy runs a batch, finds its application by a tag, and reports its success", async () => {
+test("Livy runs each batch as its own user, finds its application by a tag, and acts for nobody else", async () => {
   const jars = await installFromMaven("livy", ["org.apache.livy:livy-server:0.7.1-incubating"]);
   const java8 = join(await installFromCondaForge("java8", ["openjdk=8"]), "java");
-  const { box, client, env, expectPi } = await startSparkSite();
-  const settings = ["server.host 127.0.0.1", "spark.master yarn", "spark.deploy-mode cluster", "ui.enabled false"];
-  const conf = dirname(box.write("laptop/ana/livy/livy.conf", settings.map((line) => `livy.${line}\n`).join("")));
+  const site = await startSparkSite('{ groups: { data: [ana, bo] }, proxyUsers: { livy: ["@data"] } }');
+  const { box, env, expectPi } = site;
+  const client = await site.clientOf("livy");
+  const settings = [
+    "server.host 127.0.0.1",
+    "spark.master yarn",
+    "spark.deploy-mode cluster",
+    "ui.enabled false",
+    "impersonation.enabled true",
+  ];
+  const conf = dirname(box.write("laptop/livy/livy/livy.conf", settings.map((line) => `livy.${line}\n`).join("")));
   copyFileSync(join(import.meta.dirname, "support/log4j.properties"), join(conf, "log4j.properties"));
   const script = `exec ${java8} ${jvmOptions} -cp "$LIVY_CONF_DIR:$HADOOP_CONF_DIR:$0" org.apache.livy.server.LivyServer`;
   const livy = startYarnJob(box, client, ["bash", "-c", script, jars], {
@@ -56,16 +65,23 @@ test("Livy runs a batch, finds its application by a tag, and reports its success
   // The port is Livy's usual one, on the client machine's own loopback.
   const batches = "http://127.0.0.1:8998/batches";
   const [program, ...prefix] = client.prefix;
-  await runProgram(program, [...prefix, "curl", "-sf", "--noproxy", "*", "--json", '{"file": "/tmp/pi.py"}', batches]);
-  const batch = await livy.until(async () => {
-    const found = JSON.parse((await browse({ ...client, env: {} }, `${batches}/0`)).text);
-    return ["success", "dead", "killed"].includes(found.state) && found;
-  });
-  expect(batch, batch.log.join("\n")).toMatchObject({
-    state: "success",
-    appId: expect.stringMatching(/^application_/),
-  });
-  await expectPi(batch.appId);
+  async function runBatch(proxyUser: string) {
+    const request = JSON.stringify({ file: "/tmp/pi.py", proxyUser });
+    const posted = await runProgram(program, [...prefix, "curl", "-sf", "--noproxy", "*", "--json", request, batches]);
+    return livy.until(async () => {
+      const found = JSON.parse((await browse({ ...client, env: {} }, `${batches}/${JSON.parse(posted).id}`)).text);
+      return ["success", "dead", "killed"].includes(found.state) && found;
+    });
+  }
+  for (const user of ["ana", "bo"]) {
+    const batch = await runBatch(user);
+    expect(batch, batch.log.join("\n")).toMatchObject({ state: "success" });
+    await expectPi(batch.appId, user);
+    await site.server.printed(new RegExp(`app.submit outcome=done user=${user} realUser=livy .*app=${batch.appId}`));
+    await site.server.printed(new RegExp(`file.create outcome=done user=${user} realUser=livy .*path=/user/${user}/`));
+  }
+  const stranger = await runBatch("cy");
+  expect([stranger.state, stranger.log.join()]).toEqual(["dead", expect.stringContaining("livy may not act for cy")]);
 });
 
 test("Airflow's SparkSubmitOperator submits in cluster mode, and follows the application over REST", async () => {

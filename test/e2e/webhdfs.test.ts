@@ -316,11 +316,10 @@ test("what is not supported is refused by name", async () => {
     outcome: "400 UnsupportedOperationException",
     message: expect.stringContaining("GETXATTRS"),
   });
-  for (const name of ["doas", "delegation"])
-    expect(await ana.send("LISTSTATUS", "/", { [name]: "bo" })).toMatchObject({
-      outcome: "403 AccessControlException",
-      message: expect.stringContaining(name),
-    });
+  expect(await ana.send("LISTSTATUS", "/", { delegation: "bo" })).toMatchObject({
+    outcome: "403 AccessControlException",
+    message: expect.stringContaining("delegation"),
+  });
   expect((await box.request("GET", ana.url("DELETE", "/tmp"))).text).toContain("needs the method DELETE");
   expect((await ana.send("CREATE", "/f", { createflag: "append" })).message).toContain("createflag");
 });

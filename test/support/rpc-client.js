@@ -25,7 +25,8 @@ export function frame(callId, ...parts) {
   );
 }
 
-export const contextFrame = (name) => frame(-3, encodeDelimited(ipc.ConnectionContextSchema, { user: { name } }));
+export const contextFrame = (name, realName) =>
+  frame(-3, encodeDelimited(ipc.ConnectionContextSchema, { user: { name, realName } }));
 export const saslFrame = (sasl) => frame(-33, encodeDelimited(ipc.SaslSchema, sasl));
 
 export function callFrame(callId, protocol, method, request = Buffer.alloc(0)) {
@@ -66,7 +67,14 @@ export class RpcConnection {
    */
   static async open(
     port,
-    { user = "ana", token = undefined, localAddress = undefined, qop = "auth", cipher = undefined } = {},
+    {
+      user = "ana",
+      realUser = undefined,
+      token = undefined,
+      localAddress = undefined,
+      qop = "auth",
+      cipher = undefined,
+    } = {},
   ) {
     const connection = new RpcConnection(port, localAddress);
     connection.socket.write(preamble(token !== undefined));
@@ -82,7 +90,7 @@ export class RpcConnection {
         connection.#unwrap = unwrapper(sessionKey(way.challenge, token), "server-to-client");
       }
     }
-    connection.send(contextFrame(token ? undefined : user));
+    connection.send(contextFrame(token && !realUser ? undefined : user, realUser));
     return connection;
   }
 

@@ -108,8 +108,8 @@ export async function credentialsIn(box, containerId: string) {
 export const tokenOfKind = ({ tokens }, kind: string) => [...tokens.values()].find((token) => token.kind === kind);
 
 /** What `creel env` prints and writes. */
-export async function hadoopEnv(box, token?: string) {
-  const variables = JSON.parse((await box.creel(["env", "--json"], { env: { CREEL_TOKEN: token } })).stdout);
+export async function hadoopEnv(box, token?: string, flags: string[] = []) {
+  const variables = JSON.parse((await box.creel(["env", "--json", ...flags], { env: { CREEL_TOKEN: token } })).stdout);
   const file = variables.HADOOP_TOKEN_FILE_LOCATION;
   const site = (name: string) => readFileSync(join(variables.HADOOP_CONF_DIR, name), "utf8");
   return { variables, site, credentials: file && parseCredentials(readFileSync(file)) };

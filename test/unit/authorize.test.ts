@@ -3,7 +3,7 @@ import { authorize } from "../../src/model/authorize.ts";
 
 const principals = {
   owner: { user: "ana", role: "user" },
-  listed: { user: "bo", role: "user" },
+  listed: { user: "bo", role: "user", groups: ["data"], adminOf: ["lab"] },
   stranger: { user: "cy", role: "user" },
   admin: { user: "root", role: "admin" },
   agent: { user: "ash", role: "agent" },
@@ -11,7 +11,13 @@ const principals = {
 };
 const everybody = Object.keys(principals).join(" ");
 
-const app = (acls = {}) => ({ id: "application_1_0001", user: "ana", acls: { view: [], modify: [], ...acls } });
+const app = (acls = {}) => ({
+  id: "application_1_0001",
+  user: "ana",
+  queue: "labs",
+  acls: { view: [], modify: [], ...acls },
+});
+const inLab = { ...app(), queue: "lab.etl" };
 const file = (mode) => ({ owner: "ana", mode });
 const [read, write] = [4, 2];
 
@@ -28,6 +34,12 @@ test.each([
   ["app.modify", app({ view: ["*"] }), "owner admin tokenless"],
   ["app.modify", app({ modify: ["bo"] }), "owner listed admin tokenless"],
   ["app.modify", app({ modify: ["*"] }), everybody],
+  ["app.view", app({ viewGroups: ["data"] }), "owner listed admin tokenless"],
+  ["app.view", app({ view: ["@data", "data"], viewGroups: ["cy"] }), "owner admin tokenless"],
+  ["app.modify", app({ modifyGroups: ["data"] }), "owner listed admin tokenless"],
+  ["app.view", inLab, "owner listed admin tokenless"],
+  ["app.administer", inLab, "owner listed admin tokenless"],
+  ...["modify", "exec", "readSpec", "outputs"].map((action) => [`app.${action}`, inLab, "owner admin tokenless"]),
   ["app.readSpec", app({ view: ["*"], modify: ["*"] }), "owner admin tokenless"],
   ["app.exec", app({ view: ["*"], modify: ["*"] }), "owner admin tokenless"],
   ["app.actAs", app({ modify: ["*"] }), "owner tokenless"],
@@ -36,7 +48,8 @@ test.each([
   ["queue.submit", { submit: ["*"] }, everybody],
   ["queue.submit", { submit: ["bo"] }, "listed"],
   ["queue.submit", { submit: [] }, ""],
-  ["queue.administer", null, "admin tokenless"],
+  ["queue.administer", { path: "" }, "admin tokenless"],
+  ["queue.administer", { path: "lab" }, "listed admin tokenless"],
 
   ["cache.use", { public: false, owners: ["ana", "bo"] }, "owner listed"],
   ["cache.use", { public: true, owners: ["ana"] }, everybody],
@@ -48,6 +61,10 @@ test.each([
   ["file.access", { file: file(0o644), wanted: read + write }, "owner admin tokenless"],
   ["file.access", { file: file(0o070), wanted: read }, "admin tokenless"],
   ["file.access", { file: file(0o004), wanted: read }, "listed stranger admin agent tokenless"],
+  ["file.access", { file: { ...file(0o040), access_group: "data" }, wanted: read }, "listed admin tokenless"],
+  ["file.access", { file: { ...file(0o004), access_group: "data" }, wanted: read }, "stranger admin agent tokenless"],
+  ["file.access", { file: { ...file(0o040), group_name: "data" }, wanted: read }, "admin tokenless"],
+  ["file.chgrp", { group: "data" }, "listed admin tokenless"],
   ["file.unlink", { folder: file(0o777), owner: "bo" }, everybody],
   ["file.unlink", { folder: file(0o1777), owner: "bo" }, "owner listed admin tokenless"],
   ["file.chmod", file(0o777), "owner admin tokenless"],

@@ -22,7 +22,8 @@ function define(parent: Command, name: string, description: string, ...examples:
     .addHelpText("after", ["", heading, ...examples.map((example) => `  creel ${example}`)].join("\n"));
 }
 
-const remote: typeof define = (...definition) => addConnectionFlags(define(...definition));
+const remote: typeof define = (...definition) =>
+  addConnectionFlags(define(...definition)).option("--as <user>", "act for this user, if proxyUsers allows it");
 const reading: typeof define = (...definition) => remote(...definition).option("--json", "print JSON");
 
 export function addClientCommands(program: Command): void {

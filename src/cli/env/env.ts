@@ -23,9 +23,10 @@ import { messageOf } from "../../util/errors.ts";
 import type { ReadFlags } from "../connect.ts";
 import { serversOf, tokenOf } from "../credentials.ts";
 import { note, print } from "../output/streams.ts";
-import { flinkVariables, linkOtherFiles, planFlinkFolder } from "./flink.ts";
+import { flinkStandIn, linkOtherFiles, planFlinkFolder } from "./flink.ts";
 import { linkFiles, removeLinksBut } from "./links.ts";
 import { isReplaceable, type OwnFile, writeOwnFiles } from "./own-files.ts";
+import { hadoopHook, linkSparkFiles, planSparkFolder, shellWord, sparkStandIn } from "./proxy-user.ts";
 import { withoutUiTls, withSparkDefaults } from "./spark.ts";
 
 type Access = z.infer<typeof hadoopAccess> & { servers: [Endpoints, ...Endpoints[]] };
@@ -34,7 +35,10 @@ const hdfsSiteName = "hdfs-site.xml";
 const credentialsName = "creel.credentials";
 
 export async function env(flags: ReadFlags & { dir?: string; from?: string }): Promise<void> {
-  const api = new CreelApi({ url: serversOf(flags), token: tokenOf(flags) });
+  const [servers, token] = [serversOf(flags), tokenOf(flags)];
+  // Without tokens, Hadoop's client sends that name itself.
+  const actAs = flags.as ?? ((token && process.env.HADOOP_PROXY_USER) || undefined);
+  const api = new CreelApi({ url: servers, token, actAs });
   const access = await api.json<Access>({ method: "GET", path: "hadoop-access" }, "servers");
   const addresses = new Map(
     await Promise.all(access.servers.map(async ({ host }) => [host, await addressesOf(host)] as const)),
@@ -73,6 +77,10 @@ export async function env(flags: ReadFlags & { dir?: string; from?: string }): P
     const content = Buffer.from(access.keyStore, "base64");
     files.push({ path: keyStore, content, mode: 0o600, mark: userKeyStore.alias });
   }
+  const hookSettings = { folder, user: access.user, servers, tokenFile: flags.tokenFile, from: flags.from };
+  if (access.tokens) files.push(hadoopHook(conf, hookSettings));
+  const spark = access.tokens && access.isProxyUser ? planSparkFolder(hookSettings) : undefined;
+  if (spark) files.push(spark.hook);
   const flink = access.keyStore ? await planFlinkFolder(folder, keyStore) : undefined;
   try {
     const linked = site?.otherFiles.filter((name) => !Object.hasOwn(written, name)) ?? [];
@@ -88,6 +96,7 @@ export async function env(flags: ReadFlags & { dir?: string; from?: string }): P
       linkFiles(site.path, linked, conf);
     }
     if (flink) linkOtherFiles(flink);
+    if (spark) linkSparkFiles(spark);
   } catch (error) {
     if (error instanceof Rejection) throw error;
     throw new Rejection(
@@ -108,16 +117,16 @@ export async function env(flags: ReadFlags & { dir?: string; from?: string }): P
     ...(hasStaleTokens && { HADOOP_TOKEN_FILE_LOCATION: undefined, HADOOP_USER_NAME: undefined }),
     [userKeyStore.variable]: access.keyStore ? keyStore : undefined,
     ...((access.tokens || sparkOptions !== SPARK_SUBMIT_OPTS) && { SPARK_SUBMIT_OPTS: sparkOptions }),
-    ...flinkVariables(flink),
+    ...flinkStandIn.variables(flink?.path),
+    ...sparkStandIn.variables(spark?.path),
+    ...(!access.tokens && flags.as !== undefined && { HADOOP_PROXY_USER: flags.as }),
   };
   await print(flags.json ? JSON.stringify(variables) : forShell(variables));
 }
 
 function forShell(variables: Record<string, string | undefined>): string {
   const entries = Object.entries(variables);
-  const lines = entries.flatMap(([name, value]) =>
-    value === undefined ? [] : `export ${name}='${value.replaceAll("'", "'\\''")}'`,
-  );
+  const lines = entries.flatMap(([name, value]) => (value === undefined ? [] : `export ${name}=${shellWord(value)}`));
   const stale = entries.flatMap(([name, value]) => (value === undefined && name in process.env ? name : []));
   return [...lines, ...(stale.length > 0 ? [`unset ${stale.join(" ")}`] : [])].join("\n");
 }

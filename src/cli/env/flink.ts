@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { accessSync, constants, readdirSync, realpathSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { flinkConfigNames, mutualTlsSettings, readFlinkConfig } from "../../hadoop/files/flink-config.ts";
@@ -6,6 +5,7 @@ import { messageOf } from "../../util/errors.ts";
 import { note } from "../output/streams.ts";
 import { linkFiles } from "./links.ts";
 import type { OwnFile } from "./own-files.ts";
+import { standInMark as mark, StandIn } from "./stand-in.ts";
 
 /** Flink's client takes settings only from its command line and its folder, so it gets a folder that stands in for its own. */
 export interface FlinkFolder {
@@ -14,14 +14,7 @@ export interface FlinkFolder {
   config: OwnFile;
 }
 
-const mark = "# Creel writes this file, and replaces any change to it.";
-const isCreels = (folder: string): boolean => /\/creel-flink-[0-9a-f]{12}$/.test(folder);
-
-/** The user's own FLINK_CONF_DIR, which an earlier `creel env` may have set aside. */
-function chosenFolder(): string | undefined {
-  const { FLINK_CONF_DIR = "", CREEL_FLINK_CONF_DIR } = process.env;
-  return (isCreels(FLINK_CONF_DIR) ? CREEL_FLINK_CONF_DIR : FLINK_CONF_DIR) || undefined;
-}
+export const flinkStandIn = new StandIn("flink");
 
 function installedFolder(): string | undefined {
   const { FLINK_HOME, PATH = "" } = process.env;
@@ -37,15 +30,14 @@ function installedFolder(): string | undefined {
 
 /** Nothing, if there is no Flink here. One whose settings cannot be read must not keep Spark from being set up. */
 export async function planFlinkFolder(parent: string, keyStore: string): Promise<FlinkFolder | undefined> {
-  const found = chosenFolder() ?? installedFolder();
+  const found = flinkStandIn.chosen ?? installedFolder();
   if (!found) return undefined;
   const source = resolve(found);
   const own = await readFlinkConfig(source).catch((error) =>
     note(`Flink's client is not set up, because of its folder ${source}: ${messageOf(error)}`),
   );
   if (!own) return undefined;
-  const name = createHash("sha256").update(join(source, own.name)).digest("hex").slice(0, 12);
-  const path = join(parent, `creel-flink-${name}`);
+  const path = flinkStandIn.pathFor(join(source, own.name), parent);
   const text = own.textWith(mutualTlsSettings(own.settings, ["rest"], keyStore));
   const content = `${mark}\n# Change the one in ${JSON.stringify(source)}, and run \`creel env\` again.\n${text}`;
   // Flink's settings often hold passwords.
@@ -59,11 +51,4 @@ export function linkOtherFiles({ path, source }: FlinkFolder): void {
     readdirSync(source).filter((name) => !flinkConfigNames.includes(name)),
     path,
   );
-}
-
-/** Without a folder, they undo what an earlier `creel env` has set. One that is undefined is to be unset. */
-export function flinkVariables(folder: FlinkFolder | undefined): Record<string, string | undefined> {
-  if (folder) return { FLINK_CONF_DIR: folder.path, CREEL_FLINK_CONF_DIR: chosenFolder() };
-  if (!isCreels(process.env.FLINK_CONF_DIR ?? "")) return {};
-  return { FLINK_CONF_DIR: chosenFolder(), CREEL_FLINK_CONF_DIR: undefined };
 }

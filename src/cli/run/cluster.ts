@@ -29,7 +29,10 @@ export async function withCluster<T>(
   const cluster = await startFor(job, flags.config);
   const gone = new AbortController();
   try {
-    return await Promise.race([work(new CreelClient({ url: cluster.url }), gone.signal), cluster.failed]);
+    return await Promise.race([
+      work(new CreelClient({ url: cluster.url, actAs: flags.as }), gone.signal),
+      cluster.failed,
+    ]);
   } finally {
     gone.abort();
     await cluster.stop();

@@ -36,14 +36,6 @@ export function parseTags(texts: readonly string[]): string[] {
   return tags;
 }
 
-/** `*`, or users and then groups: "ana,bo admins,ops". */
-export function parseAcl(text: string): { users: string[]; groups: string } {
-  const [names = "", ...rest] = text.split(" ");
-  const groups = rest.join(" ").trim();
-  if (names === "*" || groups === "*") return { users: ["*"], groups: "" };
-  return { users: names.split(",").flatMap((user) => user.trim() || []), groups };
-}
-
 /** Terms such as `gpu` or `disk=ssd|nvme`, joined by `&&` or, since Hadoop's client refuses that, by commas. */
 export function parseLabels(expression: string): AttributeChoices {
   if (expression.trim() === "") return {};

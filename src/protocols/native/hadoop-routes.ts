@@ -1,4 +1,5 @@
 import type { BareToken } from "../../hadoop/security/delegation.ts";
+import { isProxyUser } from "../../model/caller-rights.ts";
 import { hostNameIn } from "../../system/hosts.ts";
 import type { Api } from "./api.ts";
 import * as schemas from "./schemas.ts";
@@ -25,9 +26,11 @@ export function addHadoopRoutes(api: Api, { addresses, cluster, hadoopTokens, us
       reply.header("cache-control", "no-store");
       return {
         user: caller.user,
+        isProxyUser: isProxyUser(caller, cluster.settings),
         servers: addresses.servers(hostNameIn(request.host)),
         tokens: tokens ? { rpc: showToken(tokens.rpc), store: showToken(tokens.store) } : null,
-        keyStore: userCertificates?.of(caller.user).keyStore ?? null,
+        // A user's key outlasts any token, and any entry of `proxyUsers`.
+        keyStore: userCertificates?.of(caller.realUser ?? caller.user).keyStore ?? null,
         customResources: cluster.customResources(),
       };
     },

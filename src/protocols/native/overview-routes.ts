@@ -19,8 +19,13 @@ export function addOverviewRoutes(api: Api, { utilization, map }: Services): voi
   api.get(
     "/caller",
     { schema: { operationId: "getCaller", summary: "Say who you are.", response: { 200: overview.caller } } },
-    async ({ caller: { user, role } }) =>
-      ({ user, role: role === "admin" || role === "anyone" ? role : "user" }) as const,
+    async ({ caller: { user, role, groups = [], adminOf = [], realUser = null } }) => ({
+      user,
+      role: role === "admin" || role === "anyone" ? role : ("user" as const),
+      groups: [...groups],
+      adminOf: [...adminOf],
+      realUser,
+    }),
   );
 
   api.get(

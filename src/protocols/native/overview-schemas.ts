@@ -10,6 +10,9 @@ const holding = quota.extend({ containers: count });
 export const caller = z.object({
   user: z.string(),
   role: z.enum(["user", "admin", "anyone"]).describe("`anyone` on a server without tokens, where all may do all."),
+  groups: z.array(z.string()),
+  adminOf: z.array(z.string()).describe("The queues whose `admins` list you. That covers the queues below them."),
+  realUser: z.string().nullable().describe("Who has sent the request, if it acts for another user."),
 });
 
 const sample = z.object({

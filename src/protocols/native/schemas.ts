@@ -214,6 +214,7 @@ export const queue = z.object({
   weight: z.number(),
   preempt: z.boolean(),
   submit: z.array(z.string()).nullable().describe("Null when it has no list of its own."),
+  admins: z.array(z.string()).describe("Those of the queues above it count too."),
   guaranteed: quota,
   max: quota,
   used: resources,
@@ -265,6 +266,7 @@ const hadoopToken = z.object({ identifier: z.base64(), password: z.base64() });
 
 export const hadoopAccess = z.object({
   user: z.string(),
+  isProxyUser: z.boolean().describe("Whether `proxyUsers` lets the caller act for others."),
   servers: z.array(
     z.object({ host: z.string(), secure: z.boolean(), httpPort: count, proxyPort: count, rpcPorts: z.array(count) }),
   ),
@@ -275,6 +277,8 @@ export const hadoopAccess = z.object({
   keyStore: z
     .string()
     .nullable()
-    .describe("A JKS file in base64, with the TLS key that the user's Spark and Flink ask for. Null without tokens."),
+    .describe(
+      "A JKS file in base64, with the TLS key that the user's Spark and Flink ask for. Whoever acts for another user gets its own. Null without tokens.",
+    ),
   customResources: z.array(z.string()).describe("The names of those that a node has, or that a pool could add."),
 });

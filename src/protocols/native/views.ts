@@ -145,13 +145,14 @@ export function showNode(node: NodeView): z.infer<typeof schemas.node> {
 
 export function showQueuesBelow(parent: QueueView): z.infer<typeof schemas.queue>[] {
   return parent.children.flatMap((queue) => {
-    const { path, weight, preempt, submit } = queue.settings;
+    const { path, weight, preempt, submit, admins } = queue.settings;
     const shown = {
       name: path,
       leaf: queue.children.length === 0,
       weight,
       preempt,
       submit,
+      admins,
       guaranteed: showQuota(queue.guaranteed),
       max: showQuota(queue.max),
       used: showResources(queue.used),

@@ -11,13 +11,13 @@ const lifeMs = 24 * 3_600_000;
  */
 export class Passes {
   readonly #key = randomBytes(32);
-  readonly #tokens: Pick<TokenService, "refusalOf">;
+  readonly #tokens: Pick<TokenService, "refusalOf" | "refresh">;
 
-  constructor(tokens: Pick<TokenService, "refusalOf">) {
+  constructor(tokens: Pick<TokenService, "refusalOf" | "refresh">) {
     this.#tokens = tokens;
   }
 
-  issue(caller: Caller, appId: string): string {
+  issue({ groups: _, adminOf: __, ...caller }: Caller, appId: string): string {
     const claims = Buffer.from(JSON.stringify([caller, Math.round(performance.now()) + lifeMs])).toString("base64url");
     return `${claims}.${this.#sign(claims, appId)}`;
   }
@@ -27,7 +27,7 @@ export class Passes {
     const [given, expected] = [Buffer.from(signature), Buffer.from(this.#sign(claims, appId))];
     if (given.length === expected.length && timingSafeEqual(given, expected)) {
       const [caller, endsAt]: [Caller, number] = JSON.parse(Buffer.from(claims, "base64url").toString());
-      if (performance.now() < endsAt && !this.#tokens.refusalOf(caller)) return caller;
+      if (performance.now() < endsAt && !this.#tokens.refusalOf(caller)) return this.#tokens.refresh(caller);
     }
     throw new Rejection("forbidden", "this page's pass has run out, or is for another application; reload the page");
   }

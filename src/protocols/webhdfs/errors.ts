@@ -47,7 +47,11 @@ export function sendRemoteException(error: unknown, request: FastifyRequest, rep
 /** Hadoop's client, which always names a user or a token, hides the text of a 401. Others need its challenge. */
 function forHadoop(refusal: Rejection, { url }: FastifyRequest): Rejection {
   const parameters = new Parameters(url);
-  if (parameters.unsupportedIdentity) return parameters.unsupportedIdentity;
+  if (parameters.text("doas") !== undefined && parameters.text("user.name") !== undefined)
+    return new Rejection(
+      "forbidden",
+      `${refusal.message}. Hadoop's client sends none with doas, so use \`creel env --as NAME\``,
+    );
   return (parameters.text("user.name") ?? parameters.text("delegation")) === undefined
     ? refusal
     : new Rejection("forbidden", refusal.message);

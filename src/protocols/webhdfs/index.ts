@@ -1,5 +1,5 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { type Caller, checkedUserName } from "../../model/caller.ts";
+import { type Caller, claiming } from "../../model/caller.ts";
 import { parsePath } from "../../model/file-paths.ts";
 import { acceptStreams } from "../../server/http-toolkit/bodies.ts";
 import type { AllServices, Protocol } from "../../server/services.ts";
@@ -36,7 +36,6 @@ export const webHdfsProtocol: Protocol<Pick<AllServices, "files" | "historySpool
 };
 
 function identify(caller: Caller, parameters: Parameters): Caller {
-  if (parameters.unsupportedIdentity) throw parameters.unsupportedIdentity;
   const claim = parameters.text("user.name");
-  return claim !== undefined && caller.role === "anyone" ? { ...caller, user: checkedUserName(claim) } : caller;
+  return claim !== undefined && caller.role === "anyone" ? claiming(caller, claim) : caller;
 }

@@ -1,4 +1,4 @@
-import { invalid, Rejection } from "../../model/errors.ts";
+import { invalid, type Rejection } from "../../model/errors.ts";
 import { quote } from "../../util/wording.ts";
 
 export function splitUrl(url: string): [path: string, query: string] {
@@ -56,12 +56,6 @@ export class Parameters {
     const text = this.text(name);
     if (text !== undefined && !pattern.test(text)) throw wrong(name, text, wanted);
     return text;
-  }
-
-  /** Ignoring it would act for somebody other than the caller meant. */
-  get unsupportedIdentity(): Rejection | undefined {
-    if (!this.#values.has("doas")) return undefined;
-    return new Rejection("forbidden", "doas is not supported: nobody may act for another user");
   }
 }
 

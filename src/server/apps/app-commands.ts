@@ -9,6 +9,7 @@ import type { Validated } from "../../model/launch-validation.ts";
 import { type IdHistory, requireIssuedSinceRestore } from "../../model/restores.ts";
 import type { AppView, Plan } from "../../model/views.ts";
 import type { Database } from "../../storage/state/tables.ts";
+import { present } from "../../util/errors.ts";
 import { KeyedMutex } from "../../util/keyed-mutex.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AdmissionControl } from "../net/admission-control.ts";
@@ -21,6 +22,9 @@ import { requireBelowAppLimit } from "./backlog-limit.ts";
 import { checkDependencies } from "./dependencies.ts";
 import { type EarlierResults, findReused, findSucceeded, reuseKeyFor } from "./earlier-results.ts";
 import { unlessRepeated } from "./repeated-requests.ts";
+
+/** With a kill, these are the changes that a queue's admins may make to other users' applications. */
+const forQueueAdmins = ["app.move", "app.priority"];
 
 const reuses = ({ workload }: Submission): boolean => workload.kind === "batch" && workload.reuses === true;
 
@@ -128,7 +132,7 @@ export class AppCommands implements AppCommandService {
 
   async kill(caller: Caller, id: string, note?: string): Promise<{ app: AppView; wasLive: boolean }> {
     const message = `killed by user ${caller.user}${note ? `: ${note}` : ""}`;
-    const killed = this.#change(caller, id, (cluster) => cluster.kill(id, message));
+    const killed = this.#change(caller, id, "administer", (cluster) => cluster.kill(id, message));
     return this.#audit.record(
       caller,
       "app.kill",
@@ -149,7 +153,14 @@ export class AppCommands implements AppCommandService {
   }
 
   move(caller: Caller, id: string, queue: string): Promise<AppView> {
-    return this.#changeLive(caller, id, "app.move", { queue }, (cluster) => cluster.move(id, queue));
+    return this.#changeLive(caller, id, "app.move", { queue }, (cluster) => {
+      const { apps, queues } = cluster.ledger;
+      const isAsQueueAdmin = !authorize(caller, "app.modify", present(apps.get(id), "the application").record);
+      // As in YARN, a queue's admin needs a right to the other queue too. The core asks whether the owner has one.
+      if (isAsQueueAdmin && !authorize(caller, "queue.administer", queues.find(queue)))
+        queues.admit(queue, caller.user);
+      cluster.move(id, queue);
+    });
   }
 
   setPriority(caller: Caller, id: string, priority: number): Promise<AppView> {
@@ -212,19 +223,20 @@ export class AppCommands implements AppCommandService {
   async #change(
     caller: Caller,
     id: string,
+    access: "administer" | "modify",
     change: (cluster: Cluster) => void,
   ): Promise<{ app: AppView; wasLive: boolean }> {
     const wasLive = await this.#commitLoop.run((cluster) => {
       const live = cluster.ledger.apps.get(id);
       if (!live) return false;
-      requireAccess(caller, live.record, "modify");
+      requireAccess(caller, live.record, access);
       change(cluster);
       return true;
     });
     const app = await this.#queries.get(id);
-    requireAccess(caller, app, "modify");
+    if (!wasLive) requireAccess(caller, app, access);
     // It was submitted between the two looks.
-    return !wasLive && app.finishedAt === null ? this.#change(caller, id, change) : { app, wasLive };
+    return !wasLive && app.finishedAt === null ? this.#change(caller, id, access, change) : { app, wasLive };
   }
 
   /** An application that has ended, or is stopping, is a `conflict`. */
@@ -235,7 +247,8 @@ export class AppCommands implements AppCommandService {
     details: Details,
     change: (cluster: Cluster) => void,
   ): Promise<AppView> {
-    const changed = this.#change(caller, id, change).then(({ app, wasLive }) => {
+    const access = forQueueAdmins.includes(action) ? "administer" : "modify";
+    const changed = this.#change(caller, id, access, change).then(({ app, wasLive }) => {
       if (!wasLive) throw new Rejection("conflict", `${id} has ended (${app.state}), and can no longer be changed`);
       return app;
     });

@@ -48,14 +48,16 @@ export class FrameworkCalls implements FrameworkService {
       for (const notice of notices) this.#sessions.get(notice.session)?.listener.hear(notice);
     });
     commitLoop.on("reset", () => this.hangUpAll());
-    tokens.on("ended", () => {
+    const hangUpRefused = (): void => {
       for (const [session, { caller, listener }] of this.#sessions) {
         const refusal = tokens.refusalOf(caller);
         if (!refusal) continue;
         this.disconnect(session);
         listener.hangUp(refusal.message);
       }
-    });
+    };
+    tokens.on("ended", hangUpRefused);
+    commitLoop.on("reconfigured", hangUpRefused);
   }
 
   get outage(): Rejection | undefined {
@@ -67,8 +69,7 @@ export class FrameworkCalls implements FrameworkService {
     const earlier = frameworkId === undefined ? undefined : await this.#lastHolderOf(frameworkId);
     const subscribed = this.#commitLoop.run((cluster) => {
       // It may have happened while the request's body was on its way.
-      const refusal = this.#tokens.refusalOf(caller);
-      if (refusal) throw refusal;
+      this.#tokens.refresh(caller);
       const holder = frameworkId === undefined ? undefined : (cluster.mesos.recordOf(frameworkId) ?? earlier);
       let appId: string;
       if (holder && cluster.mesos.sessionOf(holder.id) !== undefined) {

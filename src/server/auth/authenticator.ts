@@ -1,7 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import { requireRole } from "../../model/authorize.ts";
 import { anonymousUser, type Caller, checkedUserName, type RequiredRole } from "../../model/caller.ts";
+import { actingFor, requireDelegatedTo, withRights } from "../../model/caller-rights.ts";
 import { Rejection } from "../../model/errors.ts";
+import type { Settings } from "../../model/settings.ts";
 import { hostNameIn, isLoopback } from "../../system/hosts.ts";
 import type { AuthenticationService } from "../services.ts";
 import type { HadoopTokens } from "./hadoop-tokens.ts";
@@ -9,15 +11,24 @@ import type { Tokens } from "./tokens.ts";
 
 /** Without tokens, a client names its user in this header, percent-encoded. */
 const userHeader = "creel-user";
+/** A proxy user names the user for whom it acts in this one, or in Hadoop's parameter `doAs`. */
+const actAsHeader = "creel-act-as";
 
 /** Decides who a request is from, and whether that caller has the role that a route requires. */
 export class Authenticator implements AuthenticationService {
   readonly #tokens: Tokens | undefined;
   readonly #hadoopTokens: HadoopTokens;
+  readonly #cluster: { readonly settings: Settings };
   readonly #advertised: string | undefined;
 
   /** Without `tokens`, anyone who can reach the port may do anything. */
-  constructor(tokens: Tokens | undefined, hadoopTokens: HadoopTokens, advertised: string | undefined) {
+  constructor(
+    tokens: Tokens | undefined,
+    hadoopTokens: HadoopTokens,
+    cluster: { readonly settings: Settings },
+    advertised: string | undefined,
+  ) {
+    this.#cluster = cluster;
     this.#tokens = tokens;
     this.#hadoopTokens = hadoopTokens;
     this.#advertised = advertised?.toLowerCase();
@@ -28,10 +39,22 @@ export class Authenticator implements AuthenticationService {
     this.#refuseForeignPages(request);
     if (requiredRole === "open") return { user: anonymousUser, role: "user" };
     const delegation = delegable && /[?&]delegation=([^&]+)/i.exec(request.url ?? "")?.[1];
-    if (delegation) return this.#hadoopTokens.storeCaller(delegation.replace(/(%3D)+$/i, ""));
+    const actsFor = proxiedName(request);
+    if (delegation) {
+      const caller = this.#hadoopTokens.storeCaller(delegation.replace(/(%3D)+$/i, ""));
+      requireDelegatedTo(caller, actsFor ?? caller.user);
+      return caller;
+    }
+    const [sender, { settings }] = [this.#senderOf(request), this.#cluster];
+    const caller = actsFor === undefined ? withRights(sender, settings) : actingFor(sender, actsFor, settings);
+    requireRole(caller, requiredRole);
+    return caller;
+  }
+
+  #senderOf(request: IncomingMessage): Caller {
     const { user, secret } = credentialsOf(request);
     if (!this.#tokens)
-      return { user: checkedUserName(claimedName(request) ?? (user || anonymousUser)), role: "anyone" };
+      return { user: checkedUserName(nameIn(request, userHeader) ?? (user || anonymousUser)), role: "anyone" };
     if (secret === undefined) {
       throw new Rejection(
         "unauthenticated",
@@ -43,7 +66,6 @@ export class Authenticator implements AuthenticationService {
       throw new Rejection("unauthenticated", "the container's token is wrong, or has ended with its application");
     if (!caller)
       throw new Rejection("unauthenticated", "the token is wrong, or has been revoked; ask an admin for a new one");
-    requireRole(caller, requiredRole);
     return caller;
   }
 
@@ -70,11 +92,23 @@ function credentialsOf({ headers }: IncomingMessage): { user?: string; secret?: 
   return { user, secret: password.join(":") };
 }
 
-function claimedName({ headers }: IncomingMessage): string | undefined {
-  const claim = headers[userHeader];
+/** A gateway adds its own `doAs` to a query that its user wrote, so two names are never settled by their order. */
+function proxiedName(request: IncomingMessage): string | undefined {
+  const query = /\?(.*)/s.exec(request.url ?? "")?.[1];
+  const inQuery = [...new URLSearchParams(query)].flatMap(([name, value]) => (/^doas$/i.test(name) ? value : []));
+  const [name, other] = new Set([nameIn(request, actAsHeader) ?? [], inQuery].flat());
+  if (other !== undefined) throw new Rejection("invalid", "the request names several users to act for; give one");
+  return name;
+}
+
+function nameIn({ headers }: IncomingMessage, header: string): string | undefined {
+  const claim = headers[header];
   try {
     return typeof claim === "string" ? decodeURIComponent(claim) : undefined;
   } catch {
-    throw new Rejection("invalid", "the Creel-User header must be percent-encoded");
+    throw new Rejection(
+      "invalid",
+      `the ${header.replace(/\b\w/g, (letter) => letter.toUpperCase())} header must be percent-encoded`,
+    );
   }
 }

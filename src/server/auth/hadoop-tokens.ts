@@ -15,6 +15,7 @@ import { decode } from "../../hadoop/wire/messages.ts";
 import { AmClaimSchema, DelegationClaimSchema } from "../../hadoop/wire/proto/tokens_pb.ts";
 import { sized, WritableReader } from "../../hadoop/wire/writable.ts";
 import type { Caller } from "../../model/caller.ts";
+import { actingFor, withRights } from "../../model/caller-rights.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
 import { isYarnLaunch, type LaunchSpec } from "../../model/launch.ts";
@@ -29,7 +30,7 @@ const never = 2n ** 63n - 1n;
 /**
  * Hadoop's tokens, none of which is stored: a password is a signature of the identifier. SASL does not say which kind it
  * carries, so each kind is signed differently. A delegation token lasts as long as the Creel token or the application
- * that it names as its renewer.
+ * that it names as its renewer. One with a real user also needs `proxyUsers` to allow it, at every use.
  */
 export class HadoopTokens implements HadoopTokenService {
   readonly #secret: KeyObject;
@@ -59,13 +60,13 @@ export class HadoopTokens implements HadoopTokenService {
     return this.sign("master", encode(AmClaimSchema, { attempt: wireAttemptId(ref) }));
   }
 
-  forCaller({ user, tokenId }: Caller): Delegation | undefined {
-    return tokenId === undefined ? undefined : this.#delegate(user, tokenId);
+  forCaller({ user, tokenId, realUser }: Caller): Delegation | undefined {
+    return tokenId === undefined ? undefined : this.#delegate(user, tokenId, realUser);
   }
 
   rpcCaller(identifier: Uint8Array): Caller {
-    const { owner, renewer } = decode(DelegationClaimSchema, identifier, "the token");
-    return this.#callerOf(owner, renewer);
+    const { owner, renewer, realUser } = decode(DelegationClaimSchema, identifier, "the token");
+    return this.#callerOf(owner, renewer, realUser);
   }
 
   /** For WebHDFS's `delegation=`. */
@@ -77,7 +78,7 @@ export class HadoopTokens implements HadoopTokenService {
         "the delegation token is not one for this file store; run `creel env` again",
       );
     const reader = new WritableReader(token.identifier.subarray(1), "the token");
-    return this.#callerOf(reader.text(), reader.text());
+    return this.#callerOf(reader.text(), reader.text(), reader.text());
   }
 
   /** A container's credentials file, in base64. Its user's own tokens give way to ones that end with the application. */
@@ -102,23 +103,23 @@ export class HadoopTokens implements HadoopTokenService {
   }
 
   /** In Hadoop's own layouts, which clients take apart for their logs. */
-  #delegate(owner: string, renewer: string): Delegation {
-    const storeIdentifier = Buffer.concat([Buffer.of(0), sized(owner), sized(renewer), sized(""), Buffer.alloc(4)]);
+  #delegate(owner: string, renewer: string, realUser?: string): Delegation {
+    const names = [owner, renewer, realUser ?? ""].map((name) => sized(name));
+    const storeIdentifier = Buffer.concat([Buffer.of(0), ...names, Buffer.alloc(4)]);
     return {
-      rpc: this.sign("rpc", encode(DelegationClaimSchema, { owner, renewer, maxDate: never })),
+      rpc: this.sign("rpc", encode(DelegationClaimSchema, { owner, renewer, realUser, maxDate: never })),
       store: this.sign("store", storeIdentifier),
     };
   }
 
-  #callerOf(user: string, renewer: string): Caller {
-    if (!this.#tokens) return { user, role: "anyone" };
-    if (renewer.startsWith("application_")) {
-      if (this.#commitLoop.tell(({ ledger }) => ledger.apps.has(renewer))) return { user, role: "user" };
+  #callerOf(user: string, renewer: string, realUser: string): Caller {
+    const { settings } = this.#commitLoop;
+    if (!this.#tokens) return withRights({ user, role: "anyone" }, settings);
+    const holder = this.#tokens.callerWith(renewer);
+    if (holder) return realUser === "" ? withRights(holder, settings) : actingFor(holder, user, settings);
+    if (renewer.startsWith("application_"))
       throw new Rejection("unauthenticated", "the token has expired with the application that it was made for");
-    }
-    const caller = this.#tokens.callerWith(renewer);
-    if (!caller) throw new Rejection("unauthenticated", "the token has been revoked; run `creel env` with a new one");
-    return caller;
+    throw new Rejection("unauthenticated", "the token has been revoked; run `creel env` with a new one");
   }
 }
 

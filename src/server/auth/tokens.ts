@@ -2,6 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { readFileSync } from "node:fs";
 import { type Caller, checkedUserName, ordinaryUser, type Role } from "../../model/caller.ts";
+import { proxyRefusal, withRights } from "../../model/caller-rights.ts";
 import { Rejection } from "../../model/errors.ts";
 import { parseAppId } from "../../model/ids.ts";
 import type { Database } from "../../storage/state/tables.ts";
@@ -16,7 +17,7 @@ import type { ContainerTokens } from "./container-tokens.ts";
 const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
 
 /** Timers do not follow the date when it is set, so a far expiry is looked at again this often. */
-const longestWaitMs = 60_000;
+const longestWaitMs = 1000;
 
 const hasExpired = ({ expiresAt }: TokenInfo): boolean => expiresAt !== undefined && expiresAt <= Date.now();
 
@@ -82,13 +83,20 @@ export class Tokens
     return parseAppId(tokenId) ? this.#callerOfApp(tokenId) : this.#holderOf(this.#byId.get(tokenId));
   }
 
-  refusalOf({ tokenId }: Caller): Rejection | undefined {
+  refusalOf(caller: Caller): Rejection | undefined {
+    const { tokenId } = caller;
     if (tokenId === undefined) return undefined;
     const isRevoked = parseAppId(tokenId)
       ? this.#commitLoop.isServing && !this.#callerOfApp(tokenId)
       : this.#revoked.has(tokenId);
     if (isRevoked) return new Rejection("unauthenticated", "the token has been revoked");
-    return expiryOf(this.#byId.get(tokenId));
+    return expiryOf(this.#byId.get(tokenId)) ?? proxyRefusal(caller, this.#commitLoop.settings);
+  }
+
+  refresh(caller: Caller): Caller {
+    const refusal = this.refusalOf(caller);
+    if (refusal) throw refusal;
+    return withRights(caller, this.#commitLoop.settings);
   }
 
   list(): TokenInfo[] {

@@ -42,6 +42,7 @@ interface Events {
   /** The core is just as this commit will leave the store. By the time of `committed` it may have changed again. */
   storing: [Cluster, Journal];
   committed: [Journal, CommitTimes];
+  reconfigured: [];
   reset: [];
   deposed: [];
   /** With the number of loads that have failed in a row. */
@@ -170,11 +171,12 @@ export class CommitLoop extends EventEmitter<Events> {
     return outcome as Promise<T>;
   }
 
-  reconfigure(settings: Settings): Promise<void> {
-    return this.run((cluster) => {
+  async reconfigure(settings: Settings): Promise<void> {
+    await this.run((cluster) => {
       cluster.reconfigure(settings);
       this.#settings = settings;
     });
+    this.emit("reconfigured");
   }
 
   async stop(): Promise<void> {

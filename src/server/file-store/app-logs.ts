@@ -7,7 +7,7 @@ import { requireAccess } from "../../model/authorize.ts";
 import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import { notThere, type Path } from "../../model/file-paths.ts";
-import { defaultBlockSize, type FileRow } from "../../model/file-store.ts";
+import { defaultBlockSize, defaultGroup, type FileRow } from "../../model/file-store.ts";
 import { findAppAt } from "../../storage/files/app-log-paths.ts";
 import { folderContent } from "../../storage/files/rows.ts";
 import { type FileView, listingOfFile } from "../../storage/files/tree.ts";
@@ -158,7 +158,7 @@ function notesOf({ message }: Rejection): Log[] {
 
 function folderOf({ id, user, acls, finishedAt }: AppRecord): FileRow {
   // The ACLs decide, and a mode can only say that there are others who may read.
-  const mode = acls.view.length + acls.modify.length > 0 ? 0o505 : 0o500;
+  const mode = Object.values(acls).some((names) => names.length > 0) ? 0o505 : 0o500;
   const position = { id: 0, parent: 0, name: id };
-  return { ...folderContent, ...position, owner: user, group_name: "supergroup", mode, modified_at: finishedAt ?? 0 };
+  return { ...folderContent, ...position, owner: user, group_name: defaultGroup, mode, modified_at: finishedAt ?? 0 };
 }

@@ -1,7 +1,7 @@
 import type { AppRecord } from "../../model/application.ts";
 import type { Caller } from "../../model/caller.ts";
 import { notThere, type Path } from "../../model/file-paths.ts";
-import { defaultBlockSize, type ListedRow } from "../../model/file-store.ts";
+import { defaultBlockSize, defaultGroup, type ListedRow } from "../../model/file-store.ts";
 import { limits } from "../../model/limits.ts";
 import { findOutputsAt } from "../../storage/files/app-log-paths.ts";
 import { folderContent } from "../../storage/files/rows.ts";
@@ -82,7 +82,7 @@ export class AppOutputs implements MadeFolders {
 }
 
 function rowOf({ user, finishedAt, submittedAt }: AppRecord, name: string, file?: StoredEntry): ListedRow {
-  const own = { id: 0, parent: 0, name, owner: user, group_name: "supergroup" };
+  const own = { id: 0, parent: 0, name, owner: user, group_name: defaultGroup };
   const folder = { ...folderContent, ...own, mode: 0o500, modified_at: finishedAt ?? submittedAt, children: 0 };
   if (!file) return folder;
   const content = { sha256: noBlob, size: file.size, replication: 1, block_size: defaultBlockSize };

@@ -7,7 +7,7 @@ import { FileConflict, type Listing, type NewFile } from "../../model/file-store
 import { limits } from "../../model/limits.ts";
 import { formatBytes } from "../../model/resources.ts";
 import { Changes, requireAttributeRights } from "../../storage/files/changes.ts";
-import { access, requireRight } from "../../storage/files/rights.ts";
+import { access, groupAttributes, requireRight } from "../../storage/files/rights.ts";
 import { type FileView, requireFile, Tree } from "../../storage/files/tree.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import type { Blobs } from "../blobs/blobs.ts";
@@ -176,9 +176,11 @@ export class FileStore implements FileService {
     await this.#vacate(caller, from, to, (changes) => changes.rename(from, to, overwrite).then(() => true));
   }
 
-  setAttributes(caller: Caller, path: Path, attributes: FileAttributes): Promise<void> {
-    const given = { action: "file.attributes", path, attributes: Object.keys(attributes).join() };
+  setAttributes(caller: Caller, path: Path, wanted: FileAttributes): Promise<void> {
+    const given = { action: "file.attributes", path, attributes: Object.keys(wanted).join() };
     return this.#change(caller, given, Date.now(), async (changes) => {
+      const { groups } = this.#commitLoop.settings;
+      const attributes = { ...wanted, ...(wanted.group_name && groupAttributes(caller, wanted.group_name, groups)) };
       const upload = this.#uploads.find(caller.user, path);
       if (upload) requireAttributeRights(caller, { owner: caller.user, mode: 0o600 }, path, attributes);
       await changes.setAttributes(path, attributes).catch((error) => {

@@ -5,18 +5,20 @@ import type { StoreLookup } from "../../link/protocol.ts";
 import { type Caller, checkedUserName } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import { cacheFolder, type Path, parsePath } from "../../model/file-paths.ts";
+import { groupsOf } from "../../model/groups.ts";
 import { isLoopback } from "../../system/hosts.ts";
 import { ownAddresses } from "../../system/own-addresses.ts";
 import type { NodeRights } from "../agents/node-work.ts";
 import type { SharedCache } from "../blobs/shared-cache.ts";
 import type { Servers } from "../leadership/servers.ts";
-import type { ServerInfo } from "../services.ts";
+import type { ClusterService, ServerInfo } from "../services.ts";
 import { noBlob } from "./app-logs.ts";
 import type { FileStore } from "./file-store.ts";
 
 /** What it takes to find a job's files for an agent, and to share them. */
 export interface JobFileServices {
   info: ServerInfo;
+  cluster: Pick<ClusterService, "settings">;
   files: FileStore;
   cache: SharedCache;
   servers: Servers;
@@ -26,9 +28,10 @@ export interface JobFileServices {
 export async function lookUpJobFile(
   request: FastifyRequest,
   node: NodeRights,
-  { files, info, servers }: JobFileServices,
+  services: JobFileServices,
   advertised: string | undefined,
 ): Promise<StoreLookup> {
+  const { files, servers } = services;
   const { user, path: text, authority } = request.query as Record<string, unknown>;
   if (typeof user !== "string" || typeof text !== "string")
     throw new Rejection("invalid", "a lookup needs one user and one path");
@@ -36,7 +39,7 @@ export async function lookUpJobFile(
   const isOwn = async (name: string) => (await isThisServer(name, request, advertised)) || isListed(name, servers);
   if (typeof authority === "string" && !(await isOwn(authority))) return { foreign: true };
   const path = parsePath(text);
-  const caller = jobCaller(checkedUserName(user), path, info.auth);
+  const caller = jobCaller(checkedUserName(user), path, services);
   const { sha256, modified_at: modifiedAt } = await files.readable(caller, path).catch(async (refusal) => {
     const found = await files.status(caller, path);
     if (found.sha256 === null) return found;
@@ -53,8 +56,9 @@ export async function lookUpJobFile(
   return { members, modifiedAt, tickets: Object.fromEntries(tickets) };
 }
 
-export function jobCaller(user: string, path: Path, auth: ServerInfo["auth"]): Caller {
-  return { user, role: auth === "none" && path[0] !== cacheFolder ? "anyone" : "user" };
+export function jobCaller(user: string, path: Path, { info, cluster }: JobFileServices): Caller {
+  const role = info.auth === "none" && path[0] !== cacheFolder ? "anyone" : "user";
+  return { user, role, groups: groupsOf(cluster.settings.groups, user) };
 }
 
 async function isThisServer(authority: string, request: FastifyRequest, advertised?: string): Promise<boolean> {

@@ -25,8 +25,9 @@ const everybody = ordinaryUser("");
 export async function shareJobFile(
   request: FastifyRequest,
   node: NodeRights,
-  { cache, files, info }: JobFileServices,
+  services: JobFileServices,
 ): Promise<{ shared: boolean }> {
+  const { cache, files, info } = services;
   const { data: offer } = offerSchema.safeParse({ ...(request.query as object), ...(request.params as object) });
   if (!offer)
     throw new Rejection("invalid", "an offer needs a SHA-256, container, user, name, public, and a size or a path");
@@ -40,7 +41,7 @@ export async function shareJobFile(
     return { shared: mayRead && (await cache.adopt(caller, entry)) };
   }
   const path = parsePath(offer.path);
-  const { sha256, size } = await files.readable(jobCaller(caller.user, path, info.auth), path);
+  const { sha256, size } = await files.readable(jobCaller(caller.user, path, services), path);
   if (sha256 !== entry.key) throw new Rejection("conflict", "it has changed since the node read it");
   const isOpen = await files.readable(everybody, path).then(Boolean, () => false);
   return { shared: await cache.adopt(caller, { ...entry, size, public: entry.public && isOpen }) };

@@ -65,7 +65,7 @@ export class Logs implements LogService {
 
   /** Whatever is wrong with the request is thrown here, before the first byte. */
   async open(caller: Caller, containerId: string, name: string, read: LogRead): Promise<OpenLog> {
-    await this.#authorise(caller, containerId);
+    const { user: owner } = await this.#authorise(caller, containerId);
     const location = await this.#locate({ containerId });
     const mayYetAppear =
       read.follow && (location.at === "node" ? !location.ended : location.at === "unknown" && !location.container.exit);
@@ -85,7 +85,7 @@ export class Logs implements LogService {
             location.files.find((file) => file === log),
             offset,
           )
-        : this.#stream(caller, containerId, name, { ...read, offset }, { end, missing });
+        : this.#stream(caller, containerId, name, { ...read, offset }, { end, missing, owner });
     return { offset, start, missing, bytes };
   }
 
@@ -120,15 +120,16 @@ export class Logs implements LogService {
     containerId: string,
     name: string,
     { offset, follow, signal }: LogRead,
-    { end, missing }: { end: number; missing: string | undefined },
+    { end, missing, owner }: { end: number; missing: string | undefined; owner: string },
   ): AsyncIterable<Buffer> {
     for (let position = offset; position < end && !signal.aborted; ) {
       const location = await this.#locate({
         containerId,
         file: { name, offset: position, waitMs: follow ? agentWaitMs : 0 },
       });
-      const refusal = this.#tokens.refusalOf(caller);
-      if (refusal) throw refusal;
+      const reader = this.#tokens.refresh(caller);
+      // A reload can take away a group or a queue, and a move the application's queue.
+      if (reader.role === "user" && reader.user !== owner) await this.#authorise(reader, containerId);
       if (location.at === "unknown") {
         if (!follow || location.container.exit) throw outOfReach(location);
         await sleep(retryMs);
@@ -184,10 +185,11 @@ export class Logs implements LogService {
     return stored;
   }
 
-  async #authorise(caller: Caller, containerId: string): Promise<void> {
+  async #authorise(caller: Caller, containerId: string): Promise<AppRecord> {
     const app = await findApp(this.#db, (await this.#stored(containerId)).container.appId);
     if (!app) throw new Rejection("notFound", `there is no container ${containerId}`);
     requireAccess(caller, app, "view");
+    return app;
   }
 }
 

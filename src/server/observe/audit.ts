@@ -40,9 +40,10 @@ export class Audit {
     return result;
   }
 
-  #write({ user, tokenId, via, address }: Caller, action: string, outcome: string, details: Details): void {
+  #write(caller: Caller, action: string, outcome: string, details: Details): void {
     if (!this.#log.isLevelEnabled("info")) return;
-    const fields = Object.entries({ action, outcome, user, tokenId, via, address, ...details }).flatMap(
+    const { user, realUser, tokenId, via, address } = caller;
+    const fields = Object.entries({ action, outcome, user, realUser, tokenId, via, address, ...details }).flatMap(
       ([name, value]) => {
         const isLong = typeof value === "string" && value.length > longestValue;
         return value === undefined ? [] : [[name, isLong ? `${value.slice(0, longestValue)}…` : value] as const];

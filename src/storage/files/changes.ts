@@ -212,6 +212,7 @@ export class Changes {
       return insertRow(this.#tree.db, {
         owner: this.#principal.user,
         group_name: folder.group_name,
+        access_group: folder.access_group,
         ...row,
         ...(shared && { owner: sharedOwner, mode: shared.mode }),
         parent: folder.id,

@@ -1,5 +1,6 @@
+import type { FileRights } from "../../model/authorize.ts";
 import { cacheFolder, homesFolder } from "../../model/file-paths.ts";
-import type { FileRow, ListedRow, Totals } from "../../model/file-store.ts";
+import { defaultGroup, type FileRow, type ListedRow, type Totals } from "../../model/file-store.ts";
 import type { Database } from "../state/tables.ts";
 import { sharedOwner } from "./shared-folders.ts";
 
@@ -13,7 +14,7 @@ export function isFixed({ id }: FileRow): boolean {
 }
 
 export async function insertFixedFolders(db: Database, now: number): Promise<void> {
-  const shared = { ...folderContent, owner: sharedOwner, group_name: "supergroup", modified_at: now };
+  const shared = { ...folderContent, owner: sharedOwner, group_name: defaultGroup, modified_at: now };
   const rows = Object.entries(fixedFolders).map(([name, mode], index) => ({
     ...shared,
     id: rootId + index,
@@ -22,6 +23,11 @@ export async function insertFixedFolders(db: Database, now: number): Promise<voi
     mode,
   }));
   await db.insertInto("files").values(rows).execute();
+}
+
+/** A migration. Every group so far was a label that opened nothing, and stays one. */
+export async function addAccessGroups(db: Database): Promise<void> {
+  await db.schema.alterTable("files").addColumn("access_group", "text").execute();
 }
 
 export function findRoot(db: Database): Promise<FileRow> {
@@ -66,14 +72,14 @@ export async function totalsOf(db: Database, top: FileRow): Promise<Totals> {
 }
 
 /** Each way in which a folder of the subtree holds something. There are few, however large it is. */
-export function holdingsOf(db: Database, top: FileRow): Promise<{ owner: string; mode: number; childOwner: string }[]> {
+export function holdingsOf(db: Database, top: FileRow): Promise<(FileRights & { childOwner: string })[]> {
   return subtree(db, top)
     .selectFrom("subtree")
     .crossJoin("files as folder") // SQLite keeps the order of cross joins, and would otherwise scan the whole table.
     .crossJoin("files as child")
     .whereRef("folder.id", "=", "subtree.id")
     .whereRef("child.parent", "=", "subtree.id")
-    .select(["folder.owner", "folder.mode", "child.owner as childOwner"])
+    .select(["folder.owner", "folder.access_group", "folder.mode", "child.owner as childOwner"])
     .distinct()
     .execute();
 }

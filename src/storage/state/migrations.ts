@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { type ColumnDefinitionBuilder, type CreateTableBuilder, sql } from "kysely";
 import { Rejection } from "../../model/errors.ts";
 import { addBlobStore } from "../blobs/ownership.ts";
-import { insertFixedFolders } from "../files/rows.ts";
+import { addAccessGroups, insertFixedFolders } from "../files/rows.ts";
 import { addSecrets } from "../secrets/migration.ts";
 import { addClock } from "./clock.ts";
 import { inLockingTransaction, isPostgres } from "./engine.ts";
@@ -36,6 +36,7 @@ export const migrations: readonly Migration[] = [
   addJobs,
   addNotifications,
   addTokenExpiry,
+  addAccessGroups,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

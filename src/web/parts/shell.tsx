@@ -65,7 +65,9 @@ export function Shell({
         <div class="tools">
           {session.value.token !== undefined && (
             <>
-              <span class="cut">{printable(who?.user ?? "")}</span>
+              <span class="cut" title={who && printable(describeRights(who))}>
+                {printable(who?.user ?? "")}
+              </span>
               <button type="button" class="plain" onClick={logOut}>
                 Log out
               </button>
@@ -133,4 +135,9 @@ function Help() {
       </div>
     </Dialog>
   );
+}
+
+function describeRights({ role, groups, adminOf }: Caller): string {
+  const queues = adminOf.length > 0 ? `Admin of ${adminOf.join(", ")}` : "User";
+  return `${role === "admin" ? "Admin" : queues}. Groups: ${groups.join(", ") || "none"}`;
 }

@@ -65,11 +65,13 @@ export function QueuesView() {
 }
 
 function Row({ queue, capacity, colour }: { queue: Queue; capacity: Record<Resource, number>; colour: string }) {
-  const { name, preempt, submit } = queue;
+  const { name, preempt, submit, admins } = queue;
   const parts = name.split(".");
-  const notes = [preempt && "preempts", submit && (submit.length > 0 ? `for ${submit.join(", ")}` : "closed")].filter(
-    Boolean,
-  );
+  const notes = [
+    preempt && "preempts",
+    submit && (submit.length > 0 ? `for ${submit.join(", ")}` : "closed"),
+    admins.length > 0 && `run by ${admins.join(", ")}`,
+  ].filter(Boolean);
   return (
     <tr class="queue">
       <td>

@@ -133,7 +133,8 @@ export class Connection<PresentedToken> {
 
   #readContext(body: Uint8Array): void {
     const [{ user }] = decodeDelimited(ConnectionContextSchema, body, "the connection's context");
-    if (this.#peer.token === undefined) this.#peer.claimedUser = user?.name || undefined;
+    this.#peer.claimedUser = user?.name || undefined;
+    this.#peer.realUser = user?.realName || undefined;
     this.#phase = "calling";
     this.#allowSilence(silenceMs.calling);
   }

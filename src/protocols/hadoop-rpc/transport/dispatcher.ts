@@ -9,8 +9,10 @@ export interface Peer<PresentedToken> {
   dialled: string;
   /** Set when the peer has proved that it holds a token. */
   token?: PresentedToken;
-  /** Otherwise, the name that it gives. */
+  /** The name that it gives, which proves nothing. */
   claimedUser?: string;
+  /** A client that acts for another user gives that user's name as the claim, and its own here. */
+  realUser?: string;
 }
 
 /** The client builds this Java class, and decides by it whether to try again. */

@@ -4,6 +4,7 @@ import { containerIdOf, wireAttemptId, wireContainerId } from "../../../hadoop/w
 import * as calls from "../../../hadoop/wire/proto/calls_pb.ts";
 import type { Ask, ContainerSchema, NodeTokenSchema } from "../../../hadoop/wire/proto/records_pb.ts";
 import { ContainerClaimSchema, NodeClaimSchema } from "../../../hadoop/wire/proto/tokens_pb.ts";
+import { formatAcl } from "../../../hadoop/yarn/acls.ts";
 import { nodeIdOf, queueOf, roundedDown } from "../../../hadoop/yarn/figures.ts";
 import { finalStatuses } from "../../../hadoop/yarn/states.ts";
 import { invalid } from "../../../model/errors.ts";
@@ -66,7 +67,7 @@ export function amCalls({ apps, ams, cluster, hadoopTokens }: Services): Methods
         maximum: wireMaximum(cluster.largestNode()),
         acls: (["view", "modify"] as const).map((name) => ({
           access: aclAccess[name],
-          who: `${app.acls[name].join()} `,
+          who: formatAcl({ users: app.acls[name], groups: app.acls[`${name}Groups`] ?? [] }),
         })),
         inherited: containers,
         queue: queueOf(app),

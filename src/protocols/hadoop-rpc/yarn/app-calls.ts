@@ -35,7 +35,8 @@ export function appChanges({ info, apps, commands, cluster }: Services, appClien
     submitApplication: method(calls.SubmitSchema, calls.NothingSchema, async (request, client) => {
       const { user } = client.caller;
       const enforcesAcls = info.auth === "token";
-      const submission = readSubmission(request.submission, { user, enforcesAcls, largestNode: cluster.largestNode() });
+      const submitter = { user, enforcesAcls, groups: cluster.settings.groups, largestNode: cluster.largestNode() };
+      const submission = readSubmission(request.submission, submitter);
       const { owner } = await commands.submit(client.caller, submission, { failOnWrongQueue: true });
       if (!authorize(client.caller, "app.actAs", { user: owner }))
         throw new Rejection("forbidden", `${submission.id} is taken by another user; ask for a new id`);

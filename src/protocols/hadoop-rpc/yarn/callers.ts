@@ -4,6 +4,7 @@ import { attemptOf } from "../../../hadoop/wire/ids.ts";
 import { decode } from "../../../hadoop/wire/messages.ts";
 import { AmClaimSchema, NodeClaimSchema } from "../../../hadoop/wire/proto/tokens_pb.ts";
 import { anonymousUser, type Caller, checkedUserName } from "../../../model/caller.ts";
+import { actingFor, requireDelegatedTo, withRights } from "../../../model/caller-rights.ts";
 import { Rejection } from "../../../model/errors.ts";
 import type { AttemptRef } from "../../../model/yarn.ts";
 import { hostAndPort } from "../../../system/hosts.ts";
@@ -29,18 +30,26 @@ export interface NodeCaller extends AttemptRef {
   nodeId: string;
 }
 
-export function clientOf(peer: Peer<PresentedToken>, { info, addresses, hadoopTokens }: Services): Client {
-  const caller: Caller =
-    peer.token || info.auth === "token"
-      ? hadoopTokens.rpcCaller(
-          identifierOf(
-            peer,
-            "rpc",
-            'run `eval "$(creel env)"` with a Creel token, and dial the address that it writes',
-          ),
-        )
-      : { user: checkedUserName(peer.claimedUser ?? anonymousUser), role: "anyone" };
-  return { caller: { ...caller, via: "hadoop-rpc", address: peer.address }, server: addresses.own(peer.dialled) };
+export function clientOf(peer: Peer<PresentedToken>, services: Services): Client {
+  const caller = peer.token || services.info.auth === "token" ? holderOf(peer, services) : claimantOf(peer, services);
+  const server = services.addresses.own(peer.dialled);
+  return { caller: { ...caller, via: "hadoop-rpc", address: peer.address }, server };
+}
+
+function holderOf(peer: Peer<PresentedToken>, { hadoopTokens }: Services): Caller {
+  const advice =
+    peer.realUser === undefined
+      ? 'run `eval "$(creel env)"` with a Creel token, and dial the address that it writes'
+      : 'Hadoop gives a proxied user none of the real user\'s tokens, so run `eval "$(creel env --as NAME)"` in place of naming a proxy user';
+  const caller = hadoopTokens.rpcCaller(identifierOf(peer, "rpc", advice));
+  if (peer.realUser !== undefined) requireDelegatedTo(caller, peer.claimedUser ?? anonymousUser);
+  return caller;
+}
+
+function claimantOf({ claimedUser = anonymousUser, realUser }: Peer<PresentedToken>, { cluster }: Services): Caller {
+  const sender: Caller = { user: checkedUserName(realUser ?? claimedUser), role: "anyone" };
+  const { settings } = cluster;
+  return realUser === undefined ? withRights(sender, settings) : actingFor(sender, claimedUser, settings);
 }
 
 export function amOf(peer: Peer<PresentedToken>): AttemptRef {

@@ -68,10 +68,12 @@ export function clusterReads({ apps, cluster }: Services): Methods<Client> {
       const maySubmit = (queueCapacities: QueueCapacities | undefined): boolean =>
         !queueCapacities ||
         (authorize(caller, "queue.submit", queueCapacities.queue.settings) && maySubmit(queueCapacities.parent));
-      const asAdmin = authorize(caller, "queue.administer", null) ? [rights.administer] : [];
       const queues = (await allQueues()).map((queueCapacities) => ({
         name: fullQueuePath(queueCapacities.queue.settings.path),
-        rights: [...(maySubmit(queueCapacities) ? [rights.submit] : []), ...asAdmin],
+        rights: [
+          ...(maySubmit(queueCapacities) ? [rights.submit] : []),
+          ...(authorize(caller, "queue.administer", queueCapacities.queue.settings) ? [rights.administer] : []),
+        ],
       }));
       return { queues };
     }),

@@ -1,9 +1,11 @@
 import { appIdOf } from "../../../hadoop/wire/ids.ts";
 import type { Acl, Submission as WireSubmission } from "../../../hadoop/wire/proto/records_pb.ts";
-import { mostAttempts, parseAcl, parseLabels, parseTags, submittedQueue } from "../../../hadoop/yarn/submissions.ts";
+import { aclAdvice, parseAcl } from "../../../hadoop/yarn/acls.ts";
+import { mostAttempts, parseLabels, parseTags, submittedQueue } from "../../../hadoop/yarn/submissions.ts";
 import { type AppDescription, anywhere, type Submission } from "../../../model/application.ts";
 import type { AttributeChoices } from "../../../model/attributes.ts";
 import { invalid, named } from "../../../model/errors.ts";
+import type { Groups } from "../../../model/groups.ts";
 import type { Validated } from "../../../model/launch-validation.ts";
 import { limits } from "../../../model/limits.ts";
 import type { Resources } from "../../../model/resources.ts";
@@ -18,12 +20,13 @@ export interface Submitter {
   user: string;
   /** Whether the server knows who its callers are, so that ACLs count. */
   enforcesAcls: boolean;
+  groups?: Groups;
   largestNode: Resources | undefined;
 }
 
 export function readSubmission(
   wire: WireSubmission | undefined,
-  { user, enforcesAcls, largestNode }: Submitter,
+  { user, enforcesAcls, groups = {}, largestNode }: Submitter,
 ): Validated<Submission> {
   if (!wire) throw invalid("the submission is missing");
   refuseUnsupported(wire);
@@ -43,7 +46,7 @@ export function readSubmission(
     priority: wire.priority?.value ?? 0,
     // A comma parts tags in every report and query.
     tags: named("the application", () => parseTags(wire.tags.flatMap((tag) => checkedText("a tag", tag).split(",")))),
-    acls: readAcls(wire.amLaunch?.acls ?? [], enforcesAcls),
+    acls: readAcls(wire.amLaunch?.acls ?? [], enforcesAcls, groups),
     workload: {
       kind: "yarn",
       maxAttempts: wire.maxAttempts > 0 ? wire.maxAttempts : null,
@@ -78,14 +81,15 @@ function refuseUnsupported({ reservation, logRules, schedulingProperties: [prope
     );
 }
 
-function readAcls(wire: readonly Acl[], enforced: boolean): AppDescription["acls"] {
-  const usersWith = (access: number): string[] =>
-    wire.flatMap((acl) => {
-      if (acl.access !== access) return [];
-      const { users, groups } = parseAcl(checkedText("an ACL", acl.who, limits.wordBytes));
-      if (groups && enforced)
-        throw invalid(`an ACL names the groups ${quote(groups)}, and Creel has no groups; list their users`);
-      return users;
-    });
-  return { view: usersWith(aclAccess.view), modify: usersWith(aclAccess.modify) };
+function readAcls(wire: readonly Acl[], enforced: boolean, known: Groups): AppDescription["acls"] {
+  const acls: AppDescription["acls"] = { view: [], modify: [] };
+  for (const { access, who } of wire) {
+    const name = (["view", "modify"] as const).find((each) => aclAccess[each] === access);
+    if (!name) continue;
+    const { users, groups, problem } = parseAcl(checkedText("an ACL", who, limits.wordBytes), known);
+    if (problem && enforced) throw invalid(`an ACL ${problem}; ${aclAdvice}`);
+    acls[name] = [...acls[name], ...users];
+    if (groups.length > 0) acls[`${name}Groups`] = [...(acls[`${name}Groups`] ?? []), ...groups];
+  }
+  return acls;
 }

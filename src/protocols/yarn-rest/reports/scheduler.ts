@@ -1,3 +1,4 @@
+import { aclOfList, formatAcl } from "../../../hadoop/yarn/acls.ts";
 import { childrenOf, type QueueCapacities, rootCapacities } from "../../../hadoop/yarn/capacities.ts";
 import { fullQueuePath, percent } from "../../../hadoop/yarn/figures.ts";
 import { leastMemoryMiB } from "../../../model/minimum-allocation.ts";
@@ -60,7 +61,7 @@ function capacities({ queue, parent, capacity, maximum }: QueueCapacities) {
 
 function anyQueue(queueCapacities: QueueCapacities): Members {
   const { queue, parent, cluster } = queueCapacities;
-  const { path, guaranteed, max, submit, amSharePercent } = queue.settings;
+  const { path, guaranteed, max, submit, admins, amSharePercent } = queue.settings;
   const { relative, absolute, queueCapacityVectorInfo } = capacities(queueCapacities);
   const isLeaf = queue.children.length === 0;
   const isAbsoluteResource = Object.values(guaranteed).some((quota) => "amount" in quota);
@@ -83,8 +84,12 @@ function anyQueue(queueCapacities: QueueCapacities): Members {
     ...(isLeaf ? leafQueue(queueCapacities) : { queues: { queue: childrenOf(queueCapacities).map(anyQueue) } }),
     capacities: { queueCapacitiesByPartition: [partition] },
     maximumAllocation: resourceInfo(cluster.largestNode),
-    // In Hadoop's ACLs, a lone space is nobody.
-    queueAcls: { queueAcl: [{ accessType: "SUBMIT_APP", accessControlList: (submit ?? ["*"]).join(",") || " " }] },
+    queueAcls: {
+      queueAcl: [
+        queueAcl("SUBMIT_APP", submit ?? ["*"]),
+        ...(admins.length > 0 ? [queueAcl("ADMINISTER_QUEUE", admins)] : []),
+      ],
+    },
     maxParallelApps: int32.most,
     isAbsoluteResource,
     queuePriority: 0,
@@ -166,4 +171,9 @@ function leafQueue({ queue, cluster, capacity, maximum }: QueueCapacities): Memb
 function statedAmounts({ cpus, mem }: Quotas): Resources {
   const amount = (quota?: Quotas[string]): number => (quota && "amount" in quota ? quota.amount : 0);
   return { milliCpu: amount(cpus), memoryMiB: amount(mem), counts: {} };
+}
+
+function queueAcl(accessType: string, list: readonly string[]) {
+  // In Hadoop's ACLs, a lone space is nobody.
+  return { accessType, accessControlList: formatAcl(aclOfList(list)).trimEnd() || " " };
 }

@@ -50,6 +50,7 @@ export function addAppRoutes(router: Router, services: Services): void {
       const { submission, failure } = readSubmission(body("application-submission-context"), {
         user: caller.user,
         enforcesAcls: info.auth === "token",
+        groups: cluster.settings.groups,
         maximum: maximumCapability(cluster.largestNode()),
       });
       const { id } = submission;

@@ -1,10 +1,11 @@
 import { parseTokenText } from "../../../hadoop/security/token.ts";
+import { aclAdvice, parseAcl } from "../../../hadoop/yarn/acls.ts";
 import { refuseLoginTokens, yarnLaunch } from "../../../hadoop/yarn/container-runtime.ts";
 import { launchContextRefusal } from "../../../hadoop/yarn/launch-problems.ts";
 import { readServiceData } from "../../../hadoop/yarn/service-data.ts";
-import { parseAcl } from "../../../hadoop/yarn/submissions.ts";
 import type { AppDescription } from "../../../model/application.ts";
 import { named } from "../../../model/errors.ts";
+import type { Groups } from "../../../model/groups.ts";
 import type { LaunchSpec } from "../../../model/launch.ts";
 import { type ValidLaunch, validateLaunch } from "../../../model/launch-validation.ts";
 import { limits } from "../../../model/limits.ts";
@@ -21,7 +22,11 @@ const memberNames = {
 };
 
 /** A missing command is not refused here: YARN takes such a submission, and reports it as failed. */
-export function readContainerSpec(spec: Member, enforcesAcls: boolean): { launch: ValidLaunch; acls: Acls } {
+export function readContainerSpec(
+  spec: Member,
+  enforcesAcls: boolean,
+  groups: Groups,
+): { launch: ValidLaunch; acls: Acls } {
   const members = spec.members([
     "commands",
     "environment",
@@ -47,7 +52,7 @@ export function readContainerSpec(spec: Member, enforcesAcls: boolean): { launch
     launch: validateLaunch(launch, (problem) => launchContextRefusal(problem, launch, memberNames), {
       commandOptional: true,
     }),
-    acls: readAcls(members["application-acls"], enforcesAcls),
+    acls: readAcls(members["application-acls"], enforcesAcls, groups),
   };
 }
 
@@ -70,12 +75,12 @@ function readCredentials(credentials: Member): NonNullable<LaunchSpec["credentia
   return { tokens: readTexts(tokens), secrets: readTexts(secrets) };
 }
 
-const aclKeys = new Map<string, keyof Acls>([
+const aclKeys = new Map<string, "view" | "modify">([
   ["VIEW_APP", "view"],
   ["MODIFY_APP", "modify"],
 ]);
 
-function readAcls(member: Member, enforced: boolean): Acls {
+function readAcls(member: Member, enforced: boolean, known: Groups): Acls {
   const acls: Acls = { view: [], modify: [] };
   const seen = new Set<string>();
   for (const [key, value] of member.entries()) {
@@ -83,12 +88,11 @@ function readAcls(member: Member, enforced: boolean): Acls {
     seen.add(key);
     const access = aclKeys.get(key);
     if (!access) throw member.wrong(`cannot have the key ${quote(key)}; use VIEW_APP or MODIFY_APP`);
-    const { users, groups } = parseAcl(value.text(limits.wordBytes) ?? "");
+    const { users, groups, problem } = parseAcl(value.text(limits.wordBytes) ?? "", known);
     acls[access] = users;
-    if (groups === "") continue;
-    const problem = `names the groups ${quote(groups)}, and Creel has no groups`;
-    if (enforced) throw value.wrong(`${problem}; list their users, with commas and no spaces`);
-    value.warn(`${problem}, so only its users were stored`);
+    if (groups.length > 0) acls[`${access}Groups`] = groups;
+    if (problem && enforced) throw value.wrong(`${problem}; ${aclAdvice}`);
+    if (problem) value.warn(`${problem}, so it was stored without them`);
   }
   return acls;
 }

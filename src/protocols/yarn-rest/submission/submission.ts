@@ -9,6 +9,7 @@ import {
 } from "../../../hadoop/yarn/submissions.ts";
 import { anywhere, type Submission } from "../../../model/application.ts";
 import type { AttributeChoices } from "../../../model/attributes.ts";
+import type { Groups } from "../../../model/groups.ts";
 import { parseAppId } from "../../../model/ids.ts";
 import { hasCommand, type Validated } from "../../../model/launch-validation.ts";
 import { limits } from "../../../model/limits.ts";
@@ -21,6 +22,7 @@ export interface Submitter {
   user: string;
   /** Whether the server knows who its callers are, so that ACLs count. */
   enforcesAcls: boolean;
+  groups?: Groups;
   maximum: Capability;
 }
 
@@ -66,7 +68,11 @@ export function readSubmission(
 
   const unmanaged = members["unmanaged-AM"].boolean() ?? false;
   const attempts = members["max-app-attempts"].integer({ least: int32.least, most: mostAttempts }) ?? 0;
-  const { launch, acls } = readContainerSpec(members["am-container-spec"], submitter.enforcesAcls);
+  const { launch, acls } = readContainerSpec(
+    members["am-container-spec"],
+    submitter.enforcesAcls,
+    submitter.groups ?? {},
+  );
   const submission: Validated<Submission> = {
     id,
     user: submitter.user,

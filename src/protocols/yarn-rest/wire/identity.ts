@@ -1,6 +1,6 @@
 import { unescape as percentDecode } from "node:querystring";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { checkedUserName } from "../../../model/caller.ts";
+import { claiming } from "../../../model/caller.ts";
 import { Query } from "./query.ts";
 
 /**
@@ -10,9 +10,9 @@ import { Query } from "./query.ts";
 export function identify(request: FastifyRequest, reply: FastifyReply, auth: "none" | "token"): void {
   const parameter = new Query(request).text("user.name");
   const claim = parameter ?? userInCookie(request.headers.cookie);
-  if (claim !== undefined && auth === "none") request.caller = { ...request.caller, user: checkedUserName(claim) };
+  if (claim !== undefined && auth === "none") request.caller = claiming(request.caller, claim);
   if (parameter === undefined) return;
-  const name = encodeURIComponent(request.caller.user);
+  const name = encodeURIComponent(request.caller.realUser ?? request.caller.user);
   reply.header("set-cookie", `hadoop.auth="u=${name}&p=${name}&t=simple"; Path=/; HttpOnly`);
 }
 
