@@ -27,6 +27,7 @@ import type {
   RolloutOptions,
   RolloutResult,
   Secret,
+  Space,
   StatsHistory,
   SubmitOptions,
   Token,
@@ -338,6 +339,11 @@ export class CreelClient {
   async revokeToken(id: string, { signal }: CallOptions = {}): Promise<void> {
     const path = `tokens/${segment("a token's id", id)}`;
     await this.#api.json<{ id: string }>({ method: "DELETE", path, signal }, "id");
+  }
+
+  /** How much you keep on the server, and how much more you may. An admin gets every user's figures. */
+  async space({ signal }: CallOptions = {}): Promise<Space> {
+    return this.#api.json<Space>({ method: "GET", path: "space", signal }, "users");
   }
 
   /** The names of your secrets. Nothing gives a value. */

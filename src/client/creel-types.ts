@@ -6,6 +6,7 @@ import type * as jobSchemas from "../protocols/native/job-schemas.ts";
 import type { failures, outputListing, outputPage } from "../protocols/native/output-schemas.ts";
 import type * as schemas from "../protocols/native/schemas.ts";
 import type { secret } from "../protocols/native/secret-schemas.ts";
+import type { space } from "../protocols/native/space-schemas.ts";
 import type { CallOptions, ConnectionOptions } from "./connection.ts";
 
 export type { Job } from "../config/job/job.ts";
@@ -26,6 +27,7 @@ export type CacheEntry = z.infer<typeof schemas.cacheEntry>;
 export type CacheListing = Omit<z.infer<typeof schemas.cachePage>, "next">;
 export type CachedFile = Pick<CacheEntry, "key" | "path">;
 export type Token = z.infer<typeof schemas.token>;
+export type Space = z.infer<typeof space>;
 export type Secret = z.infer<typeof secret>;
 export type NewToken = z.infer<typeof schemas.newToken>;
 export type NamedJob = z.infer<typeof jobSchemas.namedJob>;

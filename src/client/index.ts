@@ -35,6 +35,7 @@ export type {
   RolloutOptions,
   RolloutResult,
   Secret,
+  Space,
   StatsHistory,
   SubmitOptions,
   Token,

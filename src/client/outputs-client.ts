@@ -61,6 +61,11 @@ export class OutputsClient {
     }
   }
 
+  /** For an application that has ended. Gives what has been removed, which is nothing the second time. */
+  async remove(id: string, { signal }: CallOptions = {}): Promise<OutputSummary["totals"]> {
+    return this.#api.json<OutputSummary["totals"]>({ method: "DELETE", path: outputsPath(id), signal }, "bytes");
+  }
+
   /** Copies outputs into `folder/INDEX/…`, or into `folder` itself for one instance. */
   async download(id: string, folder: string, options: DownloadOptions = {}): Promise<Downloaded> {
     refuseUnknownKeys("download's options", options, ["index", "overwrite", "signal", "maxOutageMs"]);

@@ -150,9 +150,9 @@ export class Cluster {
     return new Inspector(this.#context);
   }
 
-  /** With a user, nobody else may submit it. */
-  issueId(user: string | null = null): string {
-    return this.#issuedIds.issue(user, () => this.#newId());
+  /** With a user, nobody else may submit it. It counts among the ids of `asker`. */
+  issueId(user: string | null = null, asker = user): string {
+    return this.#issuedIds.issue(user, asker, () => this.#newId());
   }
 
   /** An id that is found here has never been submitted. */
@@ -200,6 +200,12 @@ export class Cluster {
     const unneeded = new Set(ids);
     for (const { record } of this.ledger.apps.values()) for (const id of dependenciesOf(record)) unneeded.delete(id);
     return [...unneeded];
+  }
+
+  /** A live application that may yet ask for this one's outputs. */
+  dependentOf(id: string): string | undefined {
+    for (const { record } of this.ledger.apps.values()) if (dependenciesOf(record).includes(id)) return record.id;
+    return undefined;
   }
 
   kill(id: string, message: string): void {

@@ -25,7 +25,7 @@ interface Targets {
   "app.exec": Pick<AppRecord, "user">;
   /** Read its job.yaml, whose command, variables and URLs may hold passwords. */
   "app.readSpec": Pick<AppRecord, "user">;
-  /** Read the files that its instances have made. */
+  /** Read or remove the files that its instances have made. */
   "app.outputs": Pick<AppRecord, "user">;
   /** Roll it back, promote it, run it, pause it or remove it, and read its versions. Only its owner may deploy it. */
   "job.manage": Pick<AppRecord, "user">;
@@ -36,6 +36,8 @@ interface Targets {
   "cache.use": CacheRights;
   "cache.see": CacheRights;
   "cache.releaseForOthers": null;
+  /** See how much each user keeps on the server. */
+  "space.seeOthers": null;
   /** `wanted` is a sum of the bits for read (4), write (2) and search (1). */
   "file.access": { file: FileRights; wanted: number };
   /** Take an entry of this owner's out of a folder that the principal may write to. */
@@ -95,6 +97,7 @@ const policy: { [Each in Action]: (who: Principal, target: Targets[Each]) => boo
   "file.chmod": (who, file) => isUnrestricted(who) || who.user === file.owner,
   "file.chgrp": (who, { group }) => isUnrestricted(who) || isAmong(who, group),
   "file.administer": isUnrestricted,
+  "space.seeOthers": isUnrestricted,
 };
 
 /** Whether a principal may do an action to a thing. It is pure, so the core and the store ask it inside their own steps. */

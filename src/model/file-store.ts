@@ -35,6 +35,8 @@ export interface Totals {
   files: number;
   folders: number;
   bytes: number;
+  /** Of a user's home: what it may hold, given the files that the user has elsewhere. */
+  maxBytes?: number;
 }
 
 export interface NewFile {

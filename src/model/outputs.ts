@@ -46,6 +46,9 @@ export interface OutputSet {
   bytes: number;
 }
 
+/** Of an application's instances that have any. */
+export type OutputTotals = Record<"instances" | "files" | "bytes", number>;
+
 export const noOutputs: OutputSet = Object.freeze({ manifest: null, files: 0, bytes: 0 });
 
 /** An instance's outputs are those of its latest attempt that stored any. */

@@ -78,6 +78,8 @@ export interface Settings {
   /** From which each new user gets a uid. */
   userIds: Range;
   cache: { maxBytes: number; staleAfterMs: number };
+  /** Null sets no quota. */
+  fileStore: { maxBytesPerUser: number | null };
   retention: { appsMs: number; logsMs: number; outputsMs: number };
   /** Every queue but the root, parents before their children. */
   queues: QueueSettings[];
@@ -129,6 +131,7 @@ export const defaultSettings: Settings = {
   // Above the ranges of useradd and systemd, and below that of /etc/subuid.
   userIds: [70_000, 99_999],
   cache: { maxBytes: 20 * 1024 ** 3, staleAfterMs: 7 * dayMs },
+  fileStore: { maxBytesPerUser: null },
   retention: { appsMs: 90 * dayMs, logsMs: 14 * dayMs, outputsMs: 30 * dayMs },
   queues: [plainQueue(defaultQueue)],
   queueRules: [],

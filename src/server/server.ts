@@ -29,6 +29,7 @@ import { Tokens } from "./auth/tokens.ts";
 import { UserCertificates } from "./auth/user-certificates.ts";
 import { Blobs } from "./blobs/blobs.ts";
 import { SharedCache } from "./blobs/shared-cache.ts";
+import { Space } from "./blobs/space.ts";
 import { ClusterAdmin } from "./cluster-admin.ts";
 import { ContainerStats } from "./containers/container-stats.ts";
 import { execUpgrader } from "./containers/exec-upgrades.ts";
@@ -201,8 +202,9 @@ async function assemble(
   onStop(() => agents.stop());
   tokens.on("ended", (id, how) => agents.tokenEnded(id, how));
   const apps = new AppQueries(commitLoop, db);
-  const cache = new SharedCache(commitLoop, blobs, audit, state.withReserve);
-  const outputs = new Outputs(commitLoop, db, blobs);
+  const space = new Space(commitLoop, db, blobs, blobStore);
+  const cache = new SharedCache(commitLoop, blobs, space, audit, state.withReserve);
+  const outputs = new Outputs(commitLoop, db, blobs, space, audit, state.withReserve);
   const janitor = new Janitor(commitLoop, cache, outputs, blobs.collector, state, log);
   onStop(() => janitor.stop());
   onStop(() => blobStore.close());
@@ -211,7 +213,7 @@ async function assemble(
   const utilization = new UsageHistory(commitLoop);
   onStop(() => utilization.stop());
   const { clusterId, clusterTimestamp } = store.leadership;
-  const logs = new Logs(commitLoop, db, blobs, agents, tokens);
+  const logs = new Logs(commitLoop, db, blobs, space, agents, tokens);
   const execs = new Execs(apps, agents, tokens, audit);
   onStop(() => execs.stop());
   const serverUrls = () => addresses.urls();
@@ -242,10 +244,11 @@ async function assemble(
     frameworks: new FrameworkCalls(commitLoop, apps, commands, tokens, audit, admissionControl),
     sandboxes: new TaskSandboxes(commitLoop, apps, signingKey),
     cache,
-    files: new FileStore(commitLoop, db, blobs, cache, madeFolders, audit, state.withReserve),
+    files: new FileStore(commitLoop, db, blobs, space, cache, madeFolders, audit, state.withReserve),
     historySpools: new HistorySpools(commitLoop, agents),
     logs,
     outputs,
+    space,
     execs,
     stats: new ContainerStats(agents),
     tokens,

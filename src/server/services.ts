@@ -26,12 +26,13 @@ import type { JobDefinition } from "../model/job.ts";
 import type { Validated, ValidLaunch } from "../model/launch-validation.ts";
 import type { FrameworkTasks, Notice, Subscription, Task, TaskQuestion, TaskRefusal } from "../model/mesos.ts";
 import type { NodeMode } from "../model/node.ts";
-import type { InstanceOutputs, OutputEntry, OutputListing } from "../model/outputs.ts";
+import type { InstanceOutputs, OutputEntry, OutputListing, OutputTotals } from "../model/outputs.ts";
 import type { MapFilter, MapView, UtilizationSample } from "../model/overview.ts";
 import type { Resources } from "../model/resources.ts";
 import type { IdHistory } from "../model/restores.ts";
 import type { SecretInfo } from "../model/secrets.ts";
 import type { Settings } from "../model/settings.ts";
+import type { SpaceReport } from "../model/space.ts";
 import type { StatsSample } from "../model/stats.ts";
 import type {
   AppFilter,
@@ -66,6 +67,7 @@ export interface AllServices {
   historySpools: HistorySpoolService;
   logs: LogService;
   outputs: OutputService;
+  space: SpaceService;
   execs: ExecService;
   stats: StatsService;
   tokens: TokenService;
@@ -258,8 +260,15 @@ export interface DiscoveryService {
 }
 
 /** Only for an application's owner and admins. Outputs that retention has removed are `notFound`. */
+export interface SpaceService {
+  /** An admin's covers every user. */
+  report(who: Principal): Promise<SpaceReport>;
+}
+
 export interface OutputService {
-  totals(who: Principal, app: AppRecord): Promise<{ instances: number; files: number; bytes: number }>;
+  totals(who: Principal, app: AppRecord): Promise<OutputTotals>;
+  /** Gives what it has removed. */
+  remove(caller: Caller, app: AppRecord): Promise<OutputTotals>;
   /** Those that have any, from this index on. */
   instances(who: Principal, app: AppRecord, from: number, limit: number): Promise<InstanceOutputs[]>;
   listing(who: Principal, app: AppRecord, index: number): Promise<OutputListing<OutputEntry & { sha256?: string }>>;
@@ -510,13 +519,13 @@ export interface AuthenticationService {
   authenticate(request: IncomingMessage, requiredRole: RequiredRole): Caller;
 }
 
-/** For a protocol with a port of its own. `key` names a flow: one caller and one kind of request. */
+/** For a protocol with a port of its own. `key` names a flow: one caller and one kind of request. A `user`'s flows share one part of the limit on all. */
 export interface AdmissionService {
   /** Gives nothing when the request may begin at once. Whatever comes of the request, the protocol goes on to `leave`. */
-  enter(key: string, isRead?: boolean): Promise<void> | undefined;
+  enter(key: string, isRead?: boolean, user?: string): Promise<void> | undefined;
   leave(key: string): void;
   /** Enters, does the work, and leaves. */
-  pass<T>(key: string, work: () => Promise<T>, isRead?: boolean): Promise<T>;
+  pass<T>(key: string, work: () => Promise<T>, isRead?: boolean, user?: string): Promise<T>;
   /** Without this, a flood of new connections would wait unseen in the kernel, and time out there with no answer. */
   noteConnection(): void;
   /** Counts a refusal, and tells the operator now and then. */

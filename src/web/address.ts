@@ -21,6 +21,7 @@ export const links = {
   node: (name: string) => path`/ui/nodes/${name}`,
   queues: "/ui/queues",
   cache: "/ui/cache",
+  space: "/ui/space",
   secrets: "/ui/secrets",
   submit: "/ui/submit",
   deploy: (query?: Query) => withQuery("/ui/submit", { to: "deploy", ...query }),

@@ -9,6 +9,7 @@ export const sections = [
   { key: "n", part: "nodes", title: "Nodes", href: links.nodes() },
   { key: "q", part: "queues", title: "Queues", href: links.queues },
   { key: "c", part: "cache", title: "Cache", href: links.cache },
+  { key: "d", part: "space", title: "Space", href: links.space },
   { key: "e", part: "secrets", title: "Secrets", href: links.secrets },
   { key: "s", part: "submit", title: "Submit", href: links.submit },
 ] as const;

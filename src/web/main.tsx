@@ -21,6 +21,7 @@ import { NodeView } from "./views/node.tsx";
 import { Overview } from "./views/overview.tsx";
 import { QueuesView } from "./views/queues.tsx";
 import { SecretsView } from "./views/secrets.tsx";
+import { SpaceView } from "./views/space.tsx";
 
 function View({ url }: { url: URL }) {
   const [failure] = useErrorBoundary(reportError);
@@ -33,6 +34,7 @@ function View({ url }: { url: URL }) {
   if (section === "nodes") return name === undefined ? <MapView /> : <NodeView name={name} />;
   if (section === "queues") return <QueuesView />;
   if (section === "cache") return <CacheView />;
+  if (section === "space") return <SpaceView />;
   if (section === "secrets") return <SecretsView />;
   if (section === "submit") return <SubmitView />;
   return (

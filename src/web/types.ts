@@ -14,6 +14,7 @@ export type {
   Plan,
   Queue,
   Secret,
+  Space,
   StatsHistory,
   Why,
 } from "../client/creel-types.ts";

@@ -14,6 +14,19 @@ async function start(flags = [], version?: string) {
   return { box, fs: await startFsShell(box, version), store: new WebHdfs(box, "ana") };
 }
 
+test("FsShell shows a user's quota, and says that a file would pass it", async () => {
+  const config = newSandbox().write("creel.yaml", "fileStore: { maxPerUser: 1M }");
+  const { box, fs, store } = await start(["--config", config]);
+  await fs("-mkdir", "-p", "/user/ana");
+  await fs("-put", "local", "/user/ana/small");
+  expect(await fs("-count", "-q", "/user/ana")).toMatch(/none +inf +1048576 +1048570 +1 +1 +6 /);
+  box.write("large", randomBytes(20 * 1024 ** 2));
+  await expect(fs("-put", "large", "/user/ana/large")).rejects.toThrow(
+    /would pass fileStore.maxPerUser, which is 1 MiB/,
+  );
+  expect(await store.names("/user/ana")).toEqual(["small"]);
+});
+
 test("FsShell puts, lists, reads, renames and removes files, whatever their names", async () => {
   const { box, fs, store } = await start();
   const folder = `${box.url.replace("http:", "webhdfs:")}/user/ana/my files`;

@@ -30,4 +30,11 @@ test("[quick] the page shows a sweep's failures and outputs as text, and runs th
   await page.getByRole("dialog").getByRole("button", { name: "Rerun failed" }).click();
   await page.waitForURL("**/ui/apps/*_0002");
   expect(await box.finished("2")).toMatchObject({ state: "succeeded", reused: 1, containers: 1 });
+
+  await page.getByRole("link", { name: "Space" }).click();
+  const largest = page.getByRole("table", { name: "Largest outputs" });
+  await largest.getByRole("button", { name: "Remove" }).first().click();
+  await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click();
+  await expect.poll(() => largest.getByRole("link").count()).toBe(1);
+  await expect(box.api("GET", `/apps/${id}/outputs`)).rejects.toThrow(/have been removed/);
 });

@@ -6,7 +6,19 @@ import { Sandbox } from "../support/sandbox.js";
 import { startWithTokens } from "../support/secrets.ts";
 
 /** These print no result of their own. */
-const withoutJson = ["", "config", "cache", "secret", "token", "exec", "completion", "up", "server", "agent"];
+const withoutJson = [
+  "",
+  "config",
+  "cache",
+  "outputs",
+  "secret",
+  "token",
+  "exec",
+  "completion",
+  "up",
+  "server",
+  "agent",
+];
 /** restore.test.ts and copy-cluster.test.ts run these, which need a stopped cluster. */
 const triedElsewhere = ["restore", "copy-cluster"];
 
@@ -20,6 +32,8 @@ const trials = {
   logs: ["done", { file: "stdout", line: "hello" }],
   wait: ["done", [{ state: "succeeded" }]],
   get: ["done", { files: 0 }],
+  "outputs rm": ["done", [{ files: 0 }]],
+  space: ["", { users: expect.arrayContaining([expect.objectContaining({ user: "admin" })]) }],
   rerun: ["-d done", { app: { name: "done" } }],
   spec: ["idle", { type: "service", command: ["true"] }],
   scale: ["idle 0", { instances: { total: 0 } }],

@@ -129,7 +129,8 @@ test("a user and a node have only so many at once", async () => {
   for (const token of admins.slice(0, 4))
     for (let count = 0; count < 32; count++) tickets.push((await ask(token)).ticket);
   await expect(ask(admins[0])).rejects.toThrow(/409.*user a has 32 execs open/);
-  await expect(ask(admins[4])).rejects.toThrow(/409.*node ash has 128 execs open/);
-  (await open(`/creel/v1/execs/${tickets[0]}`)).socket.close();
-  await expect.poll(() => ask(admins[0]).catch(() => ({}))).toHaveProperty("ticket");
+  for (let count = 0; count < 6; count++) tickets.push((await ask(admins[4])).ticket);
+  await expect(ask(admins[4])).rejects.toThrow(/409.*node ash has its limit of 128 execs open, and user e has 6/);
+  (await open(`/creel/v1/execs/${tickets.at(-1)}`)).socket.close();
+  await expect.poll(() => ask(admins[4]).catch(() => ({}))).toHaveProperty("ticket");
 });

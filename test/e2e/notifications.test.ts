@@ -142,22 +142,27 @@ test("failures are waited out, a refused body is dropped, and no message has the
   expect(server.stderr + (await metrics())).not.toContain(secret);
 });
 
-test("old notifications are dropped only after a failure, and a full queue loses its oldest", async () => {
+test("old notifications are dropped only after a failure, and a full queue loses the oldest of the user who has the most", async () => {
   const down = () => ({ status: 503 });
-  const cluster = await startCluster(["old", "late", "full"], { old: down, full: down }, { hasAgent: false });
+  const cluster = await startCluster(
+    ["old", "late", "full", "flooded"],
+    { old: down, full: down, flooded: down },
+    { hasAgent: false },
+  );
   await cluster.server.kill("SIGTERM");
   const state = new Sqlite(cluster.box.path("data/server/state.sqlite"));
-  const insert = state.prepare("insert into notifications values (?, ?, ?, ?)");
+  const insert = state.prepare("insert into notifications values (?, ?, ?, ?, ?)");
   const store = state.transaction((target: string, agesInHours: number[]) => {
     for (const [index, age] of agesInHours.entries()) {
       const at = Date.now() - age * hour;
       const record = { id: String(index), target, kind: "failed", at, user: "a", name: "b", appId: null, message: "" };
-      insert.run(target, index + 1, at, JSON.stringify(record));
+      insert.run(target, index + 1, at, JSON.stringify(record), target === "flooded" && index === 0 ? "bo" : "ana");
     }
   });
   store("old", [26, 25, 23]);
   store("late", [26]);
   store("full", Array(10_005).fill(0));
+  store("flooded", Array(10_003).fill(0));
   state.close();
 
   const server = await cluster.startServer();
@@ -165,6 +170,8 @@ test("old notifications are dropped only after a failure, and a full queue loses
   await server.printed(/dropped 5 notifications for full: more than 10000 were waiting/);
   expect((await cluster.received("old", 2)).slice(0, 2)).toMatchObject([{ id: "0" }, { id: "2" }]);
   expect((await cluster.received("full", 1))[0].id).toBe("5");
+  await server.printed(/dropped 3 notifications for flooded/);
+  expect((await cluster.received("flooded", 1))[0].id).toBe("0");
   await cluster.received("late", 1);
   await cluster.tell("full");
   await expect.poll(cluster.metrics).toContain('creel_notifications_dropped_total{target="full",reason="tooMany"} 6');

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, expect, test } from "vitest";
 import { Rejection } from "../../src/model/errors.ts";
+import { withReserve } from "../../src/model/shared-limits.ts";
 import { seededRandom } from "../support/random.js";
 import { Simulation } from "./support/simulation.ts";
 
@@ -156,6 +157,18 @@ describe("the cleaner", () => {
     expect([...sim.core.cache.entries.keys()]).toEqual([a, c, d]);
   });
 
+  test("another user's idle entry is spared for an hour, and then goes by its age", () => {
+    const sim = cluster();
+    sim.put(a, { user: "bo" });
+    sim.advance(1000);
+    for (const key of [b, c, d]) sim.put(key);
+    expect([...sim.core.cache.entries.keys()]).toEqual([a, c, d]);
+    sim.restartServer();
+    sim.advance(hourMs);
+    sim.put(b);
+    expect([...sim.core.cache.entries.keys()].sort()).toEqual([b, c, d]);
+  });
+
   test("when too little can go, an upload is refused and nothing goes", () => {
     const sim = cluster();
     for (const key of [a, b, c]) sim.put(key);
@@ -266,7 +279,7 @@ function runAnyOrder(seed) {
       totals.bytesHeld,
       [...entries.values()].reduce((sum, { size }) => sum + size, 0),
     );
-    assert.ok(totals.bytesHeld <= totals.maxBytes);
+    assert.ok(totals.bytesHeld <= withReserve(totals.maxBytes).capacity);
   }
   sim.eager = true;
   for (const id of [...sim.core.ledger.apps.keys()]) sim.core.kill(id, "killed");

@@ -386,6 +386,14 @@ test("a name and a port belong to one job, and a refusal changes nothing", () =>
   expect(sim.deploy({ ...web, user: "bo", expose: 8000 })).toBe(true);
 });
 
+test("one user cannot take the last of the exposed ports", () => {
+  const { sim } = running({}, { config: { exposePorts: "8000-8019" } });
+  const deploy = (user, expose, name = `at-${expose}`) => sim.deploy({ ...web, name, user, expose });
+  for (let port = 8000; port < 8018; port++) deploy("ana", port);
+  expect(() => deploy("ana", 8018)).toThrow(/user ana has 18 of the ports/);
+  expect([deploy("ana", 8018, "at-8000"), deploy("bo", 8019)]).toEqual([true, true]);
+});
+
 test("a crash loop is told once an hour", () => {
   const { sim, id } = running(
     { instances: 1, notify: { to: "chat" } },

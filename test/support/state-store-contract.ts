@@ -8,6 +8,7 @@ import { Journal } from "../../src/core/journal.ts";
 import { StoredMaps } from "../../src/core/stored-maps.ts";
 import { Timers } from "../../src/core/timers.ts";
 import { specOf } from "../../src/model/application.ts";
+import { Rejection } from "../../src/model/errors.ts";
 import { defaultSettings } from "../../src/model/settings.ts";
 import { matchesLive } from "../../src/server/apps/app-filter.ts";
 import { AppQueries } from "../../src/server/apps/app-queries.ts";
@@ -17,9 +18,18 @@ import { Tree } from "../../src/storage/files/tree.ts";
 import { findOrphans, recordLogBlob } from "../../src/storage/state/blob-names.ts";
 import { countFinishedApps, findApp, findContainers } from "../../src/storage/state/history.ts";
 import { migrate, migrations } from "../../src/storage/state/migrations.ts";
+import { trimQueue } from "../../src/storage/state/notifications.ts";
+import {
+  findLargestOutputs,
+  recordOutputBlob,
+  removeAllOutputsOf,
+  reviewOutputSources,
+} from "../../src/storage/state/outputs.ts";
 import { removeOldApps, removeOldContainers, removeOldLogBlobs } from "../../src/storage/state/retention.ts";
 import { Store } from "../../src/storage/state/store.ts";
 import { loadTokens, recordToken, removeToken } from "../../src/storage/state/tokens.ts";
+import { addUserSpace, loadSpace, noSpace } from "../../src/storage/state/user-space.ts";
+import { getOrAdd } from "../../src/util/collections/maps.ts";
 import { seededRandom } from "./random.js";
 
 const versionOf = async (db) => (await db.selectFrom("format").selectAll().execute()).map((row) => row.version);
@@ -342,6 +352,64 @@ export function stateStoreContract(engine: string, newDatabase) {
       expect((await countFinishedApps(db)).succeeded).toBe(1200);
       const asked = Array.from({ length: 1100 }, (_, n) => checksum(n));
       expect(await findOrphans(db, asked)).toEqual(asked.toSpliced(2, 1));
+    });
+
+    test("each user's totals equal the rows' after any changes, and a migration counts the files that were there", async () => {
+      const db = await newDatabase();
+      await migrate(db, migrations.slice(0, migrations.indexOf(addUserSpace)));
+      await db.updateTable("files").set({ owner: "ana", size: 7 }).where("name", "=", "tmp").execute();
+      const store = await Store.open(db, 1000);
+      const random = seededRandom(1);
+      const [user, size] = [() => random.pick(["ana", "bo"]), () => random.pick([0, 1, 2 ** 35])];
+      const path = () => [random.pick(["a", "b"]), random.pick(["x", "y"])].slice(0, 1 + Math.min(1, random.below(4)));
+      const blob = () => ({ sha256: checksum(random.below(20)), size: size() });
+      const steps = [
+        (files) => files.create(path(), { ...newFile, overwrite: true }, blob(), {}),
+        (files) => files.create(path(), newFile, blob(), { owner: user() }),
+        async (files, _, at = path()) => files.append(at, (await files.checkAppend(at)).sha256, blob()),
+        (files) => files.rename(path(), path(), true),
+        (files) => files.setAttributes(path(), { owner: user() }),
+        (files) => files.remove(path(), true),
+        (_, db) => recordLogBlob(blob().sha256, random.below(10), user(), size())(db),
+        (_, db) => removeOldLogBlobs(db, 3),
+        (_, db) => recordOutputBlob(db, { source: user(), owner: user(), ...blob() }),
+        (_, db) => reviewOutputSources(db),
+      ];
+      for (let round = 0; round < 15; round++) {
+        const step = async (db) => {
+          const files = new Changes(new Tree(db, { user: user(), role: "admin" }), 5);
+          await random
+            .pick(steps)(files, db)
+            .catch((error) => expect(error).toBeInstanceOf(Rejection));
+        };
+        await store.commit(new Journal(), Array(10).fill(step));
+        const expected = new Map();
+        for (const [kind, table] of Object.entries({ files: "files", logs: "log_blobs", outputs: "output_blobs" })) {
+          for (const row of await db.selectFrom(table).selectAll().execute()) {
+            const space = getOrAdd(expected, row.owner, noSpace);
+            space[kind] += row.size;
+            space.items++;
+          }
+        }
+        expect(await loadSpace(db)).toEqual(expected);
+      }
+    });
+
+    test("outputs are listed by size and removed, and a queue of notifications loses those of its heaviest user", async () => {
+      const store = await newStore();
+      const journal = finishing([{}, { user: "bo" }]);
+      for (const [index, appId] of ["app-1", "app-2", "app-2"].entries()) {
+        const made = { manifest: "m", files: 1, bytes: 2 ** 35, storedAt: 1, succeeded: true, source: "c" };
+        journal.outputs.set(String(index), { ...made, appId, index, mayReplace: false });
+      }
+      for (const user of ["bo", "ana", "ana", "ana", "cy"])
+        journal.notifications.push({ target: "t", at: 1, user, message: "" });
+      await store.commit(journal, []);
+      expect(await findLargestOutputs(store.db, undefined, 1)).toEqual([{ app: "app-2", user: "bo", bytes: 2 ** 36 }]);
+      await store.commit(new Journal(), [(db) => removeAllOutputsOf(db, "app-2"), (db) => trimQueue(db, "t", 3)]);
+      expect(await findLargestOutputs(store.db, "bo", 1)).toEqual([]);
+      const left = await store.db.selectFrom("notifications").select("number").orderBy("number").execute();
+      expect(left.map(({ number }) => number)).toEqual([1, 4, 5]);
     });
 
     test("a folder lists by bytes, in pages, and its subtree is summed, moved and removed", async () => {

@@ -3,6 +3,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import { Transport } from "../../src/client/transport.ts";
 import { Overloaded } from "../../src/model/errors.ts";
 import { limits } from "../../src/model/limits.ts";
+import { withReserve } from "../../src/model/shared-limits.ts";
 import { AdmissionControl } from "../../src/server/net/admission-control.ts";
 import { scriptedServer } from "../support/scripted-server.ts";
 
@@ -11,6 +12,13 @@ afterEach(() => vi.restoreAllMocks());
 const newAdmissionControl = (warn = vi.fn()) => new AdmissionControl({ warn });
 const times = (count: number, make) => Array.from({ length: count }, (_, n) => make(n));
 const refusalsIn = (outcomes) => outcomes.filter(({ reason }) => reason instanceof Overloaded).length;
+
+test("one user's flows together leave places in the line for another user", async () => {
+  const admissionControl = newAdmissionControl();
+  const flood = times(12_000, (_, n) => admissionControl.enter(`route ${n % 40}`, false, "ana"));
+  const [bo] = await Promise.allSettled([admissionControl.enter("route 0 bo", false, "bo"), ...flood]);
+  expect([bo.status, admissionControl.refused > 1900]).toEqual(["fulfilled", true]);
+});
 
 test("a flood begins a few at a time and in order, overflows only its own flow, and lets others go ahead", async () => {
   const warn = vi.fn();
@@ -59,7 +67,9 @@ test("many flows are bounded together, and whoever has waited too long is refuse
   const admissionControl = newAdmissionControl();
   const work = vi.fn(async () => {});
   const flood = Promise.allSettled(times(2 * limits.waitingRequests, (n) => admissionControl.pass(`user-${n}`, work)));
-  expect(admissionControl.refused).toBeGreaterThan(limits.waitingRequests - 50);
+  expect(admissionControl.refused).toBeGreaterThan(
+    2 * limits.waitingRequests - withReserve(limits.waitingRequests).capacity - 50,
+  );
   vi.spyOn(performance, "now").mockReturnValue(performance.now() + limits.requestWaitMs + 1);
   expect(refusalsIn(await flood)).toBe(2 * limits.waitingRequests - work.mock.calls.length);
   expect(work.mock.calls.length).toBeLessThan(50);

@@ -292,7 +292,7 @@ export class Container {
     this.#hasEntrypoint = (image?.entrypoint.length ?? 0) > 0;
     const local = folder.local ? [folder.local] : appFolders.open(order.appId, identity.account);
     if (order.launch.serviceData) {
-      this.#context.shuffleApps.admit(order.appId, order.launch.serviceData);
+      this.#context.shuffleApps.admit(order.appId, order.launch.serviceData, order.user);
       order = await this.#context.sparkShuffle.prepare(order);
     }
     const variables = containerEnvironment(order, {

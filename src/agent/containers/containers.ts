@@ -11,6 +11,7 @@ import { messageOf } from "../../util/errors.ts";
 import type { AgentContext } from "../context.ts";
 import type { ContainerStats } from "../drivers/driver.ts";
 import type { Connection } from "../link/connection.ts";
+import { ServerRefusal } from "../link/server-access.ts";
 import { LogCollector } from "../logs/collector.ts";
 import { Container } from "./container.ts";
 import { ContainerFolder } from "./container-folder.ts";
@@ -178,8 +179,9 @@ export class Containers {
         if (messageOf(error) !== this.#lastShipProblem)
           this.#log.warn(`could not ship the logs of ${container.id}: ${messageOf(error)}; trying again`);
         this.#lastShipProblem = messageOf(error);
-        await sleep(retryMs);
-        this.#ship(container, Math.min(retryMs * 2, longestShipRetryMs));
+        const again = sleep(retryMs).then(() => this.#ship(container, Math.min(retryMs * 2, longestShipRetryMs)));
+        // The disk may be full for this user alone, whose logs must then not hold up those of the others.
+        if (!(error instanceof ServerRefusal && error.status === 507)) await again;
       }
     });
   }

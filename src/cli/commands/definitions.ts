@@ -31,6 +31,7 @@ export function addClientCommands(program: Command): void {
   addNamedJobCommands(program);
   addClusterCommands(program);
   addCacheCommands(program);
+  addSpaceCommands(program);
   addSecretCommands(program);
   addTokenCommands(program);
   reading(program, "env", "write a Hadoop client configuration, and print its `export` lines for eval", "env")
@@ -276,6 +277,16 @@ function addCacheCommands(program: Command): void {
   reading(parent, "clean", "remove the stale entries that nothing holds", "cache clean --all")
     .option("--all", "remove the fresh ones too")
     .action(async (flags) => (await cache()).clean(flags));
+}
+
+function addSpaceCommands(program: Command): void {
+  reading(program, "space", "show how much you keep on the server, and how much more you may", "space").action(
+    async (flags) => (await import("./space.ts")).space(flags),
+  );
+  const outputs = define(program, "outputs", "remove the files that batch jobs have made", "outputs rm 12");
+  reading(outputs, "rm", "remove the outputs of applications that have ended", "outputs rm 12 13")
+    .argument("<id...>", idHelp)
+    .action(async (ids, flags) => (await import("./outputs.ts")).rm(ids, flags));
 }
 
 function addSecretCommands(program: Command): void {

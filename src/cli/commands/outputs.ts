@@ -1,12 +1,12 @@
 import type { CreelClient } from "../../client/creel-client.ts";
-import type { Downloaded, DownloadOptions, OutputListing } from "../../client/creel-types.ts";
+import type { Downloaded, DownloadOptions, OutputListing, OutputSummary } from "../../client/creel-types.ts";
 import { invalid } from "../../model/errors.ts";
 import { formatBytes } from "../../model/resources.ts";
 import { forEachConcurrently } from "../../util/concurrency.ts";
 import { codeOf, messageOf } from "../../util/errors.ts";
 import { plural, printable } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
-import { note, report } from "../output/streams.ts";
+import { note, print, report, toJson } from "../output/streams.ts";
 import { table } from "../output/table.ts";
 
 const missingShown = 10;
@@ -31,6 +31,21 @@ export async function get(
   await report(flags, { folder: into, ...done }, () => [
     done.files === 0 ? `${app.id} has no files` : `${describeAmount(done)} in ${printable(into)}`,
   ]);
+}
+
+export async function rm(ids: string[], flags: ReadFlags): Promise<void> {
+  const client = connect(flags);
+  // All are looked up first, so that a mistyped id removes nothing.
+  const apps = await Promise.all(ids.map((id) => client.get(id)));
+  const removed: (OutputSummary["totals"] & { id: string })[] = [];
+  for (const { id } of apps) {
+    const totals = await client.outputs.remove(id);
+    removed.push({ id, ...totals });
+    // At once, since the next one may be refused.
+    if (!flags.json)
+      await print(totals.instances === 0 ? `${id} has no outputs` : `removed ${describeAmount(totals)} of ${id}`);
+  }
+  if (flags.json) await print(toJson(removed, 2));
 }
 
 /** Says what the folder lacks of all that the job made. */

@@ -93,6 +93,14 @@ export const settingsSchema = section(
       },
       "{ maxSize: 20G, staleAfter: 7d }",
     ).optional(),
+    fileStore: section(
+      {
+        maxPerUser: size(1)
+          .optional()
+          .describe("The most that one user's files in the file store hold. Default: no quota."),
+      },
+      "{ maxPerUser: 100G }",
+    ).optional(),
     retention: section(
       {
         apps: period().describe("How long an application is kept after its end. Default: 90d."),
@@ -111,6 +119,7 @@ export function readSettingsFile(path: string, again = false): Settings {
   if (again && isBlank)
     throw refusal({ path: [], message: "is empty, so nothing was changed; for the defaults, write {} in it" }, locate);
   const { nodeTimeout, preemptAfter, maxLogSize, cache, retention, kubernetes } = value;
+  const fileQuota = value.fileStore?.maxPerUser;
   const leastMemory = value.minimumAllocation?.mem;
   const rackAttribute = value.rackAttribute ?? defaultSettings.rackAttribute;
   if (kubernetes?.context !== undefined && kubernetes.kubeconfig === undefined)
@@ -138,6 +147,7 @@ export function readSettingsFile(path: string, again = false): Settings {
       maxBytes: bytes(cache?.maxSize, defaultSettings.cache.maxBytes),
       staleAfterMs: ms(cache?.staleAfter, defaultSettings.cache.staleAfterMs),
     },
+    fileStore: { maxBytesPerUser: fileQuota === undefined ? null : parseBytes(fileQuota) },
     retention: {
       appsMs: ms(retention?.apps, defaultSettings.retention.appsMs),
       logsMs: ms(retention?.logs, defaultSettings.retention.logsMs),

@@ -14,10 +14,13 @@ import type { LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import { formatBytes } from "../../model/resources.ts";
 import type { Settings } from "../../model/settings.ts";
-import { Heap } from "../../util/collections/heap.ts";
+import { keptForOthers, mayTake, type SharedLimit, withReserve } from "../../model/shared-limits.ts";
 import type { Journal, Snapshot } from "../journal.ts";
 import type { Timers } from "../timers.ts";
+import { type Amount, type Holding, Holdings, measures } from "./holdings.ts";
 import { identityOf, References } from "./references.ts";
+
+const freshForMs = 3_600_000;
 
 export interface Surroundings {
   readonly ledger: { readonly settings: Settings };
@@ -41,10 +44,7 @@ export class Cache {
   readonly #used = new References();
   /** The files in live applications' submissions, and in named jobs' versions. They cannot be released, and follow from the stored submissions. */
   readonly #needed = new References();
-  /** The entries that nothing holds, the least recently used first. */
-  readonly #idle = new Heap<CacheEntry>((a, b) => a.lastUsedAt - b.lastUsedAt || (a.key < b.key ? -1 : 1));
-  #bytes = 0;
-  #idleBytes = 0;
+  readonly #holdings = new Holdings();
 
   constructor(context: Surroundings, { cache, apps, jobs }: Snapshot) {
     this.#context = context;
@@ -67,7 +67,7 @@ export class Cache {
     return {
       ...this.#counters,
       entries: this.#entries.size,
-      bytesHeld: this.#bytes,
+      bytesHeld: this.#holdings.total.all.bytes,
       maxBytes: this.#settings.maxBytes,
     };
   }
@@ -75,6 +75,15 @@ export class Cache {
   /** To be read, never changed. */
   get entries(): ReadonlyMap<string, Readonly<CacheEntry>> {
     return this.#entries;
+  }
+
+  /** Those who have anything in the cache. */
+  get users(): Iterable<string> {
+    return this.#holdings.byUser.keys();
+  }
+
+  bytesOf(user: string): number {
+    return this.#holdings.of(user).all.bytes;
   }
 
   view(entry: Readonly<CacheEntry>): CacheEntryView {
@@ -136,25 +145,25 @@ export class Cache {
     }
   }
 
-  /** Throws when a new entry of this size could not be taken, even with every idle one gone. */
-  requireRoom(size: number): void {
+  /** Throws when the user could not hold a new entry of this size, even with every idle one gone. */
+  requireRoom(size: number, user: string): void {
     const { maxBytes } = this.#settings;
-    const heldBytes = this.#bytes - this.#idleBytes;
     if (size > maxBytes) {
       throw new Rejection(
         "cacheFull",
         `it is ${formatBytes(size)}, and the whole cache only ${formatBytes(maxBytes)}; raise cache.maxSize`,
       );
     }
-    if (heldBytes + size > maxBytes) {
-      const problem = `it needs ${formatBytes(size)}, but live applications hold ${formatBytes(heldBytes)} of the cache's ${formatBytes(maxBytes)}`;
-      throw new Rejection("cacheFull", `${problem}; wait for them to end, or raise cache.maxSize`);
+    const [all, own] = [this.#holdings.total.held, this.#holdings.of(user).held];
+    const advice = `${keptForOthers}. Wait for them to end, or kill some`;
+    if (!mayTake(this.#limits.bytes, all.bytes, own.bytes, size)) {
+      const problem = `it needs ${formatBytes(size)}, but live applications hold ${formatBytes(all.bytes)} of the cache's ${formatBytes(maxBytes)}`;
+      const whose = `those of user ${user} hold ${formatBytes(own.bytes)}`;
+      throw new Rejection("cacheFull", `${problem}, and ${whose}; ${advice}, or raise cache.maxSize`);
     }
-    if (this.#entries.size - this.#idle.size >= limits.cacheEntries) {
-      throw new Rejection(
-        "cacheFull",
-        `live applications hold the limit of ${limits.cacheEntries} cache entries; wait for them to end`,
-      );
+    if (!mayTake(this.#limits.entries, all.entries, own.entries)) {
+      const problem = `live applications hold the limit of ${limits.cacheEntries} cache entries`;
+      throw new Rejection("cacheFull", `${problem}, and those of user ${user} hold ${own.entries}; ${advice}`);
     }
   }
 
@@ -162,12 +171,12 @@ export class Cache {
   add({ user, ...upload }: Upload): Readonly<CacheEntry> {
     let entry = this.#entries.get(upload.key);
     if (!entry) {
-      this.requireRoom(upload.size);
-      this.#evictWhile(
-        () => this.#bytes + upload.size > this.#settings.maxBytes || this.#entries.size >= limits.cacheEntries,
-      );
+      this.requireRoom(upload.size, user);
       entry = { ...upload, owners: [], createdAt: this.#context.timers.date, lastUsedAt: 0 };
-      this.#insert(entry);
+      this.#entries.set(entry.key, entry);
+      // It counts as held for now, so that it does not make way for itself.
+      this.#holdings.add(entry, [user]);
+      this.#evict(() => this.#surplus());
     }
     entry.public ||= upload.public;
     if (!entry.owners.includes(user)) entry.owners.push(user);
@@ -177,9 +186,11 @@ export class Cache {
 
   /** Removes the idle entries that are stale or above the size, or with `all` every idle one. */
   clean(all: boolean): CacheEntry[] {
-    const { maxBytes, staleAfterMs } = this.#settings;
-    const staleUntil = this.#context.timers.dateBefore(staleAfterMs);
-    return this.#evictWhile((oldest) => all || this.#bytes > maxBytes || oldest.lastUsedAt <= staleUntil);
+    const staleUntil = this.#context.timers.dateBefore(this.#settings.staleAfterMs);
+    return this.#evict(() => {
+      const oldest = this.#holdings.total.idle.peek();
+      return oldest && (all || oldest.lastUsedAt <= staleUntil) ? oldest : this.#surplus();
+    });
   }
 
   /** For an entry whose bytes are missing or wrong. The next use is a miss, and the upload that follows mends it. */
@@ -190,6 +201,10 @@ export class Cache {
 
   get #settings(): Settings["cache"] {
     return this.#context.ledger.settings.cache;
+  }
+
+  get #limits(): Record<keyof Amount, SharedLimit> {
+    return { bytes: withReserve(this.#settings.maxBytes), entries: withReserve(limits.cacheEntries) };
   }
 
   #usable(key: string, user: string): CacheEntry | undefined {
@@ -212,42 +227,52 @@ export class Cache {
   #touch(key: string): void {
     const entry = this.#entries.get(key);
     if (!entry) return;
-    this.#leaveIdle(entry);
+    this.#holdings.remove(entry);
     entry.lastUsedAt = this.#context.timers.date;
-    this.#joinIdleUnlessHeld(entry);
+    this.#insert(entry);
     this.#context.journal.cacheEntries.set(key, entry);
   }
 
-  #evictWhile(mustGo: (oldest: CacheEntry) => boolean): CacheEntry[] {
+  /**
+   * The next idle entry that must go for the cache to be within its limits. A fresh one may be waiting for its job's
+   * submission, so it goes only if its user has more than their share, and never for another user's flood.
+   */
+  #surplus(): CacheEntry | undefined {
+    const { total, byUser } = this.#holdings;
+    const shared = this.#limits;
+    const exceeded = measures.filter((each) => total.all[each] > shared[each].capacity - shared[each].reserve);
+    const oldest = total.idle.peek();
+    if (exceeded.length === 0 || !oldest) return undefined;
+    if (oldest.lastUsedAt <= this.#context.timers.dateBefore(freshForMs)) return oldest;
+    for (const measure of exceeded) {
+      let heaviest: Holding | undefined;
+      for (const holding of byUser.values())
+        if (holding.idle.size > 0 && holding.all[measure] >= (heaviest?.all[measure] ?? 0)) heaviest = holding;
+      if (heaviest && !mayTake(shared[measure], total.all[measure], heaviest.all[measure], 0))
+        return heaviest.idle.peek();
+    }
+    return undefined;
+  }
+
+  #evict(next: () => CacheEntry | undefined): CacheEntry[] {
     const evicted: CacheEntry[] = [];
-    for (let oldest = this.#idle.peek(); oldest && mustGo(oldest); oldest = this.#idle.peek()) {
-      this.#remove(oldest);
-      evicted.push(oldest);
+    for (let entry = next(); entry; entry = next()) {
+      this.#remove(entry);
+      evicted.push(entry);
     }
     return evicted;
   }
 
   #insert(entry: CacheEntry): void {
-    this.#entries.set(entry.key, entry);
-    this.#bytes += entry.size;
-    this.#joinIdleUnlessHeld(entry);
+    const { key } = entry;
+    this.#entries.set(key, entry);
+    this.#holdings.add(entry, [...new Set([...this.#used.usersOf(key), ...this.#needed.usersOf(key)])]);
   }
 
   #remove(entry: CacheEntry): void {
-    this.#leaveIdle(entry);
+    this.#holdings.remove(entry);
     this.#entries.delete(entry.key);
-    this.#bytes -= entry.size;
     this.#context.journal.cacheEntries.set(entry.key, null);
-  }
-
-  #joinIdleUnlessHeld(entry: CacheEntry): void {
-    if (this.#used.reservations(entry.key) || this.#needed.reservations(entry.key)) return;
-    this.#idle.put(entry);
-    this.#idleBytes += entry.size;
-  }
-
-  #leaveIdle(entry: CacheEntry): void {
-    if (this.#idle.remove(entry)) this.#idleBytes -= entry.size;
   }
 }
 

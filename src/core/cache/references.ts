@@ -1,5 +1,5 @@
 import type { CacheReference } from "../../model/cache.ts";
-import { getOrAdd } from "../../util/collections/maps.ts";
+import { bump, getOrAdd } from "../../util/collections/maps.ts";
 
 export const identityOf = ({ key, appId, user }: CacheReference): string => `${key} ${appId} ${user}`;
 
@@ -7,9 +7,11 @@ export const identityOf = ({ key, appId, user }: CacheReference): string => `${k
 export class References {
   readonly #byKey = new Map<string, Map<string, CacheReference>>();
   readonly #byApp = new Map<string, Map<string, CacheReference>>();
+  /** For each key, how many references each user has. */
+  readonly #usersByKey = new Map<string, Map<string, number>>();
 
-  reservations(key: string): boolean {
-    return this.#byKey.has(key);
+  usersOf(key: string): Iterable<string> {
+    return this.#usersByKey.get(key)?.keys() ?? [];
   }
 
   to(key: string): CacheReference[] {
@@ -21,6 +23,7 @@ export class References {
   }
 
   add(reference: CacheReference): void {
+    if (!this.#byKey.get(reference.key)?.has(identityOf(reference))) this.#countUser(reference, 1);
     getOrAdd(this.#byKey, reference.key, () => new Map()).set(identityOf(reference), reference);
     getOrAdd(this.#byApp, reference.appId, () => new Map()).set(identityOf(reference), reference);
   }
@@ -32,6 +35,14 @@ export class References {
       if (index.get(name)?.size === 0) index.delete(name);
       return found;
     };
-    return removeFrom(this.#byKey, reference.key) && removeFrom(this.#byApp, reference.appId);
+    const wasThere = removeFrom(this.#byKey, reference.key) && removeFrom(this.#byApp, reference.appId);
+    if (wasThere) this.#countUser(reference, -1);
+    return wasThere;
+  }
+
+  #countUser({ key, user }: CacheReference, change: number): void {
+    const users = getOrAdd(this.#usersByKey, key, () => new Map<string, number>());
+    bump(users, user, change);
+    if (users.size === 0) this.#usersByKey.delete(key);
   }
 }

@@ -5,6 +5,7 @@ import { exposeOf, type JobDefinition, type JobRecord, type JobVersion, type Sto
 import { limits } from "../../model/limits.ts";
 import { scaled } from "../../model/resources.ts";
 import { isActive, type RolloutState } from "../../model/rollout.ts";
+import { includingReserve, keptForOthers, mayTake, withReserve } from "../../model/shared-limits.ts";
 import { bump } from "../../util/collections/maps.ts";
 import { isSameJson } from "../../util/collections/same-json.ts";
 import { present } from "../../util/errors.ts";
@@ -82,7 +83,7 @@ export class Jobs implements AppObserver {
       );
     requireTarget(ledger.settings, given.spec.notify);
     requireHdfsFiles(given.spec.launch, ledger.settings.hdfs);
-    this.#requireFreePort(name, exposeOf(given));
+    this.#requireFreePort(user, name, exposeOf(given));
     const queue = ledger.queues.route(given.queue, user);
     if (job?.record.type === "service" && job.app && this.#running(job)) requireCapacityIn(queue, job.app, given);
     const twin = job?.versionsInUse
@@ -285,30 +286,42 @@ export class Jobs implements AppObserver {
   }
 
   #requireBelowLimits(user: string): void {
-    const isUsers = (this.#countByUser.get(user) ?? 0) >= limits.jobsOfUser;
-    if (!isUsers && this.#byName.size < limits.jobs) return;
-    const who = isUsers
-      ? `user ${user} has the limit of ${limits.jobsOfUser}`
-      : `the cluster has its limit of ${limits.jobs}`;
-    throw new Rejection("conflict", `${who} named jobs; remove some with \`creel jobs rm\``);
+    const own = this.#countByUser.get(user) ?? 0;
+    const isUsers = own >= limits.jobsOfUser;
+    if (!isUsers && mayTake(withReserve(limits.jobs), this.#byName.size, own)) return;
+    const problem = isUsers
+      ? `user ${user} has the limit of ${limits.jobsOfUser} named jobs`
+      : `the cluster has its limit of ${limits.jobs} named jobs, and user ${user} has ${own}; ${keptForOthers}`;
+    throw new Rejection("conflict", `${problem}; remove some with \`creel jobs rm\``);
   }
 
-  #requireFreePort(name: string, port: number | undefined): void {
+  #requireFreePort(user: string, name: string, port: number | undefined): void {
     if (port === undefined) return;
     const [first, last] = this.#context.ledger.settings.exposePorts;
     if (port < first || port > last)
       throw invalid(`expose: port ${port} is outside the cluster's exposePorts; choose one from ${first} to ${last}`);
+    const holders = new Map<number, JobRecord>();
     for (const job of this.all) {
-      if (
-        job.record.type === "service" &&
-        job.record.name !== name &&
-        job.versionsInUse.some((version) => exposeOf(job.definition(version)) === port)
-      )
-        throw new Rejection(
-          "conflict",
-          `expose: port ${port} belongs to the job ${job.record.name}; choose another from ${first} to ${last}`,
-        );
+      for (const version of job.record.type === "service" ? job.versionsInUse : []) {
+        const taken = exposeOf(job.definition(version));
+        if (taken !== undefined && taken >= first && taken <= last) holders.set(taken, job.record);
+      }
     }
+    const holder = holders.get(port);
+    if (holder?.name === name) return;
+    if (holder)
+      throw new Rejection(
+        "conflict",
+        `expose: port ${port} belongs to the job ${holder.name}; choose another from ${first} to ${last}`,
+      );
+    // A job that moves to another port gives its present one back.
+    const others = [...holders.values()].filter((each) => each.name !== name);
+    const own = others.filter((each) => each.user === user).length;
+    if (mayTake(includingReserve(last - first + 1), others.length, own)) return;
+    throw new Rejection(
+      "conflict",
+      `expose: user ${user} has ${own} of the ports in exposePorts; ${keptForOthers}. Remove a service with \`creel jobs rm\``,
+    );
   }
 }
 

@@ -6,6 +6,7 @@ import { lastDue, nextDue, type Schedule } from "../../model/schedule.ts";
 import { Heap } from "../../util/collections/heap.ts";
 import { present } from "../../util/errors.ts";
 import { plural } from "../../util/wording.ts";
+import { whyBacklogIsFull } from "../apps/backlog-limit.ts";
 import type { Context } from "../context.ts";
 import { notify } from "../notifications.ts";
 import type { Timer } from "../timers.ts";
@@ -70,8 +71,8 @@ export class Schedules {
 
   /** Throws if the run is not admitted. */
   run(job: Job, dueAt: number | null): Run {
-    if (this.#context.ledger.apps.size >= limits.liveApps)
-      throw new Rejection("unavailable", `the cluster has its limit of ${limits.liveApps} live applications`);
+    const problem = whyBacklogIsFull(this.#context.ledger, job.record.user);
+    if (problem) throw new Rejection("unavailable", problem);
     const appId = this.#actions.submit(job.submission());
     job.record.appId = appId;
     return { outcome: "started", dueAt, at: this.#context.timers.date, appId, version: job.record.version };

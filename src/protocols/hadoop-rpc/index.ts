@@ -26,8 +26,8 @@ function protocol<Context>(
     method,
     async (request, peer) => {
       const context = identify(peer);
-      const flow = `${method} ${peer.token?.identifier.toString("latin1") ?? peer.claimedUser}`;
-      return admissionControl.pass(flow, () => run(request, context), /^get(?!New)/.test(method));
+      const who = peer.token?.identifier.toString("latin1") ?? peer.claimedUser;
+      return admissionControl.pass(`${method} ${who}`, () => run(request, context), /^get(?!New)/.test(method), who);
     },
   ]);
   return [`org.apache.hadoop.yarn.api.${name}`, new Map(guarded)];

@@ -16,6 +16,7 @@ import { addOutputRoutes } from "./output-routes.ts";
 import { addOverviewRoutes } from "./overview-routes.ts";
 import { addSecretRoutes } from "./secret-routes.ts";
 import type { Services } from "./services.ts";
+import { addSpaceRoutes } from "./space-routes.ts";
 import { addSpecRoutes } from "./spec-routes.ts";
 import { addTokenRoutes } from "./token-routes.ts";
 
@@ -37,6 +38,7 @@ function addRoutes(http: FastifyInstance, services: Services): void {
     addOutputRoutes,
     addContainerRoutes,
     addCacheRoutes,
+    addSpaceRoutes,
     addClusterRoutes,
     addOverviewRoutes,
     addTokenRoutes,

@@ -48,6 +48,19 @@ export function addOutputRoutes(api: Api, services: Services): void {
     },
   );
 
+  api.delete(
+    "/apps/:id/outputs",
+    {
+      schema: {
+        operationId: "removeOutputs",
+        summary: "Remove the outputs of an application that has ended, and say what they were.",
+        params: appInPath,
+        response: { 200: outputPage.shape.totals },
+      },
+    },
+    async ({ caller, params }) => outputs.remove(caller, await appAt(params.id, caller)),
+  );
+
   api.get(
     "/apps/:id/outputs/:index",
     {

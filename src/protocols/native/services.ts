@@ -13,6 +13,7 @@ export type Services = Pick<
   | "cache"
   | "logs"
   | "outputs"
+  | "space"
   | "execs"
   | "stats"
   | "tokens"

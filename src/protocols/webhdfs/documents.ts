@@ -92,15 +92,15 @@ export function locatedBlocks(file: FileRow, offset: number, length: number) {
   };
 }
 
-const noQuotas = { quota: -1, spaceQuota: -1, typeQuota: {} };
+const quotas = (maxBytes = -1) => ({ quota: -1, spaceQuota: maxBytes, typeQuota: {} });
 
-export function contentSummary({ files, folders, bytes }: Totals) {
+export function contentSummary({ files, folders, bytes, maxBytes }: Totals) {
   const counts = { directoryCount: folders, fileCount: files, length: bytes, spaceConsumed: bytes };
-  return { ContentSummary: { ...counts, ...noQuotas, ecPolicy: "" } };
+  return { ContentSummary: { ...counts, ...quotas(maxBytes), ecPolicy: "" } };
 }
 
-export function quotaUsage({ files, folders, bytes }: Totals) {
-  return { QuotaUsage: { fileAndDirectoryCount: files + folders, spaceConsumed: bytes, ...noQuotas } };
+export function quotaUsage({ files, folders, bytes, maxBytes }: Totals) {
+  return { QuotaUsage: { fileAndDirectoryCount: files + folders, spaceConsumed: bytes, ...quotas(maxBytes) } };
 }
 
 /** The client needs every member, though most are about HDFS's own protocol. */

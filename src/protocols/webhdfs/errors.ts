@@ -1,6 +1,7 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { Rejection } from "../../model/errors.ts";
 import { type Clash, FileConflict, InvalidPath } from "../../model/file-store.ts";
+import { QuotaExceeded } from "../../model/space.ts";
 import { type Failure, fail } from "../../server/http-toolkit/errors.ts";
 import { Parameters } from "./parameters.ts";
 
@@ -36,7 +37,7 @@ export function sendRemoteException(error: unknown, request: FastifyRequest, rep
   const cause = error instanceof Rejection && error.code === "unauthenticated" ? forHadoop(error, request) : error;
   const { code, message } = fail(cause, reply);
   // HDFS answers 403 for every IOException but a missing file.
-  if (code === "conflict" || code === "tooLarge") reply.status(403);
+  if (code === "conflict" || code === "tooLarge" || cause instanceof QuotaExceeded) reply.status(403);
   const javaClassName = ownClassOf(cause) ?? classesByCode[code] ?? ioException;
   const exception = javaClassName.split(".").at(-1);
   const send = () => reply.type("application/json").send({ RemoteException: { exception, javaClassName, message } });
@@ -59,6 +60,7 @@ function forHadoop(refusal: Rejection, { url }: FastifyRequest): Rejection {
 
 function ownClassOf(error: unknown): string | undefined {
   if (error instanceof FileConflict) return classesByClash[error.clash];
+  if (error instanceof QuotaExceeded) return "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException";
   if (error instanceof InvalidPath) return "org.apache.hadoop.fs.InvalidPathException";
   return error instanceof Unsupported ? "java.lang.UnsupportedOperationException" : undefined;
 }

@@ -70,8 +70,9 @@ export function addAgentRoutes(
   });
   http.get(lookupPath, { config }, (request) => lookUpJobFile(request, work.rightsOf(request), services, advertised));
   http.post<{ Querystring: { container?: string } }>(blobsPath, { config }, async (request) => {
-    const isAwaited = await work.rightsOf(request).awaitsLogs(String(request.query.container));
-    return isAwaited ? services.logs.receive(bytesOf(request)) : discard(bytesOf(request));
+    const container = String(request.query.container);
+    const isAwaited = await work.rightsOf(request).awaitsLogs(container);
+    return isAwaited ? services.logs.receive(container, bytesOf(request)) : discard(bytesOf(request));
   });
   http.post<{ Querystring: { container?: string } }>(outputsPath, { config }, async (request) => {
     const container = String(request.query.container);

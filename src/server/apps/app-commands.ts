@@ -62,9 +62,9 @@ export class AppCommands implements AppCommandService {
 
   issueId({ user, role }: Caller): Promise<string> {
     return this.#commitLoop.run((cluster) => {
-      requireBelowAppLimit(cluster, this.#admissionControl);
+      requireBelowAppLimit(cluster, user, this.#admissionControl);
       // Without tokens a name is only a claim, and clients often give it in just one of the two calls.
-      return cluster.issueId(role === "anyone" ? null : user);
+      return cluster.issueId(role === "anyone" ? null : user, user);
     });
   }
 
@@ -198,7 +198,7 @@ export class AppCommands implements AppCommandService {
     requireIssuedSinceRestore(submission.id, this.#ids);
     const earlier = await checkDependencies(caller, submission, this.#queries, this.#outputs);
     const admitted = await this.#commitLoop.run((cluster) => {
-      requireBelowAppLimit(cluster, this.#admissionControl);
+      requireBelowAppLimit(cluster, submission.user, this.#admissionControl);
       // A schedule may have taken an id that was never issued, while the store was being asked about it.
       if (!earlier.isCurrent(cluster) || cluster.ledger.apps.has(submission.id)) return undefined;
       try {

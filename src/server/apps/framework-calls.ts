@@ -76,7 +76,7 @@ export class FrameworkCalls implements FrameworkService {
         appId = readmit(cluster, caller, holder.id, subscribeRequest);
       } else {
         if (frameworkId !== undefined) requireFreeId(caller, workload.frameworkId, holder);
-        requireBelowAppLimit(cluster, this.#admissionControl);
+        requireBelowAppLimit(cluster, caller.user, this.#admissionControl);
         appId = submitFramework(cluster, this.#commands, caller, subscribeRequest);
       }
       cluster.mesos.subscribe(appId, workload, subscription);

@@ -11,15 +11,18 @@ import type { Audit } from "../observe/audit.ts";
 import type { CacheService, UploadOptions } from "../services.ts";
 import type { Blobs } from "./blobs.ts";
 import { SingleFlightUploads } from "./single-flight-uploads.ts";
+import type { Space } from "./space.ts";
 
 export class SharedCache implements CacheService {
   readonly #commitLoop: CommitLoop;
   readonly #audit: Audit;
   readonly #blobs: Blobs;
+  readonly #space: Space;
   readonly #withReserve: WithReserve;
   readonly #singleFlight = new SingleFlightUploads();
 
-  constructor(commitLoop: CommitLoop, blobs: Blobs, audit: Audit, withReserve: WithReserve) {
+  constructor(commitLoop: CommitLoop, blobs: Blobs, space: Space, audit: Audit, withReserve: WithReserve) {
+    this.#space = space;
     this.#withReserve = withReserve;
     this.#commitLoop = commitLoop;
     this.#audit = audit;
@@ -77,7 +80,7 @@ export class SharedCache implements CacheService {
         // Whether others have these bytes must not show before this user has sent them.
         const entry = key === undefined ? undefined : cluster.cache.entries.get(key);
         if (size !== undefined && !(entry?.size === size && authorize(caller, "cache.use", entry)))
-          cluster.cache.requireRoom(size);
+          cluster.cache.requireRoom(size, user);
       });
       const maxBytes = Math.min(limits.uploadBytes, this.#commitLoop.settings.cache.maxBytes);
       const add = (cluster: Cluster, blob: Pick<CacheEntry, "key" | "size">): CacheEntryView => {
@@ -87,7 +90,7 @@ export class SharedCache implements CacheService {
         return cluster.cache.view(entry);
       };
       const receive = (bytes: AsyncIterable<Buffer>): Promise<CacheEntryView> =>
-        this.#blobs.store(bytes, { maxBytes, sha256: key }, ({ sha256, size }) =>
+        this.#space.store({ user, size }, bytes, { maxBytes, sha256: key }, ({ sha256, size }) =>
           this.#commitLoop.run((cluster) => add(cluster, { key: sha256, size })),
         );
       if (key === undefined) return await receive(bytes);

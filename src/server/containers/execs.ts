@@ -5,6 +5,7 @@ import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import type { ExecCommand } from "../../model/exec.ts";
 import { limits } from "../../model/limits.ts";
+import { keptForOthers, mayTake, withReserve } from "../../model/shared-limits.ts";
 import type { AgentLink } from "../agents/agent-link.ts";
 import type { Agents } from "../agents/agents.ts";
 import type { Audit } from "../observe/audit.ts";
@@ -102,13 +103,19 @@ export class Execs implements ExecService {
 
   #requireRoom(user: string, node: { id: string; name: string }): void {
     const all = [...this.#byTicket.values()];
+    const countOwn = (open: Exec[]): number => open.filter(({ caller }) => caller.user === user).length;
+    if (countOwn(all) >= limits.execsOfUser)
+      throw new Rejection(
+        "conflict",
+        `user ${user} has ${limits.execsOfUser} execs open, which is the limit; end one first`,
+      );
     for (const [holder, open, most] of [
-      [`user ${user}`, all.filter(({ caller }) => caller.user === user), limits.execsOfUser],
       [`node ${node.name}`, all.filter(({ nodeId }) => nodeId === node.id), limits.execsOfNode],
       ["the cluster", all, limits.execs],
     ] as const) {
-      if (open.length >= most)
-        throw new Rejection("conflict", `${holder} has ${most} execs open, which is the limit; end one first`);
+      if (mayTake(withReserve(most), open.length, countOwn(open))) continue;
+      const problem = `${holder} has its limit of ${most} execs open, and user ${user} has ${countOwn(open)} of them`;
+      throw new Rejection("conflict", `${problem}; ${keptForOthers}. End one first`);
     }
   }
 

@@ -1,17 +1,20 @@
 import type { FolderMember } from "../../link/protocol.ts";
 import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
-import { bytesLost, cacheFolder, type Path, showPath } from "../../model/file-paths.ts";
+import { bytesLost, cacheFolder, homesFolder, type Path, showPath } from "../../model/file-paths.ts";
 import type { FileAttributes, ListedRow, Totals } from "../../model/file-store.ts";
 import { FileConflict, type Listing, type NewFile } from "../../model/file-store.ts";
 import { limits } from "../../model/limits.ts";
 import { formatBytes } from "../../model/resources.ts";
-import { Changes, requireAttributeRights } from "../../storage/files/changes.ts";
+import { itemBytes } from "../../model/space.ts";
+import { bytesOwnedBy, Changes, requireAttributeRights } from "../../storage/files/changes.ts";
 import { access, groupAttributes, requireRight } from "../../storage/files/rights.ts";
 import { type FileView, requireFile, Tree } from "../../storage/files/tree.ts";
 import type { Database } from "../../storage/state/tables.ts";
+import { spaceOf } from "../../storage/state/user-space.ts";
 import type { Blobs } from "../blobs/blobs.ts";
 import type { SharedCache } from "../blobs/shared-cache.ts";
+import type { Space } from "../blobs/space.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { WithReserve } from "../engine/state.ts";
 import type { Audit, Details } from "../observe/audit.ts";
@@ -29,6 +32,7 @@ export class FileStore implements FileService {
   readonly #audit: Audit;
   readonly #db: Database;
   readonly #blobs: Blobs;
+  readonly #space: Space;
   readonly #cache: SharedCache;
   readonly #made: readonly MadeFolders[];
   readonly #withReserve: WithReserve;
@@ -39,6 +43,7 @@ export class FileStore implements FileService {
     commitLoop: CommitLoop,
     db: Database,
     blobs: Blobs,
+    space: Space,
     cache: SharedCache,
     made: readonly MadeFolders[],
     audit: Audit,
@@ -50,6 +55,7 @@ export class FileStore implements FileService {
     this.#audit = audit;
     this.#db = db;
     this.#blobs = blobs;
+    this.#space = space;
     this.#cache = cache;
   }
 
@@ -61,8 +67,13 @@ export class FileStore implements FileService {
     return this.#view(caller, path, (view) => view.list(path, after, limit));
   }
 
-  totals(caller: Caller, path: Path): Promise<Totals> {
-    return this.#view(caller, path, (view) => view.totals(path));
+  async totals(caller: Caller, path: Path): Promise<Totals> {
+    const totals = await this.#view(caller, path, (view) => view.totals(path));
+    const { maxBytesPerUser } = this.#commitLoop.settings.fileStore;
+    const [top, user, ...below] = path;
+    if (maxBytesPerUser === null || top !== homesFolder || user === undefined || below.length > 0) return totals;
+    const left = maxBytesPerUser - (await spaceOf(this.#db, user)).files;
+    return { ...totals, maxBytes: Math.max(0, totals.bytes + left) };
   }
 
   async checkAccess(caller: Caller, path: Path, wanted: number): Promise<void> {
@@ -120,9 +131,10 @@ export class FileStore implements FileService {
 
   create(caller: Caller, path: Path, options: NewFile, bytes: Bytes, declaredSize = 0): Promise<void> {
     return this.#uploads.during(caller.user, path, async (upload) => {
-      await this.#check(caller, (changes) => changes.checkCreate(path, options));
+      const { row } = await this.#check(caller, (changes) => changes.checkCreate(path, options));
       requireSize(path, declaredSize);
-      await this.#blobs.store(bytes, { maxBytes: limits.uploadBytes }, (blob) =>
+      const uploader = { user: caller.user, size: declaredSize, replacedFileBytes: bytesOwnedBy(caller.user, row) };
+      await this.#space.store(uploader, bytes, { maxBytes: limits.uploadBytes }, (blob) =>
         this.#change(caller, { action: "file.create", path, bytes: blob.size }, this.#writeTime(), (changes) => {
           this.#uploads.end(upload);
           if (!upload.isCancelled) return changes.create(path, options, blob, upload.attributes);
@@ -138,18 +150,28 @@ export class FileStore implements FileService {
 
   /** Blobs never change, so this copies the file. */
   async append(caller: Caller, path: Path, bytes: Bytes, declaredSize = 0): Promise<void> {
-    const { sha256, size } = await this.appendable(caller, path);
+    const { sha256, size, owner } = await this.appendable(caller, path);
     requireSize(path, size + declaredSize);
-    const earlier = await this.#blobs.open(sha256);
-    if (!earlier) throw bytesLost(path);
-    await this.#blobs.store(joined(earlier, bytes), { maxBytes: limits.uploadBytes }, (blob) =>
+    const blobs = this.#blobs;
+    // Opened only when it is read, or a refusal would leave it open.
+    async function* earlier(): Bytes {
+      const opened = await blobs.open(sha256);
+      if (!opened) throw bytesLost(path);
+      yield* opened;
+    }
+    const uploader = { user: owner, size: size + declaredSize, replacedFileBytes: size };
+    await this.#space.store(uploader, joined(earlier(), bytes), { maxBytes: limits.uploadBytes }, (blob) =>
       this.#change(caller, { action: "file.append", path }, this.#writeTime(), (changes) =>
         changes.append(path, sha256, blob),
       ),
     );
   }
 
-  makeFolders(caller: Caller, path: Path, mode: number): Promise<void> {
+  async makeFolders(caller: Caller, path: Path, mode: number): Promise<void> {
+    await this.#space.requireDisk(caller.user, itemBytes).catch(async (refusal) => {
+      // Programs ask for folders that they have, before they read or delete.
+      if (!(await this.#inTree(caller, (tree) => tree.walk(path))).row) throw refusal;
+    });
     return this.#change(caller, { action: "file.mkdir", path }, Date.now(), (changes) =>
       changes.makeFolders(path, mode),
     );
@@ -215,8 +237,9 @@ export class FileStore implements FileService {
     now: number,
     change: (changes: Changes) => Promise<T>,
   ): Promise<T> {
+    const { maxBytesPerUser } = this.#commitLoop.settings.fileStore;
     const written = this.#commitLoop.write(async (transaction) => {
-      const changes = new Changes(new Tree(transaction, caller), now);
+      const changes = new Changes(new Tree(transaction, caller), now, maxBytesPerUser);
       return { result: await change(changes), dropped: changes.dropped };
     });
     const details = { path: showPath(path), ...(more as Details) };

@@ -112,7 +112,7 @@ export class JobCommands implements JobService {
       // The version may have failed since the first request, and would then be deployed a second time.
       if (requestId && known?.record.user === caller.user && known.record.requestIds?.includes(requestId))
         return { job: view(cluster, name), isChanged: true };
-      if (!known?.app) requireBelowAppLimit(cluster, this.#admissionControl);
+      if (!known?.app) requireBelowAppLimit(cluster, caller.user, this.#admissionControl);
       this.#secrets.resolve(caller.user, definition.spec.launch);
       const isChanged = cluster.jobs.deploy(caller.user, name, definition);
       if (isChanged) remember(cluster.jobs.named(name).record, requestId);

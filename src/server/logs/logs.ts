@@ -9,11 +9,12 @@ import type { ContainerRecord } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
 import type { Blob } from "../../storage/blobs/blob-store.ts";
 import { recordLogBlob } from "../../storage/state/blob-names.ts";
-import { findApp, findContainer, findWithLogs } from "../../storage/state/history.ts";
+import { findApp, findContainer, findWithLogs, userOfContainer } from "../../storage/state/history.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import type { Agents } from "../agents/agents.ts";
 import type { Tokens } from "../auth/tokens.ts";
 import type { Blobs } from "../blobs/blobs.ts";
+import type { Space } from "../blobs/space.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { LogRead, LogService, OpenLog } from "../services.ts";
 
@@ -34,10 +35,12 @@ export class Logs implements LogService {
   readonly #commitLoop: CommitLoop;
   readonly #db: Database;
   readonly #blobs: Blobs;
+  readonly #space: Space;
   readonly #agents: Agents;
   readonly #tokens: Tokens;
 
-  constructor(commitLoop: CommitLoop, db: Database, blobs: Blobs, agents: Agents, tokens: Tokens) {
+  constructor(commitLoop: CommitLoop, db: Database, blobs: Blobs, space: Space, agents: Agents, tokens: Tokens) {
+    this.#space = space;
     this.#commitLoop = commitLoop;
     this.#db = db;
     this.#blobs = blobs;
@@ -46,9 +49,10 @@ export class Logs implements LogService {
   }
 
   /** Takes one log file from an agent. */
-  receive(bytes: AsyncIterable<Buffer>): Promise<Blob> {
-    return this.#blobs.store(bytes, { maxBytes: Number.MAX_SAFE_INTEGER }, async (blob) => {
-      await this.#commitLoop.write(recordLogBlob(blob.sha256, this.#commitLoop.clock.date()));
+  async receive(containerId: string, bytes: AsyncIterable<Buffer>): Promise<Blob> {
+    const user = (await userOfContainer(this.#db, containerId)) ?? null;
+    return this.#space.store({ user: user ?? "" }, bytes, { maxBytes: Number.MAX_SAFE_INTEGER }, async (blob) => {
+      await this.#commitLoop.write(recordLogBlob(blob.sha256, this.#commitLoop.clock.date(), user, blob.size));
       return blob;
     });
   }

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { Overloaded } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
+import { UserCounts } from "../../model/shared-limits.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import { plural } from "../../util/wording.ts";
 import type { AdmissionService } from "../services.ts";
@@ -24,6 +25,7 @@ const warnEveryMs = 10_000;
 const overloaded = new Overloaded("the server has more requests than it can take; try again in a moment");
 
 interface Waiter {
+  user: string;
   since: number;
   weight: number;
   begin(): void;
@@ -42,7 +44,7 @@ export class AdmissionControl implements AdmissionService {
   /** By flow, the requests that have entered and not left. */
   readonly #open = new Map<string, number>();
   readonly #toRefuse: Waiter["refuse"][] = [];
-  #waiting = 0;
+  readonly #waiting = new UserCounts();
   #allowance = perTurn.usual;
   #turn: { begun: number; refused: number; accepted: boolean; cpuMs?: number } | undefined;
   #heldSince: number | undefined;
@@ -57,7 +59,7 @@ export class AdmissionControl implements AdmissionService {
     return this.#refused;
   }
 
-  enter(key: string, isRead = false): Promise<void> | undefined {
+  enter(key: string, isRead = false, user = key): Promise<void> | undefined {
     const [turn, weight] = [this.#thisTurn(), isRead ? readWeight : 1];
     const open = (this.#open.get(key) ?? 0) + 1;
     this.#open.set(key, open);
@@ -65,19 +67,19 @@ export class AdmissionControl implements AdmissionService {
     if (
       open > limits.openRequests ||
       queued >= limits.waitingRequestsOfFlow ||
-      this.#waiting >= limits.waitingRequests
+      !this.#waiting.allows(limits.waitingRequests, user)
     ) {
       this.refusal(overloaded);
       if (this.#toRefuse.length >= limits.openRequests) return Promise.reject(overloaded);
       return new Promise((_, refuse) => this.#toRefuse.push(refuse));
     }
-    if (this.#waiting === 0 && turn.begun < this.#allowance && !(turn.accepted && this.#heldSince)) {
+    if (this.#waiting.total === 0 && turn.begun < this.#allowance && !(turn.accepted && this.#heldSince)) {
       turn.begun += weight;
       return undefined;
     }
-    this.#waiting++;
+    this.#waiting.add(user, 1);
     return new Promise((begin, refuse) => {
-      getOrAdd(this.#flows, key, () => []).push({ since: performance.now(), weight, begin, refuse });
+      getOrAdd(this.#flows, key, () => []).push({ user, since: performance.now(), weight, begin, refuse });
     });
   }
 
@@ -87,9 +89,9 @@ export class AdmissionControl implements AdmissionService {
     else this.#open.delete(key);
   }
 
-  async pass<T>(key: string, work: () => Promise<T>, isRead = false): Promise<T> {
+  async pass<T>(key: string, work: () => Promise<T>, isRead = false, user = key): Promise<T> {
     try {
-      await this.enter(key, isRead);
+      await this.enter(key, isRead, user);
       return await work();
     } finally {
       this.leave(key);
@@ -124,7 +126,7 @@ export class AdmissionControl implements AdmissionService {
     for (const refuse of refusals) refuse(overloaded);
     const isBehind = last.accepted || this.#toRefuse.length > 0;
     this.#heldSince = isBehind ? (this.#heldSince ?? now) : undefined;
-    if (this.#waiting === 0) {
+    if (this.#waiting.total === 0) {
       this.#allowance = perTurn.usual;
       if (isBehind) this.#thisTurn();
       return;
@@ -153,8 +155,9 @@ export class AdmissionControl implements AdmissionService {
     for (const [key, flow] of this.#flows) {
       this.#flows.delete(key);
       if (flow.length > 1) this.#flows.set(key, flow);
-      this.#waiting--;
-      return flow.shift();
+      const waiter = flow.shift();
+      if (waiter) this.#waiting.add(waiter.user, -1);
+      return waiter;
     }
     return undefined;
   }

@@ -14,7 +14,7 @@ export function addAdmissionControl(http: FastifyInstance, admissionControl: Adm
       return done();
     const flow = `${request.method} ${url} ${request.caller.user}`;
     onReplyEnd(reply, () => admissionControl.leave(flow));
-    const turn = admissionControl.enter(flow, request.method === "GET");
+    const turn = admissionControl.enter(flow, request.method === "GET", request.caller.user);
     // A handler would never hear of a close that came before it.
     if (turn) turn.then(() => done(request.socket.destroyed ? gone : undefined), done);
     else done();

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { ownValue } from "../../model/attributes.ts";
 import type { NotificationTarget } from "../../model/notifications.ts";
-import { countOlder, frontOf, type QueueFront, removeFromFront } from "../../storage/state/notifications.ts";
+import { countOlder, frontOf, type QueueFront, removeFromFront, trimQueue } from "../../storage/state/notifications.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import { messageOf } from "../../util/errors.ts";
 import { plural } from "../../util/wording.ts";
@@ -117,15 +117,21 @@ export class TargetQueue {
       const front = await frontOf(this.#context.db, this.#name);
       this.length = front?.length ?? 0;
       if (!front || front.length <= kept.count) return front;
-      await this.#drop(front, front.length - kept.count, "tooMany");
+      const dropped = await this.#context.commitLoop.write((db) => trimQueue(db, this.#name, kept.count));
+      this.#refusals = 0;
+      this.#noteDropped(dropped, "tooMany");
     }
   }
 
   async #drop(front: QueueFront, count: number, reason: DropReason, failure?: DeliveryFailure): Promise<void> {
-    const { commitLoop, metrics, log } = this.#context;
-    await commitLoop.write((transaction) => removeFromFront(transaction, front, count));
+    await this.#context.commitLoop.write((transaction) => removeFromFront(transaction, front, count));
     this.length = front.length - count;
     this.#refusals = 0;
+    this.#noteDropped(count, reason, failure);
+  }
+
+  #noteDropped(count: number, reason: DropReason, failure?: DeliveryFailure): void {
+    const { metrics, log } = this.#context;
     metrics.dropped.inc({ target: this.#name, reason }, count);
     const last = failure ? ` (${failure.problem})` : "";
     log.warn(`dropped ${plural(count, "notification")} for ${this.#name}: ${whyDropped[reason]}${last}`);

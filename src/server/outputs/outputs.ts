@@ -1,14 +1,16 @@
 import { text } from "node:stream/consumers";
 import type { AppRecord } from "../../model/application.ts";
 import { authorize } from "../../model/authorize.ts";
-import type { Principal } from "../../model/caller.ts";
+import type { Caller, Principal } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
-import type { InstanceOutputs, OutputSet } from "../../model/outputs.ts";
+import type { InstanceOutputs, OutputSet, OutputTotals } from "../../model/outputs.ts";
+import { userOfContainer } from "../../storage/state/history.ts";
 import {
   findAppsWithOldOutputs,
   findOutputs,
   recordOutputBlob,
+  removeAllOutputsOf,
   removeOutputsOf,
   reviewOutputSources,
   totalOutputs,
@@ -18,7 +20,10 @@ import { getOrAdd } from "../../util/collections/maps.ts";
 import { KeyedMutex } from "../../util/keyed-mutex.ts";
 import { quote } from "../../util/wording.ts";
 import type { Blobs } from "../blobs/blobs.ts";
+import type { Space } from "../blobs/space.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
+import type { WithReserve } from "../engine/state.ts";
+import type { Audit } from "../observe/audit.ts";
 import type { OutputService } from "../services.ts";
 import { type Manifest, type StoredEntry, storeUpload } from "./upload.ts";
 
@@ -36,22 +41,55 @@ export class Outputs implements OutputService {
   readonly #commitLoop: CommitLoop;
   readonly #db: Database;
   readonly #blobs: Blobs;
+  readonly #space: Space;
+  readonly #audit: Audit;
+  readonly #withReserve: WithReserve;
   readonly #manifests = new Map<string, Promise<OpenManifest>>();
   readonly #removal = new KeyedMutex();
 
-  constructor(commitLoop: CommitLoop, db: Database, blobs: Blobs) {
+  constructor(
+    commitLoop: CommitLoop,
+    db: Database,
+    blobs: Blobs,
+    space: Space,
+    audit: Audit,
+    withReserve: WithReserve,
+  ) {
+    this.#space = space;
+    this.#audit = audit;
+    this.#withReserve = withReserve;
     this.#commitLoop = commitLoop;
     this.#db = db;
     this.#blobs = blobs;
   }
 
   /** They become the instance's when the container's end is reported with them. */
-  receive(containerId: string, body: AsyncIterable<Buffer>): Promise<OutputSet> {
-    return storeUpload(body, (bytes) =>
-      this.#blobs.store(bytes, { maxBytes: limits.uploadBytes }, async (blob) => {
-        await this.#commitLoop.write((db) => recordOutputBlob(db, containerId, blob.sha256));
-        return blob;
-      }),
+  async receive(containerId: string, body: AsyncIterable<Buffer>): Promise<OutputSet> {
+    const warn = (problem?: string): void =>
+      this.#commitLoop.report((cluster) => {
+        const appId = cluster.ledger.containers.get(containerId)?.appId;
+        if (appId) cluster.setWarning(appId, problem && `an instance waits to store its outputs, because ${problem}`);
+      });
+    const stored = await this.#store(containerId, body).catch((error) => {
+      // The agent tries again for as long as it takes, and the application would only seem to hang.
+      if (error instanceof Rejection && error.code === "diskFull" && this.#commitLoop.isServing) warn(error.message);
+      throw error;
+    });
+    warn();
+    return stored;
+  }
+
+  async #store(containerId: string, body: AsyncIterable<Buffer>): Promise<OutputSet> {
+    const owner = (await userOfContainer(this.#db, containerId)) ?? null;
+    const user = owner ?? "";
+    return storeUpload(
+      body,
+      (bytes) => this.#space.requireDisk(user, bytes),
+      (bytes) =>
+        this.#space.store({ user }, bytes, { maxBytes: limits.uploadBytes }, async (blob) => {
+          await this.#commitLoop.write((db) => recordOutputBlob(db, { source: containerId, owner, ...blob }));
+          return blob;
+        }),
     );
   }
 
@@ -59,7 +97,7 @@ export class Outputs implements OutputService {
     requireOwner(who, app);
     const { rows, ...totals } = await totalOutputs(this.#db, app.id);
     if (rows > 0 || !app.hasOutputs) return totals;
-    throw new Rejection("notFound", `the outputs of ${app.id} have been removed, after the time that retention allows`);
+    throw new Rejection("notFound", `the outputs of ${app.id} have been removed, by retention or on request`);
   }
 
   async instances(who: Principal, app: AppRecord, from: number, limit: number): Promise<InstanceOutputs[]> {
@@ -82,6 +120,25 @@ export class Outputs implements OutputService {
     if (entry?.kind !== "file")
       throw new Rejection("notFound", `instance ${index} of ${app.id} has no file ${quote(path)}`);
     return { entry, bytes: await this.bytesOf(entry, offset) };
+  }
+
+  /** Resolves once the space is free. What another application has reused stays for that one. */
+  remove(caller: Caller, app: AppRecord): Promise<OutputTotals> {
+    const remove = async (): Promise<OutputTotals> => {
+      requireOwner(caller, app, "remove");
+      if (app.finishedAt === null) throw new Rejection("conflict", `${app.id} has not ended; wait for it, or kill it`);
+      const { rows: _, ...totals } = await this.whileKept(async () => {
+        const needer = this.#commitLoop.report((cluster) => cluster.dependentOf(app.id));
+        if (needer) throw new Rejection("conflict", `${needer} comes after ${app.id}; wait for it, or kill it`);
+        const found = await totalOutputs(this.#db, app.id);
+        await this.#commitLoop.write((db) => removeAllOutputsOf(db, app.id));
+        return found;
+      });
+      await this.#freeUnused();
+      return totals;
+    };
+    const details = { app: app.id, owner: app.user };
+    return this.#audit.record(caller, "outputs.remove", details, this.#withReserve(remove), (totals) => totals);
   }
 
   /** These four ask for no right. */
@@ -134,8 +191,12 @@ export class Outputs implements OutputService {
       });
       if (signal.aborted) return;
     }
+    await this.#freeUnused(signal);
+  }
+
+  async #freeUnused(signal?: AbortSignal): Promise<void> {
     while (
-      !signal.aborted &&
+      !signal?.aborted &&
       (await this.#db.selectFrom("output_reviews").select("source").limit(1).execute()).length > 0
     ) {
       const dropped = await this.#commitLoop.write(reviewOutputSources);
@@ -152,10 +213,10 @@ export class Outputs implements OutputService {
   }
 }
 
-function requireOwner(who: Principal, app: AppRecord): void {
+function requireOwner(who: Principal, app: AppRecord, deed = "read"): void {
   if (authorize(who, "app.outputs", app)) return;
   throw new Rejection(
     "forbidden",
-    `user ${who.user} may not read the outputs of ${app.id}, which belongs to ${app.user}`,
+    `user ${who.user} may not ${deed} the outputs of ${app.id}, which belongs to ${app.user}`,
   );
 }

@@ -44,6 +44,7 @@ async function* once(bytes: Buffer): AsyncIterable<Buffer> {
 /** Stores the body of a request to `outputsPath` as blobs, and a manifest that lists them. */
 export async function storeUpload(
   body: AsyncIterable<Buffer>,
+  requireSpace: (bytes: number) => Promise<void>,
   store: (bytes: AsyncIterable<Buffer>) => Promise<Blob>,
 ): Promise<OutputSet> {
   const reader = new ByteReader(body, () => invalid("the upload was cut short"));
@@ -57,6 +58,9 @@ export async function storeUpload(
       pack = { members: [], parts: [], size: 0, offsets: new Map() };
     };
     const files = entries.filter(({ kind }) => kind === "file");
+    const bytes = files.reduce((sum, { size }) => sum + size, 0);
+    // A part of them would only take space, for as long as the instance waits.
+    await requireSpace(bytes);
     for (const entry of files) {
       if (entry.size > largestPacked) {
         entry.sha256 = (await store(reader.stream(entry.size))).sha256;
@@ -74,7 +78,7 @@ export async function storeUpload(
     }
     await closePack();
     const { sha256 } = await store(once(Buffer.from(JSON.stringify({ entries, notKept }))));
-    return { manifest: sha256, files: files.length, bytes: files.reduce((sum, { size }) => sum + size, 0) };
+    return { manifest: sha256, files: files.length, bytes };
   } finally {
     await reader.close();
   }

@@ -1,6 +1,7 @@
 import { isChecksum } from "../../model/cache.ts";
 import { Rejection } from "../../model/errors.ts";
 import { formatBytes } from "../../model/resources.ts";
+import type { DiskSpace } from "../../model/space.ts";
 import { labelName } from "../../system/blob-layout.ts";
 
 export interface Blob {
@@ -42,6 +43,8 @@ export interface BlobStore {
   readonly location: string;
   /** Whether a delete can take effect after its call has failed, or its process has ended. */
   readonly mayDeleteLate: boolean;
+  /** Nothing, for a store that has no end that can be known. */
+  space(): DiskSpace | undefined;
   draft(bytes: AsyncIterable<Buffer>, expected: Expected): Promise<Draft>;
   /** Nothing, when there is no such blob. */
   read(sha256: string, range?: Range): Promise<AsyncIterable<Buffer> | undefined>;

@@ -4,8 +4,10 @@ import { mkdir, open, readdir, readFile, rename, rm, stat, utimes } from "node:f
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { isChecksum } from "../../model/cache.ts";
+import type { DiskSpace } from "../../model/space.ts";
 import { damagedName, draftsName, labelName } from "../../system/blob-layout.ts";
 import { writeDurably } from "../../system/data-folder.ts";
+import { unlessMissing } from "../../system/errors.ts";
 import { codeOf } from "../../util/errors.ts";
 import { chunkBytes, Fingerprint } from "../../util/streams.ts";
 import {
@@ -39,6 +41,14 @@ export class DiskBlobs implements BlobStore {
     this.#drafts = join(folder, draftsName);
   }
 
+  /** The last of the disk is left to the database, so that one large upload cannot stop everybody's commits. */
+  space(): DiskSpace | undefined {
+    const disk = unlessMissing(() => statfsSync(this.location));
+    if (!disk) return undefined;
+    const size = disk.blocks * disk.bsize;
+    return { size, free: Math.max(0, disk.bavail * disk.bsize - Math.min(reservedBytes, Math.floor(size / 5))) };
+  }
+
   async draft(bytes: AsyncIterable<Buffer>, expected: Expected): Promise<Draft> {
     await this.#makeFolders();
     const draft = join(this.#drafts, randomUUID());
@@ -49,7 +59,7 @@ export class DiskBlobs implements BlobStore {
     const checkSize = (): void => {
       if (seen.size - checkedAt >= chunkBytes) {
         checkedAt = seen.size;
-        this.#requireSpace();
+        if (this.space()?.free === 0) throw Object.assign(new Error("too little space"), { code: "ENOSPC" });
       }
       requireAtMost(seen.size, expected.maxBytes);
     };
@@ -149,13 +159,6 @@ export class DiskBlobs implements BlobStore {
 
   #fetchLabel(): Promise<string | undefined> {
     return readFile(join(this.location, labelName), "utf8").catch(ignoreMissing);
-  }
-
-  /** The last of the disk is left to the database, so that one large upload cannot stop everybody's commits. */
-  #requireSpace(): void {
-    const { bavail, blocks, bsize } = statfsSync(this.location);
-    if (bavail * bsize < Math.min(reservedBytes, (blocks * bsize) / 5))
-      throw Object.assign(new Error("too little space"), { code: "ENOSPC" });
   }
 
   #pathOf(sha256: string): string {

@@ -70,6 +70,8 @@ export class S3Blobs implements BlobStore {
    * One part's worth waits in memory. More is streamed: to its own key if the checksum is known, where it stays unseen
    * until `keep`, and otherwise to a draft that `keep` copies.
    */
+  space(): undefined {}
+
   async draft(bytes: AsyncIterable<Buffer>, expected: Expected): Promise<Draft> {
     const bucket = this.#bucket;
     const known = expected.newKey ? undefined : expected.sha256;

@@ -4,8 +4,10 @@ import { Rejection } from "../../model/errors.ts";
 import { cacheFolder, isWithin, notThere, type Path, showPath } from "../../model/file-paths.ts";
 import type { NewFile } from "../../model/file-store.ts";
 import { type FileAttributes, FileConflict, type FileRow, InvalidPath } from "../../model/file-store.ts";
+import { requireFileQuota } from "../../model/space.ts";
 import { present } from "../../util/errors.ts";
 import type { Blob } from "../blobs/blob-store.ts";
+import { spaceOf } from "../state/user-space.ts";
 import { findAppAt, findOutputsAt } from "./app-log-paths.ts";
 import { access, denied, modeOnArrival, requireRight } from "./rights.ts";
 import { countChildren, deleteSubtree, folderContent, holdingsOf, insertRow, isFixed, updateRow } from "./rows.ts";
@@ -19,8 +21,10 @@ export class Changes {
   readonly #tree: Tree;
   readonly #principal: Principal;
   readonly #now: number;
+  readonly #maxBytesPerUser: number | null;
 
-  constructor(tree: Tree, now: number) {
+  constructor(tree: Tree, now: number, maxBytesPerUser: number | null = null) {
+    this.#maxBytesPerUser = maxBytesPerUser;
     this.#tree = tree;
     this.#principal = tree.principal;
     this.#now = now;
@@ -54,6 +58,8 @@ export class Changes {
 
   async create(path: Path, options: NewFile, blob: Blob, attributes: FileAttributes): Promise<void> {
     const place = await this.checkCreate(path, options);
+    const owner = attributes.owner ?? this.#principal.user;
+    await this.#requireQuota(owner, blob.size - bytesOwnedBy(owner, place.row));
     if (place.row) await this.#drop(place.row);
     await this.#insert(place, (place.nearest.mode & 0o055) | 0o700, {
       ...this.#content(blob, place.row),
@@ -78,6 +84,7 @@ export class Changes {
     const row = await this.checkAppend(path);
     if (row.sha256 !== earlier)
       throw new FileConflict("impossible", `another writer changed ${showPath(path)} during the append; try again`);
+    await this.#requireQuota(row.owner, whole.size - row.size);
     await updateRow(this.#tree.db, row, this.#content(whole, row));
     this.dropped = [earlier];
   }
@@ -186,6 +193,11 @@ export class Changes {
     requireRight(this.#principal, access.write, folder, folderPath);
   }
 
+  async #requireQuota(owner: string, growth: number): Promise<void> {
+    if (this.#maxBytesPerUser === null) return;
+    requireFileQuota(owner, (await spaceOf(this.#tree.db, owner)).files, growth, this.#maxBytesPerUser);
+  }
+
   #requireRemovable({ path, row, parent }: Place): void {
     const folder = present(parent, "a folder");
     requireRight(this.#principal, access.write, folder, path.slice(0, -1));
@@ -245,6 +257,8 @@ export class Changes {
     return updateRow(this.#tree.db, folder, { modified_at: this.#now });
   }
 }
+
+export const bytesOwnedBy = (user: string, row: FileRow | undefined): number => (row?.owner === user ? row.size : 0);
 
 export function requireAttributeRights(
   principal: Principal,

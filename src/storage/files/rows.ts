@@ -2,6 +2,7 @@ import type { FileRights } from "../../model/authorize.ts";
 import { cacheFolder, homesFolder } from "../../model/file-paths.ts";
 import { defaultGroup, type FileRow, type ListedRow, type Totals } from "../../model/file-store.ts";
 import type { Database } from "../state/tables.ts";
+import { countRows } from "../state/user-space.ts";
 import { sharedOwner } from "./shared-folders.ts";
 
 const rootId = 1;
@@ -88,11 +89,15 @@ export async function insertRow(db: Database, row: Omit<FileRow, "id">): Promise
   const last = await db.selectFrom("files").select("id").orderBy("id", "desc").limit(1).executeTakeFirstOrThrow();
   const made = { ...row, id: last.id + 1 };
   await db.insertInto("files").values(made).execute();
+  await countRows(db, "files", { added: [made] });
   return made;
 }
 
-export async function updateRow(db: Database, { id }: FileRow, changes: Partial<FileRow>): Promise<void> {
-  if (Object.keys(changes).length > 0) await db.updateTable("files").set(changes).where("id", "=", id).execute();
+export async function updateRow(db: Database, row: FileRow, changes: Partial<FileRow>): Promise<void> {
+  if (Object.keys(changes).length > 0) await db.updateTable("files").set(changes).where("id", "=", row.id).execute();
+  const { owner = row.owner, size = row.size } = changes;
+  if (owner !== row.owner || size !== row.size)
+    await countRows(db, "files", { added: [{ owner, size }], removed: [row] });
 }
 
 /** Returns the blobs that lost a name. */
@@ -100,8 +105,9 @@ export async function deleteSubtree(db: Database, top: FileRow): Promise<string[
   const rows = await subtree(db, top)
     .deleteFrom("files")
     .where("id", "in", ({ selectFrom }) => selectFrom("subtree").select("subtree.id"))
-    .returning("sha256")
+    .returning(["sha256", "owner", "size"])
     .execute();
+  await countRows(db, "files", { removed: rows });
   return [...new Set(rows.flatMap(({ sha256 }) => sha256 ?? []))];
 }
 

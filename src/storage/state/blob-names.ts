@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import type { Write } from "./batches.ts";
 import { isPostgres } from "./engine.ts";
 import type { Database } from "./tables.ts";
+import { countLogIfNew } from "./user-space.ts";
 
 /** Every table whose rows keep a blob. Each has an index on `sha256`. */
 const namingTables = ["cache_entries", "log_blobs", "files", "output_blobs"] as const;
@@ -36,14 +37,16 @@ export async function findOrphans(
   return [...orphans];
 }
 
-/** Equal logs share a blob, which then stays for as long as the latest of them. */
-export function recordLogBlob(sha256: string, now: number): Write {
-  return (db) =>
-    db
+/** Equal logs share a blob, which then stays for as long as the latest of them. It counts for the user of the first. */
+export function recordLogBlob(sha256: string, now: number, owner: string | null = null, size = 0): Write {
+  return async (db) => {
+    await countLogIfNew(db, sha256, { owner, size });
+    await db
       .insertInto("log_blobs")
-      .values({ sha256, shipped_at: now })
+      .values({ sha256, shipped_at: now, owner, size })
       .onConflict((conflict) => conflict.column("sha256").doUpdateSet({ shipped_at: now }))
       .execute();
+  };
 }
 
 /** Every blob that a row names, once. */

@@ -95,3 +95,8 @@ const putLogs = forRow<{ logs: string; containerId: string; nodeId: string }>((d
 export async function hasNodes(db: Database): Promise<boolean> {
   return (await db.selectFrom("nodes").select("id").limit(1).execute()).length > 0;
 }
+
+export async function userOfContainer(db: Database, id: string): Promise<string | undefined> {
+  const joined = db.selectFrom("containers").innerJoin("apps", "apps.id", "containers.app_id");
+  return (await joined.select("apps.owner").where("containers.id", "=", id).executeTakeFirst())?.owner;
+}

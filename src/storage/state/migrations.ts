@@ -16,6 +16,7 @@ import { splitApplications } from "./split-applications.ts";
 import type { Database } from "./tables.ts";
 import { addTokenExpiry } from "./tokens.ts";
 import { addUserIds } from "./user-ids.ts";
+import { addUserSpace } from "./user-space.ts";
 
 export type Migration = (db: Database) => Promise<void>;
 
@@ -37,6 +38,7 @@ export const migrations: readonly Migration[] = [
   addNotifications,
   addTokenExpiry,
   addAccessGroups,
+  addUserSpace,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

@@ -4,6 +4,7 @@ import type { Journal } from "../../core/journal.ts";
 import type { InstanceOutputs } from "../../model/outputs.ts";
 import { inBatches, type Write } from "./batches.ts";
 import type { Database, Tables } from "./tables.ts";
+import { countRows } from "./user-space.ts";
 
 /**
  * Several instances can have the outputs of one container, their `source`. Its blobs stay while any does. Whatever may
@@ -59,13 +60,15 @@ export function outputWrites(outputs: Journal["outputs"]): Write[] {
   ];
 }
 
-export async function recordOutputBlob(db: Database, source: string, sha256: string): Promise<void> {
-  await db
+export async function recordOutputBlob(db: Database, row: Tables["output_blobs"]): Promise<void> {
+  const added = await db
     .insertInto("output_blobs")
-    .values({ source, sha256 })
+    .values(row)
     .onConflict((conflict) => conflict.doNothing())
+    .returningAll()
     .execute();
-  await queueReviews(db, [{ source }]);
+  await countRows(db, "outputs", { added });
+  await queueReviews(db, [{ source: row.source }]);
 }
 
 async function queueReviews(db: Database, rows: { source: string }[]): Promise<void> {
@@ -162,6 +165,30 @@ export async function removeOutputsOf(db: Database, appIds: string[]): Promise<n
   return rows.length;
 }
 
+/** In one commit, since nothing would finish the work after a crash, and a job could then be given a part of them. */
+export async function removeAllOutputsOf(db: Database, appId: string): Promise<void> {
+  await db
+    .insertInto("output_reviews")
+    .columns(["source"])
+    .expression(db.selectFrom("outputs").select("source").distinct().where("app_id", "=", appId))
+    .onConflict((conflict) => conflict.doNothing())
+    .execute();
+  await db.deleteFrom("outputs").where("app_id", "=", appId).execute();
+}
+
+/** The applications that have the most, of all users or of one. */
+export async function findLargestOutputs(db: Database, user: string | undefined, limit: number) {
+  const all = db.selectFrom("outputs").innerJoin("apps", "apps.id", "outputs.app_id").where("bytes", ">", 0);
+  const rows = await (user === undefined ? all : all.where("apps.owner", "=", user))
+    .select(({ fn }) => ["app_id", "apps.owner", fn.sum("bytes").as("total")])
+    .groupBy(["app_id", "apps.owner"])
+    .orderBy("total", "desc")
+    .orderBy("app_id")
+    .limit(limit)
+    .execute();
+  return rows.map((row) => ({ app: row.app_id, user: row.owner, bytes: Number(row.total) }));
+}
+
 /** One batch. Returns the blobs that have lost a name, or nothing when no source is due. */
 export async function reviewOutputSources(db: Database): Promise<string[] | undefined> {
   const isLive = db.selectFrom("containers").select("id").where("finished_at", "is", null);
@@ -176,5 +203,7 @@ export async function reviewOutputSources(db: Database): Promise<string[] | unde
   await db.deleteFrom("output_reviews").where("source", "in", sources).execute();
   const inUse = db.selectFrom("outputs").select("source").where("source", "in", sources);
   const unused = db.deleteFrom("output_blobs").where("source", "in", sources).where("source", "not in", inUse);
-  return (await unused.returning("sha256").execute()).map(({ sha256 }) => sha256);
+  const removed = await unused.returningAll().execute();
+  await countRows(db, "outputs", { removed });
+  return removed.map(({ sha256 }) => sha256);
 }

@@ -1,5 +1,6 @@
 import { removeSpecsOf } from "./job-specs.ts";
 import type { Database } from "./tables.ts";
+import { countRows } from "./user-space.ts";
 
 /** Each removes at most one batch, so that no commit is held up for long, and returns what it removed. */
 
@@ -29,7 +30,7 @@ export function removeOldContainers(db: Database, endedBefore: number): Promise<
 
 export async function removeOldLogBlobs(db: Database, shippedBefore: number): Promise<string[]> {
   const old = db.selectFrom("log_blobs").select("sha256").where("shipped_at", "<", shippedBefore).limit(batch);
-  return (await db.deleteFrom("log_blobs").where("sha256", "in", old).returning("sha256").execute()).map(
-    (row) => row.sha256,
-  );
+  const removed = await db.deleteFrom("log_blobs").where("sha256", "in", old).returningAll().execute();
+  await countRows(db, "logs", { removed });
+  return removed.map((row) => row.sha256);
 }

@@ -53,7 +53,7 @@ export interface Tables {
   jobs: { name: string; record: string };
   job_versions: { name: string; version: number; definition: string };
   /** Those that have yet to be delivered. `at` is a date. */
-  notifications: { target: string; number: number; at: number; record: string };
+  notifications: { target: string; number: number; at: number; record: string; owner: string | null };
   /** So that totals never need a scan of the history. */
   finished_counts: { type: string; state: string; count: number };
   containers: {
@@ -70,7 +70,7 @@ export interface Tables {
   cache_entries: { sha256: string; record: string };
   cache_references: { sha256: string; app_id: string; owner: string };
   /** Keeps a shipped log's blob until retention ends. */
-  log_blobs: { sha256: string; shipped_at: number };
+  log_blobs: { sha256: string; shipped_at: number; owner: string | null; size: number };
   /** One row for each instance that has stored something, or may be reused. outputs.ts says how the three go together. */
   outputs: {
     app_id: string;
@@ -84,7 +84,7 @@ export interface Tables {
     stored_at: number;
     reuse_key: string | null;
   };
-  output_blobs: { source: string; sha256: string };
+  output_blobs: { source: string; sha256: string; owner: string | null; size: number };
   output_reviews: { source: string };
   /** The file store's names. A folder has no `sha256`. */
   files: FileRow;
@@ -96,6 +96,8 @@ export interface Tables {
     created_at: number;
     expires_at: number | null;
   };
+  /** The sums of `files`, `output_blobs` and `log_blobs`, by their owners. */
+  user_space: { owner: string; kind: "files" | "outputs" | "logs"; bytes: number; items: number };
   /** One row for each restore from a backup. `taken_at` is the backup's date, if `creel backup` wrote it. */
   restores: { earlier_timestamp: number; last_sequence: number; last_serial: number; taken_at: number | null };
   /** A row is never removed, so no uid goes to a second user. */

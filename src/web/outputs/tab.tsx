@@ -1,5 +1,5 @@
 import type { OutputListing, OutputSummary } from "../../client/creel-types.ts";
-import { changed, numberParameter } from "../address.ts";
+import { changed, go, links, numberParameter } from "../address.ts";
 import { callForBytes, path } from "../api.ts";
 import { largestDownload, saveFile } from "../download.ts";
 import { bytes, counted, number, printable, shortId } from "../format.ts";
@@ -8,6 +8,7 @@ import { Pager } from "../parts/controls.tsx";
 import { Table, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending, Problem } from "../parts/notices.tsx";
 import type { App } from "../types.ts";
+import { RemoveOutputs } from "./remove.tsx";
 
 const pageSize = 100;
 const instanceColumns = [["Instance"], ["Attempt"], ["Files", "w-figure end"], ["Size", "w-figure end"]] as const;
@@ -51,6 +52,11 @@ export function OutputsTab({ app }: { app: App }) {
         </Table>
       )}
       {index === undefined && later && <a href={changed({ from: later.index })}>Later instances</a>}
+      {app.finishedAt !== null && (
+        <div class="buttons">
+          <RemoveOutputs id={app.id} onRemoved={() => go(links.app(app.id))} />
+        </div>
+      )}
     </>
   );
 }

@@ -2,6 +2,8 @@ import { EventEmitter } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { LaunchSpec, ShuffleService } from "../../../model/launch.ts";
+import { unlessMissing } from "../../../system/errors.ts";
+import { getOrAdd } from "../../../util/collections/maps.ts";
 import type { AppFolders } from "../../containers/app-folders.ts";
 import type { Sweeper } from "../../containers/sweeper.ts";
 import { type JobFile, openJobFile, removeJobFile } from "../../files/job-files.ts";
@@ -9,6 +11,7 @@ import { type JobFile, openJobFile, removeJobFile } from "../../files/job-files.
 type ServiceData = NonNullable<LaunchSpec["serviceData"]>;
 
 const secretsName = "secrets.json";
+const userName = "user";
 
 /** The applications whose files this node's shuffle services may serve. What it knows outlasts their containers and the agent. */
 export class ShuffleApps extends EventEmitter<{ forgotten: [appId: string] }> {
@@ -16,6 +19,7 @@ export class ShuffleApps extends EventEmitter<{ forgotten: [appId: string] }> {
   readonly #folders: Pick<AppFolders, "of">;
   readonly #sweeper: Pick<Sweeper, "remove">;
   readonly #byApp = new Map<string, ServiceData>();
+  readonly #users = new Map<string, string>();
 
   constructor(agentFolder: string, folders: Pick<AppFolders, "of">, sweeper: Pick<Sweeper, "remove">) {
     super();
@@ -31,13 +35,14 @@ export class ShuffleApps extends EventEmitter<{ forgotten: [appId: string] }> {
   }
 
   /** Call before the container starts. A later attempt of the application may bring a new secret. */
-  admit(appId: string, serviceData: ServiceData): void {
+  admit(appId: string, serviceData: ServiceData, user = appId): void {
     const known = this.#byApp.get(appId);
     const merged = { ...known, ...serviceData };
     const text = JSON.stringify(merged);
     if (text === JSON.stringify(known)) return;
     const path = join(this.stateFolder(appId), secretsName);
     mkdirSync(this.stateFolder(appId), { recursive: true, mode: 0o700 });
+    writeFileSync(join(this.stateFolder(appId), userName), user, { mode: 0o600 });
     writeFileSync(`${path}.new`, text, { mode: 0o600 });
     renameSync(`${path}.new`, path);
     this.#byApp.set(appId, merged);
@@ -47,6 +52,13 @@ export class ShuffleApps extends EventEmitter<{ forgotten: [appId: string] }> {
   secretOf(appId: string, service: ShuffleService): Buffer | undefined {
     const base64 = this.#byApp.get(appId)?.[service];
     return base64 === undefined ? undefined : Buffer.from(base64, "base64");
+  }
+
+  /** For the limits that users share. An application whose user is not known counts as one of its own. */
+  userOf(appId: string): string {
+    if (!this.#byApp.has(appId)) return appId;
+    const read = () => unlessMissing(() => readFileSync(join(this.stateFolder(appId), userName), "utf8")) || appId;
+    return getOrAdd(this.#users, appId, read);
   }
 
   using(service: ShuffleService): string[] {
@@ -72,6 +84,7 @@ export class ShuffleApps extends EventEmitter<{ forgotten: [appId: string] }> {
 
   async forget(appId: string): Promise<void> {
     if (!this.#byApp.delete(appId)) return;
+    this.#users.delete(appId);
     this.emit("forgotten", appId);
     await this.#sweeper.remove(this.stateFolder(appId));
   }

@@ -2,11 +2,13 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Logger } from "pino";
 import { parseToken } from "../../../../hadoop/security/token.ts";
+import { UserCounts } from "../../../../model/shared-limits.ts";
 import { getOrAdd } from "../../../../util/collections/maps.ts";
 import { messageOf } from "../../../../util/errors.ts";
 import type { ShuffleApps } from "../shuffle-apps.ts";
 import { findPartition, type Partition } from "./map-output.ts";
 import { type FetchRequest, protocolHeaders, readFetchRequest, ShuffleRefusal } from "./request.ts";
+import { TransferSlots } from "./transfer-slots.ts";
 
 /** One job may have only a part of the node's transfers, so that it cannot shut the others out by reading slowly. */
 export const fetchLimits = { transfers: 128, transfersOfJob: 32, waiting: 2048, waitingOfJob: 512 };
@@ -20,11 +22,11 @@ const chunkBytes = 256 * 1024;
 export class MapReduceShuffle {
   readonly #apps: ShuffleApps;
   readonly #log: Logger;
-  readonly #transfers = pLimit(fetchLimits.transfers);
+  readonly #transfers = new TransferSlots(fetchLimits.transfers);
   readonly #transfersOf = new Map<string, LimitFunction>();
   /** The applications with a failure in the log. One is enough to lead to the cause, and a job must not fill the log. */
   readonly #logged = new Set<string>();
-  #accepted = 0;
+  readonly #accepted = new UserCounts();
 
   constructor(apps: ShuffleApps, log: Logger) {
     this.#apps = apps;
@@ -65,10 +67,14 @@ export class MapReduceShuffle {
   /** Tez counts a 429 as a failed fetch, so a request rather waits. */
   async #inTurn(appId: string, transfer: () => Promise<unknown>): Promise<void> {
     const ofJob = getOrAdd(this.#transfersOf, appId, () => pLimit(fetchLimits.transfersOfJob));
-    if (ofJob.pendingCount >= fetchLimits.waitingOfJob || this.#accepted >= fetchLimits.transfers + fetchLimits.waiting)
+    const user = this.#apps.userOf(appId);
+    if (
+      ofJob.pendingCount >= fetchLimits.waitingOfJob ||
+      !this.#accepted.allows(fetchLimits.transfers + fetchLimits.waiting, user)
+    )
       throw new ShuffleRefusal(429, "this node has too many fetches waiting; try again");
-    this.#accepted++;
-    await ofJob(() => this.#transfers(transfer)).finally(() => this.#accepted--);
+    this.#accepted.add(user, 1);
+    await ofJob(() => this.#transfers.run(user, transfer)).finally(() => this.#accepted.add(user, -1));
   }
 
   /** Every partition is found before the status is sent, since a later failure can only cut the connection. */

@@ -1,4 +1,5 @@
 import { Overloaded } from "../../../../model/errors.ts";
+import { UserCounts } from "../../../../model/shared-limits.ts";
 import { bump } from "../../../../util/collections/maps.ts";
 
 const mebibyte = 1024 * 1024;
@@ -21,25 +22,31 @@ export const defaultLimits = {
 
 export type Limits = typeof defaultLimits;
 
-/** An amount that the applications share, and of which none can take all. */
+/** An amount that the applications share, and of which no application or user can take all. */
 export class Quota {
   readonly #what: string;
   readonly #most: { perApp: number; total: number };
   readonly #byApp = new Map<string, number>();
-  #total = 0;
+  readonly #byUser = new UserCounts();
+  readonly #userOf: (appId: string) => string;
 
-  constructor(what: string, most: { perApp: number; total: number }) {
+  constructor(what: string, most: { perApp: number; total: number }, userOf: (appId: string) => string) {
+    this.#userOf = userOf;
     this.#what = what;
     this.#most = most;
   }
 
   /** Returns the function that gives it back, which must be called once. */
   take(appId: string, amount: number): () => void {
-    if ((this.#byApp.get(appId) ?? 0) + amount > this.#most.perApp || this.#total + amount > this.#most.total)
+    const user = this.#userOf(appId);
+    if (
+      (this.#byApp.get(appId) ?? 0) + amount > this.#most.perApp ||
+      !this.#byUser.allows(this.#most.total, user, amount)
+    )
       throw new Overloaded(`it has too many ${this.#what}`);
     const add = (change: number): void => {
       bump(this.#byApp, appId, change);
-      this.#total += change;
+      this.#byUser.add(user, change);
     };
     add(amount);
     return () => add(-amount);

@@ -38,16 +38,17 @@ export class SparkShuffle {
   constructor(apps: ShuffleApps, node: SparkNode, log: Logger, limits = defaultLimits) {
     this.#node = node;
     this.#log = log;
+    const userOf = (appId: string): string => apps.userOf(appId);
     const executors = new Executors(apps, limits.executors);
     this.#shared = {
       apps,
       executors,
       limits,
-      requestBytes: new Quota("open requests", limits.requestBytes),
+      requestBytes: new Quota("open requests", limits.requestBytes, userOf),
       turns: new KeyedMutex(),
       sending: 0,
     };
-    this.#connections = new Quota("connections", limits.connections);
+    this.#connections = new Quota("connections", limits.connections, userOf);
     this.#driverPorts = new DriverPorts(apps, node, (socket) => void this.serve(socket), log);
     apps.on("forgotten", (appId) => {
       executors.forget(appId);

@@ -1,0 +1,83 @@
+import { links, useTitle } from "../address.ts";
+import { bytes, shortId } from "../format.ts";
+import { useRoute } from "../live.ts";
+import { RemoveOutputs } from "../outputs/remove.tsx";
+import { Facts, Table, Truncated } from "../parts/figures.tsx";
+import { Pending } from "../parts/notices.tsx";
+import type { Space } from "../types.ts";
+
+const userColumns = [
+  ["User"],
+  ["Files", "w-figure end"],
+  ["Outputs", "w-figure end"],
+  ["Logs", "w-figure end wide"],
+  ["Cache", "w-figure end wide"],
+  ["Available", "w-figure end"],
+] as const;
+const outputColumns = [["Application"], ["User", "wide"], ["Size", "w-figure end"], ["Action", "w-queue end"]] as const;
+
+export function SpaceView() {
+  useTitle("Space");
+  const space = useRoute<Space>("space", {}, 10_000);
+  return (
+    <>
+      <div class="head">
+        <h1>Space</h1>
+      </div>
+      {space.data ? <Contents {...space.data} /> : <Pending of={space} />}
+    </>
+  );
+}
+
+function Contents({ disk, maxFileBytesPerUser, users, largestOutputs }: Space) {
+  return (
+    <>
+      <Facts
+        large
+        facts={{
+          "Free on the server's disk": disk && (
+            <>
+              {bytes(disk.free)} <small>of {bytes(disk.size)}</small>
+            </>
+          ),
+          "Files of one user, at most": maxFileBytesPerUser === null ? "no quota" : bytes(maxFileBytesPerUser),
+        }}
+      />
+      <Table label="Space by user" columns={userColumns}>
+        {users.map(({ user, files, outputs, logs, cache, available }) => (
+          <tr key={user}>
+            <td>
+              <Truncated text={user} />
+            </td>
+            <td class="end">{bytes(files)}</td>
+            <td class="end">{bytes(outputs)}</td>
+            <td class="end wide">{bytes(logs)}</td>
+            <td class="end wide">{bytes(cache)}</td>
+            <td class="end">{available === null ? "no limit" : bytes(available)}</td>
+          </tr>
+        ))}
+      </Table>
+      {largestOutputs.length > 0 && (
+        <>
+          <h2>Largest outputs</h2>
+          <Table label="Largest outputs" columns={outputColumns}>
+            {largestOutputs.map((each) => (
+              <tr key={each.app}>
+                <td>
+                  <a href={links.outputs(each.app)}>{shortId(each.app)}</a>
+                </td>
+                <td class="wide">
+                  <Truncated text={each.user} />
+                </td>
+                <td class="end">{bytes(each.bytes)}</td>
+                <td class="end">
+                  <RemoveOutputs id={each.app} />
+                </td>
+              </tr>
+            ))}
+          </Table>
+        </>
+      )}
+    </>
+  );
+}
