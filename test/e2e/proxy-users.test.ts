@@ -5,6 +5,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { CreelClient, YarnClient } from "../../src/client/index.ts";
 import { parseCredentials } from "../../src/hadoop/security/credentials.ts";
 import { sized } from "../../src/hadoop/wire/writable.ts";
+import { Framework } from "../support/mesos.js";
 import { expectRefusal, newSandbox, printedPids } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
 import { followLog, startTeam } from "../support/team.ts";
@@ -95,7 +96,7 @@ describe("with tokens", () => {
       );
   });
 
-  test("a reload takes back what was given: delegation tokens, and a log that is being followed", async () => {
+  test("a reload takes back what was given: delegation tokens, a followed log and a subscription", async () => {
     const { credentials } = await hadoopEnv(box, livy.token, ["--as", "ana"]);
     const home = () => new WebHdfs(box, "x").send("GETHOMEDIRECTORY", "/", { delegation: delegationIn(credentials) });
     expect((await home()).json).toEqual({ Path: "/user/ana" });
@@ -103,7 +104,9 @@ describe("with tokens", () => {
     const id = await box.submit({ command: `echo $$; ${gate.wait}; echo later` }, ana.token);
     await printedPids(box, id);
     const log = await followLog(box, id, livy.token, { "creel-act-as": "ana" });
+    const framework = await Framework.subscribe(box, {}, { password: livy.token, headers: { "creel-act-as": "ana" } });
     await team.reload({ groups: { data: ["bo"] } });
+    expect((await framework.closed()).error.message).toMatch(/livy may not act for ana/);
     gate.open();
     expect(await log.rest).toBe("cut");
     expect((await home()).message).toMatch(/livy may not act for ana/);

@@ -169,7 +169,7 @@ test("a job.yaml is read as the CLI reads it", async () => {
 
 test("without tokens, the caller is whoever it claims to be", async () => {
   const { text } = await box.request("GET", "/creel/v1/caller", { headers: { "creel-user": "ana" } });
-  expect(JSON.parse(text)).toEqual({ user: "ana", role: "anyone" });
+  expect(JSON.parse(text)).toEqual({ user: "ana", role: "anyone", groups: [], adminOf: [], realUser: null });
 });
 
 test.each([

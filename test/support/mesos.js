@@ -52,10 +52,10 @@ export class Framework extends EventEmitter {
   isClosed = false;
 
   /** Resolves once the first event is there. `password` is sent by Basic auth. */
-  static async subscribe(box, info, { password, ...more } = {}) {
+  static async subscribe(box, info, { password, headers, ...more } = {}) {
     const framework = Object.assign(new Framework(), { box, info });
     const authorization = password && `Basic ${btoa(`anybody:${password}`)}`;
-    framework.headers = { ...json, ...(password && { authorization }) };
+    framework.headers = { ...json, ...(password && { authorization }), ...headers };
     const sent = request(box.url + schedulerPath, { method: "POST", headers: framework.headers, agent: false });
     const [response] = await once(sent.end(JSON.stringify(subscription(info, more))), "response");
     if (response.statusCode !== 200) throw new Error(`${response.statusCode} ${await response.toArray()}`);
