@@ -5,6 +5,11 @@ export function isDiskFull(error: unknown): boolean {
   return ["ENOSPC", "EDQUOT", "EFBIG", "SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"].includes(codeOf(error) ?? "");
 }
 
+/** As the kernel's, for a write that Creel refuses before the disk would. */
+export function noSpaceLeft(): Error {
+  return Object.assign(new Error("too little space"), { code: "ENOSPC" });
+}
+
 /** Not a Rejection, after which a commit would go on with the changes that it has made so far. */
 export class DamagedState extends Error {
   constructor(path: string, finding: string) {

@@ -132,13 +132,22 @@ describe("fileStore.maxPerUser", () => {
     expect((await race(128 * kibibyte)).map(({ status }) => status)).toEqual(Array(16).fill(201));
     await ana.must("DELETE", "/race", { recursive: true });
 
-    const endless = request(box.url + ana.url("CREATE", "/open", { data: true }), { method: "PUT" });
-    endless.on("error", () => {}).write(Buffer.alloc(1.5 * mebibyte));
-    const answered = once(endless, "response");
     const drafts = box.path("data/server/blobs", draftsName);
-    await expect
-      .poll(() => readdirSync(drafts).map((name) => statSync(join(drafts, name)).size), patience)
-      .toEqual([1.5 * mebibyte]);
+    const draftSizes = () => readdirSync(drafts).map((name) => statSync(join(drafts, name)).size);
+    const begin = async (path: string) => {
+      const upload = request(box.url + ana.url("CREATE", path, { data: true, overwrite: true }), { method: "PUT" });
+      upload.on("error", () => {}).write(Buffer.alloc(1.5 * mebibyte));
+      await expect.poll(draftSizes, patience).toEqual([1.5 * mebibyte]);
+      return upload;
+    };
+    await ana.write("/race/replaced", Buffer.alloc(1.5 * mebibyte));
+    const replacing = await begin("/race/replaced");
+    await ana.write("/race/beside", "1");
+    expect((await once(replacing.end(), "response"))[0].resume().statusCode).toBe(201);
+    await ana.must("DELETE", "/race", { recursive: true });
+
+    const endless = await begin("/open");
+    const answered = once(endless, "response");
     expect(await ana.send("CREATE", "/late", {}, Buffer.alloc(mebibyte))).toMatchObject(refused);
     endless.write(Buffer.alloc(mebibyte));
     expect((await answered)[0].statusCode).toBe(403);

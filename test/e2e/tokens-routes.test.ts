@@ -42,7 +42,11 @@ const routesByAudience = {
     "GET /creel/v1/apps/:id/outputs/:index",
   ],
   /** Their owner gets through only with a batch job, as in outputs.test.ts and pipelines.test.ts. */
-  ownerOfBatch: ["GET /creel/v1/apps/:id/outputs/:index/content", "POST /creel/v1/apps/:id/reruns"],
+  ownerOfBatch: [
+    "DELETE /creel/v1/apps/:id/outputs",
+    "GET /creel/v1/apps/:id/outputs/:index/content",
+    "POST /creel/v1/apps/:id/reruns",
+  ],
   /** And whoever the application's VIEW_APP or MODIFY_APP names. */
   ownerReads: [
     "GET /creel/v1/containers/:id/logs",
@@ -85,7 +89,7 @@ const routesByAudience = {
     ...["plan", "rollback", "promote", "run", "pause", "resume"].map((action) => `POST /creel/v1/jobs/:name/${action}`),
     ...["GET /creel/v1/secrets", "PUT /creel/v1/secrets/:name", "DELETE /creel/v1/secrets/:name"],
     ...["GET /creel/v1/discovery/traefik", "GET /creel/v1/discovery/prometheus"],
-    ...["GET /creel/v1/space", "DELETE /creel/v1/apps/:id/outputs"],
+    "GET /creel/v1/space",
     "GET /creel/v1/nodes",
     "GET /creel/v1/queues",
     ...["GET /creel/v1/caller", "GET /creel/v1/usage", "GET /creel/v1/map", "POST /creel/v1/jobs/parse"],

@@ -54,6 +54,7 @@ export function sharedDiskSuite(smallDisk: (box: Sandbox) => Promise<object>) {
     const [ana, bo] = [apiOf(box, "ana"), apiOf(box, "bo")];
     const { disk } = await ana.call("GET", "/space");
 
+    await expect(ana.upload(Buffer.alloc(disk.size))).rejects.toThrow(/^507.*disk is full;/);
     expect(await fillStore(box, "ana")).toMatchObject({
       outcome: "403 DSQuotaExceededException",
       message: expect.stringMatching(/disk is full for user ana, who has [\d.]+ MiB of files.*creel space/),

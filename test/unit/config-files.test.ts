@@ -109,6 +109,7 @@ maxLogSize: 1.5M
 stopTimeout: 1m
 userIds: 2000-2999
 cache: { maxSize: 2G, staleAfter: 1h }
+fileStore: { maxPerUser: 100G }
 maxOutputSize: 2M
 minimumAllocation: { mem: 0.5G }
 retention: { apps: 2d, logs: 1d, outputs: 1h }
@@ -131,6 +132,7 @@ queues:
       hdfs: {},
       notifications: { chat: { url: "https://chat.example/a?b", format: "teams" } },
       exposePorts: [8000, 8079],
+      fileStore: { maxBytesPerUser: 100 * 1024 ** 3 },
       pools: [],
       kubernetes: defaultSettings.kubernetes,
       rackAttribute: "rack",

@@ -14,7 +14,7 @@ import type { Blob, BlobStore, Expected } from "../../storage/blobs/blob-store.t
 import { findLargestOutputs } from "../../storage/state/outputs.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import { loadSpace, noSpace, spaceOf, totalBytes } from "../../storage/state/user-space.ts";
-import { storageFailure } from "../../system/errors.ts";
+import { noSpaceLeft, storageFailure } from "../../system/errors.ts";
 import { bump } from "../../util/collections/maps.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { SpaceService } from "../services.ts";
@@ -39,7 +39,7 @@ export class Space implements SpaceService {
   readonly #db: Database;
   readonly #blobs: Blobs;
   readonly #store: Pick<BlobStore, "space">;
-  /** These three are bytes by user: of the uploads that are under way, of those for the file store, and since the last check. */
+  /** These three are bytes by user: of the uploads that are under way, that those add to the file store, and since the last check. */
   readonly #arriving = new Map<string, number>();
   readonly #arrivingFiles = new Map<string, number>();
   readonly #unchecked = new Map<string, number>();
@@ -59,9 +59,11 @@ export class Space implements SpaceService {
     name: (blob: Blob) => Promise<T>,
   ): Promise<T> {
     let [received, ofFile] = [0, 0];
+    /** What the user's files will have gained by then. */
+    const growthAt = (count: number): number => Math.max(0, count - (replacedFileBytes ?? count));
     const check = async (more: number): Promise<void> => {
-      if (replacedFileBytes !== undefined && received + more > replacedFileBytes)
-        await this.#requireQuota(user, more - replacedFileBytes);
+      const growth = growthAt(received + more);
+      if (growth > 0) await this.#requireQuota(user, growth - ofFile);
       await this.requireDisk(user, more);
     };
     const count = async ({ length }: Buffer): Promise<void> => {
@@ -71,9 +73,8 @@ export class Space implements SpaceService {
       }
       received += length;
       bump(this.#arriving, user, length);
-      if (replacedFileBytes === undefined) return;
-      ofFile += length;
-      bump(this.#arrivingFiles, user, length);
+      bump(this.#arrivingFiles, user, growthAt(received) - ofFile);
+      ofFile = growthAt(received);
     };
     async function* counted(): AsyncIterable<Buffer> {
       for await (const chunk of bytes) {
@@ -106,7 +107,7 @@ export class Space implements SpaceService {
     if (!early || early.free - more >= includingReserve(early.size).reserve) return;
     const [stored, total] = [await spaceOf(this.#db, user), await totalBytes(this.#db)];
     const disk = this.#store.space() ?? early;
-    if (more > disk.free || disk.free === 0) throw storageFailure({ code: "ENOSPC" });
+    if (more > disk.free || disk.free === 0) throw storageFailure(noSpaceLeft());
     const cache = this.#commitLoop.report(({ cache }) => ({ own: cache.bytesOf(user), all: cache.totals.bytesHeld }));
     const [own, arriving] = [{ ...stored, cache: cache.own }, this.#arriving.get(user) ?? 0];
     const everybody = [...this.#arriving.values()].reduce((sum, each) => sum + each, total + cache.all);

@@ -7,7 +7,7 @@ import { isChecksum } from "../../model/cache.ts";
 import type { DiskSpace } from "../../model/space.ts";
 import { damagedName, draftsName, labelName } from "../../system/blob-layout.ts";
 import { writeDurably } from "../../system/data-folder.ts";
-import { unlessMissing } from "../../system/errors.ts";
+import { noSpaceLeft, unlessMissing } from "../../system/errors.ts";
 import { codeOf } from "../../util/errors.ts";
 import { chunkBytes, Fingerprint } from "../../util/streams.ts";
 import {
@@ -59,7 +59,7 @@ export class DiskBlobs implements BlobStore {
     const checkSize = (): void => {
       if (seen.size - checkedAt >= chunkBytes) {
         checkedAt = seen.size;
-        if (this.space()?.free === 0) throw Object.assign(new Error("too little space"), { code: "ENOSPC" });
+        if (this.space()?.free === 0) throw noSpaceLeft();
       }
       requireAtMost(seen.size, expected.maxBytes);
     };
