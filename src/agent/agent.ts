@@ -251,7 +251,11 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     const problem = isLeaving ? leavingReason : (health.problem ?? faults.problem ?? disks.problem);
     return { ...health, problem, isLeaving, takenPorts: faults.takenPorts };
   };
-  const heartbeat = (): void => connection.send({ kind: "heartbeat", health: readHealth() });
+  const heartbeat = (): void => {
+    connection.send({ kind: "heartbeat", health: readHealth() });
+    const meters = containers.metering.message();
+    if (meters) connection.send(meters);
+  };
   faults.on("changed", heartbeat);
   const receive = (order: Order): void => {
     if (order.kind === "launch") containers.launch(order.order, order.hadoop, order.secrets);

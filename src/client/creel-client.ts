@@ -41,6 +41,7 @@ import { pause, RetryPolicy } from "./retry-policy.ts";
 import { waitForRollout } from "./rollouts.ts";
 import { callOnce, newId, resolveName } from "./shared-calls.ts";
 import { type ApiRequest, isRecord } from "./transport.ts";
+import { UsageClient } from "./usage-client.ts";
 
 const waitKeys = ["signal", "maxOutageMs"];
 const containersPerPage = 10_000;
@@ -61,6 +62,7 @@ export class CreelClient {
   readonly cache: CacheClient;
   readonly jobs: JobsClient;
   readonly outputs: OutputsClient;
+  readonly usage: UsageClient;
   readonly #api: CreelApi;
 
   constructor(options: CreelClientOptions) {
@@ -68,6 +70,7 @@ export class CreelClient {
     this.cache = new CacheClient(this.#api);
     this.jobs = new JobsClient(this.#api);
     this.outputs = new OutputsClient(this.#api);
+    this.usage = new UsageClient(this.#api);
   }
 
   /** Reserves an id, for a caller that may have to repeat `submit`. */

@@ -43,6 +43,7 @@ export type {
   Why,
 } from "./creel-types.ts";
 export { CreelError, type CreelErrorCode } from "./errors.ts";
+export type { OversizedJob, UsagePeriod, UsageQuery, UsageReport } from "./usage-client.ts";
 export { YarnClient, type YarnClientOptions, type YarnFilter, type YarnWaitOptions } from "./yarn-client.ts";
 export type { YarnApplication, YarnFinalStatus, YarnState } from "./yarn-report.ts";
 export type { YarnLocalResource, YarnSubmission } from "./yarn-submission.ts";

@@ -39,6 +39,8 @@ import type { Node } from "./scheduling/ledger/node.ts";
 import { QueueTree } from "./scheduling/ledger/queues.ts";
 import { Scheduler, type SchedulerHooks } from "./scheduling/scheduler.ts";
 import { Timers } from "./timers.ts";
+import type { Accounting } from "./usage/accounting.ts";
+import { keepLabels } from "./usage/labels.ts";
 import type { WorkloadController } from "./workloads/controller.ts";
 import { type Controllers, createControllers, traitsOf } from "./workloads/registry.ts";
 
@@ -120,6 +122,10 @@ export class Cluster {
 
   get cache(): Cache {
     return this.#context.cache;
+  }
+
+  get usage(): Accounting {
+    return this.#context.usage;
   }
 
   /** Whether the last commit's budget ran out, so that the next should follow at once. */
@@ -260,6 +266,7 @@ export class Cluster {
     }
     this.#context.controllerOf(app.record).beforeQueueChange?.();
     for (const demand of app.demands) scheduler.withdraw(demand);
+    keepLabels(app, this.#context.timers.now);
     ledger.moveApp(app, to);
     scheduler.queueRelieved(from);
     for (const demand of app.workerDemands) scheduler.demandChanged(demand);

@@ -9,6 +9,7 @@ import { UserIds } from "./nodes/user-ids.ts";
 import { Ledger } from "./scheduling/ledger/ledger.ts";
 import { Scheduler, type SchedulerHooks } from "./scheduling/scheduler.ts";
 import type { Timers } from "./timers.ts";
+import { Accounting } from "./usage/accounting.ts";
 import type { WorkloadController } from "./workloads/controller.ts";
 
 export interface AppObserver {
@@ -24,6 +25,7 @@ export class Context {
   readonly budget: Budget;
   readonly cache: Cache;
   readonly userIds: UserIds;
+  readonly usage: Accounting = new Accounting(this);
   /** Filled in once, since each controller needs the context. */
   readonly controllers = new Map<Workload["kind"], WorkloadController>();
   /** The named jobs, which follow their applications. */

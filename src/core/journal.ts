@@ -7,6 +7,7 @@ import type { Notice } from "../model/mesos.ts";
 import type { NodeRecord, UserId } from "../model/node.ts";
 import type { Notification } from "../model/notifications.ts";
 import type { InstanceOutputs } from "../model/outputs.ts";
+import { UsageEntries } from "../model/usage.ts";
 
 export interface Counters {
   /** The middle part of every application id. */
@@ -82,6 +83,7 @@ export class Journal {
   readonly jobs = new Map<string, JobRecord | null>();
   readonly jobDefinitions = new Map<string, { name: string; version: number; definition: JobDefinition | null }>();
   readonly notifications: Notification[] = [];
+  readonly usage = new UsageEntries();
   cacheCounters: CacheCounters | undefined;
   readonly events: ClusterEvent[] = [];
   readonly effects: Effect[] = [];

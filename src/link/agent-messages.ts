@@ -46,6 +46,9 @@ const node = z.object({
     .optional(),
 });
 
+const metered = z.object({ used: z.number().nonnegative(), missedMs: whole, peak: whole.optional() }).optional();
+const meterReading = z.object({ ageMs: whole, adoption: name.optional(), cpus: metered, mem: metered, gpus: metered });
+
 const report = z.object({
   id: name,
   startedAt: whole.nullable(),
@@ -60,6 +63,7 @@ const report = z.object({
       missingOutput: z.string().max(4096).optional(),
       missingFiles: z.string().max(4096).optional(),
       outputs: z.object({ manifest: z.hash("sha256").nullable(), files: whole, bytes: whole }).optional(),
+      meter: meterReading.optional(),
       at: whole,
     })
     .nullable(),
@@ -94,6 +98,8 @@ export const agentMessage = z.discriminatedUnion("kind", [
     apps: z.array(name),
   }),
   z.object({ kind: z.literal("heartbeat"), health }),
+  /** Of the live containers whose readings are due. It follows a heartbeat. */
+  z.object({ kind: z.literal("meters"), at: whole, readings: z.array(z.object({ id: name, reading: meterReading })) }),
   /** All the images that it has, by `formatImageName`. It follows a hello and every change. */
   z.object({ kind: z.literal("images"), present: z.array(z.string()).readonly() }),
   /** What it has found for the tag of a container's image. The answer is an `imageDigest`. */

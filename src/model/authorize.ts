@@ -32,6 +32,10 @@ interface Targets {
   /** Work has to be let in by its own queue, and by each queue above that one. */
   "queue.submit": Pick<QueueSettings, "submit">;
   "queue.administer": Pick<QueueSettings, "path">;
+  /** Read everyone's hours. Any user could add them up from the applications' reports. */
+  "usage.read": null;
+  /** See which of this user's jobs, or of all users' jobs, ask for too much. */
+  "usage.advise": Pick<AppRecord, "user"> | null;
   /** Give the entry to a job. */
   "cache.use": CacheRights;
   "cache.see": CacheRights;
@@ -87,6 +91,8 @@ const policy: { [Each in Action]: (who: Principal, target: Targets[Each]) => boo
   "queue.submit": (who, { submit }) => !submit || isListed(who, submit),
   "queue.administer": (who, { path }) =>
     isUnrestricted(who) || (who.adminOf ?? []).some((own) => `${path}.`.startsWith(`${own}.`)),
+  "usage.read": ({ role }) => role !== "agent",
+  "usage.advise": (who, owner) => isUnrestricted(who) || who.user === owner?.user,
   "cache.use": (who, entry) => entry.public || entry.owners.includes(who.user),
   "cache.see": (who, entry) => isUnrestricted(who) || policy["cache.use"](who, entry),
   // Without tokens every client would pass for an admin, and drop the references of other users' jobs.

@@ -1,6 +1,7 @@
 import type { CheckResult, HealthCheck } from "./health.ts";
 import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
+import type { Accounted, MeterReading } from "./meter.ts";
 import type { NodeAddress } from "./node.ts";
 import type { OutputSet } from "./outputs.ts";
 import type { Resources } from "./resources.ts";
@@ -98,7 +99,12 @@ export interface Exit {
   excused?: true;
 }
 
-export type ContainerEnd = Omit<Exit, "cause"> & { cause: AgentCause; at: number; outputs?: OutputSet };
+export type ContainerEnd = Omit<Exit, "cause"> & {
+  cause: AgentCause;
+  at: number;
+  outputs?: OutputSet;
+  meter?: MeterReading;
+};
 
 /** What an agent knows of one container. */
 export interface ContainerReport {
@@ -156,6 +162,8 @@ export interface ContainerRecord {
   filesMs: number | null;
   finishedAt: number | null;
   exit: Exit | null;
+  /** While it is live, once any of its usage is recorded. */
+  accounted?: Accounted;
   image?: ImageInUse;
   /** Set when a YARN AM asked for it. Its `index` is then its `number`, and its `attempt` the AM's. */
   allocation?: { priority: number; requestId: string; launched: boolean };
@@ -171,6 +179,11 @@ export interface ContainerRecord {
 /** `placedAt` in cluster time. */
 export function placedTime({ placedAt, skewMs = 0 }: ContainerRecord): number {
   return placedAt - skewMs;
+}
+
+/** The cluster time up to which a live container's usage is recorded. */
+export function accountedUntil(container: ContainerRecord): number {
+  return container.accounted?.until ?? placedTime(container);
 }
 
 /** `startedAt` in cluster time. */

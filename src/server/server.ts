@@ -70,6 +70,7 @@ import { Secrets } from "./secrets/secrets.ts";
 import type { AllServices, Protocol, ProxyProtocol, RpcProtocol, Tls } from "./services.ts";
 import { Directory } from "./traffic/directory.ts";
 import { ExposedPorts } from "./traffic/exposed-ports.ts";
+import { UsageReports } from "./usage/usage-reports.ts";
 
 /** Connections that wait to be accepted: Linux's usual most, where Node would allow 511. */
 const backlog = 4096;
@@ -210,7 +211,7 @@ async function assemble(
   onStop(() => blobStore.close());
   const notifications = new NotificationSender(commitLoop, db, log);
   onStop(() => notifications.stop());
-  const utilization = new UsageHistory(commitLoop);
+  const utilization = new UsageHistory(commitLoop, db);
   onStop(() => utilization.stop());
   const { clusterId, clusterTimestamp } = store.leadership;
   const logs = new Logs(commitLoop, db, blobs, space, agents, tokens);
@@ -255,6 +256,7 @@ async function assemble(
     secrets,
     servers,
     utilization,
+    usage: new UsageReports(commitLoop, db),
     map: new ClusterMap(commitLoop),
     hadoopTokens,
     userCertificates,

@@ -34,6 +34,7 @@ import type { SecretInfo } from "../model/secrets.ts";
 import type { Settings } from "../model/settings.ts";
 import type { SpaceReport } from "../model/space.ts";
 import type { StatsSample } from "../model/stats.ts";
+import type { UsageService } from "../model/usage-report.ts";
 import type {
   AppFilter,
   AppView,
@@ -80,6 +81,7 @@ export interface AllServices {
   utilization: {
     read(seconds: number): Promise<{ now: UtilizationSample; stepSeconds: number; steps: UtilizationSample[] }>;
   };
+  usage: UsageService;
   map: { read(filter: MapFilter): Promise<MapView> };
   admissionControl: AdmissionService;
 }

@@ -44,6 +44,7 @@ const trials = {
   "nodes drain": ["ash", { name: "ash" }],
   "nodes activate": ["ash", { state: "active" }],
   queues: ["", [{ name: "default" }]],
+  usage: ["", { by: "user", groups: list, oversized: list }],
   "config check": ["creel.yaml", { queues: list }],
   "config reload": ["", [{ name: "default" }]],
   "config import": ["conf", { yaml: expect.stringContaining("etl"), leftOut: list, warnings: list }],

@@ -31,6 +31,7 @@ import { loadTokens, recordToken, removeToken } from "../../src/storage/state/to
 import { addUserSpace, loadSpace, noSpace } from "../../src/storage/state/user-space.ts";
 import { getOrAdd } from "../../src/util/collections/maps.ts";
 import { seededRandom } from "./random.js";
+import { usageStoreContract } from "./usage-store-contract.ts";
 
 const versionOf = async (db) => (await db.selectFrom("format").selectAll().execute()).map((row) => row.version);
 const tablesOf = async (db) => (await db.introspection.getTables()).map((table) => table.name);
@@ -65,6 +66,7 @@ const serialsOf = async (db, filter) =>
 
 /** What the server relies on, whichever engine holds its state. `newDatabase` gives an empty one. */
 export function stateStoreContract(engine: string, newDatabase) {
+  usageStoreContract(engine, newDatabase);
   const newStore = async () => Store.open(await newDatabase(), 1000);
 
   describe(`the state store on ${engine}`, () => {

@@ -29,6 +29,8 @@ export interface StartRecord {
   memoryMiB: number | null;
   /** Release 0.1.0 set no limit. */
   maxProcesses?: number;
+  /** Their positions among the node's. Release 0.1.0 did not record them. */
+  gpus?: number[];
   disk?: DiskLimit;
   outputs?: OutputPlan;
   /** It stands in for a record that is damaged or gone, and is never written. */

@@ -23,6 +23,7 @@ import { healthPlanOf } from "../health/health-checks.ts";
 import type { HealthMonitor } from "../health/health-monitor.ts";
 import type { OutputPipes } from "../logs/collector-messages.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
+import { ContainerMeter } from "../metering/container-meter.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
 import { namesInImage } from "../node/gpus/gpus.ts";
 import { mebibyte } from "../node/machine.ts";
@@ -46,6 +47,7 @@ export class Container {
   readonly id: string;
   readonly folder: ContainerFolder;
   readonly logs: ContainerLogs;
+  readonly meter = new ContainerMeter();
   readonly #context: AgentContext;
   readonly #send: (report: ContainerReport) => void;
   readonly #stopping = new AbortController();
@@ -56,6 +58,8 @@ export class Container {
   #isStarting = false;
   #hasEntrypoint = false;
   #wasAdopted = false;
+  /** No process is left or will start, though its outputs may not be stored yet. */
+  #isEmpty = false;
   /** Also after its command has ended. */
   #wasToldToStop = false;
   #stopReason: StopReason | undefined;
@@ -82,7 +86,18 @@ export class Container {
   }
 
   stats(): ContainerStats | undefined {
-    return this.#end ? undefined : this.#runtime?.stats();
+    const stats = this.#end ? undefined : this.#runtime?.stats();
+    // Without a process it has only just started or ended, and the sample would pass for one of an idle job.
+    if (stats?.residentBytes && !this.#isEmpty) this.meter.sample(stats);
+    return stats;
+  }
+
+  get isLive(): boolean {
+    return !this.#isEmpty && !this.#runtime?.hasExited;
+  }
+
+  get gpus(): readonly number[] {
+    return (!this.#isEmpty && this.#start?.gpus) || [];
   }
 
   /** Nothing before its command has started. */
@@ -191,6 +206,7 @@ export class Container {
     this.folder.retryUnwritten();
     if (!this.#start || this.#end) return;
     this.logs.maintain();
+    if (!this.#isEmpty && this.meter.isSampleDue) this.stats();
     if (this.#stopReason) return;
     const cause = this.#runtime?.brokenLimit;
     if (cause) this.stop({ cause, message: "" });
@@ -238,6 +254,7 @@ export class Container {
     this.#start = start;
     this.#runtime = runtime;
     this.#wasAdopted = true;
+    this.meter.adopted();
     this.#context.localiser.keep(start.cacheEntries, this.#ended.signal);
     this.#stopReason = this.folder.read("stop");
     this.logs.configure(start, this.#context.collector, false);
@@ -365,6 +382,7 @@ export class Container {
       bootId,
       startedAt: Date.now(),
       memoryMiB: order.resources.memoryMiB,
+      gpus: order.gpus,
       disk: diskLimitOf(order.launch, folder),
       health: healthPlanOf(order),
       maxLogBytes: order.maxLogBytes,
@@ -377,6 +395,7 @@ export class Container {
     folder.writeStart(start);
     this.#start = start;
     this.#isStarting = true;
+    this.meter.commandStarted();
     this.logs.configure(start, this.#context.collector, true);
     const attach = async (pipes: OutputPipes) => collector && this.logs.capture?.begin(collector, pipes);
     this.#runtime = prepared.start(collector && { collector, attach });
@@ -391,9 +410,12 @@ export class Container {
         this.stop({ cause: "diskLimit", message }),
       );
     const exitStatus = await runtime.wait((cause) => this.logs.doubt(cause));
+    this.#isEmpty = true;
+    if (exitStatus.cpuMs !== undefined) this.meter.sampleCpu(exitStatus.cpuMs);
+    const meter = this.meter.read();
     await this.logs.capture?.finish();
     this.logs.maintain();
-    return this.#endFrom(exitStatus);
+    return { ...this.#endFrom(exitStatus), meter };
   }
 
   /** Finds out whose fault a failure was, where that is not plain. */
@@ -443,6 +465,7 @@ export class Container {
   }
 
   async #finish(end: ContainerEnd): Promise<void> {
+    this.#isEmpty = true;
     const missingOutput = this.#start && this.logs.seal().slice(0, 1000);
     const short = { ...end, message: end.message.slice(0, 2000), ...(missingOutput && { missingOutput }) };
     // This comes first, because destroying the container removes the evidence of a memory kill.

@@ -13,6 +13,7 @@ import type { ContainerStats } from "../drivers/driver.ts";
 import type { Connection } from "../link/connection.ts";
 import { ServerRefusal } from "../link/server-access.ts";
 import { LogCollector } from "../logs/collector.ts";
+import { Metering } from "../metering/metering.ts";
 import { Container } from "./container.ts";
 import { ContainerFolder } from "./container-folder.ts";
 
@@ -23,6 +24,7 @@ const shipmentsAtOnce = 4;
 
 /** Every container that the server has not yet told this agent to forget. */
 export class Containers {
+  readonly metering: Metering;
   readonly #folder: string;
   readonly #context: AgentContext;
   readonly #connection: Connection;
@@ -37,6 +39,7 @@ export class Containers {
     this.#context = { ...context, collector: new LogCollector(log) };
     this.#connection = connection;
     this.#log = log;
+    this.metering = new Metering(() => this.#all, context.gpus);
   }
 
   get reports(): ContainerReport[] {

@@ -151,6 +151,8 @@ export interface ContainerStats {
   heldBytes: number;
   /** It only grows, so the difference between two readings is the use between them. */
   cpuMs: number;
+  /** The most that it has held so far, as of the last look at its limits. */
+  peakBytes?: number | null;
 }
 
 export interface ExitStatus {
@@ -159,6 +161,8 @@ export interface ExitStatus {
   at: number;
   /** Without page cache. */
   peakBytes: number | null;
+  /** All its CPU time, where the kernel has counted that. */
+  cpuMs?: number;
   brokenLimit: BrokenLimit | undefined;
   /** Set when the command did not run, or its end was not seen. */
   failure?: { cause: "nodeFault" | "launchFailed" | "lost"; message: string };

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { appStates } from "../../model/application.ts";
+import { groupings } from "../../model/usage-report.ts";
 import { addConnectionFlags, addJobFlags, addLocalFlags, repeated, wholeNumber } from "./flags.ts";
 
 // Each command loads its code only when it runs, so that none pays for another's libraries.
@@ -228,6 +229,22 @@ function addClusterCommands(program: Command): void {
   reading(program, "queues", "list the queues, with their use and limits", "queues --json").action(async (flags) =>
     (await cluster()).queues(flags),
   );
+
+  reading(
+    program,
+    "usage",
+    "say who had, and who used, how much CPU, memory and GPU",
+    "usage",
+    "usage --since 2025-03-01 --until 2025-04-01 --by queue --csv",
+  )
+    .option("--since <when>", "such as 7d, 'last month' or 2025-03-01 (default: the start of the month)")
+    .option("--until <when>", "the first moment that is left out (default: now)")
+    .addOption(new Option("--by <what>", "what to sum by (default: user)").choices(groupings))
+    .option("--user <user>", "only this user's")
+    .option("--queue <queue>", "only this queue's, and that of the queues below it")
+    .option("--tag <tag>", "only this tag's")
+    .addOption(new Option("--csv", "print CSV, for a spreadsheet").conflicts("json"))
+    .action(async (flags) => (await import("./usage.ts")).usage(flags));
 
   const config = define(
     program,

@@ -9,23 +9,23 @@ const unitWords = { s: "sec(ond)?s?", m: "min(ute)?s?", h: "h(ou)?rs?", d: "days
 const clockPattern = /(?:^|,? |t)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(z|utc|[+-]\d\d(?::?[0-5]\d)?)?$/;
 
 /**
- * A moment in the past, typed as a duration, a date, a time of today, or a date and a time. Without a zone it is local.
- * Date parsers guess at what is ambiguous, and this refuses it.
+ * A moment in the past, typed as a duration, a month, a date, a time of today, or a date and a time. Without a zone it is
+ * local. Date parsers guess at what is ambiguous, and this refuses it.
  */
-export function parseMoment(typed: string, now = new Date()): Date {
+export function parseMoment(typed: string, now = new Date(), { mayBeAhead = false } = {}): Date {
   const text = typed.trim().replace(/\s+/g, " ").toLowerCase();
   if (/^\d+$/.test(text))
     throw invalid(`${quote(typed)} is ambiguous; write a duration such as 2h or 7d, or a date such as 2025-03-14`);
   if (/\d ?M\b/.test(typed) || /^[\d.]+ ?(mo|months?|y|years?)( ago)?$/.test(text))
     throw invalid(`${quote(typed)} is ambiguous; write minutes as 30m, and months or years in days, as 30d`);
-  const agoMs = durationIn(text);
+  const agoMs = text === "now" ? 0 : durationIn(text);
   if (agoMs !== undefined) return new Date(now.getTime() - agoMs);
   const moment = dateIn(text, now);
   if (!moment)
     throw invalid(
       `${quote(typed)} is not a duration or a date; write one such as 2h, 7d, yesterday, 2025-03-14 or "2025-03-14 09:30"`,
     );
-  if (moment > now) throw invalid(`${quote(typed)} is in the future; give a moment that has passed`);
+  if (moment > now && !mayBeAhead) throw invalid(`${quote(typed)} is in the future; give a moment that has passed`);
   return moment;
 }
 
@@ -60,6 +60,11 @@ function dayIn(text: string, now: Date): Day | undefined {
     const day = new Date(now.getFullYear(), now.getMonth(), now.getDate() - (text === "yesterday" ? 1 : 0));
     return [day.getFullYear(), day.getMonth() + 1, day.getDate()];
   }
+  if (/^(this|last) month$/.test(text)) {
+    const first = new Date(now.getFullYear(), now.getMonth() - (text === "last month" ? 1 : 0));
+    return [first.getFullYear(), first.getMonth() + 1, 1];
+  }
+  if (/^\d{4}[-/.]\d\d?$/.test(text)) return [...text.split(/\D/).map(Number), 1] as Day;
   if (/^\d{4}([-/.]\d\d?){2}$/.test(text)) return text.split(/\D/).map(Number) as Day;
   if (/^(\d\d?[-/.]){2}\d{4}$/.test(text)) {
     const [first, second, year] = text.split(/\D/).map(Number) as Day;
@@ -71,10 +76,10 @@ function dayIn(text: string, now: Date): Day | undefined {
   return namedDayIn(text, now);
 }
 
-/** As in `14 March 2025` or `Mar 14`. With no year, it is the latest such day. */
+/** As in `14 March 2025`, `Mar 14`, or `March` for its first day. With no year, it is the latest such day. */
 function namedDayIn(text: string, now: Date): Day | undefined {
   const monthFirst = text.replace(/(?<=\d)(st|nd|rd|th)\b/, "").replace(/^(\d\d?)\.?[ -]([a-z]+)/, "$2 $1");
-  const [, name, date, year] = /^([a-z]{3,})\.? (\d\d?)(?:,?[ -](\d{4}))?$/.exec(monthFirst) ?? [];
+  const [, name, date = "1", year] = /^([a-z]{3,})\.?(?: (\d\d?))?(?:,?[ -](\d{4}))?$/.exec(monthFirst) ?? [];
   const month = name === undefined ? -1 : months.findIndex((each) => each.startsWith(name));
   if (month < 0) return undefined;
   const isToCome = new Date(now.getFullYear(), month, Number(date)) > now;

@@ -22,6 +22,8 @@ export class App implements DemandOwner {
   readonly images: AppImages;
   /** Of a gang's present attempt. An order may have to be repeated when some members have ended. */
   readonly peers: StoredValue<string[]>;
+  /** Its queues and tags up to these cluster times, for as long as a container may have usage to record from then. */
+  readonly earlierLabels: StoredValue<{ until: number; queue: string; tags: string[] }[]>;
   /** The demand for its own instances, in the version that its record names. */
   instances: InstanceDemand;
   /** Its controller adds and removes these: for workers, or for the instances of a version that a deploy is trying. */
@@ -59,6 +61,7 @@ export class App implements DemandOwner {
     this.stored = new StoredMaps(record.serial, context, state);
     this.images = new AppImages(this.stored);
     this.peers = this.stored.openValue("peers");
+    this.earlierLabels = this.stored.openValue("earlierLabels");
     const pending = new PendingInstances(this.stored, context.timers);
     this.instances = new InstanceDemand(this, record.specVersion, this.spec(record.specVersion), pending);
   }

@@ -239,7 +239,7 @@ export function endContainer(context: Context, container: ContainerRecord, repor
   const { ledger, scheduler, journal } = context;
   const app = ledger.appOf(container);
   const end = withLostOutputs(reported, () => app.spec(container.specVersion).launch.outputs !== undefined);
-  const { at, cause, outputs: _, ...rest } = end;
+  const { at, cause, outputs: _, meter: __, ...rest } = end;
   const node = ledger.nodeOf(container);
   const stopCause = container.stopCause ?? "killed";
   // A command that finished well just as the stop order arrived keeps its success, and a move does not hide a loss.
@@ -259,6 +259,7 @@ export function endContainer(context: Context, container: ContainerRecord, repor
   container.exit = exit;
   const endedAt = inClusterTime(at, startedTime(container) ?? placedTime(container), context);
   container.finishedAt = endedAt + context.timers.skewMs;
+  context.usage.containerEnded(container, end, endedAt);
   ledger.removeContainer(container);
   app.workerLaunches.delete(container);
   app.images.forgetPull(container);

@@ -19,6 +19,7 @@ import type { Services } from "./services.ts";
 import { addSpaceRoutes } from "./space-routes.ts";
 import { addSpecRoutes } from "./spec-routes.ts";
 import { addTokenRoutes } from "./token-routes.ts";
+import { addUsageRoutes } from "./usage-routes.ts";
 
 /** Creel's own API. */
 export const nativeProtocol: Protocol<Services> = (http, services) => {
@@ -41,6 +42,7 @@ function addRoutes(http: FastifyInstance, services: Services): void {
     addSpaceRoutes,
     addClusterRoutes,
     addOverviewRoutes,
+    addUsageRoutes,
     addTokenRoutes,
     addSecretRoutes,
     addHadoopRoutes,

@@ -21,5 +21,6 @@ export type Services = Pick<
   | "hadoopTokens"
   | "userCertificates"
   | "utilization"
+  | "usage"
   | "map"
 >;

@@ -102,6 +102,10 @@ export class Agents {
       link.answered(message);
     } else if (message.kind === "heartbeat") {
       this.#commitLoop.report((cluster) => cluster.heartbeat(nodeId, message.health));
+    } else if (message.kind === "meters") {
+      this.#commitLoop.report(({ usage }) => {
+        for (const { id, reading } of message.readings) usage.noteReading(nodeId, id, reading, message.at);
+      });
     } else if (message.kind === "images") {
       this.#commitLoop.report((cluster) => cluster.reportImages(nodeId, message.present));
     } else if (message.kind === "imageResolved") {

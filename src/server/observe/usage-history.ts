@@ -1,11 +1,16 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Ledger } from "../../core/scheduling/ledger/ledger.ts";
 import { historySeconds, type UtilizationSample } from "../../model/overview.ts";
 import { addTo, noResources } from "../../model/resources.ts";
+import type { Database } from "../../storage/state/tables.ts";
+import { loadUtilization, utilizationWrites } from "../../storage/usage/utilization.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 
 const sampleSeconds = 5;
 const mostSteps = 360;
+/** While nothing changes, samples are stored once a minute, which spares an idle cluster's disk. */
+const mostUnstored = 12;
 
 function measure({ total, queues, apps, nodes, containers }: Ledger) {
   const used = queues.root.children.reduce((sum, queue) => addTo(sum, queue.used), noResources());
@@ -41,15 +46,23 @@ function inSteps(samples: readonly UtilizationSample[], stepMs: number): Utiliza
   return [...steps.values()].sort((a, b) => a.at - b.at);
 }
 
-/** The last day's use and waiting work. It is only in memory, so it starts afresh with each server. */
+/** The last day's use and waiting work. It is stored, so a new server carries on from the last one. */
 export class UsageHistory {
   readonly #commitLoop: CommitLoop;
-  /** The oldest first. */
-  readonly #samples: UtilizationSample[] = [];
+  readonly #db: Database;
+  /** Those since this server last loaded the state, the oldest first. */
+  #samples: UtilizationSample[] = [];
+  /** Those from before, which are read when they are first wanted. */
+  #earlier: UtilizationSample[] | undefined;
+  #unstored: UtilizationSample[] = [];
   readonly #timer: NodeJS.Timeout;
 
-  constructor(commitLoop: CommitLoop) {
+  constructor(commitLoop: CommitLoop, db: Database) {
     this.#commitLoop = commitLoop;
+    this.#db = db;
+    commitLoop.on("loaded", () => {
+      [this.#samples, this.#earlier, this.#unstored] = [[], undefined, []];
+    });
     this.#timer = setInterval(() => void this.#sample(), sampleSeconds * 1000);
     void this.#sample();
   }
@@ -59,19 +72,30 @@ export class UsageHistory {
   }
 
   async read(seconds: number): Promise<{ now: UtilizationSample; stepSeconds: number; steps: UtilizationSample[] }> {
-    const now = await this.#measure();
+    const now = await this.#commitLoop.run(({ ledger }) => this.#measure(ledger));
     const stepSeconds = Math.max(1, Math.ceil(seconds / mostSteps / sampleSeconds)) * sampleSeconds;
-    const recent = this.#samples.filter(({ at }) => at > now.at - seconds * 1000);
+    this.#earlier ??= await loadUtilization(this.#db, {
+      from: now.at - historySeconds * 1000,
+      to: this.#samples[0]?.at ?? now.at,
+    });
+    const recent = [...this.#earlier, ...this.#samples].filter(({ at }) => at > now.at - seconds * 1000);
     return { now, stepSeconds, steps: inSteps(recent, stepSeconds * 1000) };
   }
 
-  #measure(): Promise<UtilizationSample> {
-    return this.#commitLoop.run(({ ledger }) => ({ at: this.#commitLoop.clock.date(), ...measure(ledger) }));
+  #measure(ledger: Ledger): UtilizationSample {
+    return { at: this.#commitLoop.clock.date(), ...measure(ledger) };
   }
 
   async #sample(): Promise<void> {
+    const sampling = this.#commitLoop.run(({ ledger }, writes) => {
+      const sample = this.#measure(ledger);
+      const isNews = !isDeepStrictEqual({ ...this.#samples.at(-1), at: sample.at }, sample);
+      if (this.#samples.push(sample) > historySeconds / sampleSeconds) this.#samples.shift();
+      if (this.#unstored.push(sample) < mostUnstored && !isNews) return;
+      const oldest = this.#commitLoop.clock.dateBefore(historySeconds * 1000);
+      writes.push(...utilizationWrites(this.#unstored.splice(0), oldest));
+    });
     // A server that is not serving leaves a gap.
-    const sample = await this.#measure().catch(() => undefined);
-    if (sample && this.#samples.push(sample) > historySeconds / sampleSeconds) this.#samples.shift();
+    await sampling.catch(() => {});
   }
 }

@@ -2,6 +2,7 @@ import type { Journal } from "../../core/journal.ts";
 import { type AppRecord, endingOf } from "../../model/application.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
+import { usageWrites } from "../usage/writes.ts";
 import { appStateWrites } from "./app-state.ts";
 import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
@@ -36,6 +37,7 @@ export function journalWrites(journal: Journal): Write[] {
     ...cacheWrites(journal),
     ...userIdWrites(journal.userIds),
     ...notificationWrites(journal.notifications),
+    ...usageWrites(journal.usage),
     ...addCounts(countFinished(apps)),
   ];
 }

@@ -4,6 +4,7 @@ import { Rejection } from "../../model/errors.ts";
 import { addBlobStore } from "../blobs/ownership.ts";
 import { addAccessGroups, insertFixedFolders } from "../files/rows.ts";
 import { addSecrets } from "../secrets/migration.ts";
+import { addUsageRecord } from "../usage/migration.ts";
 import { addClock } from "./clock.ts";
 import { inLockingTransaction, isPostgres } from "./engine.ts";
 import { shortenIndexKeys } from "./index-keys.ts";
@@ -39,6 +40,7 @@ export const migrations: readonly Migration[] = [
   addTokenExpiry,
   addAccessGroups,
   addUserSpace,
+  addUsageRecord,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

@@ -1,5 +1,6 @@
 import type { Generated, Kysely } from "kysely";
 import type { FileRow } from "../../model/file-store.ts";
+import type { SizingRow, UsageRow } from "../usage/rows.ts";
 
 /** A `record` is the core's record as JSON. The columns beside it are copies, for indexes. */
 export interface Tables {
@@ -66,6 +67,11 @@ export interface Tables {
     /** Null until the agent has shipped them. */
     logs: string | null;
   };
+  /** The usage record. No row is ever removed. */
+  usage_sums: UsageRow;
+  usage_sizings: SizingRow;
+  /** The overview's samples of the last day. */
+  utilization: { at: number; record: string };
   issued_ids: { id: string; owner: string | null; issued_at: number };
   cache_entries: { sha256: string; record: string };
   cache_references: { sha256: string; app_id: string; owner: string };

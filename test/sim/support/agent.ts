@@ -1,5 +1,6 @@
 import { parseAttributesFlag, parseResourcesFlag } from "../../../src/config/cluster/node-flags.ts";
 import { idleHealth } from "../../support/idle-health.js";
+import { meterOf } from "./usage-audit.ts";
 
 /** Keeps the real agent's side of the link, with imaginary processes. Messages wait in boxes until they are delivered. */
 export class SimulatedAgent {
@@ -91,6 +92,7 @@ export class SimulatedAgent {
         message: container.message ?? "",
         peakMemoryMiB: null,
         at: now,
+        ...(container.report.startedAt !== null && { meter: meterOf(container, now) }),
       };
       this.#send(container.report);
     }

@@ -10,6 +10,7 @@ import { SimulatedAgent } from "./agent.ts";
 import { auditPlacement, auditTotals } from "./audit.ts";
 import { MemoryStore } from "./memory-store.ts";
 import { settingsFrom } from "./settings.ts";
+import { UsageAudit } from "./usage-audit.ts";
 
 const never = Number.POSITIVE_INFINITY;
 
@@ -28,6 +29,7 @@ export class Simulation {
   events = [];
   /** A further check. */
   afterCommit = undefined;
+  #usage = new UsageAudit(this);
   #scripts = new Map();
   #sessions = 0;
   #frameworks = new Set();
@@ -45,6 +47,7 @@ export class Simulation {
     for (const agent of this.agents.values()) agent.hangUp();
     for (const id of this.#scripts.keys()) if (!this.store.apps.has(id)) this.#scripts.delete(id);
     this.core = new Cluster(this.settings, this.store.snapshot(), this.now, undefined, new Budget(this.budget));
+    this.#usage.serverRestarted();
     const { ledger } = this.core;
     const addContainer = ledger.addContainer.bind(ledger);
     ledger.addContainer = (container) => {
@@ -172,9 +175,11 @@ export class Simulation {
     while (this.now < until) {
       const running = [...this.agents.values()].flatMap((agent) => agent.running);
       const ends = running.flatMap(({ endsAt, readyAt = never }) => [endsAt, readyAt]);
+      this.#usage.noteLabels();
       this.now = Math.max(this.now + 1, Math.min(until, this.core.nextTimerAt ?? never, ...ends));
       this.core.advanceTo(this.now);
       for (const agent of this.agents.values()) agent.endDue(this.now);
+      this.#usage.sendReadings();
       this.#then();
     }
   }
@@ -259,6 +264,7 @@ export class Simulation {
       for (const framework of this.#frameworks) framework.hear(structuredClone(notice));
     this.events.push(...journal.events);
     auditTotals(this.core.ledger, store, this.agents.values());
+    this.#usage.committed(journal);
     this.afterCommit?.(journal);
     return journal;
   }

@@ -34,6 +34,7 @@ export class ProcessContainer implements RuntimeContainer {
   #wake = (): void => {};
   #killAt = Number.POSITIVE_INFINITY;
   #stopTimeoutMs: number | undefined;
+  #usage: Usage | undefined;
   readonly #cpu = new CpuCounter();
 
   constructor(parts: ContainerParts) {
@@ -50,7 +51,8 @@ export class ProcessContainer implements RuntimeContainer {
   }
 
   get brokenLimit(): BrokenLimit | undefined {
-    return this.#parts.isolator?.usage().brokenLimit;
+    this.#usage = this.#parts.isolator?.usage();
+    return this.#usage?.brokenLimit;
   }
 
   async wait(onOutputCut: (cause: string) => void): Promise<ExitStatus> {
@@ -98,6 +100,7 @@ export class ProcessContainer implements RuntimeContainer {
       residentBytes: processes.reduce((sum, { residentBytes }) => sum + residentBytes, 0),
       heldBytes: isolator?.heldBytes() ?? 0,
       cpuMs: isolator?.cpuMs?.() ?? this.#cpu.add(processes),
+      peakBytes: this.#usage?.peakBytes,
     };
   }
 
@@ -118,7 +121,8 @@ export class ProcessContainer implements RuntimeContainer {
   #exitStatus(report: SupervisorReport | undefined): ExitStatus {
     const { exit } = this.#records;
     const code = exit?.code ?? (report && "code" in report ? report.code : null);
-    return { code, at: exit?.at ?? Date.now(), ...this.#usageAtEnd(), failure: this.#failure(report, code) };
+    const cpuMs = this.#parts.isolator?.cpuMs?.();
+    return { code, at: exit?.at ?? Date.now(), cpuMs, ...this.#usageAtEnd(), failure: this.#failure(report, code) };
   }
 
   #usageAtEnd(): Usage {

@@ -1,7 +1,7 @@
 import { invalid } from "../../../model/errors.ts";
 import { plural, quote } from "../../../util/wording.ts";
 import { DeviceFiles } from "./device-files.ts";
-import { type CardDetails, describeCards, type Gpu, listGpus } from "./nvidia-smi.ts";
+import { type CardDetails, describeCards, type Gpu, listGpus, readLoads } from "./nvidia-smi.ts";
 
 export interface GpuGrant {
   /** For CUDA_VISIBLE_DEVICES. */
@@ -29,6 +29,8 @@ export class Gpus {
   readonly #files: DeviceFiles;
   /** The entries of the agent's own CUDA_VISIBLE_DEVICES, if it has that. */
   readonly #given: string[] | undefined;
+  /** As of the latest look. */
+  #listed: Gpu[] = [];
   #none: { grant: GpuGrant; at: number } | undefined;
   #details: { listing: string; cards: Map<string, CardDetails> } | undefined;
 
@@ -44,6 +46,7 @@ export class Gpus {
     const given = gpus.#given;
     if (stated === 0 || (given?.length === 0 && stated === undefined)) return gpus;
     const listed = await listGpus();
+    if (Array.isArray(listed)) gpus.#listed = listed;
     // A driver that fails now may be mended, and every launch asks it again.
     const offered = Array.isArray(listed) ? gpus.#offered(listed) : (given ?? gpus.#files.cards);
     if ("problem" in offered) throw invalid(offered.problem);
@@ -71,6 +74,7 @@ export class Gpus {
       return "problem" in grant ? grant : { ...grant, cdiNames };
     }
     if ("problem" in listed) return listed;
+    this.#listed = listed;
     const offered = this.#offered(listed);
     if ("problem" in offered) return offered;
     const missing = positions.find((position) => !offered[position]);
@@ -89,6 +93,14 @@ export class Gpus {
     return files
       ? { ...this.#closingAllBut(names, files), cdiNames }
       : { problem: "nvidia-smi does not say which device files its GPUs have" };
+  }
+
+  /** How busy each is, from 0 to 1, by position. NVIDIA's driver does not say that of a MIG slice. */
+  async loads(): Promise<(number | undefined)[]> {
+    const offered = this.#offered(this.#listed);
+    if ("problem" in offered || offered.every(({ slice }) => slice)) return [];
+    const loads = await readLoads();
+    return offered.map(({ card, slice }) => (slice ? undefined : loads.get(card)));
   }
 
   #offered(listed: Gpu[]): Gpu[] | Problem {

@@ -33,6 +33,13 @@ export async function listGpus(): Promise<Gpu[] | { problem: string } | undefine
   });
 }
 
+/** By the card's number: the share of the last moment in which it ran a kernel. A card that does not say is left out. */
+export async function readLoads(): Promise<Map<number, number>> {
+  const query = ["--query-gpu=index,utilization.gpu", "--format=csv,noheader,nounits"];
+  const { stdout } = await probeCommand(["nvidia-smi", ...query]);
+  return new Map([...stdout.matchAll(/^(\d+), (\d+)$/gm)].map(([, card, load]) => [Number(card), Number(load) / 100]));
+}
+
 /** By the card's UUID. No shorter report has the minor number. */
 export async function describeCards(): Promise<Map<string, CardDetails>> {
   const { stdout } = await probeCommand(["nvidia-smi", "-q", "-x"]);

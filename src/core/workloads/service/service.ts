@@ -6,6 +6,7 @@ import { countInstance, followNodes, suitsNode } from "../../apps/per-node.ts";
 import type { Context } from "../../context.ts";
 import { aboutApp, notify } from "../../notifications.ts";
 import type { StoredValue } from "../../stored-maps.ts";
+import { keepLabels } from "../../usage/labels.ts";
 import { describeFailure } from "../failures.ts";
 import { comesBack, Instances } from "./instances.ts";
 import { misplacedInstance } from "./rebalance.ts";
@@ -140,6 +141,7 @@ export class Service {
   }
 
   #applySettings({ queue, priority, tags }: Pick<AppDescription, "queue" | "priority" | "tags">): void {
+    keepLabels(this.#app, this.#context.timers.now);
     Object.assign(this.#app.record, { priority, tags });
     this.#context.journal.retagged.add(this.#app.record);
     this.#moveTo(queue);
@@ -158,6 +160,7 @@ export class Service {
     // A reload may have removed the queue since the deploy began.
     if (to === from || to?.children.length !== 0) return;
     scheduler.withdraw(app.instances);
+    keepLabels(app, this.#context.timers.now);
     ledger.moveApp(app, to);
     scheduler.queueRelieved(from);
   }
