@@ -84,7 +84,7 @@ class Load {
     const cache = { entries: [], references: [], counters: noCacheUse };
     this.core = new Cluster(
       settings,
-      { counters, nodes: [], apps: [], containers: [], jobs: [], issuedIds: [], userIds: [], cache },
+      { counters, nodes: [], apps: [], containers: [], jobs: [], issuedIds: [], userIds: [], recentUse: [], cache },
       0,
     );
     for (let n = 0; n < nodes; n++) this.core.connectNode(this.#node(n), [], health, n);

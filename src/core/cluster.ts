@@ -25,6 +25,7 @@ import { Applications } from "./apps/applications.ts";
 import { pinImage } from "./apps/containers.ts";
 import { InstanceDemand } from "./apps/instance-demand.ts";
 import { IssuedIds } from "./apps/issued-ids.ts";
+import { cappedPriority, followRaisedTimeout, requireMovable, requireWithinLimits } from "./apps/queue-limits.ts";
 import type { Resizing } from "./autoscale/autoscaler.ts";
 import { Budget } from "./budget.ts";
 import type { Cache } from "./cache/cache.ts";
@@ -36,11 +37,10 @@ import { Membership } from "./nodes/membership.ts";
 import { notifyEnd, requireTarget } from "./notifications.ts";
 import type { Ledger } from "./scheduling/ledger/ledger.ts";
 import type { Node } from "./scheduling/ledger/node.ts";
-import { QueueTree } from "./scheduling/ledger/queues.ts";
+import { QueueTree } from "./scheduling/ledger/queue-tree.ts";
 import { Scheduler, type SchedulerHooks } from "./scheduling/scheduler.ts";
 import { Timers } from "./timers.ts";
 import type { Accounting } from "./usage/accounting.ts";
-import { keepLabels } from "./usage/labels.ts";
 import type { WorkloadController } from "./workloads/controller.ts";
 import { type Controllers, createControllers, traitsOf } from "./workloads/registry.ts";
 
@@ -173,8 +173,11 @@ export class Cluster {
     const submission = this.#context.controllerOf(given).admit?.(given, queue) ?? given;
     requireHdfsFiles(submission.launch, ledger.settings.hdfs);
     this.cache.requireFiles(submission.launch, submission.user);
-    // A schedule goes on when the operator has removed its target.
-    if (submission.jobVersion === undefined) requireTarget(ledger.settings, submission.notify);
+    // A schedule goes on when the operator has removed its target or lowered a limit.
+    if (submission.jobVersion === undefined) {
+      requireTarget(ledger.settings, submission.notify);
+      requireWithinLimits(queue, submission, traitsOf(submission));
+    }
     const record = this.#enrol({ ...submission, queue: queue.path });
     if (!(record.isOfJob && record.workload.kind === "service"))
       this.cache.holdFiles(record.id, record.user, submission.launch);
@@ -242,7 +245,7 @@ export class Cluster {
     const app = this.#changeable(id);
     // Several demands of one application can be in one heap, which has to be in order whenever one of them moves.
     for (const demand of app.workerDemands) this.#context.scheduler.withdraw(demand);
-    app.record.priority = priority;
+    app.record.priority = cappedPriority(app.queue, priority);
     this.#applications.changed(app);
     for (const demand of app.workerDemands) this.#context.scheduler.demandChanged(demand);
   }
@@ -256,20 +259,13 @@ export class Cluster {
   }
 
   move(id: string, queueName: string): void {
-    const { ledger, scheduler } = this.#context;
+    const { ledger } = this.#context;
     const app = this.#changeable(id);
-    const [from, to] = [app.queue, ledger.queues.admit(queueName, app.record.user)];
-    if (from === to) return;
-    const full = to.overflowedBy(app.used, from);
-    if (full && app.containers.size > 0) {
-      throw new Rejection("invalid", `its running containers would take queue ${full.path} above its maximum`);
-    }
+    const to = ledger.queues.admit(queueName, app.record.user);
+    if (to === app.queue) return;
+    requireMovable(this.#context, app, to);
     this.#context.controllerOf(app.record).beforeQueueChange?.();
-    for (const demand of app.demands) scheduler.withdraw(demand);
-    keepLabels(app, this.#context.timers.now);
-    ledger.moveApp(app, to);
-    scheduler.queueRelieved(from);
-    for (const demand of app.workerDemands) scheduler.demandChanged(demand);
+    this.#applications.move(app, to);
     this.#applications.changed(app);
   }
 
@@ -373,6 +369,7 @@ export class Cluster {
     ledger.reconfigure(settings);
     this.#context.scheduler = new Scheduler(ledger, timers, this.#context.budget, this.#hooks);
     for (const demand of demands) this.#context.scheduler.demandChanged(demand);
+    for (const app of apps) if (followRaisedTimeout(app, timers)) this.#applications.changed(app);
     this.#applications.nodesChanged([...ledger.nodes.values()]);
     this.#membership.resetClocks();
   }
@@ -381,7 +378,7 @@ export class Cluster {
     const { ledger } = this.#context;
     const { record } = stored;
     const queue = present(ledger.queues.atPath(record.queue), "a queue");
-    const app = new App(stored, traitsOf(record), queue.openShare(record.user), this.#context);
+    const app = new App(stored, traitsOf(record), ledger.shares.open(queue, record.user), this.#context);
     ledger.addApp(app);
     return app;
   }

@@ -35,8 +35,8 @@ export class Context {
   fleet: Fleet = { pods: [], leaving: new Map(), problems: new Map() };
 
   constructor(settings: Settings, snapshot: Snapshot, timers: Timers, budget: Budget, hooks: SchedulerHooks) {
-    this.ledger = new Ledger(settings);
     this.timers = timers;
+    this.ledger = new Ledger(settings, snapshot.recentUse, this);
     this.budget = budget;
     this.cache = new Cache(this, snapshot);
     this.userIds = new UserIds(snapshot);

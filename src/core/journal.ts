@@ -7,6 +7,7 @@ import type { Notice } from "../model/mesos.ts";
 import type { NodeRecord, UserId } from "../model/node.ts";
 import type { Notification } from "../model/notifications.ts";
 import type { InstanceOutputs } from "../model/outputs.ts";
+import type { RecentUseRecord } from "../model/recent-use.ts";
 import { UsageEntries } from "../model/usage.ts";
 
 export interface Counters {
@@ -41,6 +42,7 @@ export interface Snapshot {
   jobs: StoredJob[];
   issuedIds: IssuedId[];
   userIds: UserId[];
+  recentUse: RecentUseRecord[];
   cache: { entries: CacheEntry[]; references: CacheReference[]; counters: CacheCounters };
 }
 
@@ -76,6 +78,7 @@ export class Journal {
   readonly nodes = new Set<NodeRecord>();
   readonly removedNodeIds = new Set<string>();
   readonly userIds: UserId[] = [];
+  readonly recentUse = new Map<string, RecentUseRecord>();
   /** In these, null stands for a removal. */
   readonly issuedIds = new Map<string, IssuedId | null>();
   readonly cacheEntries = new Map<string, CacheEntry | null>();

@@ -321,6 +321,8 @@ export interface AppRecord extends AppDescription {
   finishedAt: number | null;
   /** In cluster time while the application is live. In a view, and once it has finished, it is a date. */
   deadline: number | null;
+  /** Its queue's `maxTimeout`, as that was when it started or has been raised since, and that start in cluster time. */
+  queueTimeout?: { since: number; ms: number };
   /** Of the containers that have ended. */
   usage: ResourceTime;
   preempted: ResourceTime & { containers: number };

@@ -72,6 +72,11 @@ export const waitReasons = [
   "gang",
   "queueMaximum",
   "masterShare",
+  "maxPerUser",
+  "maxRunningApps",
+  "maxRunningAppsPerUser",
+  "maxPriority",
+  "maxTimeout",
   "backOff",
   "nodesAvoided",
   "unmanagedMaster",
@@ -148,6 +153,8 @@ export interface QueueView {
   guaranteed: Resources;
   /** The cluster's size where no maximum is set. */
   max: Resources;
+  /** The same as `max` where users have no limit. */
+  maxPerUser: Resources;
   /** The cap on the first containers of YARN submissions, and what they hold. */
   amLimit: Resources;
   amUsed: Resources;
@@ -164,7 +171,10 @@ export interface QueueView {
   waitingApps: number;
   runningApps: number;
   /** Only in a leaf. */
-  users: ({ user: string } & Pick<QueueView, "used" | "amUsed" | "held" | "wanted" | "waitingApps" | "runningApps">)[];
+  users: ({ user: string /** The fraction of `max` that the user has held of late. */; recentShare: number } & Pick<
+    QueueView,
+    "used" | "amUsed" | "held" | "wanted" | "waitingApps" | "runningApps"
+  >)[];
   children: QueueView[];
 }
 

@@ -204,9 +204,9 @@ describe("while short tasks use up the budget of every commit", () => {
   test("a queue still gets its guarantee", () => {
     const queues = { default: {}, owed: { guaranteed: "50%", preempt: true } };
     const sim = busyCluster({ preemptAfter: "1s", queues });
-    sim.addNode("gpu", "cpus:1;mem:4096;gpus:1");
+    sim.addNode("gpu", "cpus:1;mem:4096;gpus:2");
     const resources = { ...small, gpus: 1 };
-    sim.submit({ resources });
+    sim.submit({ resources, instances: 2 });
     const id = sim.submit({ queue: "owed", resources });
     sim.eager = false;
     sim.submit(tasks);

@@ -5,7 +5,7 @@ import { onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { readSettingsFile } from "../../src/config/cluster/settings-file.ts";
 import { importHadoop } from "../../src/config/hadoop-import/import.ts";
-import { QueueTree } from "../../src/core/scheduling/ledger/queues.ts";
+import { QueueTree } from "../../src/core/scheduling/ledger/queue-tree.ts";
 
 export const property = (name, value, more = "") =>
   `<property><name>${name}</name><value>${value}</value>${more}</property>`;

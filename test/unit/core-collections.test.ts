@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { FirstFitTree } from "../../src/core/scheduling/pending/first-fit-tree.ts";
+import { compareRanks } from "../../src/core/scheduling/pending/rank.ts";
 import { SizeIndex } from "../../src/core/scheduling/placement/size-index.ts";
 import { Heap } from "../../src/util/collections/heap.ts";
 
@@ -47,20 +48,21 @@ test("a first-fit tree finds what a scan in order of rank would", () => {
   const need = fc.record({
     milliCpu: fc.nat(5),
     memoryMiB: fc.nat(5),
+    gpus: fc.nat(2),
     totalMilliCpu: fc.nat(5),
     totalMemoryMiB: fc.nat(5),
   });
   const item = fc.record({ priority: fc.nat(2), need, removed: fc.boolean() });
   fc.assert(
     fc.property(fc.array(item, { maxLength: 60, size: "max" }), need, (items, room) => {
-      const tree = new FirstFitTree();
+      const tree = new FirstFitTree(compareRanks);
       for (const branch of items.map((each, serial) =>
         tree.add(each, { ...each, serial, ownPriority: 0, ownSerial: 0 }, each.need),
       ))
         if (branch.item.removed) tree.remove(branch);
       const canMeet = (wanted) => Object.keys(room).every((figure) => wanted[figure] <= room[figure]);
       const found = [];
-      for (let next = tree.first(canMeet); next; next = tree.first(canMeet, next)) found.push(next.item);
+      for (let next = tree.first(canMeet); next; next = tree.first(canMeet, next.rank)) found.push(next.item);
       expect(found).toEqual(
         items.filter((each) => !each.removed && canMeet(each.need)).sort((a, b) => b.priority - a.priority),
       );

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { writeDuration } from "../../config/reader/units.ts";
 import type { CheckResult, HealthCheck } from "../../model/health.ts";
 import { codeOf } from "../../util/errors.ts";
+import { writeDuration } from "../../util/wording.ts";
 
 import type { Finding, Prober } from "./finding.ts";
 

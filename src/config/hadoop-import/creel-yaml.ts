@@ -3,11 +3,12 @@ import { invalid } from "../../model/errors.ts";
 import type { HdfsMap } from "../../model/hdfs.ts";
 import { limits } from "../../model/limits.ts";
 import { defaultSettings, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
+import { writeDuration } from "../../util/wording.ts";
 import { usersReader } from "../cluster/groups.ts";
 import { hdfsSchema } from "../cluster/hdfs.ts";
 import { queuesSchema, toQueueTree } from "../cluster/queues.ts";
 import { check } from "../reader/check.ts";
-import { writeDuration, writeSize } from "../reader/units.ts";
+import { writeSize } from "../reader/units.ts";
 import type { Resource } from "./queue-tree.ts";
 import type { SiteSettings } from "./site.ts";
 

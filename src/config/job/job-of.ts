@@ -6,8 +6,9 @@ import { defaultNotificationKinds } from "../../model/notifications.ts";
 import type { Resources } from "../../model/resources.ts";
 import type { UpdatePolicy } from "../../model/rollout.ts";
 import { unnamedQueue } from "../../model/settings.ts";
+import { writeDuration } from "../../util/wording.ts";
 import { mapValues } from "../reader/fields.ts";
-import { writeDuration, writeSize } from "../reader/units.ts";
+import { writeSize } from "../reader/units.ts";
 import type { Job } from "./job.ts";
 
 type Described = Pick<AppRecord, "id" | "name" | "queue" | "priority" | "tags" | "perNode"> & {

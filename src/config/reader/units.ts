@@ -1,5 +1,5 @@
 import { invalid } from "../../model/errors.ts";
-import { quote } from "../../util/wording.ts";
+import { quote, unitsMs } from "../../util/wording.ts";
 
 const mebibyte = 1024 ** 2;
 
@@ -27,8 +27,6 @@ export function writeSize(mebibytes: number): string {
   return mebibytes > 0 && mebibytes % 1024 === 0 ? `${mebibytes / 1024}G` : `${mebibytes}M`;
 }
 
-const dayMs = 86_400_000;
-const unitsMs = { d: dayMs, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 const durationPattern = new RegExp(
   `^${Object.keys(unitsMs)
     .map((unit) => `(?:(\\d{1,15}(?:\\.\\d{1,15})?)${unit} ?)?`)
@@ -43,14 +41,8 @@ export function parseDurationMs(duration: string | number): number {
   const match = text === "" ? null : durationPattern.exec(text);
   if (!match) throw invalid(`${quote(text)} is not a duration; write one such as 90s, 2h, 1h30m or 7d`);
   const total = Object.values(unitsMs).reduce((sum, ms, index) => sum + Number(match[index + 1] ?? 0) * ms, 0);
-  if (total > 3650 * dayMs) throw invalid(`${quote(text)} is above the limit of 3650d`);
+  if (total > 3650 * unitsMs.d) throw invalid(`${quote(text)} is above the limit of 3650d`);
   return Math.round(total);
-}
-
-/** In the largest unit that holds it exactly. */
-export function writeDuration(ms: number): string {
-  const [unit, size] = Object.entries(unitsMs).find(([, each]) => ms % each === 0) ?? ["ms", 1];
-  return ms === 0 ? "0s" : `${ms / size}${unit}`;
 }
 
 /** Reads `40%` as 40. */

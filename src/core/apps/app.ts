@@ -6,7 +6,8 @@ import { addTo, amountOf, noResources } from "../../model/resources.ts";
 import { present } from "../../util/errors.ts";
 import type { Journal, StoredApp } from "../journal.ts";
 import type { Demand, DemandOwner } from "../scheduling/demand.ts";
-import type { Queue, UserShare } from "../scheduling/ledger/queues.ts";
+import type { Queue } from "../scheduling/ledger/queues.ts";
+import type { UserShare } from "../scheduling/ledger/user-share.ts";
 import { PendingInstances } from "../scheduling/pending/pending-instances.ts";
 import { StoredMaps, type StoredValue } from "../stored-maps.ts";
 import type { Timers } from "../timers.ts";
@@ -38,6 +39,8 @@ export class App implements DemandOwner {
   /** The ids of the nodes on which it has a folder. */
   readonly folderNodes = new Set<string>();
   userShare: UserShare;
+  /** For the ledger alone: it counts toward `maxRunningApps`, as it does from its first container to its end. */
+  holdsSlot = false;
   /** As in `PendingInstance`, for all of its workers together, which it would otherwise replace for ever. */
   workerFalseStarts = 0;
   /** A fault outside the core that its owner should know of. It is not stored. */

@@ -11,12 +11,15 @@ import { present } from "../../util/errors.ts";
 import type { Context } from "../context.ts";
 import { notifyEnd } from "../notifications.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
+import type { Queue } from "../scheduling/ledger/queues.ts";
 import type { Timer } from "../timers.ts";
+import { keepLabels } from "../usage/labels.ts";
 import type { App } from "./app.ts";
 import { createInstance, endContainer, markChecked, markStarted, stopContainer } from "./containers.ts";
 import { FailingNodes } from "./failing-nodes.ts";
 import type { InstanceDemand } from "./instance-demand.ts";
 import { followNodes } from "./per-node.ts";
+import { deadlineOf, outcomeAtDeadline, queueTimeoutIn } from "./queue-limits.ts";
 
 /**
  * Carries live applications of every kind from admission to their outcome, and asks their controllers wherever the kind
@@ -60,6 +63,7 @@ export class Applications {
     if (record.startedAt === null) {
       record.startedAt = timers.date;
       if (record.timeoutMs !== null) record.deadline ??= timers.now + record.timeoutMs;
+      if (app.queue.maxTimeout) record.queueTimeout = queueTimeoutIn(app.queue, record, timers);
       this.#setAlarm(app);
       const waitedMs = Math.max(0, record.startedAt - record.submittedAt);
       journal.events.push({ kind: "appStarted", appId: record.id, queue: record.queue, waitedMs });
@@ -138,6 +142,18 @@ export class Applications {
     else this.#finish(app);
   }
 
+  /** The caller has checked that the queue can take it, and goes on to `changed`. */
+  move(app: App, to: Queue): void {
+    const { ledger, scheduler, timers } = this.#context;
+    const from = app.userShare;
+    for (const demand of app.demands) scheduler.withdraw(demand);
+    keepLabels(app, timers.now);
+    ledger.moveApp(app, to);
+    app.record.queueTimeout = queueTimeoutIn(to, app.record, timers);
+    scheduler.limitsEased(from);
+    for (const demand of app.workerDemands) scheduler.demandChanged(demand);
+  }
+
   /** For a change that has no other consequence than that it must be stored. */
   record({ record }: App): void {
     record.revision++;
@@ -177,8 +193,10 @@ export class Applications {
     const { ledger, timers, journal, cache } = this.#context;
     advanceApp(record, "emptied");
     record.finishedAt = timers.date;
+    record.deadline = deadlineOf(record);
     record.deadline &&= record.deadline + timers.skewMs;
     ledger.removeApp(app);
+    if (app.userShare.limitsApps) this.#context.scheduler.limitsEased(app.userShare);
     cache.releaseAll(record.id);
     this.#perNode.delete(app);
     this.#context.controllerOf(record).finished?.(app);
@@ -197,13 +215,13 @@ export class Applications {
   /** One timer for each application, set for its deadline or for the end of its first back-off. */
   #setAlarm(app: App): void {
     const { timers } = this.#context;
-    const { deadline, outcome } = app.record;
+    const [deadline, { outcome }] = [deadlineOf(app.record), app.record];
     timers.cancel(this.#alarms.get(app));
     this.#alarms.delete(app);
     const times = [deadline ?? [], app.instances.pending.paused[0]?.notBefore ?? []].flat();
     if (outcome || times.length === 0) return;
     const alarm = timers.at(Math.min(...times), () => {
-      if (deadline !== null && deadline <= timers.now) this.conclude(app, { ...app.traits.atTimeout }, "timeout");
+      if (deadline !== null && deadline <= timers.now) this.conclude(app, outcomeAtDeadline(app), "timeout");
       else this.changed(app);
     });
     this.#alarms.set(app, alarm);

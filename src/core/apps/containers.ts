@@ -50,7 +50,7 @@ function launchGang(context: Context, app: App): void {
 /** With an `allocation` it only takes its capacity, and runs nothing until `launchWorker`. */
 export function createContainer(
   context: Context,
-  { record, traits }: App,
+  { record, traits, userShare, workerDemands }: App,
   node: Node,
   resources: Resources,
   {
@@ -91,6 +91,8 @@ export function createContainer(
     ...origin,
   };
   context.ledger.addContainer(container);
+  // The application's other demands no longer wait for a slot.
+  if (number === 1 && userShare.limitsApps) for (const demand of workerDemands) context.scheduler.demandChanged(demand);
   context.journal.containers.add(container);
   context.journal.events.push({ kind: "containerPlaced", appId: record.id, containerId: container.id });
   return container;
@@ -277,7 +279,7 @@ export function endContainer(context: Context, container: ContainerRecord, repor
     app.record.preemptedWorkers = { containers: containers + 1, resources: sumOf([resources, container.resources]) };
   }
   scheduler.capacityChanged(node);
-  scheduler.queueRelieved(app.queue);
+  scheduler.limitsEased(app.userShare);
   return exit;
 }
 

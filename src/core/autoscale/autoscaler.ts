@@ -1,7 +1,7 @@
 import type { Fleet, Pod, PodPool } from "../../model/pods.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
-import { compareRanks } from "../scheduling/pending/first-fit-tree.ts";
+import { seniority } from "../scheduling/pending/order.ts";
 import type { Scheduler } from "../scheduling/scheduler.ts";
 import { Forecast } from "./forecast.ts";
 import { hasWork, stalledAfterMs } from "./supply.ts";
@@ -45,8 +45,7 @@ export function resizePools(
 ): Resizing {
   const forecast = new Forecast(ledger, fleet, now);
   const waiting = [...ledger.apps.values()].flatMap((app) => app.demands.filter((each) => each.startableInstances > 0));
-  for (const demand of waiting.sort(compareRanks))
-    if (!pausedPass || pausedPass.isBlocked(demand)) forecast.book(demand);
+  for (const demand of waiting.sort(seniority)) if (!pausedPass || pausedPass.isBlocked(demand)) forecast.book(demand);
 
   const needed = new Set(forecast.supplies.flatMap(({ used }) => [...used].flatMap(({ pod }) => pod?.name ?? [])));
   const result: Resizing = { create: new Map(), drain: [], remove: [], overdue: [], needed: [...needed] };

@@ -1,16 +1,24 @@
 import type { Fleet } from "../../model/pods.ts";
-import { addTo, fits, noResources, type Resources, scaled, timesFitting } from "../../model/resources.ts";
+import { addTo, fits, noResources, type Resources, timesFitting } from "../../model/resources.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
-import type { Demand } from "../scheduling/demand.ts";
+import type { Demand, DemandOwner } from "../scheduling/demand.ts";
+import type { Consumer } from "../scheduling/ledger/consumer.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
-import type { Queue } from "../scheduling/ledger/queues.ts";
 import { NextInstance } from "../scheduling/placement/placement.ts";
 import { attributeRefusal } from "../scheduling/placement/selector.ts";
 import { Supply, type Target } from "./supply.ts";
 
 /** After a change of leader every node is away for a moment, and its capacity must not be bought a second time. */
 const backSoonMs = 15_000;
+
+/** What has been booked under one consumer's limits. */
+interface Promised {
+  all: Resources;
+  coordinators: Resources;
+  /** Those that would start. */
+  apps: Set<DemandOwner>;
+}
 
 /** Where a demand's instances would go. */
 export type Booking = Map<Target, number>;
@@ -26,7 +34,7 @@ export class Forecast {
   /** Of every node that takes work or soon will, except the pods that are some supply's. */
   readonly #present: Target[];
   readonly #returning: Target[];
-  readonly #promised = new Map<Queue, { all: Resources; coordinators: Resources }>();
+  readonly #promised = new Map<Consumer, Promised>();
 
   constructor(ledger: Ledger, fleet: Fleet, now: number) {
     const nodes = [...ledger.nodes.values()];
@@ -49,7 +57,7 @@ export class Forecast {
     const count = Math.min(
       demand.waitingInstances - paused.length,
       demand.startableInstances,
-      this.#allowedByQueues(demand) + replacements,
+      this.#allowedByLimits(demand) + replacements,
     );
     return count < demand.batchSize ? 0 : count;
   }
@@ -78,8 +86,12 @@ export class Forecast {
       target.supply?.use(target);
     }
     const instances = instancesIn(booking);
-    for (const queue of demand.queue.lineage) addTo(this.#promisedIn(queue).all, demand.resources, instances);
-    if (demand.traits.isCoordinator) addTo(this.#promisedIn(demand.queue).coordinators, demand.resources, instances);
+    for (const consumer of demand.userShare.consumers) {
+      const { all, coordinators, apps } = this.#promisedIn(consumer);
+      addTo(all, demand.resources, instances);
+      if (demand.traits.isCoordinator) addTo(coordinators, demand.resources, instances);
+      if (instances > 0 && demand.admission === "needsSlot") apps.add(demand.owner);
+    }
     return booking;
   }
 
@@ -120,23 +132,25 @@ export class Forecast {
   }
 
   /** Reservations are left out, since each is for work that waits, and is counted as that. */
-  #allowedByQueues(demand: Demand): number {
-    const { resources, queue, traits } = demand;
-    if (
-      traits.isCoordinator &&
-      !queue.admitsCoordinator(resources, traits.expectsWorkers, this.#promisedIn(queue).coordinators)
-    )
-      return 0;
-    const allowed = queue.lineage.flatMap((each) => {
-      const left = addTo(addTo(scaled(each.max), each.used, -1), this.#promisedIn(each).all, -1);
-      const { cpus, mem } = each.settings.max;
-      return [cpus ? left.milliCpu / resources.milliCpu : [], mem ? left.memoryMiB / resources.memoryMiB : []].flat();
+  #allowedByLimits({ resources, userShare, traits, admission, owner }: Demand): number {
+    if (admission === "timeoutTooLong") return 0;
+    const admits = (each: Consumer): boolean =>
+      each.admitsCoordinator(resources, traits.expectsWorkers, this.#promisedIn(each).coordinators);
+    if (traits.isCoordinator && !userShare.coordinatorBounds.every(admits)) return 0;
+    const allowed = userShare.consumers.map((each) => {
+      const { all, apps } = this.#promisedIn(each);
+      const lacksSlot = admission === "needsSlot" && !apps.has(owner) && apps.size >= each.appSlots;
+      return lacksSlot ? 0 : each.timesLeft(resources, each.used, all);
     });
-    return Math.max(0, Math.floor(Math.min(...allowed.filter((times) => !Number.isNaN(times)))));
+    return Math.min(...allowed);
   }
 
-  #promisedIn(queue: Queue) {
-    return getOrAdd(this.#promised, queue, () => ({ all: noResources(), coordinators: noResources() }));
+  #promisedIn(consumer: Consumer): Promised {
+    return getOrAdd(this.#promised, consumer, () => ({
+      all: noResources(),
+      coordinators: noResources(),
+      apps: new Set(),
+    }));
   }
 }
 

@@ -2,7 +2,8 @@ import type { Fleet } from "../../model/pods.ts";
 import { formatResources } from "../../model/resources.ts";
 import type { Explanation } from "../../model/views.ts";
 import { plural } from "../../util/wording.ts";
-import { overQueueLimit, type Verdict } from "../explain/explain.ts";
+import { overLimit } from "../explain/limits.ts";
+import type { Verdict } from "../explain/verdict.ts";
 import type { Demand } from "../scheduling/demand.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import { Forecast } from "./forecast.ts";
@@ -32,7 +33,7 @@ function scaleUpStatus(given: Verdict, forecast: Forecast, demand: Demand): Verd
   const lacksNodes = ["noNodes", "noMatchingNode", "tooLarge"].includes(given.reason);
   const suitable = forecast.suppliesFor(demand);
   if (suitable.length === 0) return lacksNodes ? noPoolSuits(given, forecast, demand) : undefined;
-  if (forecast.wanted(demand) === 0) return overQueueLimit(demand);
+  if (forecast.wanted(demand) === 0) return overLimit(demand);
 
   const booked = [...forecast.book(demand).keys()];
   const growing = suitable.filter((supply) => booked.some((target) => target.supply === supply && !target.node));

@@ -1,24 +1,16 @@
 import { formatChoices } from "../../model/attributes.ts";
-import {
-  amountOf,
-  fits,
-  formatAmount,
-  formatResources,
-  type Resources,
-  scaled,
-  timesFitting,
-} from "../../model/resources.ts";
+import { amountOf, fits, formatAmount, formatResources, type Resources, timesFitting } from "../../model/resources.ts";
 import { type Explanation, filterNames } from "../../model/views.ts";
 import { plural } from "../../util/wording.ts";
 import type { Demand } from "../scheduling/demand.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
-import { placeOnPaper, queueRefusal } from "../scheduling/placement/placement.ts";
+import { placeOnPaper } from "../scheduling/placement/placement.ts";
 import { entitlement } from "../scheduling/preemption/victims.ts";
 import { planReservation } from "../scheduling/reservations/plan.ts";
+import { overLimit } from "./limits.ts";
 import { type RefusedNodes, Survey } from "./survey.ts";
-
-export type Verdict = Pick<Explanation, "reason" | "message" | "waitingHelps">;
+import { figure, type Verdict } from "./verdict.ts";
 
 /** A workload controller's own verdict, where it knows better. */
 type Amendment = (survey: Survey, given: Verdict) => Verdict | undefined;
@@ -32,7 +24,7 @@ export function explain(ledger: Ledger, demand: Demand, now: number, amend: Amen
   const given =
     notAskingYet(demand, now) ??
     noSuchNode(demand, survey) ??
-    overQueueLimit(demand) ??
+    overLimit(demand) ??
     (demand.batchSize > 1 ? gangDoesNotFit(ledger, demand, survey) : undefined) ??
     noNodeNow(demand, survey);
   const verdict = amend(survey, given) ?? given;
@@ -92,45 +84,6 @@ function noSuchNode(demand: Demand, survey: Survey): Verdict | undefined {
     "noMatchingNode",
     `no node has ${formatChoices(demand.placement.require)}; change ${terms.require}, or add such a node`,
   );
-}
-
-export function overQueueLimit(demand: Demand): Verdict | undefined {
-  const whole = scaled(demand.resources, demand.batchSize);
-  for (const queue of demand.queue.lineage) {
-    const name = queue.overMax(whole);
-    if (!name) continue;
-    const problem = `needs ${figure(whole, name)}, but queue ${queue.path} may use at most ${figure(queue.max, name)}`;
-    return { reason: "queueMaximum", message: `${problem}; ask for less, or raise its max`, waitingHelps: false };
-  }
-  const refusal = queueRefusal(demand, demand.batchSize);
-  if (!refusal) return undefined;
-  const { queue } = refusal;
-  if (refusal.reason === "masterShare" && queue.settings.amSharePercent === null) {
-    const problem = `YARN masters in queue ${queue.path} hold ${formatResources(queue.expectingUsed)}, and must leave half of it for the containers that they ask for`;
-    return {
-      reason: "masterShare",
-      message: `${problem}; wait for one to end, or set masterShare`,
-      waitingHelps: true,
-    };
-  }
-  if (refusal.reason === "masterShare") {
-    const problem = `YARN masters in queue ${queue.path} hold ${formatResources(queue.coordinatorsUsed)} of the ${formatResources(queue.coordinatorLimit)} that they may`;
-    return {
-      reason: "masterShare",
-      message: `${problem}; wait for one to end, or raise masterShare`,
-      waitingHelps: true,
-    };
-  }
-  const name = refusal.resource;
-  const held =
-    amountOf(queue.reserved, name) > 0
-      ? ` and keeps ${figure(queue.reserved, name)} for work that has waited longer,`
-      : "";
-  const problem = `needs ${figure(whole, name)}, but queue ${queue.path} uses ${figure(queue.used, name)}${held} of its maximum of ${figure(queue.max, name)}`;
-  const waitingHelps =
-    entitlement(demand) > 0 || !demand.queue.lineage.some((each) => each.overMax(each.lasting, whole));
-  const fix = waitingHelps ? "wait for its work to end" : "scale down its services";
-  return { reason: "queueMaximum", message: `${problem}; ${fix}, or raise its max`, waitingHelps };
 }
 
 function gangDoesNotFit(ledger: Ledger, demand: Demand, survey: Survey): Verdict | undefined {
@@ -250,8 +203,4 @@ function theNodes(demand: Demand, count: number, kind = ""): string {
 function having(demand: Demand): string {
   const required = formatChoices(demand.placement.require);
   return required && ` with ${required}`;
-}
-
-export function figure(resources: Resources, name: string): string {
-  return formatAmount(name, amountOf(resources, name));
 }

@@ -5,6 +5,7 @@ import { getOrAdd } from "../../util/collections/maps.ts";
 import { newRecord } from "../apps/admission.ts";
 import { App } from "../apps/app.ts";
 import { followNodes } from "../apps/per-node.ts";
+import { deadlineOf, requireWithinLimits } from "../apps/queue-limits.ts";
 import { type Resizing, resizePools } from "../autoscale/autoscaler.ts";
 import { withScaleUpStatus } from "../autoscale/scale-up-status.ts";
 import type { Context } from "../context.ts";
@@ -12,12 +13,13 @@ import { Journal } from "../journal.ts";
 import type { Demand } from "../scheduling/demand.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
 import type { Queue } from "../scheduling/ledger/queues.ts";
-import { compareRanks } from "../scheduling/pending/first-fit-tree.ts";
+import { compareRanks } from "../scheduling/pending/rank.ts";
 import { demandKey } from "../scheduling/pending/scheduling-classes.ts";
 import { placeOnPaper } from "../scheduling/placement/placement.ts";
 import { traitsOf } from "../workloads/registry.ts";
 import { diagnose } from "./diagnostics.ts";
 import { explain } from "./explain.ts";
+import { withLoweredPriority } from "./limits.ts";
 
 /** It takes the record over: copying one costs a list as much as reading it did. */
 export function finishedView(record: AppRecord): AppView {
@@ -61,6 +63,7 @@ export class Inspector {
     const { now, skewMs } = this.#context.timers;
     const controller = this.#context.controllerOf(record);
     const explanation = this.why(id);
+    const deadline = deadlineOf(record);
     const { used, amUsed, held, wanted, waitingInstances } = this.#tally([app]);
     const shareOf = (whole: Resources): number => dominantShare({ ...used, counts: {} }, whole);
     const { succeeded, failed, instances } = record.progress;
@@ -71,7 +74,7 @@ export class Inspector {
       rollout: record.rollout && { ...record.rollout },
       am: record.am && { ...record.am },
       usage: app.usageAt(now),
-      deadline: record.deadline && record.deadline + skewMs,
+      deadline: deadline && deadline + skewMs,
       diagnostics: [diagnose(app, controller, explanation, waitingInstances), app.warning].filter(Boolean).join("; "),
       waitReason: explanation?.reason ?? null,
       allocated: used,
@@ -98,7 +101,7 @@ export class Inspector {
     const isShared = reservations.length === 0 && demand.isPending;
     // Each kind has its own words for the same reason.
     const key = isShared ? app.record.workload.kind + demandKey(demand) : id;
-    const found = getOrAdd(this.#explanations, key, () => {
+    const shared = getOrAdd(this.#explanations, key, () => {
       const explanation = scheduler.reservations.without(reservations, () => this.#explain(demand));
       const own = scheduler.reservations.of(demand);
       if (!own) return explanation;
@@ -106,6 +109,7 @@ export class Inspector {
         own.purpose === "preempting" ? "room is being taken back for it" : "room is being kept for it as it comes free";
       return { ...explanation, message: `${explanation.message} (${note})`, waitingHelps: true };
     });
+    const found = withLoweredPriority(demand, shared);
     this.#isOutranked ??= scheduler.outranked();
     const notes = [
       found.waitingHelps && this.#isOutranked(demand) && "work of a higher priority in its queue goes first",
@@ -118,15 +122,19 @@ export class Inspector {
   plan(submission: Submission): Plan {
     const { ledger, scheduler, timers } = this.#context;
     const queue = ledger.queues.route(submission.queue, submission.user);
+    requireWithinLimits(queue, submission, traitsOf(submission));
     const record = newRecord({ ...submission, queue: queue.path }, Number.MAX_SAFE_INTEGER, timers);
     const stored = { record, specs: new Map([[record.specVersion, specOf(submission)]]), state: [] };
     // Nothing that the trial changes may reach the real journal.
-    const app = new App(stored, traitsOf(record), queue.openShare(record.user), { journal: new Journal(), timers });
+    const app = new App(stored, traitsOf(record), ledger.shares.open(queue, record.user), {
+      journal: new Journal(),
+      timers,
+    });
     try {
       if (record.perNode) followNodes(ledger, app, ledger.nodes.values());
       return scheduler.reservations.without(scheduler.reservations.openTo(app.instances), () => this.#planOf(app));
     } finally {
-      queue.closeShare(app.userShare);
+      ledger.shares.close(app.userShare);
     }
   }
 
@@ -180,12 +188,14 @@ export class Inspector {
         settings: queue.settings,
         guaranteed: scaled(queue.guaranteed),
         max: scaled(queue.max),
-        amLimit: scaled(queue.coordinatorLimit),
+        maxPerUser: scaled(queue.userLimits.max),
+        amLimit: scaled(queue.limits.coordinators),
         share: dominantShare(figures.used, ledger.total),
         ...figures,
         users: [...byUser].map(([user, own]) => {
           const { used, amUsed, held, wanted, waitingApps, runningApps } = this.#tally(own);
-          return { user, used, amUsed, held, wanted, waitingApps, runningApps };
+          const recentShare = ledger.shares.get(queue, user)?.recentUse ?? 0;
+          return { user, recentShare, used, amUsed, held, wanted, waitingApps, runningApps };
         }),
         children: queue.children.map(view),
       };

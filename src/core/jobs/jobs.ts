@@ -11,8 +11,10 @@ import { isSameJson } from "../../util/collections/same-json.ts";
 import { present } from "../../util/errors.ts";
 import { quote } from "../../util/wording.ts";
 import type { App } from "../apps/app.ts";
+import { problemWithMove, requireTimeLeftIn, requireWithinLimits } from "../apps/queue-limits.ts";
 import type { AppObserver, Context } from "../context.ts";
 import { requireTarget } from "../notifications.ts";
+import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import type { Queue } from "../scheduling/ledger/queues.ts";
 import { Job, type JobActions } from "./job.ts";
 import { Schedules } from "./schedules.ts";
@@ -85,7 +87,11 @@ export class Jobs implements AppObserver {
     requireHdfsFiles(given.spec.launch, ledger.settings.hdfs);
     this.#requireFreePort(user, name, exposeOf(given));
     const queue = ledger.queues.route(given.queue, user);
-    if (job?.record.type === "service" && job.app && this.#running(job)) requireCapacityIn(queue, job.app, given);
+    requireWithinLimits(queue, { ...given.spec, priority: given.priority }, { isLongRunning: !given.schedule });
+    if (job?.record.type === "service" && job.app && this.#running(job)) {
+      requireTimeLeftIn(queue, job.app, this.#context.timers);
+      requireCapacityIn(ledger, queue, job.app, given);
+    }
     const twin = job?.versionsInUse
       .map((version) => job.definition(version)?.spec)
       .find((spec) => spec && isSameJson(containerOf(spec), containerOf(given.spec)));
@@ -326,18 +332,11 @@ export class Jobs implements AppObserver {
 }
 
 /** A service whose present containers do not fit in its new queue moves there at the end, with as many of the new version. */
-function requireCapacityIn(
-  queue: Queue,
-  { record, containers, used, queue: from }: App,
-  { spec, instances }: JobDefinition,
-): void {
-  if (containers.size === 0 || !queue.overflowedBy(used, from)) return;
-  const kept = Math.min(record.progress.instances, instances === "per-node" ? Infinity : instances);
-  const full = queue.overflowedBy(scaled(spec.resources, kept), from);
-  if (full)
-    throw invalid(
-      `queue: its running instances would take queue ${full.path} above its maximum; ask for less, or raise its max`,
-    );
+function requireCapacityIn(ledger: Ledger, queue: Queue, app: App, { spec, instances }: JobDefinition): void {
+  if (!problemWithMove(ledger, app, queue)) return;
+  const kept = Math.min(app.record.progress.instances, instances === "per-node" ? Infinity : instances);
+  const problem = problemWithMove(ledger, app, queue, scaled(spec.resources, kept));
+  if (problem) throw invalid(`queue: ${problem}; ask for less, or raise that limit`);
 }
 
 function nextVersionOf(job: Job | undefined): number {

@@ -4,11 +4,13 @@ import { type ImageSpec, imageKeyOf, imageNeedsOf } from "../../model/image.ts";
 import { amountOf, type Resources } from "../../model/resources.ts";
 import type { AppView } from "../../model/views.ts";
 import type { ContainerTraits, Traits } from "../workloads/traits.ts";
+import type { Consumer } from "./ledger/consumer.ts";
 import { Footprint } from "./ledger/footprint.ts";
 import type { Node } from "./ledger/node.ts";
-import type { Queue, UserShare } from "./ledger/queues.ts";
-import type { Rank } from "./pending/first-fit-tree.ts";
+import type { Queue } from "./ledger/queues.ts";
+import type { UserShare } from "./ledger/user-share.ts";
 import type { PendingInstances } from "./pending/pending-instances.ts";
+import type { Rank } from "./pending/rank.ts";
 import type { NodeSets } from "./placement/node-sets.ts";
 import { type Refusal, type Selector, selectorFor } from "./placement/selector.ts";
 
@@ -116,15 +118,24 @@ export abstract class Demand implements LedgerEntry, Rank {
   }
 
   get priority(): number {
-    return this.record.priority;
+    return Math.min(this.record.priority, this.queue.maxPriority?.value ?? this.record.priority);
+  }
+
+  /** Priorities are compared only within one of these. */
+  get priorityScope(): Consumer {
+    return this.queue.sharesPriority ? this.queue : this.userShare;
+  }
+
+  /** What its queue asks of an application before the first container, and never again. */
+  get admission(): "granted" | "needsSlot" | "timeoutTooLong" {
+    const { record, traits, userShare } = this.owner;
+    if (record.progress.containersMade > 0) return "granted";
+    if (!userShare.queue.allowsTimeout(record.timeoutMs, traits.isLongRunning)) return "timeoutTooLong";
+    return userShare.limitsApps ? "needsSlot" : "granted";
   }
 
   get serial(): number {
     return this.record.serial;
-  }
-
-  get isOverCoordinatorShare(): boolean {
-    return this.traits.isCoordinator && !this.queue.admitsCoordinator(this.resources, this.traits.expectsWorkers);
   }
 
   get avoidsNodes(): boolean {

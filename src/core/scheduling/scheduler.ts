@@ -6,10 +6,11 @@ import type { Timer, Timers } from "../timers.ts";
 import type { Demand } from "./demand.ts";
 import type { Ledger } from "./ledger/ledger.ts";
 import type { Node } from "./ledger/node.ts";
-import type { Queue, UserShare } from "./ledger/queues.ts";
+import type { UserShare } from "./ledger/user-share.ts";
+import { admissionRefusal, limitRefusal } from "./limits.ts";
 import { Backlog } from "./pending/backlog.ts";
 import type { BlockingReason } from "./pending/blocking-reason.ts";
-import { chooseNext, NextInstance, placeGang, queueRefusal } from "./placement/placement.ts";
+import { chooseNext, NextInstance, placeGang } from "./placement/placement.ts";
 import { GuaranteeEnforcer } from "./preemption/guarantees.ts";
 import { type Reservation, Reservations } from "./reservations/reservations.ts";
 import { StarvationGuard } from "./reservations/starvation.ts";
@@ -80,9 +81,9 @@ export class Scheduler {
     this.reservations.release(demand);
   }
 
-  /** Call when a queue's use has fallen. */
-  queueRelieved(queue: Queue): void {
-    this.#backlog.queuesEased(queue.lineage);
+  /** Call when a user's use of a queue has fallen, or one of their applications has left it. */
+  limitsEased({ queue, consumers }: UserShare): void {
+    this.#backlog.limitsEased(consumers);
     this.reservations.wake(({ demand }) => demand.queue.lineage[0] === queue.lineage[0]);
   }
 
@@ -97,7 +98,7 @@ export class Scheduler {
   membershipChanged(node: Node): void {
     this.reservations.releaseOn(node);
     this.#backlog.membersChanged(node);
-    this.#backlog.queuesEased();
+    this.#backlog.limitsEased();
   }
 
   /** Tells whether a demand waits behind work of a higher priority in its queue. Good until the next change. */
@@ -207,8 +208,8 @@ export class Scheduler {
   }
 
   #find(demand: Demand): Found {
-    const full = queueRefusal(demand, demand.batchSize);
-    if (full) return { kind: full.reason, at: full.queue };
+    const full = limitRefusal(demand, demand.batchSize);
+    if (full) return full;
     if (demand.placement.gang) {
       const nodes = placeGang(this.#ledger, demand);
       if (nodes) return nodes.map((node) => ({ node }));
@@ -226,7 +227,9 @@ export class Scheduler {
 
   #reviewWaiting(): void {
     const { now } = this.#timers;
-    for (const { demand, expiresAt } of this.reservations.all) if (expiresAt <= now) this.reservations.release(demand);
+    // Another application may have taken the last slot since the reservation was made.
+    for (const { demand, expiresAt } of this.reservations.all)
+      if (expiresAt <= now || admissionRefusal(demand)) this.reservations.release(demand);
     this.#guarantees.review(now);
     this.#hooks.reviewWaiting({
       backlog: this.#backlog,
@@ -238,7 +241,7 @@ export class Scheduler {
     // may use others'.
     for (const { demand, nodes } of this.reservations.all) {
       for (const node of nodes.keys()) this.#backlog.capacityFreed(node);
-      this.#backlog.queuesEased(demand.queue.lineage);
+      this.#backlog.limitsEased(demand.userShare.consumers);
       this.#backlog.wakeDemand(demand);
     }
   }

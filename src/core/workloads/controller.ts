@@ -4,11 +4,12 @@ import type { JobDefinition } from "../../model/job.ts";
 import type { OutputSet } from "../../model/outputs.ts";
 import type { Explanation } from "../../model/views.ts";
 import type { App } from "../apps/app.ts";
-import type { Verdict } from "../explain/explain.ts";
 import type { Survey } from "../explain/survey.ts";
+import type { Verdict } from "../explain/verdict.ts";
 import type { Demand } from "../scheduling/demand.ts";
 import type { Node } from "../scheduling/ledger/node.ts";
-import type { Queue, UserShare } from "../scheduling/ledger/queues.ts";
+import type { Queue } from "../scheduling/ledger/queues.ts";
+import type { UserShare } from "../scheduling/ledger/user-share.ts";
 import type { Review } from "../scheduling/scheduler.ts";
 
 /**

@@ -12,6 +12,7 @@ import { jobWrites } from "./jobs.ts";
 import { notificationWrites } from "./notifications.ts";
 import { outputWrites } from "./outputs.ts";
 import { forRow, forRows } from "./prepared.ts";
+import { recentUseWrites } from "./recent-use.ts";
 import type { Tables } from "./tables.ts";
 import { userIdWrites } from "./user-ids.ts";
 
@@ -35,6 +36,7 @@ export function journalWrites(journal: Journal): Write[] {
     ...putContainers([...journal.containers].map(containerRow)),
     ...outputWrites(journal.outputs),
     ...cacheWrites(journal),
+    ...recentUseWrites(journal.recentUse),
     ...userIdWrites(journal.userIds),
     ...notificationWrites(journal.notifications),
     ...usageWrites(journal.usage),

@@ -12,6 +12,7 @@ import { addJobs } from "./jobs.ts";
 import { isLeaseHeld } from "./lease.ts";
 import { addNotifications } from "./notifications.ts";
 import { addOutputs } from "./outputs.ts";
+import { addRecentUse } from "./recent-use.ts";
 import { addRestores } from "./restores.ts";
 import { splitApplications } from "./split-applications.ts";
 import type { Database } from "./tables.ts";
@@ -41,6 +42,7 @@ export const migrations: readonly Migration[] = [
   addAccessGroups,
   addUserSpace,
   addUsageRecord,
+  addRecentUse,
 ];
 
 /** Each step commits with its version number, so a crash leaves the store at one version or the next. */

@@ -15,6 +15,7 @@ import { loadJobs } from "./jobs.ts";
 import { journalWrites } from "./journal-writes.ts";
 import { endCommitsUnderWay } from "./lease.ts";
 import { inTurn, migrate } from "./migrations.ts";
+import { loadRecentUse } from "./recent-use.ts";
 import type { Database } from "./tables.ts";
 import { loadUserIds } from "./user-ids.ts";
 
@@ -105,6 +106,7 @@ export class Store {
       },
       ...(await loadCache(db)),
       jobs: await loadJobs(db),
+      recentUse: await loadRecentUse(db),
       userIds: await loadUserIds(db),
       nodes: nodes.map((row) => JSON.parse(row.record)),
       apps: storedApps,

@@ -107,6 +107,7 @@ export interface Tables {
   /** One row for each restore from a backup. `taken_at` is the backup's date, if `creel backup` wrote it. */
   restores: { earlier_timestamp: number; last_sequence: number; last_serial: number; taken_at: number | null };
   /** A row is never removed, so no uid goes to a second user. */
+  recent_use: { id: string; record: string };
   user_ids: { uid: number; owner: string };
   /** The server's own. Its one row is the key that signs tokens. */
   secrets: { name: string; value: string };

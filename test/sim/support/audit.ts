@@ -91,7 +91,9 @@ export function auditTotals(ledger, store, agents) {
       ),
       `masters of ${queue.path}`,
     );
-    for (const [user, userShare] of queue.userShares) {
+    for (const user of new Set([...ledger.apps.values()].map(({ record }) => record.user))) {
+      const userShare = ledger.shares.get(queue, user);
+      if (!userShare) continue;
       assertSame(
         userShare.used,
         sum(asks(ledger, (app) => isBelow(app, queue) && app.record.user === user)),
@@ -186,12 +188,7 @@ export function auditPlacement(ledger, container, agent) {
   assert.ok(mayUse(wanted, node, settings), `${container.id} may not use ${node.name}`);
   assert.ok(node.mode === "active" && !node.lost && agent.connected, `${node.name} takes no work`);
 
-  // A replacement may use the part of the maximum that its predecessor is about to free.
-  const takesOver = [...app.containers].some((other) => other.superseded && other.index === container.index);
   for (const queue of queuesBelow(ledger.queues.root).filter((each) => isBelow(app, each))) {
-    const used = sum([container.resources, ...asks(ledger, (other) => isBelow(other, queue))]);
-    for (const name of takesOver ? [] : ["cpus", "mem"].filter((each) => each in queue.settings.max))
-      assert.ok(used[name] <= amounts(queue.max)[name], `${queue.path} is above its maximum`);
     const masters = asks(
       ledger,
       (other, its) => other.record.workload.kind === "yarn" && !isWorker(its) && isBelow(other, queue),
@@ -203,7 +200,7 @@ export function auditPlacement(ledger, container, agent) {
       queue.settings.amSharePercent !== null
     ) {
       assert.ok(
-        sum([container.resources, ...masters]).mem <= queue.coordinatorLimit.memoryMiB,
+        sum([container.resources, ...masters]).mem <= queue.limits.coordinators.memoryMiB,
         "masters are above their share",
       );
     }

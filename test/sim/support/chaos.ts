@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { Rejection } from "../../../src/model/errors.ts";
 import { seededRandom } from "../../support/random.js";
 import { mayUse } from "./audit.ts";
+import { isWithinLimits } from "./audit-limits.ts";
 import { NamedJobs } from "./named-jobs.ts";
 import { Simulation } from "./simulation.ts";
 import { Tenants } from "./tenants.ts";
 
 const common = { nodeTimeout: "20s", preemptAfter: "2s" };
-const configs = [
+const plainConfigs = [
   { ...common, queues: { default: {}, "team.a": {}, "team.b": {} } },
   {
     ...common,
@@ -26,6 +27,31 @@ const configs = [
   },
 ];
 
+/** The same queues, with limits for users and applications. A reload lowers some and raises others. */
+const limitedConfigs = [
+  {
+    ...common,
+    hasTokens: true,
+    queues: {
+      default: { max: "60%", maxPerUser: "50%", maxRunningApps: 3, maxTimeout: "50s" },
+      team: { guaranteed: "50%", maxPerUser: { cpus: 4, gpus: 1 }, maxRunningAppsPerUser: 2 },
+      "team.a": { guaranteed: { gpus: "100%" }, preempt: true, maxPriority: 1 },
+      "team.b": { max: { custom: { licence: 1 } }, maxRunningApps: 2 },
+    },
+  },
+  {
+    ...common,
+    hasTokens: true,
+    queues: {
+      default: { guaranteed: "50%", preempt: true, maxRunningAppsPerUser: 1, maxPriority: 0 },
+      team: { max: { gpus: 1 }, maxRunningApps: 4, maxTimeout: "25s" },
+      "team.a": { maxPerUser: "40%", masterShare: "50%" },
+      "team.b": { maxPerUser: { mem: "4G" }, guaranteed: "30%", preempt: true },
+    },
+  },
+  { ...common, queues: { default: { maxPerUser: "70%" }, team: { maxRunningApps: 3 }, "team.a": {}, "team.b": {} } },
+];
+
 const troubles = [
   { fault: { isFound: true } },
   { fault: { isFound: false, afterMs: 2000 } },
@@ -33,7 +59,8 @@ const troubles = [
 ];
 
 /** One seeded run: faults at random with safety checked at every commit, then healing, and all placeable work must run. */
-export function runChaos(seed, steps = 250) {
+export function runChaos(seed, { steps = 250, isLimited = false } = {}) {
+  const configs = isLimited ? limitedConfigs : plainConfigs;
   const random = seededRandom(seed);
   // In a quarter of the seeds nearly every pass and every stop is cut short, and goes on after other changes.
   const sim = new Simulation(random.pick(configs), seed % 4 === 1 ? 3 : undefined);
@@ -88,7 +115,14 @@ export function runChaos(seed, steps = 250) {
     [1, () => sim.plan(withoutScript(randomJob(random)))],
   ];
   for (let count = 2 + random.below(4); count > 0; count--) addNode();
-  for (let step = 0; step < steps; step++) random.weighted(actions)();
+  for (let step = 0; step < steps; step++) {
+    try {
+      random.weighted(actions)();
+    } catch (error) {
+      if (!(isLimited && error instanceof Rejection && /max(Priority|Timeout|RunningApps|PerUser)/.test(error.message)))
+        throw error;
+    }
+  }
   tenants.finish();
   healAndFinish(sim, named);
   checkHistory(sim);
@@ -146,7 +180,7 @@ function settleAndCheckReasons(sim) {
     const isHeld = [...sim.core.ledger.nodes.values()].some((node) => node.reserved.memoryMiB > 0);
     if (
       !app.demands.some((demand) => demand.hasOwnRules) &&
-      !(isHeld && (app.queue.promised || inspector.app(id).held.memoryMiB > 0))
+      !(isHeld && (app.queue.promisedFor(app.record.resources) || inspector.app(id).held.memoryMiB > 0))
     )
       assert.doesNotMatch(diagnostics, /just come free/, `${id} fits, and waits`);
   }
@@ -189,13 +223,12 @@ function healAndFinish(sim, named) {
 }
 
 /** On an idle cluster, judged without the scheduler. Gangs and minimums are left to `waitingHelps`. */
-function isPlainlyPlaceable(sim, { record, queue, instances: { hasMinimums } }) {
-  const { milliCpu, memoryMiB } = record.resources;
+function isPlainlyPlaceable(sim, { record, instances: { hasMinimums } }) {
   return (
     !record.placement.gang &&
     !hasMinimums &&
     !(record.perNode && record.startedAt !== null) &&
-    queue.lineage.every(({ max }) => milliCpu <= max.milliCpu && memoryMiB <= max.memoryMiB) &&
+    isWithinLimits(sim.core.ledger, record) &&
     [...sim.core.ledger.nodes.values()].some((node) => mayUse(record, node.record, sim.settings))
   );
 }

@@ -13,6 +13,7 @@ export class MemoryStore {
   jobDefinitions = new Map();
   issuedIds = new Map();
   userIds = new Map();
+  recentUse = new Map();
   cacheEntries = new Map();
   cacheReferences = new Map();
   cacheCounters = noCacheUse;
@@ -40,6 +41,7 @@ export class MemoryStore {
       }),
       issuedIds: parsed("issuedIds"),
       userIds: parsed("userIds"),
+      recentUse: parsed("recentUse"),
       cache: { entries: parsed("cacheEntries"), references: parsed("cacheReferences"), counters: this.cacheCounters },
       apps: parsed("apps").flatMap((record) =>
         record.finishedAt === null
@@ -60,6 +62,7 @@ export class MemoryStore {
     for (const table of ["jobs", "issuedIds", "cacheEntries"])
       for (const [name, row] of journal[table]) put(table, name, row);
     for (const [name, row] of journal.jobDefinitions) put("jobDefinitions", name, row.definition && row);
+    for (const [name, row] of journal.recentUse) put("recentUse", name, row.average > 0 && row);
     for (const row of journal.userIds) put("userIds", row.user, row);
     for (const [name, row] of journal.appState) put("appState", name, row.value !== undefined && row);
     for (const [name, { reference, held }] of journal.cacheReferences) put("cacheReferences", name, held && reference);

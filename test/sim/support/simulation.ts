@@ -8,6 +8,7 @@ import { viewOfJob } from "../../../src/core/jobs/view.ts";
 import { defaultSettings } from "../../../src/model/settings.ts";
 import { SimulatedAgent } from "./agent.ts";
 import { auditPlacement, auditTotals } from "./audit.ts";
+import { auditConsumers, auditLimits } from "./audit-limits.ts";
 import { MemoryStore } from "./memory-store.ts";
 import { settingsFrom } from "./settings.ts";
 import { UsageAudit } from "./usage-audit.ts";
@@ -52,6 +53,7 @@ export class Simulation {
     const addContainer = ledger.addContainer.bind(ledger);
     ledger.addContainer = (container) => {
       auditPlacement(ledger, container, this.agents.get(container.node.name));
+      auditLimits(ledger, container);
       addContainer(container);
     };
     this.#then();
@@ -265,6 +267,7 @@ export class Simulation {
     this.events.push(...journal.events);
     auditTotals(this.core.ledger, store, this.agents.values());
     this.#usage.committed(journal);
+    auditConsumers(this.core, this.now);
     this.afterCommit?.(journal);
     return journal;
   }

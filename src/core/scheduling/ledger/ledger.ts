@@ -1,14 +1,19 @@
 import { type ContainerRecord, isLeaving, isReady, isWorker } from "../../../model/container.ts";
 import { poolAttribute } from "../../../model/pods.ts";
+import type { RecentUseRecord } from "../../../model/recent-use.ts";
 import { addTo, amountOf, noResources, type Resources, scaled } from "../../../model/resources.ts";
 import type { Settings } from "../../../model/settings.ts";
 import { bump, getOrAdd } from "../../../util/collections/maps.ts";
 import { present } from "../../../util/errors.ts";
 import type { App } from "../../apps/app.ts";
+import type { Journal } from "../../journal.ts";
+import type { Timers } from "../../timers.ts";
 import type { LedgerEntry } from "../demand.ts";
 import { NodeSets } from "../placement/node-sets.ts";
 import type { Node } from "./node.ts";
-import { type Queue, QueueTree } from "./queues.ts";
+import { QueueTree } from "./queue-tree.ts";
+import type { Queue } from "./queues.ts";
+import { UserShares } from "./user-shares.ts";
 
 /** Who holds what, where. All arithmetic on capacity goes through here, so that the totals always agree. */
 export class Ledger {
@@ -22,11 +27,19 @@ export class Ledger {
   readonly #countSizes = new Map<string, Map<number, number>>();
   readonly #nodesInPool = new Map<string, number>();
   readonly #liveApps = new Map<string, number>();
+  readonly shares: UserShares;
+  /** Rises whenever `total` changes. */
+  totalVersion = 0;
   settings: Settings;
   queues: QueueTree;
   nodeSets: NodeSets;
 
-  constructor(settings: Settings) {
+  constructor(
+    settings: Settings,
+    recentUse: readonly RecentUseRecord[],
+    context: { timers: Timers; journal: Journal },
+  ) {
+    this.shares = new UserShares(recentUse, context);
     this.settings = settings;
     this.queues = new QueueTree(settings);
     this.nodeSets = new NodeSets(settings.reservedAttributes);
@@ -64,10 +77,12 @@ export class Ledger {
   addApp(app: App): void {
     this.apps.set(app.record.id, app);
     bump(this.#liveApps, app.record.user, 1);
+    if (app.record.progress.containersMade > 0) countRunning(app, 1);
   }
 
   removeApp(app: App): void {
-    app.queue.closeShare(app.userShare);
+    if (app.holdsSlot) countRunning(app, -1);
+    this.shares.close(app.userShare);
     this.apps.delete(app.record.id);
     bump(this.#liveApps, app.record.user, -1);
   }
@@ -124,7 +139,7 @@ export class Ledger {
   }
 
   reserveInQueue({ resources, userShare }: LedgerEntry, instances: number): void {
-    for (const queue of userShare.queue.lineage) addTo(queue.reserved, resources, instances);
+    for (const consumer of userShare.consumers) addTo(consumer.reserved, resources, instances);
   }
 
   addContainer(container: ContainerRecord): void {
@@ -133,7 +148,9 @@ export class Ledger {
     this.containers.set(container.id, container);
     node.containers.add(container);
     app.count(container, 1);
+    if (!app.holdsSlot) countRunning(app, 1);
     this.charge(entry, node, 1);
+    this.shares.noteUse(app.userShare);
     if (isLeaving(container)) entry.footprint?.countStaying(node, -1);
   }
 
@@ -142,6 +159,7 @@ export class Ledger {
     const entry = entryOf(app, container);
     if (isLeaving(container)) entry.footprint?.countStaying(node, 1);
     this.charge(entry, node, -1);
+    this.shares.noteUse(app.userShare);
     app.count(container, -1);
     this.containers.delete(container.id);
     node.containers.delete(container);
@@ -178,11 +196,8 @@ export class Ledger {
   }
 
   moveApp(app: App, queue: Queue): void {
-    for (const container of app.containers) this.#chargeQueue(entryOf(app, container), -1);
-    app.queue.closeShare(app.userShare);
-    app.userShare = queue.openShare(app.record.user);
-    app.record.queue = queue.path;
-    for (const container of app.containers) this.#chargeQueue(entryOf(app, container), 1);
+    this.#leaveQueue(app);
+    this.#enterQueue(app, queue);
   }
 
   /** Nothing may be reserved, and every live application's queue must be a leaf of the new tree. */
@@ -197,16 +212,35 @@ export class Ledger {
       node.derive(settings);
       this.nodeSets.add(node);
     }
-    for (const app of this.apps.values()) this.moveApp(app, present(this.queues.atPath(app.record.queue), "a queue"));
+    // A user's recent use belongs to one share at a time, so all leave before any enters.
+    for (const app of this.apps.values()) this.#leaveQueue(app);
+    for (const app of this.apps.values())
+      this.#enterQueue(app, present(this.queues.atPath(app.record.queue), "a queue"));
+  }
+
+  #leaveQueue(app: App): void {
+    this.#chargeApp(app, -1);
+    this.shares.close(app.userShare);
+  }
+
+  #enterQueue(app: App, queue: Queue): void {
+    app.userShare = this.shares.open(queue, app.record.user);
+    app.record.queue = queue.path;
+    this.#chargeApp(app, 1);
+  }
+
+  #chargeApp(app: App, change: 1 | -1): void {
+    if (app.record.progress.containersMade > 0) countRunning(app, change);
+    for (const container of app.containers) this.#chargeQueue(entryOf(app, container), change);
+    if (app.containers.size > 0) this.shares.noteUse(app.userShare);
   }
 
   #chargeQueue({ resources, userShare, traits }: LedgerEntry, change: 1 | -1): void {
-    addTo(userShare.used, resources, change);
-    for (const queue of userShare.queue.lineage) {
-      addTo(queue.used, resources, change);
-      if (traits?.isLongRunning) addTo(queue.lasting, resources, change);
-      if (traits?.isCoordinator) addTo(queue.coordinatorsUsed, resources, change);
-      if (traits?.expectsWorkers) addTo(queue.expectingUsed, resources, change);
+    for (const consumer of userShare.consumers) {
+      addTo(consumer.used, resources, change);
+      if (traits?.isLongRunning) addTo(consumer.lasting, resources, change);
+      if (traits?.isCoordinator) addTo(consumer.coordinatorsUsed, resources, change);
+      if (traits?.expectsWorkers) addTo(consumer.expectingUsed, resources, change);
     }
   }
 
@@ -221,6 +255,7 @@ export class Ledger {
         change,
       );
     addTo(this.total, node.record.capacity, change);
+    this.totalVersion++;
     const pool = node.attribute(poolAttribute);
     if (pool !== undefined) bump(this.#nodesInPool, pool, change);
     this.#resizeQueues();
@@ -232,6 +267,14 @@ export class Ledger {
     for (const { name, size, max } of this.settings.pools)
       addTo(ceiling, size, Math.max(0, max - (this.#nodesInPool.get(name) ?? 0)));
     this.queues.resize(this.total, ceiling);
+  }
+}
+
+function countRunning(app: App, change: 1 | -1): void {
+  app.holdsSlot = change === 1;
+  for (const consumer of app.userShare.consumers) {
+    consumer.runningApps += change;
+    if (app.traits.isLongRunning) consumer.lastingApps += change;
   }
 }
 

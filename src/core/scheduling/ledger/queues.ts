@@ -1,228 +1,107 @@
-import { authorize } from "../../../model/authorize.ts";
-import { ordinaryUser } from "../../../model/caller.ts";
-import { Rejection } from "../../../model/errors.ts";
-import { type Groups, groupsOf, isListed } from "../../../model/groups.ts";
-import { addTo, noResources, type Resources, scaled } from "../../../model/resources.ts";
-import {
-  defaultQueue,
-  parentPath,
-  plainQueue,
-  type QueueRule,
-  type QueueSettings,
-  type Quota,
-  type Quotas,
-  type Settings,
-  unnamedQueue,
-} from "../../../model/settings.ts";
-import { getOrAdd } from "../../../util/collections/maps.ts";
-import { present } from "../../../util/errors.ts";
+import { addTo, amountOf, noResources, type ResourceName, type Resources } from "../../../model/resources.ts";
+import { type QueueSettings, quotaOf } from "../../../model/settings.ts";
+import { Consumer, Limits } from "./consumer.ts";
+import { resolveGuarantee, resolveMaximum } from "./quotas.ts";
 
-/** Queues bound only these; other resources count toward shares alone. */
-const bounded = [
-  ["cpus", "milliCpu"],
-  ["mem", "memoryMiB"],
-] as const;
-export type Bounded = (typeof bounded)[number][0];
-
-/** One user's part of a leaf queue. */
-export interface UserShare {
-  readonly user: string;
-  readonly queue: Queue;
-  readonly used: Resources;
-  apps: number;
+/** A limit that holds for a queue, and the queue that sets it, which is that one or one above it. */
+export interface Ceiling {
+  value: number;
+  path: string;
 }
 
-export class Queue {
+/** The kinds of resource that some work takes: always CPU and memory, and these. */
+export type Kind = Pick<Resources, "counts">;
+export const plainWork: Kind = { counts: {} };
+
+export class Queue extends Consumer {
   readonly settings: QueueSettings;
+  readonly path: string;
+  readonly user = undefined;
   /** From the top level down to this queue. The root is in no lineage, since it has no limits. */
   readonly lineage: readonly Queue[];
-  /** The nearest queue, from this one up, whose guarantee is stated. */
-  readonly promised: Queue | undefined;
   readonly children: Queue[] = [];
-  readonly userShares = new Map<string, UserShare>();
-  readonly used = noResources();
-  readonly lasting = noResources();
-  readonly reserved = noResources();
-  readonly coordinatorsUsed = noResources();
-  /** The part of `coordinatorsUsed` that belongs to coordinators which are sure to ask for more containers. */
-  readonly expectingUsed = noResources();
+  readonly userLimits: Limits;
+  readonly maxPriority: Ceiling | undefined;
+  readonly maxTimeout: Ceiling | undefined;
+  /** Whether a priority counts against other users' work too. Any user could give the highest, so that needs a limit. */
+  readonly sharesPriority: boolean;
   guaranteed = noResources();
-  max = noResources();
-  coordinatorLimit = noResources();
 
-  constructor(settings: QueueSettings, parent?: Queue) {
+  constructor(settings: QueueSettings, hasTokens: boolean, parent?: Queue) {
+    super(new Limits(settings.max, settings.maxRunningApps, settings.amSharePercent));
+    const { path } = settings;
+    const lower = (value: number | null, above: Ceiling | undefined): Ceiling | undefined =>
+      value === null || (above && above.value < value) ? above : { value, path };
     this.settings = settings;
+    this.path = path;
     this.lineage = parent ? [...parent.lineage, this] : [];
-    this.promised = (settings.guaranteed.cpus ?? settings.guaranteed.mem) ? this : parent?.promised;
+    this.userLimits = new Limits(settings.maxPerUser, settings.maxRunningAppsPerUser, settings.amSharePercent);
+    this.maxPriority = lower(settings.maxPriority, parent?.maxPriority);
+    this.maxTimeout = lower(settings.maxTimeoutMs, parent?.maxTimeout);
+    this.sharesPriority = !hasTokens || this.maxPriority !== undefined;
     parent?.children.push(this);
-  }
-
-  get path(): string {
-    return this.settings.path;
-  }
-
-  get hasGuarantee(): boolean {
-    return this.guaranteed.milliCpu > 0 || this.guaranteed.memoryMiB > 0;
   }
 
   get mayPreempt(): boolean {
     return this.lineage.some((queue) => queue.settings.preempt);
   }
 
-  /** Below 1 while this use is under the guarantee in every guaranteed resource. */
-  guaranteeRatio(use: Resources = this.used): number {
-    if (!this.hasGuarantee) return Number.POSITIVE_INFINITY;
-    const { milliCpu, memoryMiB } = this.guaranteed;
-    return Math.max(milliCpu && use.milliCpu / milliCpu, memoryMiB && use.memoryMiB / memoryMiB);
+  get limitsUsers(): boolean {
+    return this.userLimits.hasQuotas || this.userLimits.maxRunningApps !== null;
   }
 
-  /** The resource in which these amounts together would pass this queue's own maximum. */
-  overMax(...amounts: Resources[]): Bounded | undefined {
-    for (const [name, key] of bounded) {
-      if (this.settings.max[name] && amounts.reduce((sum, amount) => sum + amount[key], 0) > this.max[key]) return name;
-    }
-    return undefined;
+  /** Work that gives no timeout gets the queue's, unless it is not meant to end. */
+  allowsTimeout(timeoutMs: number | null, isLongRunning: boolean): boolean {
+    return !this.maxTimeout || (timeoutMs === null ? !isLongRunning : timeoutMs <= this.maxTimeout.value);
   }
 
-  /** The queue, this one or one above it, whose maximum would be passed if so much moved here. */
-  overflowedBy(amount: Resources, from: Queue): Queue | undefined {
-    return this.lineage.find((queue) => !from.lineage.includes(queue) && queue.overMax(queue.used, amount));
+  /** The nearest queue, from this one up, that states a guarantee for such work. */
+  promisedFor({ counts }: Kind): Queue | undefined {
+    const names = ["cpus", "mem", ...Object.keys(counts)];
+    return this.lineage.findLast(({ settings }) => names.some((name) => quotaOf(settings.guaranteed, name)));
+  }
+
+  /** Whether such work is owed capacity, because the queue that guarantees it is below that guarantee. */
+  isOwed(kind: Kind): boolean {
+    return (this.promisedFor(kind)?.guaranteeRatio(kind) ?? 1) < 1;
   }
 
   /**
-   * One coordinator is always admitted, or a small share would shut the queue. With no share stated, those that will
-   * ask for containers leave half of it for them. `promised` is for coordinators that are taken to have started.
+   * Below 1 while this use is under the guarantee in every guaranteed resource that such work takes. So idle GPUs do
+   * not put work without GPUs first, and borrowed GPUs do not count against it.
    */
-  admitsCoordinator(resources: Resources, expectsWorkers: boolean, promised?: Resources): boolean {
-    const isStated = this.settings.amSharePercent !== null;
-    const own = isStated ? this.coordinatorsUsed : this.expectingUsed;
-    const used = promised ? addTo(scaled(own), promised) : own;
-    if ((!isStated && !expectsWorkers) || used.memoryMiB === 0) return true;
-    return bounded.every(
-      ([, key]) => used[key] + resources[key] <= (isStated ? this.coordinatorLimit[key] : this.max[key] / 2),
-    );
-  }
-
-  /** What it may still take, whether or not any node has that free. */
-  get headroom(): Resources {
-    const free = { milliCpu: Number.POSITIVE_INFINITY, memoryMiB: Number.POSITIVE_INFINITY, counts: {} };
-    for (const { settings, max, used, reserved } of this.lineage) {
-      for (const [name, key] of bounded)
-        if (settings.max[name]) free[key] = Math.max(0, Math.min(free[key], max[key] - used[key] - reserved[key]));
+  guaranteeRatio({ counts }: Kind, use: Resources = this.used): number {
+    const { milliCpu, memoryMiB } = this.guaranteed;
+    let ratio = Math.max(milliCpu ? use.milliCpu / milliCpu : -1, memoryMiB ? use.memoryMiB / memoryMiB : -1);
+    for (const name in counts) {
+      const guaranteed = amountOf(this.guaranteed, name);
+      if (guaranteed > 0) ratio = Math.max(ratio, amountOf(use, name) / guaranteed);
+      else if (quotaOf(this.settings.guaranteed, name)) return Number.POSITIVE_INFINITY;
     }
-    return free;
+    return ratio < 0 ? Number.POSITIVE_INFINITY : ratio;
   }
 
-  openShare(user: string): UserShare {
-    const userShare = getOrAdd(this.userShares, user, () => ({ user, queue: this, used: noResources(), apps: 0 }));
-    userShare.apps++;
-    return userShare;
-  }
-
-  closeShare(userShare: UserShare): void {
-    if (--userShare.apps === 0) this.userShares.delete(userShare.user);
-  }
-}
-
-export class QueueTree {
-  readonly root = new Queue(plainQueue(""));
-  readonly #byPath = new Map([["", this.root]]);
-  readonly #groups: Groups;
-  readonly #rules: readonly QueueRule[];
-
-  constructor({ queues, groups, queueRules }: Pick<Settings, "queues" | "groups" | "queueRules">) {
-    this.#groups = groups;
-    this.#rules = queueRules;
-    for (const settings of queues) {
-      const parent = present(this.#byPath.get(parentPath(settings.path)), `the parent of queue ${settings.path}`);
-      this.#byPath.set(settings.path, new Queue(settings, parent));
+  /** Turns percents into amounts, here and below. */
+  resize(guaranteeBase: Resources, parentMax: Resources): void {
+    const { guaranteed, amSharePercent } = this.settings;
+    const share = { percent: amSharePercent ?? 100 };
+    this.limits.max = resolveMaximum(this.limits.quotas, parentMax);
+    this.userLimits.max = resolveMaximum(this.userLimits.quotas, this.max);
+    for (const limits of [this.limits, this.userLimits])
+      limits.coordinators = resolveGuarantee({ cpus: share, mem: share }, { ...limits.max, counts: {} });
+    const base = resolveGuarantee(guaranteed, guaranteeBase);
+    const below = noResources();
+    for (const child of this.children) {
+      child.resize(base, this.max);
+      addTo(below, child.guaranteed);
     }
+    // Where a parent promises nothing itself, it promises what its children do.
+    const amount = (name: ResourceName): number => amountOf(quotaOf(guaranteed, name) ? base : below, name);
+    const counts = Object.keys({ ...base.counts, ...below.counts }).map((name) => [name, amount(name)] as const);
+    this.guaranteed = {
+      milliCpu: amount("cpus"),
+      memoryMiB: amount("mem"),
+      counts: Object.fromEntries(counts.filter(([, count]) => count > 0)),
+    };
   }
-
-  get leaves(): Queue[] {
-    return [...this.#byPath.values()].filter((queue) => queue.children.length === 0);
-  }
-
-  atPath(path: string): Queue | undefined {
-    return this.#byPath.get(path);
-  }
-
-  /** By path, with or without `root.`, or by a leaf's own name when only one leaf has it. */
-  find(name: string): Queue {
-    const [first, ...others] = this.#named(name);
-    if (first && others.length === 0) return first;
-    const problem = first ? `several queues are named "${name}"` : `there is no queue "${name}"`;
-    throw new Rejection(
-      "unknownQueue",
-      `${problem}; use one of ${listPaths(first ? [first, ...others] : this.leaves)}`,
-    );
-  }
-
-  /** The leaf that takes new work, which `queueRules` may choose in place of the one that the work names. */
-  route(name: string, user: string): Queue {
-    const isLeaf = (queue: Queue): boolean => queue.children.length === 0;
-    const choice = name === unnamedQueue ? "unnamed" : this.#named(name).some(isLeaf) ? "named" : "unknown";
-    const member = { user, groups: groupsOf(this.#groups, user) };
-    const rule = this.#rules.find(({ users, when }) => when.includes(choice) && isListed(member, users));
-    return this.admit(rule?.queue ?? (name || defaultQueue), user);
-  }
-
-  /** The named leaf, if it takes this user's work. */
-  admit(name: string, user: string): Queue {
-    const queue = this.find(name);
-    if (queue.children.length > 0) {
-      const below = this.leaves.filter((leaf) => queue === this.root || leaf.lineage.includes(queue));
-      throw new Rejection("unknownQueue", `queue "${name}" only holds other queues; use one of ${listPaths(below)}`);
-    }
-    const principal = { ...ordinaryUser(user), groups: groupsOf(this.#groups, user) };
-    const closed = queue.lineage.find(({ settings }) => !authorize(principal, "queue.submit", settings));
-    if (closed) {
-      throw new Rejection(
-        "forbidden",
-        `user ${user} is not on the submit list of queue ${closed.path}; ask an admin, or use another queue`,
-      );
-    }
-    return queue;
-  }
-
-  /** Turns percents into amounts, for a cluster of this size. Limits are of the `ceiling` that it can grow to. */
-  resize(total: Resources, ceiling = total): void {
-    this.root.max = scaled(total);
-    this.root.coordinatorLimit = scaled(total);
-    for (const child of this.root.children) resize(child, total, ceiling);
-    this.root.guaranteed = scaled(total);
-  }
-
-  #named(name: string): Queue[] {
-    const exact = this.atPath(name.replace(/^root(\.|$)/, ""));
-    return exact ? [exact] : this.leaves.filter((leaf) => leaf.path.endsWith(`.${name}`));
-  }
-}
-
-function resize(queue: Queue, guaranteeBase: Resources, parentMax: Resources): void {
-  const { guaranteed, max, amSharePercent } = queue.settings;
-  queue.max = resolve(max, parentMax);
-  queue.max.milliCpu = Math.min(queue.max.milliCpu, parentMax.milliCpu);
-  queue.max.memoryMiB = Math.min(queue.max.memoryMiB, parentMax.memoryMiB);
-  const masterShare = { percent: amSharePercent ?? 100 };
-  queue.coordinatorLimit = resolve({ cpus: masterShare, mem: masterShare }, queue.max);
-  const base = resolve(guaranteed, guaranteeBase);
-  // Where a parent promises nothing itself, it promises what its children do.
-  queue.guaranteed = noResources();
-  for (const child of queue.children) {
-    resize(child, base, queue.max);
-    addTo(queue.guaranteed, child.guaranteed);
-  }
-  for (const [name, key] of bounded) if (guaranteed[name]) queue.guaranteed[key] = base[key];
-}
-
-function resolve(quotas: Quotas, base: Resources): Resources {
-  const amount = (quota: Quota | undefined, whole: number): number =>
-    !quota ? whole : "amount" in quota ? quota.amount : Math.floor((whole * quota.percent) / 100 + 1e-6);
-  return { milliCpu: amount(quotas.cpus, base.milliCpu), memoryMiB: amount(quotas.mem, base.memoryMiB), counts: {} };
-}
-
-function listPaths(queues: readonly Queue[]): string {
-  const paths = queues.map((queue) => queue.path);
-  return paths.length > 10 ? `${paths.slice(0, 10).join(", ")} and ${paths.length - 10} more` : paths.join(", ");
 }

@@ -1,13 +1,19 @@
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import type { Timers } from "../../timers.ts";
 import type { Demand } from "../demand.ts";
+import type { Consumer } from "../ledger/consumer.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
-import type { Queue, UserShare } from "../ledger/queues.ts";
+import type { Queue } from "../ledger/queues.ts";
+import type { UserShare } from "../ledger/user-share.ts";
 import type { NodeSet } from "../placement/node-set.ts";
-import { type BlockingReason, mightPass, needOf } from "./blocking-reason.ts";
-import { type Branch, FirstFitTree } from "./first-fit-tree.ts";
-import { demandKey, ReadyClasses, SchedulingClass } from "./scheduling-classes.ts";
+import { BlockedQueue, type BlockedUser } from "./blocked-queue.ts";
+import { type BlockingReason, easingLimits, isShortOfCapacity, mightPass, needOf } from "./blocking-reason.ts";
+import type { Branch, FirstFitTree } from "./first-fit-tree.ts";
+import { compareUserRanks } from "./order.ts";
+import type { Rank } from "./rank.ts";
+import { ReadyClasses } from "./ready-classes.ts";
+import { demandKey, SchedulingClass } from "./scheduling-classes.ts";
 
 /**
  * A scheduling class that its own rules hold up can be woken in vain by every release; after this many tries it rests.
@@ -15,21 +21,18 @@ import { demandKey, ReadyClasses, SchedulingClass } from "./scheduling-classes.t
 const triesBeforeRest = 4;
 const restMs = 1000;
 
-/** The scheduling classes that have one blocking reason, each user's in their order. */
-interface BlockedQueue {
-  reason: BlockingReason;
-  byUser: Map<UserShare, FirstFitTree<SchedulingClass>>;
-}
+/** By what they wait at, and then by leaf queue. */
+type BlockedQueues = Map<NodeSet | Consumer, Map<Queue, BlockedQueue>>;
 
 /** Walks one user's blocked classes, and wakes the next that might fit only once the one before it has been tried. */
 interface Cursor {
-  tree: FirstFitTree<SchedulingClass>;
+  tree: FirstFitTree<SchedulingClass, Rank>;
   reason: BlockingReason;
   /**
    * Dropped at the first scheduling class that may not use reserved capacity: those after it have no higher priority.
    */
   reservedNodes: Node[] | undefined;
-  at?: Branch<SchedulingClass>;
+  at?: Branch<SchedulingClass, Rank>;
 }
 
 /**
@@ -45,14 +48,18 @@ export class Backlog {
   readonly #classes = new Map<string, SchedulingClass>();
   readonly #classOf = new Map<Demand, SchedulingClass>();
   readonly #parked = new Map<SchedulingClass, { reason: BlockingReason; leave: () => void }>();
-  readonly #blockedQueues = {
-    capacity: new Map<NodeSet | Queue, BlockedQueue>(),
-    node: new Map<NodeSet | Queue, BlockedQueue>(),
-    queueMaximum: new Map<NodeSet | Queue, BlockedQueue>(),
-    masterShare: new Map<NodeSet | Queue, BlockedQueue>(),
+  readonly #blockedQueues: Record<BlockingReason["kind"], BlockedQueues> = {
+    capacity: new Map(),
+    node: new Map(),
+    maximum: new Map(),
+    masterShare: new Map(),
+    runningApps: new Map(),
+    timeout: new Map(),
   };
-  /** Each with the nodes on which reserved capacity has come free. */
-  readonly #eased = new Map<BlockedQueue, Node[]>();
+  readonly #placedUsers = new WeakMap<UserShare, Set<BlockedUser>>();
+  /** Those that may still have a user who can use what has come free. */
+  readonly #eased = new Set<BlockedQueue>();
+  #totalVersion = 0;
   readonly #cursors = new Map<SchedulingClass, Cursor>();
   #lastTried: SchedulingClass | undefined;
   readonly #tries = new WeakMap<SchedulingClass, { since: number; count: number; containersMade: number }>();
@@ -75,7 +82,7 @@ export class Backlog {
   /** Whether the demand has been tried, and some node could hold it. */
   isShortOfCapacity(demand: Demand): boolean {
     const parked = this.#parked.get(this.#classOf.get(demand) as SchedulingClass);
-    return parked !== undefined && parked.reason.kind !== "node";
+    return parked !== undefined && isShortOfCapacity(parked.reason);
   }
 
   isBlocked(demand: Demand): boolean {
@@ -85,6 +92,7 @@ export class Backlog {
 
   /** The caller must try the class's head, and park the class if that fails, before it asks again. */
   nextToTry(): SchedulingClass | undefined {
+    this.#followShares();
     for (const [group, cursor] of this.#cursors.size > 0 ? [...this.#cursors] : []) {
       // A later cursor has reached the same scheduling class, and goes on for both.
       if (this.#cursors.get(group) !== cursor) continue;
@@ -97,10 +105,10 @@ export class Backlog {
       this.#cursors.delete(group);
       this.#advance(cursor);
     }
-    for (const [{ reason, byUser }, reservedNodes] of this.#eased) {
-      for (const tree of byUser.values()) this.#advance({ tree, reason, reservedNodes });
+    for (let hasWoken = this.#eased.size > 0; hasWoken; ) {
+      hasWoken = false;
+      for (const blocked of this.#eased) while (this.#giveTurn(blocked)) hasWoken = true;
     }
-    this.#eased.clear();
     this.#lastTried = this.#ready.first();
     if (this.#lastTried) this.#unpark(this.#lastTried);
     return this.#lastTried;
@@ -108,16 +116,16 @@ export class Backlog {
 
   /** Tells whether a higher priority in a demand's queue waits for the same reason. Good until the next change. */
   outranked(): (demand: Demand) => boolean {
-    const highest = new Map<NodeSet | Queue, Map<Queue, number>>();
+    const highest = new Map<NodeSet | Consumer, Map<Consumer, number>>();
     for (const [{ head }, { reason }] of this.#parked) {
       if (reason.kind === "node") continue;
-      const byQueue = getOrAdd(highest, reason.at, () => new Map<Queue, number>());
-      byQueue.set(head.queue, Math.max(head.priority, byQueue.get(head.queue) ?? head.priority));
+      const byScope = getOrAdd(highest, reason.at, () => new Map<Consumer, number>());
+      byScope.set(head.priorityScope, Math.max(head.priority, byScope.get(head.priorityScope) ?? head.priority));
     }
     return (demand) => {
       const reason = this.#parked.get(this.#classOf.get(demand) as SchedulingClass)?.reason;
       if (!reason || reason.kind === "node") return false;
-      return (highest.get(reason.at)?.get(demand.queue) ?? demand.priority) > demand.priority;
+      return (highest.get(reason.at)?.get(demand.priorityScope) ?? demand.priority) > demand.priority;
     };
   }
 
@@ -125,9 +133,11 @@ export class Backlog {
     return this.#blockedQueues.capacity.has(nodeSet) || this.#blockedQueues.node.has(nodeSet);
   }
 
-  /** Adds the demand, or takes note that its priority or its own rules changed. */
+  /** Adds the demand, or takes note that its priority, its own rules or its admission changed. */
   put(demand: Demand): void {
-    if (this.#classOf.get(demand)?.hasOwnRules === !demand.hasOwnRules) this.remove(demand);
+    const earlier = this.#classOf.get(demand);
+    if (earlier && (earlier.hasOwnRules !== demand.hasOwnRules || earlier.admission !== demand.admission))
+      this.remove(demand);
     let group = this.#classOf.get(demand);
     if (!group) {
       const key = JSON.stringify(demand.record.user) + demandKey(demand);
@@ -166,10 +176,8 @@ export class Backlog {
 
   capacityFreed(node: Node): void {
     if (!node.takesWork || this.#blockedQueues.capacity.size === 0) return;
-    for (const { nodeSet } of this.#ledger.nodeSets.membershipsOf(node)) {
-      const reservedNodes = this.#ease("capacity", nodeSet);
-      if (node.reserved.memoryMiB > 0) reservedNodes?.push(node);
-    }
+    for (const { nodeSet } of this.#ledger.nodeSets.membershipsOf(node))
+      this.#ease("capacity", nodeSet, node.reserved.memoryMiB > 0 ? node : undefined);
   }
 
   /**
@@ -181,23 +189,59 @@ export class Backlog {
       for (const kind of ["node", "capacity"] as const) this.#ease(kind, nodeSet);
   }
 
-  /** Without a list, all queues. */
-  queuesEased(queues?: readonly Queue[]): void {
-    for (const kind of ["queueMaximum", "masterShare"] as const) {
-      for (const queue of queues ?? this.#blockedQueues[kind].keys()) this.#ease(kind, queue);
+  /** Without a list, those of all queues and users. */
+  limitsEased(consumers?: readonly Consumer[]): void {
+    for (const kind of easingLimits) {
+      if (this.#blockedQueues[kind].size === 0) continue;
+      for (const consumer of consumers ?? this.#blockedQueues[kind].keys()) this.#ease(kind, consumer);
     }
   }
 
-  #ease(kind: BlockingReason["kind"], at: NodeSet | Queue): Node[] | undefined {
-    const blocked = this.#blockedQueues[kind].get(at);
-    return blocked && getOrAdd(this.#eased, blocked, () => []);
+  #ease(kind: BlockingReason["kind"], at: NodeSet | Consumer, reservedNode?: Node): void {
+    for (const blocked of this.#blockedQueues[kind].get(at)?.values() ?? []) {
+      if (!this.#eased.has(blocked)) blocked.reservedNodes = [];
+      if (reservedNode && !blocked.reservedNodes.includes(reservedNode)) blocked.reservedNodes.push(reservedNode);
+      blocked.restart();
+      this.#eased.add(blocked);
+    }
+  }
+
+  /** Moves the users whose use has changed to their new places, or all of them when the cluster's size has. */
+  #followShares(): void {
+    const { shares, totalVersion } = this.#ledger;
+    if (totalVersion !== this.#totalVersion) {
+      this.#totalVersion = totalVersion;
+      for (const share of this.#ready.shares) shares.changed.add(share);
+      for (const byPlace of Object.values(this.#blockedQueues))
+        for (const byLeaf of byPlace.values()) for (const blocked of byLeaf.values()) blocked.misplaceAll();
+    }
+    if (shares.changed.size === 0) return;
+    for (const share of shares.changed) {
+      this.#ready.refresh(share);
+      for (const user of this.#placedUsers.get(share) ?? []) user.blocked.misplace(user);
+    }
+    shares.changed.clear();
+  }
+
+  /** Wakes one user's classes, if they might go before all that is ready in their leaf queue. Returns whether it did. */
+  #giveTurn(blocked: BlockedQueue): boolean {
+    const due = blocked.nextDue();
+    if (!due) {
+      this.#eased.delete(blocked);
+      return false;
+    }
+    const ready = this.#ready.firstIn(blocked.leaf);
+    // The ready user's own blocked work may have a higher priority, which ranks between users do not always show.
+    const user = blocked.takeTurn(ready && compareUserRanks(ready.rank, due.rank) < 0 ? ready.share : due.item.share);
+    if (user) this.#advance({ tree: user.classes, reason: blocked.reason, reservedNodes: blocked.reservedNodes });
+    return user !== undefined;
   }
 
   #advance(cursor: Cursor): void {
     const { tree, reason } = cursor;
-    const following = cursor.reservedNodes && tree.first(() => true, cursor.at);
+    const following = cursor.reservedNodes && tree.first(() => true, cursor.at?.rank);
     if (following && !this.#mayUseReservations(following.item.head)) cursor.reservedNodes = undefined;
-    cursor.at = tree.first((need) => mightPass(reason, need, cursor.reservedNodes), cursor.at);
+    cursor.at = tree.first((need) => mightPass(reason, need, cursor.reservedNodes), cursor.at?.rank);
     if (!cursor.at) return;
     this.#cursors.set(cursor.at.item, cursor);
     this.#ready.put(cursor.at.item);
@@ -228,13 +272,18 @@ export class Backlog {
 
   #enlist(group: SchedulingClass, reason: BlockingReason): () => void {
     const blockedQueues = this.#blockedQueues[reason.kind];
-    const { byUser } = getOrAdd(blockedQueues, reason.at, () => ({ reason, byUser: new Map() }));
-    const tree = getOrAdd(byUser, group.userShare, () => new FirstFitTree<SchedulingClass>());
-    const branch = tree.add(group, group.head, needOf(group.head));
+    const { queue } = group.userShare;
+    const byLeaf = getOrAdd(blockedQueues, reason.at, () => new Map<Queue, BlockedQueue>());
+    const blocked = getOrAdd(
+      byLeaf,
+      queue,
+      () => new BlockedQueue(reason, queue, this.#ledger.total, this.#placedUsers),
+    );
+    const leave = blocked.add(group);
     return () => {
-      tree.remove(branch);
-      if (tree.isEmpty) byUser.delete(group.userShare);
-      if (byUser.size === 0) blockedQueues.delete(reason.at);
+      leave();
+      if (blocked.isEmpty) byLeaf.delete(queue);
+      if (byLeaf.size === 0) blockedQueues.delete(reason.at);
     };
   }
 }

@@ -2,106 +2,135 @@
 export interface Need {
   milliCpu: number;
   memoryMiB: number;
+  gpus: number;
   totalMilliCpu: number;
   totalMemoryMiB: number;
 }
 
-/** No two are equal. */
-export interface Rank {
-  /** The higher comes first. Of each other figure, the lower does. */
-  priority: number;
-  serial: number;
-  /** These two order the asks of one application. */
-  ownPriority: number;
-  ownSerial: number;
-}
-
-export interface Branch<T> extends Rank {
+export interface Branch<T, R> {
   readonly item: T;
+  readonly rank: R;
   readonly need: Need;
   /** The least of each figure in this branch and all below it. */
   readonly least: Need;
   readonly weight: number;
-  left: Branch<T> | undefined;
-  right: Branch<T> | undefined;
-}
-
-const figures = ["milliCpu", "memoryMiB", "totalMilliCpu", "totalMemoryMiB"] as const;
-
-export function compareRanks(a: Rank, b: Rank): number {
-  return b.priority - a.priority || a.serial - b.serial || a.ownPriority - b.ownPriority || a.ownSerial - b.ownSerial;
+  left: Branch<T, R> | undefined;
+  right: Branch<T, R> | undefined;
 }
 
 /** Items in order of rank, in a treap that finds the first whose need can be met without a look at those before it. */
-export class FirstFitTree<T> {
-  #root: Branch<T> | undefined;
+export class FirstFitTree<T, R> {
+  readonly #compare: (a: R, b: R) => number;
+  #root: Branch<T, R> | undefined;
+  #added = 0;
 
-  get isEmpty(): boolean {
-    return this.#root === undefined;
+  /** No two ranks may be equal, and none may change while it is in the tree. */
+  constructor(compare: (a: R, b: R) => number) {
+    this.#compare = compare;
   }
 
-  add(item: T, { priority, serial, ownPriority, ownSerial }: Rank, need: Need): Branch<T> {
-    // A hash balances the tree as well as a random number would, and keeps the core repeatable.
-    const seed = serial + Math.imul(ownSerial, 0x9e3779b1);
-    const mixed = Math.imul(seed ^ (seed >>> 15), 0x2c1b3c6d);
-    const weight = Math.imul(mixed ^ (mixed >>> 13), 0x297a2d39);
-    const branch = {
-      item,
-      priority,
-      serial,
-      ownPriority,
-      ownSerial,
-      need,
-      least: { ...need },
-      weight,
-      left: undefined,
-      right: undefined,
-    };
-    const [before, after] = split(this.#root, branch);
-    this.#root = merge(merge(before, branch), after);
+  /** The least of each figure. Nothing, when the tree is empty. */
+  get least(): Need | undefined {
+    return this.#root?.least;
+  }
+
+  get head(): Branch<T, R> | undefined {
+    let branch = this.#root;
+    while (branch?.left) branch = branch.left;
     return branch;
   }
 
-  remove(branch: Branch<T>): void {
-    this.#root = without(this.#root, branch);
+  add(item: T, rank: R, need: Need): Branch<T, R> {
+    // A hash balances the tree as well as a random number would, and keeps the core repeatable.
+    const seed = Math.imul(++this.#added, 0x9e3779b1);
+    const mixed = Math.imul(seed ^ (seed >>> 15), 0x2c1b3c6d);
+    const weight = Math.imul(mixed ^ (mixed >>> 13), 0x297a2d39) >> 2;
+    const branch = { item, rank, need, least: { ...need }, weight, left: undefined, right: undefined };
+    this.#root = this.#with(this.#root, branch);
+    return branch;
+  }
+
+  remove(branch: Branch<T, R>): void {
+    this.#root = this.#without(this.#root, branch);
   }
 
   /** Whatever `canMeet` refuses, it must also refuse when any figure is larger. */
-  first(canMeet: (need: Need) => boolean, after?: Rank): Branch<T> | undefined {
-    const search = (branch: Branch<T> | undefined): Branch<T> | undefined => {
-      if (!branch || !canMeet(branch.least)) return undefined;
-      if (after && compareRanks(branch, after) <= 0) return search(branch.right);
-      return search(branch.left) ?? (canMeet(branch.need) ? branch : search(branch.right));
+  first(canMeet: (need: Need) => boolean, after?: R): Branch<T, R> | undefined {
+    let met: Need | undefined;
+    // Most branches on the way down have the same least need as the one above.
+    const test = (need: Need): boolean => {
+      if (met && isWithin(need, met)) return true;
+      if (!canMeet(need)) return false;
+      met = need;
+      return true;
+    };
+    const search = (branch: Branch<T, R> | undefined): Branch<T, R> | undefined => {
+      if (!branch || !test(branch.least)) return undefined;
+      if (after && this.#compare(branch.rank, after) <= 0) return search(branch.right);
+      return search(branch.left) ?? (test(branch.need) ? branch : search(branch.right));
     };
     return search(this.#root);
   }
+
+  #with(branch: Branch<T, R> | undefined, added: Branch<T, R>): Branch<T, R> {
+    if (!branch) return added;
+    if (added.weight > branch.weight) return joined(added, ...this.#split(branch, added.rank));
+    if (this.#compare(added.rank, branch.rank) < 0) branch.left = this.#with(branch.left, added);
+    else branch.right = this.#with(branch.right, added);
+    lower(branch.least, added.need);
+    return branch;
+  }
+
+  #split(branch: Branch<T, R> | undefined, at: R): [Branch<T, R> | undefined, Branch<T, R> | undefined] {
+    if (!branch) return [undefined, undefined];
+    const isBefore = this.#compare(branch.rank, at) < 0;
+    const [before, after] = this.#split(isBefore ? branch.right : branch.left, at);
+    return isBefore ? [joined(branch, branch.left, before), after] : [before, joined(branch, after, branch.right)];
+  }
+
+  #without(branch: Branch<T, R> | undefined, gone: Branch<T, R>): Branch<T, R> | undefined {
+    if (!branch) return undefined;
+    if (branch === gone) return merge(branch.left, branch.right);
+    if (this.#compare(gone.rank, branch.rank) < 0)
+      return joined(branch, this.#without(branch.left, gone), branch.right);
+    return joined(branch, branch.left, this.#without(branch.right, gone));
+  }
 }
 
-function joined<T>(branch: Branch<T>, left: Branch<T> | undefined, right: Branch<T> | undefined): Branch<T> {
+function isWithin(need: Need, bound: Need): boolean {
+  return (
+    need.milliCpu <= bound.milliCpu &&
+    need.memoryMiB <= bound.memoryMiB &&
+    need.gpus <= bound.gpus &&
+    need.totalMilliCpu <= bound.totalMilliCpu &&
+    need.totalMemoryMiB <= bound.totalMemoryMiB
+  );
+}
+
+/** These two are spelt out, because they run many times for each placement. */
+function lower(least: Need, need: Need): void {
+  if (need.milliCpu < least.milliCpu) least.milliCpu = need.milliCpu;
+  if (need.memoryMiB < least.memoryMiB) least.memoryMiB = need.memoryMiB;
+  if (need.gpus < least.gpus) least.gpus = need.gpus;
+  if (need.totalMilliCpu < least.totalMilliCpu) least.totalMilliCpu = need.totalMilliCpu;
+  if (need.totalMemoryMiB < least.totalMemoryMiB) least.totalMemoryMiB = need.totalMemoryMiB;
+}
+
+function joined<B extends Branch<unknown, unknown>>(branch: B, left: B["left"], right: B["right"]): B {
+  const { least, need } = branch;
   branch.left = left;
   branch.right = right;
-  for (const figure of figures) {
-    const own = branch.need[figure];
-    branch.least[figure] = Math.min(own, left?.least[figure] ?? own, right?.least[figure] ?? own);
-  }
+  least.milliCpu = need.milliCpu;
+  least.memoryMiB = need.memoryMiB;
+  least.gpus = need.gpus;
+  least.totalMilliCpu = need.totalMilliCpu;
+  least.totalMemoryMiB = need.totalMemoryMiB;
+  if (left) lower(least, left.least);
+  if (right) lower(least, right.least);
   return branch;
 }
 
-function split<T>(branch: Branch<T> | undefined, at: Rank): [Branch<T> | undefined, Branch<T> | undefined] {
-  if (!branch) return [undefined, undefined];
-  const isBefore = compareRanks(branch, at) < 0;
-  const [before, after] = split(isBefore ? branch.right : branch.left, at);
-  return isBefore ? [joined(branch, branch.left, before), after] : [before, joined(branch, after, branch.right)];
-}
-
-function merge<T>(a: Branch<T> | undefined, b: Branch<T> | undefined): Branch<T> | undefined {
+function merge<T, R>(a: Branch<T, R> | undefined, b: Branch<T, R> | undefined): Branch<T, R> | undefined {
   if (!a || !b) return a ?? b;
   return a.weight > b.weight ? joined(a, a.left, merge(a.right, b)) : joined(b, merge(a, b.left), b.right);
-}
-
-function without<T>(branch: Branch<T> | undefined, gone: Branch<T>): Branch<T> | undefined {
-  if (!branch) return undefined;
-  if (branch === gone) return merge(branch.left, branch.right);
-  if (compareRanks(gone, branch) < 0) return joined(branch, without(branch.left, gone), branch.right);
-  return joined(branch, branch.left, without(branch.right, gone));
 }

@@ -1,30 +1,16 @@
 import type { PendingInstance } from "../../../model/application.ts";
-import { firstShortage, fits, scaled } from "../../../model/resources.ts";
+import { firstShortage, fits } from "../../../model/resources.ts";
 import type { Demand } from "../demand.ts";
 import type { Owed, SpreadTally } from "../ledger/footprint.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
-import type { Bounded, Queue } from "../ledger/queues.ts";
+import { limitRefusal } from "../limits.ts";
 import type { NodeSet } from "./node-set.ts";
 import { type Refusal, selectorFor, unmetRequirement, withImage } from "./selector.ts";
 
 /** A spread looks at this many fitting nodes before it turns to asking each domain. */
 const nodesSampled = 16;
 const nothingOwed: Owed = { all: [], oneOf: [] };
-
-export type QueueRefusal =
-  { reason: "queueMaximum"; queue: Queue; resource: Bounded } | { reason: "masterShare"; queue: Queue };
-
-export function queueRefusal(demand: Demand, instances: number): QueueRefusal | undefined {
-  // A replacement only takes over what its predecessor is about to free, so a full queue does not hold up a drain.
-  if (instances === 1 && demand.pending?.next()?.replaces) return undefined;
-  const resources = instances === 1 ? demand.resources : scaled(demand.resources, instances);
-  for (const queue of demand.queue.lineage) {
-    const resource = queue.overMax(queue.used, queue.reserved, resources);
-    if (resource) return { reason: "queueMaximum", queue, resource };
-  }
-  return demand.isOverCoordinatorShare ? { reason: "masterShare", queue: demand.queue } : undefined;
-}
 
 export function capacityRefusal(demand: Demand, node: Node): Refusal | undefined {
   if (fits(demand.resources, node.available)) return undefined;
@@ -171,7 +157,7 @@ export function placeOnPaper<T>(ledger: Ledger, demand: Demand, limit: number, i
   const nodes: Node[] = [];
   const placed = new Set<PendingInstance>();
   try {
-    while (nodes.length < limit && !queueRefusal(demand, 1)) {
+    while (nodes.length < limit && !limitRefusal(demand, 1)) {
       const choice = chooseNext(ledger, demand, placed);
       if (!choice) break;
       ledger.charge(demand, choice.node, 1);

@@ -1,8 +1,11 @@
 import type { ContainerRecord } from "../../../model/container.ts";
 import type { Demand } from "../demand.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { plainWork } from "../ledger/queues.ts";
 import type { Backlog } from "../pending/backlog.ts";
-import { fairOrder, type SchedulingClass } from "../pending/scheduling-classes.ts";
+import { isShortOfCapacity } from "../pending/blocking-reason.ts";
+import { fairOrder } from "../pending/order.ts";
+import type { SchedulingClass } from "../pending/scheduling-classes.ts";
 import type { Reservation, Reservations } from "../reservations/reservations.ts";
 import { entitlement, type Preemption, planPreemption } from "./victims.ts";
 
@@ -60,13 +63,15 @@ export class GuaranteeEnforcer {
 
   #claims(now: number): { demand: Demand; group: SchedulingClass }[] {
     const { settings, total, queues } = this.#ledger;
-    const aboveGuarantee = queues.leaves.filter((leaf) => leaf.used.memoryMiB > 0 && leaf.guaranteeRatio() > 1);
+    const aboveGuarantee = queues.leaves.filter(
+      (leaf) => leaf.used.memoryMiB > 0 && (leaf.guaranteeRatio(plainWork) > 1 || leaf.guaranteeRatio(leaf.used) > 1),
+    );
     if (aboveGuarantee.length === 0 || !settings.queues.some((queue) => queue.preempt)) return [];
     const claims: { demand: Demand; group: SchedulingClass }[] = [];
     for (const [group, { reason }] of this.#backlog.parked) {
       const { queue } = group.userShare;
-      if (reason.kind === "node" || !queue.mayPreempt || (this.#nextPlanAt.get(group) ?? 0) > now) continue;
-      if (aboveGuarantee.every((leaf) => leaf === queue) || (queue.promised?.guaranteeRatio() ?? 1) >= 1) continue;
+      if (!isShortOfCapacity(reason) || !queue.mayPreempt || (this.#nextPlanAt.get(group) ?? 0) > now) continue;
+      if (aboveGuarantee.every((leaf) => leaf === queue) || !queue.isOwed(group.head.resources)) continue;
       for (const demand of group.demands.items) {
         const isDue = demand.wantingSince + settings.preemptAfterMs <= now;
         if (isDue && this.#reservations.of(demand)?.purpose !== "preempting") claims.push({ demand, group });
@@ -83,7 +88,7 @@ export class GuaranteeEnforcer {
 
 function isInTheWay({ demand: holder, nodes }: Reservation, claimant: Demand, plan: Preemption): boolean {
   const sharesLimit = holder.queue.lineage.some(
-    (queue) => Object.keys(queue.settings.max).length > 0 && claimant.queue.lineage.includes(queue),
+    (queue) => queue.limits.hasQuotas && claimant.queue.lineage.includes(queue),
   );
   return holder.queue === claimant.queue || sharesLimit || plan.nodes.some((node) => nodes.has(node));
 }

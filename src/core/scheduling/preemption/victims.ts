@@ -1,11 +1,22 @@
 import { type ContainerRecord, isWorker, placedTime } from "../../../model/container.ts";
-import { addTo, dominantShare, fits, noResources, type Resources, scaled } from "../../../model/resources.ts";
+import {
+  addTo,
+  amountOf,
+  dominantShare,
+  fits,
+  namesIn,
+  noResources,
+  type Resources,
+  scaled,
+} from "../../../model/resources.ts";
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import type { Demand } from "../demand.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
 import type { Queue } from "../ledger/queues.ts";
-import { rivalQueues } from "../pending/scheduling-classes.ts";
+import type { UserShare } from "../ledger/user-share.ts";
+import { admissionRefusal, coordinatorRefusal } from "../limits.ts";
+import { rivalQueues } from "../pending/order.ts";
 import { planReservation, type Quote } from "../reservations/plan.ts";
 
 export interface Preemption {
@@ -16,17 +27,21 @@ export interface Preemption {
 
 /** How many more instances the application's queue is guaranteed. */
 export function entitlement(demand: Demand): number {
-  const { promised, mayPreempt } = demand.queue;
-  if (!mayPreempt || !promised || demand.isOverCoordinatorShare) return 0;
-  let count = demand.startableInstances;
-  for (const key of ["milliCpu", "memoryMiB"] as const) {
-    const bound = (limit: number, queue: Queue): void => {
-      count = Math.min(count, Math.floor((limit - queue.used[key] - queue.reserved[key]) / demand.resources[key]));
-    };
-    if (promised.guaranteed[key] > 0) bound(promised.guaranteed[key], promised);
-    if (demand.queue.settings.max[key === "milliCpu" ? "cpus" : "mem"]) bound(demand.queue.max[key], demand.queue);
-  }
-  return promised.hasGuarantee && count >= demand.batchSize ? count : 0;
+  const { queue, resources, userShare } = demand;
+  const promised = queue.promisedFor(resources);
+  if (!queue.mayPreempt || !promised || !queue.isOwed(resources)) return 0;
+  if (admissionRefusal(demand) || coordinatorRefusal(demand)) return 0;
+  const guaranteed = namesIn(resources).flatMap((name) => {
+    const [amount, size] = [amountOf(promised.guaranteed, name), amountOf(resources, name)];
+    const left = amount - amountOf(promised.used, name) - amountOf(promised.reserved, name);
+    return amount > 0 && size > 0 ? Math.floor(left / size) : [];
+  });
+  // Only the maximum of a queue above can be met by taking capacity from a sibling.
+  const allowed = [queue, ...userShare.above, userShare].map((each) =>
+    each.timesLeft(resources, each.used, each.reserved),
+  );
+  const count = Math.min(demand.startableInstances, ...guaranteed, ...allowed);
+  return count >= demand.batchSize ? count : 0;
 }
 
 /** Finds the least work whose end would let `count` instances in. It changes nothing. */
@@ -49,11 +64,18 @@ class Search {
   /** The victims, the rest of their gangs, and whatever was stopping already. */
   readonly #going = new Set<ContainerRecord>();
   readonly #goingFrom = new Map<Queue, Resources>();
+  /** Where priorities are each user's own, they count from the user's highest, so that a huge one spares nobody. */
+  readonly #highest = new Map<UserShare, number>();
 
   constructor(ledger: Ledger, claimant: Demand, chosen: readonly ContainerRecord[]) {
     this.#ledger = ledger;
     this.#claimant = claimant;
-    for (const container of ledger.containers.values()) if (container.stopCause) this.#markGoing(container);
+    for (const container of ledger.containers.values()) {
+      const { userShare, instances } = ledger.appOf(container);
+      if (container.stopCause) this.#markGoing(container);
+      if (userShare.queue.sharesPriority) continue;
+      this.#highest.set(userShare, Math.max(instances.priority, this.#highest.get(userShare) ?? instances.priority));
+    }
     this.#take(chosen);
   }
 
@@ -119,7 +141,7 @@ class Search {
   /** A parent at its maximum has no free capacity even on an empty node, until a sibling gives some back. */
   #freeCapacityUnder(queue: Queue, claim: Resources): boolean {
     const left = this.#staying(queue, []);
-    const isOver = (): boolean => queue.overMax(left, queue.reserved, claim) !== undefined;
+    const isOver = (): boolean => queue.overMax(claim, left, queue.reserved) !== undefined;
     if (!isOver()) return true;
     const inside = [...this.#ledger.containers.values()].filter(
       (container) => !this.#going.has(container) && this.#ledger.appOf(container).queue.lineage.includes(queue),
@@ -139,9 +161,9 @@ class Search {
     if (leaf === this.#claimant.queue) return false;
     const [ours, theirs] = rivalQueues(this.#claimant.queue, leaf);
     const wanted = addTo(addTo(this.#staying(ours, []), ours.reserved), this.#claimant.resources);
-    if (ours.guaranteeRatio(wanted) > 1) return false;
+    if (ours.guaranteeRatio(this.#claimant.resources, wanted) > 1) return false;
     const theirSide = leaf.lineage.slice(leaf.lineage.indexOf(theirs));
-    return theirSide.every((queue) => queue.guaranteeRatio(this.#staying(queue, alsoGoing)) > 1);
+    return theirSide.every((queue) => queue.guaranteeRatio(container.resources, this.#staying(queue, alsoGoing)) > 1);
   }
 
   #staying(queue: Queue, alsoGoing: readonly ContainerRecord[]): Resources {
@@ -159,7 +181,7 @@ class Search {
     return (
       size *
       (app.traits.isCoordinator && !isWorker(container) ? 1 + app.containers.size : 1) *
-      (1 + Math.atan(app.record.priority) * 1e-3)
+      (1 + Math.atan(app.instances.priority - (this.#highest.get(app.userShare) ?? 0)) * 1e-3)
     );
   }
 

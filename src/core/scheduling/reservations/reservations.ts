@@ -4,6 +4,7 @@ import type { Demand } from "../demand.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
 import type { Backlog } from "../pending/backlog.ts";
+import { outranks } from "../pending/order.ts";
 
 /** Capacity that others may not take as it comes free. Reservations are not stored: a new server makes them again. */
 export interface Reservation {
@@ -41,10 +42,10 @@ export class Reservations {
    */
   openTo(demand: Demand): Reservation[] {
     if (this.#byDemand.size === 0) return [];
-    const isOwed = demand.queue.promised !== undefined && demand.queue.promised.guaranteeRatio() < 1;
+    const isOwed = demand.queue.isOwed(demand.resources);
     return this.all.filter(({ demand: holder, purpose }) => {
-      if (holder.queue === demand.queue) return holder === demand || holder.priority < demand.priority;
-      return isOwed && purpose === "starving" && !((holder.queue.promised?.guaranteeRatio() ?? 1) < 1);
+      if (holder.queue === demand.queue) return holder === demand || outranks(demand, holder);
+      return isOwed && purpose === "starving" && !holder.queue.isOwed(holder.resources);
     });
   }
 
@@ -78,7 +79,7 @@ export class Reservations {
     if (first) letGo(first);
     if (reservation.instances > keep) for (const node of [...reservation.nodes.keys()]) letGo(node);
     if (keep === 0) this.#byDemand.delete(demand);
-    this.#backlog.queuesEased(demand.queue.lineage);
+    this.#backlog.limitsEased(demand.userShare.consumers);
     this.#backlog.wakeDemand(demand);
   }
 

@@ -1,12 +1,15 @@
 import { addTo, dominantShare, fits, lesserOf, type Resources, scaled } from "../../../model/resources.ts";
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import type { Demand } from "../demand.ts";
+import type { Consumer } from "../ledger/consumer.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
-import type { Queue, UserShare } from "../ledger/queues.ts";
+import type { Queue } from "../ledger/queues.ts";
+import type { UserShare } from "../ledger/user-share.ts";
+import { coordinatorRefusal } from "../limits.ts";
 import type { Backlog } from "../pending/backlog.ts";
-import type { BlockingReason } from "../pending/blocking-reason.ts";
-import { fairOrder, shareOrder } from "../pending/scheduling-classes.ts";
+import { type BlockingReason, isShortOfCapacity } from "../pending/blocking-reason.ts";
+import { fairOrder, outranks, shareOrder } from "../pending/order.ts";
 import type { NodeSet } from "../placement/node-set.ts";
 import { planReservation } from "./plan.ts";
 import type { Reservation, Reservations } from "./reservations.ts";
@@ -21,8 +24,8 @@ interface Traffic {
   least: Resources;
   /** Those whose work had to queue for it, and so would take more capacity if there were any. */
   hungry: Set<UserShare>;
-  /** The lowest priority of each queue's work. */
-  priorities: Map<Queue, number>;
+  /** The lowest priority of the work of each queue, or of each user where priorities are their own. */
+  priorities: Map<Consumer, number>;
 }
 
 /** The reservations of one spell of waiting. */
@@ -41,7 +44,7 @@ export class StarvationGuard {
   readonly #ledger: Ledger;
   readonly #backlog: Backlog;
   readonly #reservations: Reservations;
-  readonly #traffic = new Map<NodeSet | Queue, Traffic>();
+  readonly #traffic = new Map<NodeSet | Consumer, Traffic>();
   readonly #history = new WeakMap<Demand, History>();
 
   constructor(ledger: Ledger, backlog: Backlog, reservations: Reservations) {
@@ -53,19 +56,19 @@ export class StarvationGuard {
   notePlacement(demand: Demand, node: Node, now: number): void {
     // The application's own scheduling class is one of them.
     if (this.#backlog.classes < 2) return;
-    const note = (place: NodeSet | Queue): void => {
+    const note = (place: NodeSet | Consumer): void => {
       const traffic = getOrAdd(this.#traffic, place, () => ({
         least: demand.resources,
         hungry: new Set<UserShare>(),
-        priorities: new Map<Queue, number>(),
+        priorities: new Map<Consumer, number>(),
       }));
-      const { queue, priority } = demand;
-      traffic.priorities.set(queue, Math.min(priority, traffic.priorities.get(queue) ?? priority));
+      const { priorityScope, priority } = demand;
+      traffic.priorities.set(priorityScope, Math.min(priority, traffic.priorities.get(priorityScope) ?? priority));
       if (!fits(traffic.least, demand.resources)) traffic.least = lesserOf(traffic.least, demand.resources);
       if (now - demand.wantingSince >= queuedAfterMs) traffic.hungry.add(demand.userShare);
     };
     for (const { nodeSet } of this.#ledger.nodeSets.membershipsOf(node)) note(nodeSet);
-    for (const queue of demand.queue.lineage) note(queue);
+    for (const consumer of demand.userShare.consumers) if (!consumer.user || consumer.limits.hasQuotas) note(consumer);
   }
 
   review(now: number): void {
@@ -74,11 +77,12 @@ export class StarvationGuard {
     for (const reservation of this.#reservations.all)
       getOrAdd(existing, reservation.demand.queue, () => []).push(reservation);
     // A queue's one reservation passes to a request of a higher priority.
-    const mayReserve = ({ queue, priority }: Demand): boolean =>
-      existing.get(queue)?.every(({ purpose, demand }) => purpose === "starving" && demand.priority < priority) ?? true;
+    const mayReserve = (rival: Demand): boolean =>
+      existing.get(rival.queue)?.every(({ purpose, demand }) => purpose === "starving" && outranks(rival, demand)) ??
+      true;
     const starving: Demand[] = [];
     for (const [group, { reason }] of this.#backlog.parked) {
-      if (reason.kind === "node" || !mayReserve(group.head)) continue;
+      if (!isShortOfCapacity(reason) || !mayReserve(group.head)) continue;
       if (now - group.head.unservedSince >= starvingAfterMs && this.#wasPassedUnfairly(group.head, reason))
         starving.push(group.head);
     }
@@ -90,7 +94,8 @@ export class StarvationGuard {
     for (const demand of starving) getOrAdd(byQueue, demand.queue, () => []).push(demand);
     for (const [queue, demands] of byQueue) {
       const outranked = existing.get(queue) ?? [];
-      const candidates = demands.slice(0, plansPerQueue).sort((a, b) => b.priority - a.priority);
+      const candidates = demands.slice(0, plansPerQueue);
+      if (queue.sharesPriority) candidates.sort((a, b) => b.priority - a.priority);
       candidates.some((demand) => this.#reserveFor(demand, outranked, now));
     }
   }
@@ -101,8 +106,11 @@ export class StarvationGuard {
   #wasPassedUnfairly(demand: Demand, reason: BlockingReason): boolean {
     const traffic = this.#traffic.get(reason.at);
     if (!traffic || (demand.batchSize === 1 && fits(demand.resources, traffic.least))) return false;
-    if (demand.isOverCoordinatorShare) return false;
-    if (traffic.priorities.size === 1 && (traffic.priorities.get(demand.queue) ?? demand.priority) > demand.priority)
+    if (coordinatorRefusal(demand)) return false;
+    if (
+      traffic.priorities.size === 1 &&
+      (traffic.priorities.get(demand.priorityScope) ?? demand.priority) > demand.priority
+    )
       return false;
     for (const rival of traffic.hungry) if (shareOrder(rival, demand.userShare, this.#ledger.total) < 0) return false;
     return true;
@@ -140,7 +148,7 @@ export class StarvationGuard {
 
   #plan(demand: Demand, { tried, restsUntil }: History, now: number): Node[] {
     const whole = scaled(demand.resources, demand.batchSize);
-    if (demand.queue.lineage.some((queue) => queue.overMax(queue.lasting, queue.reserved, whole))) return [];
+    if (demand.userShare.consumers.some((each) => each.overMax(whole, each.lasting, each.reserved))) return [];
     const isResting = now < restsUntil;
     return planReservation(this.#ledger, demand, demand.batchSize, (node) => {
       if (!node.takesWork || (isResting && tried.has(node))) return undefined;

@@ -12,8 +12,9 @@ import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
 import { stopContainer } from "../../apps/containers.ts";
+import { deadlineOf } from "../../apps/queue-limits.ts";
 import type { Context } from "../../context.ts";
-import type { Verdict } from "../../explain/explain.ts";
+import type { Verdict } from "../../explain/verdict.ts";
 import type { Demand } from "../../scheduling/demand.ts";
 import type { WorkloadController } from "../controller.ts";
 import { describeFailure } from "../failures.ts";
@@ -172,7 +173,8 @@ export class BatchController implements WorkloadController {
    */
   #afterTimeout(app: App, container: ContainerRecord, exit: Exit): void {
     const { record } = app;
-    if (!succeeded(exit) || (container.finishedAt ?? 0) - this.#context.timers.skewMs > (record.deadline ?? 0)) return;
+    if (!succeeded(exit) || (container.finishedAt ?? 0) - this.#context.timers.skewMs > (deadlineOf(record) ?? 0))
+      return;
     if (leads(app, container)) this.#afterLeader(app);
     else if (++record.progress.succeeded === record.progress.instances)
       record.outcome = outcomeOf(record) ?? record.outcome;

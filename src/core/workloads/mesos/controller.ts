@@ -30,8 +30,10 @@ import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
 import { createContainer, launchWorker, orderStop } from "../../apps/containers.ts";
 import type { Context } from "../../context.ts";
+import { nameOf } from "../../explain/limits.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
-import type { UserShare } from "../../scheduling/ledger/queues.ts";
+import type { UserShare } from "../../scheduling/ledger/user-share.ts";
+import { admissionRefusal, maximumRefusal } from "../../scheduling/limits.ts";
 import type { Timer } from "../../timers.ts";
 import type { WorkloadController } from "../controller.ts";
 import { defaultTraits, type Traits } from "../traits.ts";
@@ -84,9 +86,9 @@ export class MesosController implements WorkloadController {
     this.#applications = applications;
     this.#offers = new OfferBook(context.ledger, context.timers, {
       notify: (notice) => context.journal.notices.push(notice),
-      capacityReturned: (node, queue) => {
+      capacityReturned: (node, userShare) => {
         context.scheduler.capacityChanged(node);
-        context.scheduler.queueRelieved(queue);
+        context.scheduler.limitsEased(userShare);
       },
     });
   }
@@ -317,8 +319,11 @@ export class MesosController implements WorkloadController {
     if (foreign) return invalid(`port ${foreign[0]} is not in what is left of its offers`);
     if (!node.takesWork || !fits(task.resources, node.available) || (diskMiB > 0 && diskMiB > freeDiskMiB(node)))
       return { cause: "staleOffer", message: "the room has been taken" };
-    const full = app.queue.lineage.find((queue) => queue.overMax(queue.used, queue.reserved, task.resources));
-    if (full) return { cause: "queueFull", message: `queue ${full.path} has reached its maximum` };
+    const full = admissionRefusal(app.instances) ?? maximumRefusal(app.userShare, task.resources);
+    if (full) {
+      const limit = full.kind === "maximum" ? "maximum" : "limit on running applications";
+      return { cause: "queueFull", message: `${nameOf(full.at)} has reached its ${limit}` };
+    }
 
     addTo(spare.resources, task.resources, -1);
     spare.diskMiB -= diskMiB;

@@ -5,8 +5,9 @@ import { addTo, atLeastZero, fits, noResources, type Resources, scaled, sumOf } 
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import type { Ledger } from "../../scheduling/ledger/ledger.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
-import type { Queue, UserShare } from "../../scheduling/ledger/queues.ts";
-import { shareOrder } from "../../scheduling/pending/scheduling-classes.ts";
+import type { UserShare } from "../../scheduling/ledger/user-share.ts";
+import { admissionRefusal } from "../../scheduling/limits.ts";
+import { shareOrder } from "../../scheduling/pending/order.ts";
 import { attributeRefusal, selectorFor } from "../../scheduling/placement/selector.ts";
 import type { Timers } from "../../timers.ts";
 import { freeDiskMiB } from "./disk.ts";
@@ -19,7 +20,7 @@ const unreserved = selectorFor(anywhere, noResources());
 
 interface Listener {
   notify(notice: Notice): void;
-  capacityReturned(node: Node, queue: Queue): void;
+  capacityReturned(node: Node, userShare: UserShare): void;
 }
 
 /**
@@ -127,7 +128,7 @@ export class OfferBook {
     }
     for (const session of sessions) {
       for (const node of [...session.clipped.values()]) {
-        if (!fits(least, this.#headroom(session))) break;
+        if (!fits(least, this.#allowed(session, least))) break;
         session.clipped.delete(node);
         this.#offer(session, node);
       }
@@ -151,8 +152,9 @@ export class OfferBook {
     return session.getsTurns(now) && now >= (session.declinedAt.get(node) ?? 0) + turnMs;
   }
 
-  #headroom(session: FrameworkSession): Resources {
-    return addTo(session.app.queue.headroom, { ...session.offered, counts: {} }, -1);
+  /** The part of this capacity that the limits let the framework be offered. */
+  #allowed({ app, offered }: FrameworkSession, free: Resources): Resources {
+    return admissionRefusal(app.instances) ? noResources() : app.userShare.headroomIn(free, offered);
   }
 
   /** Offers whatever of the node's capacity this framework has not been shown, and no other has its turn on. */
@@ -172,12 +174,9 @@ export class OfferBook {
     const filter = session.filters.get(node);
     if (!isWorthIt() || (filter && fits(spare, filter.spare))) return;
 
-    const headroom = this.#headroom(session);
-    for (const key of ["milliCpu", "memoryMiB"] as const) {
-      if (spare[key] <= headroom[key]) continue;
-      spare[key] = Math.max(0, headroom[key]);
-      session.clipped.add(node);
-    }
+    const allowed = this.#allowed(session, spare);
+    if (!fits(spare, allowed)) session.clipped.add(node);
+    Object.assign(spare, allowed);
     if (!isWorthIt() || (filter && fits(spare, filter.spare))) return;
     const takenPorts = [...node.portsInUse, ...spokenFor.flatMap(({ offer }) => offer.portRanges)];
     const diskMiB = Math.max(0, freeDiskMiB(node) - diskOf(own));
@@ -230,7 +229,7 @@ export class OfferBook {
     addTo(session.offered, reserved.resources);
     this.#ledger.reserveOnNode(reserved, node, -1);
     this.#ledger.reserveInQueue(reserved, -1);
-    this.#listener.capacityReturned(node, reserved.userShare.queue);
+    this.#listener.capacityReturned(node, reserved.userShare);
   }
 
   #close(session: FrameworkSession, open: OpenOffer): void {

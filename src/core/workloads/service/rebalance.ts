@@ -1,7 +1,8 @@
 import type { ContainerRecord } from "../../../model/container.ts";
 import type { Demand } from "../../scheduling/demand.ts";
 import type { Ledger } from "../../scheduling/ledger/ledger.ts";
-import { NextInstance, queueRefusal } from "../../scheduling/placement/placement.ts";
+import { limitRefusal } from "../../scheduling/limits.ts";
+import { NextInstance } from "../../scheduling/placement/placement.ts";
 
 /** After a scale-down: the first of these containers whose move would mend the service's minimums or its spread. */
 export function misplacedInstance(
@@ -10,7 +11,7 @@ export function misplacedInstance(
   containers: Iterable<ContainerRecord>,
 ): ContainerRecord | undefined {
   // Unlike a drain, a better spread is not worth passing the queue's maximum for.
-  if (queueRefusal(demand, 1)) return undefined;
+  if (limitRefusal(demand, 1)) return undefined;
   const lookedAt = new Set<string>();
   for (const container of containers) {
     if (lookedAt.has(container.node.id)) continue;

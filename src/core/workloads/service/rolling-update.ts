@@ -12,7 +12,8 @@ import { explain } from "../../explain/explain.ts";
 import { aboutApp, notify } from "../../notifications.ts";
 import type { Demand } from "../../scheduling/demand.ts";
 import type { Ledger } from "../../scheduling/ledger/ledger.ts";
-import { chooseNext, queueRefusal } from "../../scheduling/placement/placement.ts";
+import { limitRefusal } from "../../scheduling/limits.ts";
+import { chooseNext } from "../../scheduling/placement/placement.ts";
 import type { StoredValue } from "../../stored-maps.ts";
 import type { Timer } from "../../timers.ts";
 import { describeFailure } from "../failures.ts";
@@ -493,5 +494,5 @@ export class RollingUpdate {
 }
 
 function hasNowhereToGo(ledger: Ledger, demand: Demand): boolean {
-  return demand.isPending && (queueRefusal(demand, 1) !== undefined || !chooseNext(ledger, demand));
+  return demand.isPending && (limitRefusal(demand, 1) !== undefined || !chooseNext(ledger, demand));
 }

@@ -3,6 +3,7 @@ import { type ContainerRecord, type Exit, isReady, startedTime } from "../../../
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
 import { countInstance, followNodes, suitsNode } from "../../apps/per-node.ts";
+import { problemWithMove } from "../../apps/queue-limits.ts";
 import type { Context } from "../../context.ts";
 import { aboutApp, notify } from "../../notifications.ts";
 import type { StoredValue } from "../../stored-maps.ts";
@@ -150,19 +151,13 @@ export class Service {
   /** A new version may need more than the queue that it leaves would give it. */
   #moveIfFits(queue: string): void {
     const to = this.#context.ledger.queues.atPath(queue);
-    if (to && !to.overflowedBy(this.#app.used, this.#app.queue)) this.#moveTo(queue);
+    if (to && !problemWithMove(this.#context.ledger, this.#app, to)) this.#moveTo(queue);
   }
 
   #moveTo(queue: string): void {
-    const { ledger, scheduler } = this.#context;
-    const app = this.#app;
-    const [from, to] = [app.queue, ledger.queues.atPath(queue)];
+    const to = this.#context.ledger.queues.atPath(queue);
     // A reload may have removed the queue since the deploy began.
-    if (to === from || to?.children.length !== 0) return;
-    scheduler.withdraw(app.instances);
-    keepLabels(app, this.#context.timers.now);
-    ledger.moveApp(app, to);
-    scheduler.queueRelieved(from);
+    if (to !== this.#app.queue && to?.children.length === 0) this.#applications.move(this.#app, to);
   }
 
   #resize(instances: number): void {

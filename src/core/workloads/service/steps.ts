@@ -3,7 +3,8 @@ import type { App } from "../../apps/app.ts";
 import type { InstanceDemand } from "../../apps/instance-demand.ts";
 import { followNodes } from "../../apps/per-node.ts";
 import type { Context } from "../../context.ts";
-import { NextInstance, queueRefusal } from "../../scheduling/placement/placement.ts";
+import { limitRefusal } from "../../scheduling/limits.ts";
+import { NextInstance } from "../../scheduling/placement/placement.ts";
 import type { StoredMap } from "../../stored-maps.ts";
 import type { Instances } from "./instances.ts";
 
@@ -95,7 +96,7 @@ export class Steps {
     const demand = instances.demandAt(index);
     const [first] = outgoing.map((old) => ledger.nodeOf(old));
     const fits = ledger.without(outgoing, () => {
-      if (queueRefusal(demand, 1)) return false;
+      if (limitRefusal(demand, 1)) return false;
       return this.#app.record.perNode
         ? first?.takesWork && first.hasFree(demand.resources)
         : new NextInstance(ledger, demand).choose();

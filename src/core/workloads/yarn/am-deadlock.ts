@@ -3,10 +3,11 @@ import { addTo, fits, noResources, type Resources } from "../../../model/resourc
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import { awaitsPod } from "../../autoscale/scale-up-status.ts";
 import type { Context } from "../../context.ts";
+import type { Consumer } from "../../scheduling/ledger/consumer.ts";
 import type { Ledger } from "../../scheduling/ledger/ledger.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { Queue } from "../../scheduling/ledger/queues.ts";
-import { compareRanks } from "../../scheduling/pending/first-fit-tree.ts";
+import { seniority } from "../../scheduling/pending/order.ts";
 import { demandKey } from "../../scheduling/pending/scheduling-classes.ts";
 import type { Review } from "../../scheduling/scheduler.ts";
 import type { Ask } from "./ask.ts";
@@ -27,7 +28,7 @@ export function breakAmDeadlock(
   { backlog, reservations, preempt }: Review,
   all: readonly Ask[],
 ): void {
-  const asks = all.filter((ask) => backlog.isShortOfCapacity(ask) && !hasWorker(ask)).sort(compareRanks);
+  const asks = all.filter((ask) => backlog.isShortOfCapacity(ask) && !hasWorker(ask)).sort(seniority);
   const ams = [...new Set(asks.flatMap((ask) => [...ask.containers]))].filter((am) => !am.stopCause);
   const queues = new Map<Queue, Ask[]>();
   for (const ask of asks) getOrAdd(queues, ask.queue, () => []).push(ask);
@@ -36,9 +37,7 @@ export function breakAmDeadlock(
     if (due.length === 0 || firstOfEachKind(rivals).some((ask) => findWay(ledger, ask, ams, []))) continue;
     if (firstOfEachKind(rivals).some((ask) => awaitsPod(ledger, fleet, ask, now))) continue;
     for (const ask of firstOfEachKind(due)) {
-      const later = ams.filter(
-        (am) => ledger.appOf(am) !== ask.app && compareRanks(ledger.appOf(am).instances, ask) > 0,
-      );
+      const later = ams.filter((am) => ledger.appOf(am) !== ask.app && seniority(ledger.appOf(am).instances, ask) > 0);
       const way = findWay(ledger, ask, ams, later.toReversed());
       if (!way) continue;
       reservations.release(ask);
@@ -63,19 +62,19 @@ function firstOfEachKind(asks: readonly Ask[]): Ask[] {
  */
 function findWay(ledger: Ledger, ask: Ask, ams: ContainerRecord[], movable: ContainerRecord[]): Way | undefined {
   const onNode = new Map<Node, Resources>();
-  const inQueue = new Map<Queue, Resources>();
+  const held = new Map<Consumer, Resources>();
   const count = (am: ContainerRecord, sign: 1 | -1): void => {
     addTo(getOrAdd(onNode, ledger.nodeOf(am), noResources), am.resources, sign);
-    for (const queue of ledger.appOf(am).queue.lineage)
-      addTo(getOrAdd(inQueue, queue, noResources), am.resources, sign);
+    for (const consumer of ledger.appOf(am).userShare.consumers)
+      addTo(getOrAdd(held, consumer, noResources), am.resources, sign);
   };
   const fitsOn = (node: Node): boolean =>
     fits(ask.resources, addTo(node.capacityBesideServices, onNode.get(node) ?? noResources(), -1));
-  const fullQueue = (): Queue | undefined =>
-    ask.queue.lineage.find((queue) => queue.overMax(queue.lasting, inQueue.get(queue) ?? noResources(), ask.resources));
+  const atMaximum = (): Consumer | undefined =>
+    ask.userShare.consumers.find((each) => each.overMax(ask.resources, each.lasting, held.get(each) ?? noResources()));
   for (const am of ams) count(am, 1);
   for (const am of movable) count(am, -1);
-  if (fullQueue()) return undefined;
+  if (atMaximum()) return undefined;
   const movableOn = new Map<Node, ContainerRecord[]>();
   for (const am of movable) {
     count(am, 1);
@@ -94,13 +93,13 @@ function findWay(ledger: Ledger, ask: Ask, ams: ContainerRecord[], movable: Cont
     const hadCapacity = victims.size === 0;
     if (fitsOn(node)) {
       for (const am of movable) {
-        const queue = fullQueue();
-        if (!queue) break;
-        if (!victims.has(am) && ledger.appOf(am).queue.lineage.includes(queue)) take(am);
+        const full = atMaximum();
+        if (!full) break;
+        if (!victims.has(am) && ledger.appOf(am).userShare.consumers.includes(full)) take(am);
       }
-      if (!fullQueue() && victims.size < (best?.victims.length ?? Number.POSITIVE_INFINITY))
+      if (!atMaximum() && victims.size < (best?.victims.length ?? Number.POSITIVE_INFINITY))
         best = { node, victims: [...victims] };
-      // The queue would need the same victims on any other node.
+      // The limit would need the same victims on any other node.
       if (best && (hadCapacity || best.victims.length === 1)) return best;
     }
     for (const victim of victims) count(victim, 1);

@@ -142,7 +142,7 @@ export class Asks {
     const labels = require ?? (this.#app.record.workload as YarnWorkload).labels ?? {};
     const ask = this.#byKey.get(key);
     if (!ask) {
-      const raised = raiseOf(resources, leastMemoryMiB(this.#context.ledger, this.#app.queue.max));
+      const raised = raiseOf(resources, leastMemoryMiB(this.#context.ledger, this.#app.queue.userLimits.max));
       if (raised) this.#app.record.raised = raised;
       const fresh = { raised, count: 0, places: {}, strict: false };
       return this.#demandFor({ serial: ++this.#made, priority, requestId, resources, require: labels, ...fresh });

@@ -16,9 +16,10 @@ import { awaitsUnmanagedAm, currentAttempt } from "../../../model/yarn-attempts.
 import { present } from "../../../util/errors.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
+import { cappedPriority } from "../../apps/queue-limits.ts";
 import type { Context } from "../../context.ts";
-import type { Verdict } from "../../explain/explain.ts";
 import type { Survey } from "../../explain/survey.ts";
+import type { Verdict } from "../../explain/verdict.ts";
 import type { Demand } from "../../scheduling/demand.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { Queue } from "../../scheduling/ledger/queues.ts";
@@ -76,9 +77,10 @@ export class YarnController implements WorkloadController {
     if (app && this.#apps.get(app)?.workers.stop(containerId, "stoppedByMaster")) this.#applications.changed(app);
   }
 
-  admit(submission: Submission, queue: Queue): Submission {
+  admit(given: Submission, queue: Queue): Submission {
+    const submission = { ...given, priority: cappedPriority(queue, given.priority) };
     if ((submission.workload as YarnWorkload).unmanaged) return submission;
-    const raised = raiseOf(submission.resources, leastMemoryMiB(this.#context.ledger, queue.max));
+    const raised = raiseOf(submission.resources, leastMemoryMiB(this.#context.ledger, queue.userLimits.max));
     return { ...submission, resources: withRaise(submission.resources, raised), raised };
   }
 

@@ -3,8 +3,9 @@ import type { Explanation, WaitReason } from "../../../model/views.ts";
 import { awaitsUnmanagedAm, registeredAm } from "../../../model/yarn-attempts.ts";
 import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
-import { figure, type Verdict } from "../../explain/explain.ts";
+import { neverWithinMaximum } from "../../explain/limits.ts";
 import type { Survey } from "../../explain/survey.ts";
+import { figure, type Verdict } from "../../explain/verdict.ts";
 import type { Demand } from "../../scheduling/demand.ts";
 import type { Ledger } from "../../scheduling/ledger/ledger.ts";
 import { Ask } from "./ask.ts";
@@ -33,7 +34,14 @@ export function explainYarnDemand(ledger: Ledger, demand: Demand, survey: Survey
   return demand instanceof Ask && !lacksNodes ? noCapacityBesideAm(ledger, demand, survey) : undefined;
 }
 
-const reasonsOfSize: readonly WaitReason[] = ["tooLarge", "nodesFull", "heldForOthers", "queueMaximum", "masterShare"];
+const reasonsOfSize: readonly WaitReason[] = [
+  "tooLarge",
+  "nodesFull",
+  "heldForOthers",
+  "queueMaximum",
+  "maxPerUser",
+  "masterShare",
+];
 
 /** Without it, the size in the message would be one that nobody has asked for. */
 export function noteRaisedMemory(demand: Demand, { reason }: Explanation): string | undefined {
@@ -50,12 +58,8 @@ function noCapacityBesideAm(ledger: Ledger, demand: Demand, survey: Survey): Ver
   const both = sumOf([demand.resources, am.resources]);
   const needs = (name: string): string =>
     `needs ${figure(demand.resources, name)} beside its master's ${figure(am.resources, name)}`;
-  for (const queue of demand.queue.lineage) {
-    const name = queue.overMax(both);
-    if (!name) continue;
-    const problem = `${needs(name)}, but queue ${queue.path} may use at most ${figure(queue.max, name)}`;
-    return { reason: "queueMaximum", message: `${problem}; ask for less, or raise its max`, waitingHelps: false };
-  }
+  const limited = neverWithinMaximum(demand, both, needs);
+  if (limited) return limited;
   const node = ledger.nodeOf(am);
   const unfit = survey.refusedBy("require", "reserved", "tooSmall");
   const name = firstShortage(both, node.record.capacity);

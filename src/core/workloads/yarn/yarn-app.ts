@@ -2,7 +2,6 @@ import type { Outcome } from "../../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../../model/container.ts";
 import type { LaunchSpec } from "../../../model/launch.ts";
 import { leastMemoryMiB } from "../../../model/minimum-allocation.ts";
-import { atLeastZero, lesserOf } from "../../../model/resources.ts";
 import {
   type AllocateRequest,
   type AllocateResponse,
@@ -192,10 +191,10 @@ export class YarnApp {
 
   #response({ granted, ended, changedNodes }: ContainerUpdates): AllocateResponse {
     const { ledger } = this.#context;
-    const { record, queue } = this.#app;
-    const headroom = atLeastZero({ ...lesserOf(ledger.free, queue.headroom), counts: ledger.free.counts });
+    const { record, queue, userShare } = this.#app;
+    const headroom = userShare.headroomIn(ledger.free);
     // MapReduce divides this by the size that it asks for, and would keep its reducers while its maps starve.
-    if (headroom.memoryMiB < leastMemoryMiB(ledger, queue.max)) headroom.memoryMiB = 0;
+    if (headroom.memoryMiB < leastMemoryMiB(ledger, queue.userLimits.max)) headroom.memoryMiB = 0;
     return {
       granted: [...granted],
       ended: [...ended],
