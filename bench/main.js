@@ -23,6 +23,7 @@ const benchmarks = {
   "large-spec": async () => (await import("./large-spec.js")).benchLargeSpec(),
   batch: async () => (await import("./batch.js")).benchBatch(),
   history: async () => (await import("./history.js")).benchHistory(),
+  usage: async () => (await import("./usage.js")).benchUsage(),
   soak: async () => (await import("./soak.js")).benchSoak(),
 };
 const onlyWhenAsked = sized(["soak"], []);

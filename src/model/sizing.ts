@@ -1,8 +1,8 @@
-import { byResource, costOf, type Size, type Sizing, usageResources } from "./usage.ts";
+import { byResource, costOf, type Size, type Sizing, type UsageResource, usageResources } from "./usage.ts";
 
-const margin = 1.25;
+export const margin = 1.25;
 /** To give back less than this is not worth a user's trouble. */
-const leastSaving: Size = { cpus: 1000, mem: 1024, gpus: 1 };
+export const leastSaving: Size = { cpus: 1000, mem: 1024, gpus: 1 };
 
 const roundUp = (amount: number, step: number): number => Math.max(1, Math.ceil(amount / step)) * step;
 
@@ -20,6 +20,10 @@ export function suggestedSize({ asked, peaks }: Pick<Sizing, "asked" | "peaks">)
     const enough = peak === null ? asked[name] : sizeFor[name](peak);
     return enough * 2 <= asked[name] && asked[name] - enough >= leastSaving[name] ? enough : asked[name];
   });
+}
+
+export function tooLargeIn({ asked, suggested }: { asked: Size; suggested: Size }): UsageResource[] {
+  return usageResources.filter((name) => suggested[name] < asked[name]);
 }
 
 /** What the suggested size would have left to others, in the units of `Usage`. */

@@ -7,6 +7,11 @@ export type Grouping = (typeof groupings)[number];
 export const stepUnits = ["hour", "day", "month", "year"] as const;
 export type StepUnit = (typeof stepUnits)[number];
 
+/** The last seconds of a running container are never measured yet, and that is not worth a remark. */
+export function isPartlyMeasured({ allocated, measured }: { allocated: number; measured: number }): boolean {
+  return measured > 0 && measured < allocated * 0.95;
+}
+
 export interface PeriodQuery {
   /** By default the start of the month in which the period ends. */
   since?: number;

@@ -48,9 +48,12 @@ export function usageWithin(usage: Usage, whole: Period, { from, to }: Period): 
   });
 }
 
-/** One figure in milli-CPUs to rank by. 4 GiB count as a CPU and a GPU as 16, which is about how clouds price them. */
+/** In milli-CPUs. 4 GiB count as a CPU and a GPU as 16, which is about how clouds price them. */
+export const unitCost: Size = { cpus: 1, mem: 1000 / 4096, gpus: 16_000 };
+
+/** One figure to rank by. */
 export function costOf({ cpus, mem, gpus }: Size): number {
-  return Math.round(cpus + (mem * 1000) / 4096 + gpus * 16_000);
+  return Math.round(cpus * unitCost.cpus + mem * unitCost.mem + gpus * unitCost.gpus);
 }
 
 export const allocatedCost = (usage: Usage): number => costOf(byResource((name) => usage[name].allocated));

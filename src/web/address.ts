@@ -20,6 +20,7 @@ export const links = {
   nodes: (query?: Query) => withQuery("/ui/nodes", query),
   node: (name: string) => path`/ui/nodes/${name}`,
   queues: "/ui/queues",
+  usage: "/ui/usage",
   cache: "/ui/cache",
   space: "/ui/space",
   secrets: "/ui/secrets",

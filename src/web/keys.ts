@@ -8,6 +8,7 @@ export const sections = [
   { key: "j", part: "jobs", title: "Jobs", href: links.jobs() },
   { key: "n", part: "nodes", title: "Nodes", href: links.nodes() },
   { key: "q", part: "queues", title: "Queues", href: links.queues },
+  { key: "u", part: "usage", title: "Usage", href: links.usage },
   { key: "c", part: "cache", title: "Cache", href: links.cache },
   { key: "d", part: "space", title: "Space", href: links.space },
   { key: "e", part: "secrets", title: "Secrets", href: links.secrets },

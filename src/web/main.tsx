@@ -1,6 +1,7 @@
 import "./styles/base.css";
 import "./styles/parts.css";
 import "./styles/views.css";
+import "./styles/usage.css";
 import { render } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { messageOf } from "../util/errors.ts";
@@ -12,6 +13,7 @@ import { Shell } from "./parts/shell.tsx";
 import { session } from "./session.ts";
 import { useStore } from "./store.ts";
 import { SubmitView } from "./submit/view.tsx";
+import { UsageView } from "./usage/view.tsx";
 import { AppView } from "./views/app.tsx";
 import { AppsView } from "./views/apps.tsx";
 import { CacheView } from "./views/cache.tsx";
@@ -33,6 +35,7 @@ function View({ url }: { url: URL }) {
   if (section === "jobs") return name === undefined ? <JobsView /> : <JobView name={name} tab={tab} />;
   if (section === "nodes") return name === undefined ? <MapView /> : <NodeView name={name} />;
   if (section === "queues") return <QueuesView />;
+  if (section === "usage") return <UsageView />;
   if (section === "cache") return <CacheView />;
   if (section === "space") return <SpaceView />;
   if (section === "secrets") return <SecretsView />;

@@ -1,6 +1,9 @@
+import { readFileSync } from "node:fs";
 import { afterEach, beforeEach, expect, test } from "vitest";
 import { CreelClient } from "../../src/client/index.ts";
 import * as schemas from "../../src/protocols/native/usage-schemas.ts";
+import { example } from "../compat/support/manual/examples.ts";
+import { runScript } from "../support/commands.ts";
 import { nvidiaSmi } from "../support/gpus.js";
 import { Sandbox } from "../support/sandbox.js";
 import { startWithTokens } from "../support/secrets.ts";
@@ -92,6 +95,8 @@ test("the record and the overview's history outlive a crash, and the record outl
   expect(rows.map((cells) => cells[2])).toEqual(["tag", "'007", "'=1+1", "zoë", undefined]);
   expect(rows[0].slice(0, 5)).toEqual(["\uFEFFsince", "until", "tag", "cpu_hours_allocated", "cpu_hours_used"]);
   expect(Number(rows[1][3])).toBeCloseTo(before.total.cpuHours.allocated, 5);
+  expect(await runScript(box, [example.usage])).toMatch(/^zoë /m);
+  expect(readFileSync(box.path("usage.csv"), "utf8")).toMatch(/^since,until,queue,/);
 });
 
 test("with tokens on, every user sees all the hours, but only their own oversized jobs", async () => {

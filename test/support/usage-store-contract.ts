@@ -127,9 +127,15 @@ export function usageStoreContract(engine: string, newDatabase) {
       });
       const runs = [run("large", 1, 3000), run("large", 1, 900), run("large", 2, 800), run("other", 3, 100, "bo")];
       runs.push(run("spiky", 1, 100), run("spiky", 9, 15_000), run("spiky", 9, 100));
-      const { oversized } = await recordOf(
-        runs.map((each) => ({ sizings: [each], usage: [entry({ from: each.date, to: each.date + hourMs })] })),
-      );
+      // These waste more in all but their last run of the day, and must not crowd the others out.
+      const uneven = (mem) => ({
+        sizings: Array.from({ length: 250 }, (_, n) => ({ ...run(`uneven-${n}`, 3, mem), ranMs: 9 * hourMs })),
+      });
+      const { oversized } = await recordOf([
+        ...runs.map((each) => ({ sizings: [each], usage: [entry({ from: each.date, to: each.date + hourMs })] })),
+        uneven(100),
+        uneven(16_000),
+      ]);
       const [large, ...others] = await oversized();
       expect(large).toMatchObject({ name: "large", ranMs: 3 * hourMs, appId: "app-2", peaks: { mem: 3000 } });
       expect(suggestedSize(large)).toEqual({ cpus: 8000, mem: 3840, gpus: 0 });

@@ -1,6 +1,9 @@
 import { CreelError } from "../../client/errors.ts";
 import type { OversizedJob, UsageQuery, UsageReport } from "../../client/usage-client.ts";
 import { invalid, Rejection } from "../../model/errors.ts";
+import { tooLargeIn } from "../../model/sizing.ts";
+import type { UsageResource } from "../../model/usage.ts";
+import { isPartlyMeasured } from "../../model/usage-report.ts";
 import { printable } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
 import { formatMem } from "../output/figures.ts";
@@ -15,8 +18,6 @@ type Group = UsageReport["groups"][number];
 type Hours = Group["cpuHours"];
 
 const oversizedShown = 10;
-/** The last seconds of a running container are never measured yet. */
-const nearlyAll = 0.95;
 
 export async function usage(flags: UsageFlags): Promise<void> {
   const { by, user, queue, tag } = flags;
@@ -79,10 +80,8 @@ function formatHours(hours: number): string {
   return hours.toFixed(hours >= 100 ? 0 : hours >= 1 ? 1 : 3);
 }
 
-const isPartial = ({ used, measured, allocated }: Hours): boolean => used !== null && measured < allocated * nearlyAll;
-
 const formatUsed = (hours: Hours): string =>
-  hours.used === null ? "not measured" : `${formatHours(hours.used)}${isPartial(hours) ? "*" : ""}`;
+  hours.used === null ? "not measured" : `${formatHours(hours.used)}${isPartlyMeasured(hours) ? "*" : ""}`;
 
 function describeReport({ since, until, by, recordedSince, total, groups, complete }: UsageReport): string[] {
   const period = `from ${local(since)} to ${Date.parse(until) > Date.now() ? "now" : local(until)}`;
@@ -103,7 +102,7 @@ function describeReport({ since, until, by, recordedSince, total, groups, comple
     ]),
   ];
   const rows = [...groups, { name: "(total)", ...total }];
-  const hasPartial = rows.some((row) => resources.some(([name]) => isPartial(row[name])));
+  const hasPartial = rows.some((row) => resources.some(([name]) => isPartlyMeasured(row[name])));
   const notes = [
     ...beginning,
     ...(hasPartial ? ["* Only a part of the time was measured, so the real use may be higher."] : []),
@@ -112,25 +111,19 @@ function describeReport({ since, until, by, recordedSince, total, groups, comple
   return [`Allocated and used ${period}`, "", ...table(rows, columns), ...(notes.length > 0 ? ["", ...notes] : [])];
 }
 
-const flagsOf = { cpus: "--cpus", mem: "--mem", gpus: "--gpus" } as const;
-type Resource = keyof typeof flagsOf;
-
-const tooLarge = ({ asked, suggested }: OversizedJob): Resource[] =>
-  (Object.keys(flagsOf) as Resource[]).filter((name) => suggested[name] < asked[name]);
-
-function formatAmount(name: Resource, amount: number): string {
+function formatAmount(name: UsageResource, amount: number): string {
   if (name === "mem") return formatMem(amount);
   return `${Number(amount.toFixed(2))} ${name === "cpus" ? "CPU" : "GPU"}${amount === 1 ? "" : "s"}`;
 }
 
 const amounts = (job: OversizedJob, size: OversizedJob["peak"]): string =>
-  tooLarge(job)
+  tooLargeIn(job)
     .map((name) => formatAmount(name, size[name] ?? 0))
     .join(", ");
 
 /** Not rounded, since it is to be pasted. */
-const asFlag = (name: Resource, amount: number): string =>
-  `${flagsOf[name]} ${name !== "mem" ? amount : amount % 1024 === 0 ? `${amount / 1024}G` : `${amount}M`}`;
+const asFlag = (name: UsageResource, amount: number): string =>
+  `--${name} ${name !== "mem" ? amount : amount % 1024 === 0 ? `${amount / 1024}G` : `${amount}M`}`;
 
 const oversizedColumns: Column<OversizedJob>[] = [
   { title: "JOB", cell: ({ name }) => name, narrow: "cut" },
@@ -141,7 +134,7 @@ const oversizedColumns: Column<OversizedJob>[] = [
   {
     title: "ASK FOR",
     cell: (job) =>
-      tooLarge(job)
+      tooLargeIn(job)
         .map((name) => asFlag(name, job.suggested[name]))
         .join(" "),
   },

@@ -8,7 +8,8 @@ import { getOrAdd } from "../../util/collections/maps.ts";
 
 const mostListed = 20;
 /** A job that looks wasteful on one day may have needed its size on another, so more are examined than listed. */
-const mostExamined = 100;
+const mostExamined = 200;
+const worstOfDay = 100;
 /** Below this there is no telling what a job needs. */
 const leastRanMs = 2000;
 
@@ -34,7 +35,7 @@ export async function findOversized(
   };
   for (const sizing of live.values()) suspect(sizing, savedCost(sizing));
   for (let day = days.from; day < days.to; day += dayMs) {
-    for (const { sizing, waste } of await mostWastefulOn(db, day, user, mostExamined)) suspect(sizing, waste);
+    for (const { sizing, waste } of await mostWastefulOn(db, day, user, worstOfDay)) suspect(sizing, waste);
     await nextTurn();
   }
 

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { addSizing, savedCost, sizingKey } from "../../model/sizing.ts";
+import { addSizing, leastSaving, margin, savedCost, sizingKey } from "../../model/sizing.ts";
 import {
   addUsage,
   allocatedCost,
@@ -9,6 +9,7 @@ import {
   type UsageEntries,
   type UsageEntry,
   type UsageLabels,
+  unitCost,
   usageResources,
   usageWithin,
 } from "../../model/usage.ts";
@@ -123,6 +124,16 @@ const addUsageRows = forRows<UsageRow>((db, rows) =>
 
 const peakColumns = usageResources.map((name) => `peak_${name}`);
 
+/** `savedCost` for the merged row, without its rounding: one run that needed its size clears the whole day. */
+const mergedWaste = `cast((${usageResources
+  .map((name) => {
+    const peak = greater(`usage_sizings.peak_${name}`, `excluded.peak_${name}`);
+    const [asked, enough] = [`excluded.${name}`, `${peak} * ${name === "gpus" ? 1 : margin}`];
+    const isOversized = `${peak} >= 0 and ${enough} * 2 <= ${asked} and ${asked} - ${enough} >= ${leastSaving[name]}`;
+    return `case when ${isOversized} then (${asked} - ${enough}) * ${unitCost[name]} else 0 end`;
+  })
+  .join(" + ")}) * (usage_sizings.ran_ms + excluded.ran_ms) as bigint)`;
+
 const addSizingRows = forRows<SizingRow>((db, rows) =>
   db
     .insertInto("usage_sizings")
@@ -130,7 +141,8 @@ const addSizingRows = forRows<SizingRow>((db, rows) =>
     .onConflict((conflict) =>
       conflict.columns(["owner", "name", "cpus", "mem", "gpus", "day"]).doUpdateSet({
         ...merging("usage_sizings", peakColumns, greater),
-        ...merging("usage_sizings", ["ran_ms", "waste"], sum),
+        ...merging("usage_sizings", ["ran_ms"], sum),
+        waste: sql.raw(mergedWaste),
         ...merging("usage_sizings", ["app_id"], (_, added) => added),
       }),
     ),

@@ -77,6 +77,19 @@ export function upgradeSuite(prepare) {
     expect(await new WebHdfs(box, "ana").read("/user/ana/large")).toBe(largeFile);
   });
 
+  test("the usage record has what the release's containers were allocated, and no use that nobody measured", async () => {
+    const containers = await box.containers(ids.succeeded);
+    const heldMs = containers.reduce((sum, each) => sum + Date.parse(each.finishedAt) - Date.parse(each.placedAt), 0);
+    const { cpus } = (await box.app(ids.succeeded)).resources;
+    const { total } = await box.api("GET", `/usage/report?tag=nightly&since=${containers[0].placedAt}`);
+    expect(total.cpuHours).toEqual({
+      allocated: expect.closeTo((cpus * heldMs) / 3_600_000, 9),
+      used: null,
+      measured: 0,
+    });
+    expect(heldMs).toBeGreaterThan(0);
+  });
+
   test("a waiting job runs with its variables and files, and an id that the release issued can be submitted", async () => {
     expect((await box.finished(ids.waiting)).state).toBe("succeeded");
     expect(await box.log(ids.waiting)).toBe("cached\nstored\nhéllo 1\n");

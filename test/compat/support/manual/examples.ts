@@ -58,6 +58,8 @@ export const exampleNames = {
   ],
   // traffic.test.ts and prometheus.test.ts follow these.
   "docs/traffic.md": ["exposedJob", "expose", "onSigterm", "traefik", "discoverServices"],
+  // test/e2e/usage.test.ts runs this.
+  "docs/usage.md": ["usage"],
   "docs/yarn-rpc.md": ["hadoopEnv"],
   "docs/yarn.md": ["yarnRest"],
 };
