@@ -143,6 +143,7 @@ test("[quick] what users wrote stays text in every view, and fits a phone", asyn
     [`/ui/nodes/${encodeURIComponent(`${hostile}/?#%`)}`, ".facts"],
     [`/ui/nodes/${encodeURIComponent(markup)}`, ".empty"],
     ["/ui/cache", "table"],
+    ["/ui/space", "table"],
   ]) {
     await open(path);
     await sees(/<img src=x|%3Cimg/, page.locator(where));

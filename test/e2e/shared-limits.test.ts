@@ -51,6 +51,17 @@ test("ana queues the whole backlog with jobs that fit nowhere, and bo's job stil
   await Framework.subscribe(box, { user: "di" });
 });
 
+test("two users fill the named jobs together, and a third can still deploy one", async () => {
+  const box = newSandbox();
+  await box.startServer([], withLimits(box, { jobs: 10, jobsOfUser: 6 }));
+  let count = 0;
+  const deployAs = (user: string) => () =>
+    apiOf(box, user).call("PUT", `/jobs/j${++count}`, scheduled({ name: `j${count}` }));
+  expect(await untilRefused(deployAs("ana"))).toEqual([6, expect.stringMatching(/user ana has the limit of 6/)]);
+  expect(await untilRefused(deployAs("cy"))).toEqual([4, expect.stringMatching(/limit of 10 named jobs.*cy has 4/)]);
+  await deployAs("bo")();
+});
+
 test("ana's ids, held entries and floods of idle ones take nothing of bo's from the cache", async () => {
   const box = newSandbox();
   const config = box.write("creel.yaml", "cache: { maxSize: 2M }");

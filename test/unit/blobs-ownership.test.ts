@@ -7,7 +7,7 @@ import { blobPath } from "../../src/storage/blobs/blob-store.ts";
 import { DiskBlobs } from "../../src/storage/blobs/disk.ts";
 import { openBucket } from "../../src/storage/blobs/open.ts";
 import { BlobOwnership } from "../../src/storage/blobs/ownership.ts";
-import { namedBlobs, recordLogBlob } from "../../src/storage/state/blob-names.ts";
+import { namedBlobs } from "../../src/storage/state/blob-names.ts";
 import { migrate, migrations } from "../../src/storage/state/migrations.ts";
 import { openSqlite } from "../../src/storage/state/sqlite.ts";
 import { Store } from "../../src/storage/state/store.ts";
@@ -50,7 +50,10 @@ test("a state from before there was a choice has its blobs in its folder", async
     .insertInto("cluster")
     .values({ id: "old", timestamp: 1, epoch: 1, last_sequence: 0, last_serial: 0 })
     .execute();
-  await recordLogBlob(await put(folder, Buffer.from("kept")), 1)(db);
+  await db
+    .insertInto("log_blobs")
+    .values({ sha256: await put(folder, Buffer.from("kept")), shipped_at: 1 })
+    .execute();
   await expect(lead(newDatabase(), folder)).rejects.toThrow(/holds blobs that are not this cluster's/);
   await new BlobOwnership(db, folder, true).check(1);
   await migrate(db);

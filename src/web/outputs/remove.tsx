@@ -5,8 +5,8 @@ import { ConfirmButton } from "../parts/dialogs.tsx";
 export function RemoveOutputs({ id, onRemoved }: { id: string; onRemoved?: () => void }) {
   return (
     <ConfirmButton
-      verb="Remove"
-      question={`Remove the outputs of ${shortId(id)}?`}
+      verb="Remove all"
+      question={`Remove all outputs of ${shortId(id)}?`}
       harms
       act={() => call(path`apps/${id}/outputs`, { method: "DELETE" }).then(onRemoved)}
     >
