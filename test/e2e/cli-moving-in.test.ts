@@ -21,10 +21,10 @@ test("config import prints queues that a server takes, and nothing at all for a 
     stderr: expect.stringMatching(/^creel: conf\/fair-scheduler.xml line 2: not valid XML: .*\n$/),
   });
 
-  allocations('<queue name="etl"><weight>2</weight><maxRunningApps>3</maxRunningApps></queue>');
+  allocations('<queue name="etl"><weight>2</weight><schedulingPolicy>fifo</schedulingPolicy></queue>');
   const { stdout, stderr } = await box.creel(["config", "import", "conf"]);
   expect(stdout).toMatch(/^# creel up --config creel.yaml\n/);
-  expect(stderr).toMatch(/not carried over: conf\/fair-scheduler.xml line 2: root.etl <maxRunningApps>/);
+  expect(stderr).toMatch(/not carried over: conf\/fair-scheduler.xml line 2: root.etl <schedulingPolicy>/);
   await box.startServer(["--config", box.write("creel.yaml", stdout)]);
   expect((await box.api("GET", "/queues")).queues).toContainEqual(expect.objectContaining({ name: "etl", weight: 2 }));
 });

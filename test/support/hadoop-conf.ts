@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { readSettingsFile } from "../../src/config/cluster/settings-file.ts";
 import { importHadoop } from "../../src/config/hadoop-import/import.ts";
@@ -27,13 +27,45 @@ export function folderWith(files) {
   return folder;
 }
 
-/** Imports the files, and reads the result as the server does. Messages lose the temporary folder's name. */
+/** The keys of capacity-scheduler.xml that give a parent these queues. */
+export const siblings = (capacities, parent = "root") => ({
+  [`${parent}.queues`]: Object.keys(capacities).join(),
+  ...Object.fromEntries(Object.entries(capacities).map(([name, value]) => [`${parent}.${name}.capacity`, value])),
+});
+
+export const capacity = (values, site = {}, options = {}, files = {}) =>
+  imported(
+    {
+      "capacity-scheduler.xml": properties(values, "yarn.scheduler.capacity."),
+      "yarn-site.xml": properties({ "acl.enable": true, ...site }, "yarn."),
+      ...files,
+    },
+    options,
+  );
+
+export const fair = (xml, site = {}, options = {}, files = {}) =>
+  imported(
+    {
+      "fair-scheduler.xml": `<allocations>\n${xml}</allocations>`,
+      "yarn-site.xml": properties({ "resourcemanager.scheduler.class": "x.FairScheduler", ...site }, "yarn."),
+      ...files,
+    },
+    options,
+  );
+
+export const containing = (pattern) => expect.arrayContaining([expect.stringMatching(pattern)]);
+
+/** Imports the files, and reads the result as the server does. A file named groups.txt is given as --groups. Messages lose the temporary folder's name. */
 export function imported(files, options = {}) {
   const folder = folderWith(files);
   const short = (text) => text.replaceAll(`${folder}/`, "");
   let result;
   try {
-    result = importHadoop(folder, { environment: {}, ...options });
+    result = importHadoop(folder, {
+      environment: {},
+      groups: "groups.txt" in files ? join(folder, "groups.txt") : undefined,
+      ...options,
+    });
   } catch (error) {
     throw Object.assign(error, { message: short(error.message) });
   }
@@ -56,6 +88,16 @@ export function imported(files, options = {}) {
           }),
         );
       return { guaranteed: figures("guaranteed"), max: figures("max") };
+    },
+    /** The queue that takes this user's work, or undefined if it is refused. */
+    places(user, queue = "") {
+      try {
+        const { path, lineage } = tree.route(queue, user);
+        return lineage.some(({ settings }) => settings.maxRunningApps === 0) ? undefined : path;
+      } catch (error) {
+        if (error.code === "forbidden" || error.code === "unknownQueue") return undefined;
+        throw error;
+      }
     },
     admits(queue, user) {
       try {

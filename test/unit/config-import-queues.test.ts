@@ -1,30 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { imported, properties } from "../support/hadoop-conf.ts";
+import { capacity, containing, fair, imported, properties, siblings } from "../support/hadoop-conf.ts";
 import { seededRandom } from "../support/random.js";
 
 const prefix = "yarn.scheduler.capacity.";
-const capacity = (values, site = {}, options = {}, files = {}) =>
-  imported(
-    {
-      "capacity-scheduler.xml": properties(values, prefix),
-      "yarn-site.xml": properties({ "acl.enable": true, ...site }, "yarn."),
-      ...files,
-    },
-    options,
-  );
-const siblings = (capacities, parent = "root") => ({
-  [`${parent}.queues`]: Object.keys(capacities).join(),
-  ...Object.fromEntries(Object.entries(capacities).map(([name, value]) => [`${parent}.${name}.capacity`, value])),
-});
-const fair = (xml, site = {}, options = {}) =>
-  imported(
-    {
-      "fair-scheduler.xml": `<allocations>\n${xml}</allocations>`,
-      "yarn-site.xml": properties({ "resourcemanager.scheduler.class": "x.FairScheduler", ...site }, "yarn."),
-    },
-    options,
-  );
-const containing = (pattern) => expect.arrayContaining([expect.stringMatching(pattern)]);
 const cluster = { cpus: 10_000, mem: 10_240 };
 
 describe("the CapacityScheduler's queues", () => {
@@ -61,9 +39,9 @@ describe("the CapacityScheduler's queues", () => {
       org: { weight: 75, guaranteed: "75%", max: "80%" },
       "org.etl": { weight: 3, guaranteed: "75%" },
       "org.adhoc": { weight: 1, guaranteed: "25%", max: { cpus: 2, mem: "2G" }, masterShare: "10%" },
-      "org.idle": { weight: 0.001, masterShare: "10%" },
+      "org.idle": { weight: 0.001, maxRunningApps: 0, masterShare: "10%" },
     });
-    expect(result.warnings).toEqual([]);
+    expect(result.warnings).toEqual([expect.stringMatching(/root.org.idle has too little capacity .* refused all/)]);
   });
 
   test.each(["[memory=4096,vcores=4]", "[memory=4Gi,vcores=4]"])(
@@ -86,10 +64,31 @@ describe("the CapacityScheduler's queues", () => {
     expect(on(10, 10_240).guaranteed).toEqual({ a: [2, 5120], b: [5, 5120], c: [1, 0], d: [2, 0] });
   });
 
-  test("G is a power of 1000, and other resources are named as left out", () => {
-    const { queues, leftOut } = capacity(siblings({ a: "[memory=4G,vcores=1,yarn.io/gpu=2]" }));
-    expect(queues.a.guaranteed).toEqual({ cpus: 1, mem: "3814M" });
-    expect(leftOut).toEqual([expect.stringMatching(/root.a.capacity: its "yarn.io\/gpu"/)]);
+  test("G is a power of 1000, and a resource with a unit is named as left out", () => {
+    const { queues, leftOut } = capacity(siblings({ a: "[memory=4G,vcores=1,yarn.io/gpu=2,yarn.io/fpga=1,disk=4Gi]" }));
+    expect(queues.a.guaranteed).toEqual({ cpus: 1, mem: "3814M", gpus: 2, custom: { "yarn.io/fpga": 1 } });
+    expect(leftOut).toEqual([expect.stringMatching(/root.a.capacity: its "disk"/)]);
+  });
+
+  test("a percent covers the GPUs that its siblings' amounts leave, and a maximum of none stays none", () => {
+    const values = {
+      ...siblings({ a: "[memory=50%,vcores=50%,yarn.io/gpu=6]", b: 50 }),
+      "root.a.maximum-capacity": 100,
+      "root.b.maximum-capacity": 75,
+    };
+    expect(() => capacity(values)).toThrow(/--cluster 'cpus:64;mem:256G;gpus:8'/);
+    expect(capacity(values, {}, { cluster: { ...cluster, gpus: 8 } }).queues).toMatchObject({
+      a: { guaranteed: { cpus: "50%", mem: "50%", gpus: 6 } },
+      b: { guaranteed: { cpus: "50%", mem: "50%", gpus: "12.5%" }, max: "75%" },
+    });
+    const none = capacity({
+      ...siblings({ a: "[memory=1Gi]" }),
+      "root.a.maximum-capacity": "[memory=2Gi,yarn.io/gpu=0]",
+    });
+    expect(none).toMatchObject({
+      queues: { a: { max: { mem: "2G", gpus: 0 } } },
+      warnings: containing(/0 gpus .* will fail/),
+    });
   });
 
   test("thirds that pass 100% by Hadoop's allowance are cut to it", () => {
@@ -142,14 +141,16 @@ describe("an ACL", () => {
     ["", [], undefined],
     ["*", undefined, undefined],
     ["\n   *\n", undefined, undefined],
-    ["ana staff", ["ana"], /members of staff cannot submit/],
-    [" staff", [], /members of staff/],
-    ["ana, bo", ["ana"], /members of bo/],
+    ["ana staff", ["ana", "@staff"], /no members of staff, so their jobs will fail .* --groups/],
+    [" staff,\n  ops", ["@staff", "@ops"], /no members of staff, ops/],
+    ["ana, bo", ["ana", "@bo"], /all after the first space is groups/],
+    ["ana,@staff,~livy", ["ana"], /@staff, ~livy in a list is no user's name/],
+    ["ana\u00a0staff", ["ana\u00a0staff"], /has a no-break or other special space/],
     ["ana,*", ["ana"], /\* in a list is no user's name/],
   ])("of %j gives %j", (acl, submit, warning) => {
     const { queues, warnings } = withAcl(acl);
     expect(queues.default.submit).toEqual(submit);
-    expect(warnings).toEqual(warning ? [expect.stringMatching(warning)] : []);
+    expect(warnings).toEqual(warning ? containing(warning) : []);
   });
 
   test.each([
@@ -191,15 +192,26 @@ describe("the FairScheduler's queues", () => {
       org: [50, 51_200],
       "org.etl": [20, 25_600],
       "org.adhoc": [8, 8192],
-      default: [8, 8192],
+      default: [100, 102_400],
     });
     expect(result).toMatchObject({
       preemptAfter: "1m",
       queues: {
         org: { weight: 2.5 },
         "org.etl": { guaranteed: { cpus: 2, mem: "4G" }, preempt: true, masterShare: "40%" },
+        "org.adhoc": { maxRunningApps: 5 },
+        default: { maxPerUser: { cpus: 8, mem: "8G" } },
       },
-      leftOut: ["fair-scheduler.xml line 4: root.org.adhoc <maxRunningApps>: Creel does not count applications"],
+      leftOut: [],
+    });
+  });
+
+  test("GPUs and custom resources", () => {
+    const { queues } = fair(`<queue name="a"><minResources>memory-mb=1024, yarn.io/gpu=1</minResources>
+      <maxResources>vcores=50%, memory-mb=50%, yarn.io/gpu=25%, licence=10%</maxResources></queue>`);
+    expect(queues.a).toMatchObject({
+      guaranteed: { mem: "1G", gpus: 1 },
+      max: { cpus: "50%", mem: "50%", gpus: "25%", custom: { licence: "10%" } },
     });
   });
 

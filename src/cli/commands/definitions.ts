@@ -266,7 +266,8 @@ function addClusterCommands(program: Command): void {
     "config import /etc/hadoop/conf > creel.yaml",
   )
     .argument("<dir>", "the folder with yarn-site.xml, and capacity-scheduler.xml or fair-scheduler.xml")
-    .option("--cluster <size>", "all nodes together, such as 'cpus:64;mem:256G', where amounts and percents are mixed")
+    .option("--cluster <size>", "all nodes together, such as 'cpus:64;mem:256G', for the limits that depend on it")
+    .option("--groups <file>", "who is in which group: the output of getent passwd and getent group, or of hdfs groups")
     .option("--json", "print JSON")
     .action(async (folder, flags) => (await import("./import.ts")).importConfig(folder, flags));
 }

@@ -1,36 +1,12 @@
-import { limits } from "../../model/limits.ts";
-import { controlCharacter } from "../../util/wording.ts";
+import { getOrAdd } from "../../util/collections/maps.ts";
 import type { ImportedQueue } from "./queue-tree.ts";
-import { abbreviateList, describeSetting, type ImportReport, listOf, type Setting } from "./setting.ts";
+import { abbreviateList, describeSetting, type ImportReport, type Setting } from "./setting.ts";
+import { parseAcl } from "./user-lists.ts";
 
 interface Acl {
   setting: Setting;
   everyone: boolean;
-  users: string[];
-  groups: string[];
-}
-
-/** Users, one space, then groups. A `*` is everyone only where it stands for a whole half. */
-function parseAcl(setting: Setting): Acl {
-  const [users = "", ...rest] = setting.value.split(" ");
-  const groups = rest.join(" ");
-  const everyone = users.trim() === "*" || groups.trim() === "*";
-  return { setting, everyone, users: listOf({ value: users }), groups: listOf({ value: groups }) };
-}
-
-function canNameUser(name: string): boolean {
-  return name !== "*" && name.length <= limits.userLength && !controlCharacter.test(name);
-}
-
-function usersOf({ setting, users, groups }: Acl, report: ImportReport): string[] {
-  if (groups.length > 0) {
-    const problem = `Creel has no groups, so members of ${abbreviateList(groups)} cannot submit until you add them to submit`;
-    report.warn(`${describeSetting(setting)}: ${problem} (all after the first space is groups)`);
-  }
-  const odd = users.filter((user) => !canNameUser(user));
-  if (odd.length > 0)
-    report.warn(`${describeSetting(setting)}: ${abbreviateList(odd)} in a list is no user's name, and is left out`);
-  return users.filter(canNameUser);
+  list: string[];
 }
 
 /**
@@ -39,11 +15,17 @@ function usersOf({ setting, users, groups }: Acl, report: ImportReport): string[
  *
  * `notEnforced` says why YARN ignored the lists. They are kept even then: whoever wrote them may have trusted them.
  */
-export function convertAcls(root: ImportedQueue, report: ImportReport, notEnforced?: string): void {
+export function convertSubmitAcls(root: ImportedQueue, report: ImportReport, notEnforced?: string): void {
+  const parsed = new Map<Setting, Acl>();
+  const aclOf = (setting: Setting): Acl =>
+    getOrAdd(parsed, setting, () => {
+      const list = parseAcl(setting, report);
+      return { setting, list, everyone: list.includes("*") };
+    });
   const restricted: string[] = [];
   for (const { lineage, settings, name } of root.leaves) {
     const [submit, administer] = (["submit", "administer"] as const).map((kind) =>
-      lineage.flatMap(({ acls }) => (acls[kind] ? parseAcl(acls[kind]) : [])),
+      lineage.flatMap(({ acls }) => (acls[kind] ? aclOf(acls[kind]) : [])),
     ) as [Acl[], Acl[]];
     const all = [...submit, ...administer];
     const [nearest, opening] = [submit.at(-1), all.find((acl) => acl.everyone)];
@@ -51,7 +33,7 @@ export function convertAcls(root: ImportedQueue, report: ImportReport, notEnforc
       settings.submit = [];
       report.warn(`${name} is stopped, so it gets "submit: []"; list its users there to start it`);
     } else if (nearest && !opening) {
-      settings.submit = [...new Set(all.flatMap((acl) => usersOf(acl, report)))];
+      settings.submit = [...new Set(all.flatMap(({ list }) => list))];
       restricted.push(settings.path);
     } else if (nearest && opening && !nearest.everyone) {
       const cause = `${describeSetting(opening.setting)} is *`;
@@ -63,7 +45,27 @@ export function convertAcls(root: ImportedQueue, report: ImportReport, notEnforc
   const unset = (["submit", "administer"] as const).filter((kind) => !root.acls[kind]).join(" or ");
   const wasOpen = notEnforced ?? (unset && `root has no ${unset} ACL, which then means everyone`);
   if (restricted.length > 0 && wasOpen) {
-    const outcome = `Creel enforces the lists as written; remove submit from ${abbreviateList(restricted)} to let everyone in`;
+    const outcome = `Creel enforces the lists as written, so others' jobs will fail; remove submit from ${abbreviateList(restricted)} to let everyone in`;
     report.warn(`YARN let everyone submit, because ${wasOpen}. ${outcome}`);
   }
+}
+
+/** Root takes no settings, so its admins and the cluster's go to each queue below it. */
+export function convertAdmins(root: ImportedQueue, clusterAcl: Setting | undefined, report: ImportReport): void {
+  const adminsBy = (acl: Setting | undefined): string[] => {
+    const list = acl ? parseAcl(acl, report) : [];
+    if (!acl || !list.includes("*")) return list;
+    // Hadoop's own sample has it, so it is seldom a choice.
+    report.leaveOut(acl, "its * let everyone kill anyone's work; list those who may under admins");
+    return [];
+  };
+  const clusterAdmins = adminsBy(clusterAcl);
+  if (clusterAcl && clusterAdmins.length > 0)
+    report.leaveOut(
+      clusterAcl,
+      "its users are every queue's admins, but nodes and reloads need `creel token create --admin`",
+    );
+  const everywhere = [...clusterAdmins, ...adminsBy(root.acls.administer)];
+  for (const { lineage, settings, acls } of root.descendants)
+    settings.admins = [...new Set([...(lineage.length === 2 ? everywhere : []), ...adminsBy(acls.administer)])];
 }

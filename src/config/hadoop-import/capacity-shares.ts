@@ -1,7 +1,10 @@
 import { invalid } from "../../model/errors.ts";
-import { formatAmount } from "../../model/resources.ts";
+import { formatAmount, type ResourceName } from "../../model/resources.ts";
+import { quotaValue } from "../../model/settings.ts";
 import type { Capacity, Share } from "./capacity-values.ts";
-import { type ImportedQueue, percentOf, quotaValue, type Resource, resources, usableWeight } from "./queue-tree.ts";
+import type { ClusterSize } from "./cluster-size.ts";
+import { type ImportedQueue, percentOf, usableWeight } from "./queue-tree.ts";
+import { isCount } from "./resource-types.ts";
 import { abbreviateList, type ImportReport } from "./setting.ts";
 
 export interface SiblingQueues {
@@ -12,29 +15,24 @@ export interface SiblingQueues {
   /** Outside legacy mode, percents may leave some of the parent unpromised. */
   isLegacy: boolean;
   allowsZeroSum: boolean;
+  counts: readonly ResourceName[];
 }
-
-/** Throws when the size is not known. `why` says what depends on it. */
-export type ClusterSize = (resource: Resource, why: string) => number;
 
 /** Hadoop's own allowance for rounding, in percent. */
 const tolerance = 0.05;
 
 /** The queue's guarantee as an amount, where no percent of the cluster is in the way or `cluster` is given. */
-function amountOf({ lineage }: ImportedQueue, resource: Resource, cluster?: () => number): number | undefined {
-  let fraction = 1;
-  for (const { settings } of lineage.slice(1).reverse()) {
-    const quota = settings.guaranteed[resource] ?? { amount: 0 };
-    if ("amount" in quota) return quota.amount * fraction;
-    fraction *= quota.percent / 100;
-  }
-  return cluster && cluster() * fraction;
+function amountOf(queue: ImportedQueue, resource: ResourceName, cluster?: () => number): number | undefined {
+  const figure = queue.figure("guaranteed", resource);
+  return "amount" in figure ? figure.amount : cluster && (cluster() * figure.percent) / 100;
 }
 
 /** Amounts come first, then percents of what is left, and weights share the rest. Parents must be done first. */
 export function resolveCapacities(siblings: SiblingQueues, clusterSize: ClusterSize, report: ImportReport): void {
   const { parent, place, capacities, isLegacy } = siblings;
-  const shares = [...capacities.values()].flatMap((capacity) => Object.values(capacity));
+  const shares = [...capacities.values()].flatMap((capacity) =>
+    Object.values(capacity).flatMap((share) => share ?? []),
+  );
   const kinds = new Set(shares.flatMap(({ kind, value }) => (kind === "percent" && value === 0 ? [] : kind)));
   if (isLegacy && kinds.size > 1)
     report.warn(
@@ -42,7 +40,7 @@ export function resolveCapacities(siblings: SiblingQueues, clusterSize: ClusterS
     );
 
   // Memory first: it sets the weights, and a message about it is the one that users expect.
-  for (const resource of resources.toReversed()) {
+  for (const resource of ["mem", "cpus", ...siblings.counts]) {
     const written = [...capacities].flatMap(([queue, { [resource]: share }]) => (share ? { queue, ...share } : []));
     const total = (kind: Share["kind"]) =>
       written.reduce((sum, each) => sum + (each.kind === kind ? each.value : 0), 0);
@@ -55,13 +53,17 @@ export function resolveCapacities(siblings: SiblingQueues, clusterSize: ClusterS
     const [amounts, percents, weights] = [total("amount"), total("percent"), total("weight")];
 
     const mustBeWhole =
-      isLegacy && !kinds.has("amount") && !kinds.has("weight") && !(percents === 0 && siblings.allowsZeroSum);
+      isLegacy &&
+      !isCount(resource) &&
+      !kinds.has("amount") &&
+      !kinds.has("weight") &&
+      !(percents === 0 && siblings.allowsZeroSum);
     if (percents > 100 + tolerance || (mustBeWhole && percents < 100 - tolerance))
       throw refuseSum("percent", (value) => `${Number(value.toFixed(4))}%`, "not 100%; correct one of them");
 
     const needsSize = amounts > 0 && percents + weights > 0;
     const why = `${place}: the queues below ${parent.name} share what their siblings' amounts leave over`;
-    const whole = amountOf(parent, resource, needsSize ? () => clusterSize(resource, why) : undefined);
+    const whole = amountOf(parent, resource, needsSize ? () => clusterSize.require(resource, why) : undefined);
     const parentHasSome =
       parent.lineage.length === 1 || quotaValue(parent.settings.guaranteed[resource] ?? { amount: 0 }) > 0;
     if (whole !== undefined && parentHasSome && amounts > whole) {

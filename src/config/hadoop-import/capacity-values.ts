@@ -1,24 +1,18 @@
+import type { ResourceName } from "../../model/resources.ts";
 import type { Quotas } from "../../model/settings.ts";
 import { quote } from "../../util/wording.ts";
-import { mostCpus, toMilliCpu } from "../reader/units.ts";
-import { percentOf, type Resource, resources } from "./queue-tree.ts";
-import { badValue, type ImportReport, listOf, parseDecimal, type Setting } from "./setting.ts";
+import { percentOf } from "./queue-tree.ts";
+import { isCount, largestAmount, resourceNamed } from "./resource-types.ts";
+import { badValue, describeSetting, type ImportReport, listOf, parseDecimal, type Setting } from "./setting.ts";
 
-/** An amount is in milliCPUs or MiB. */
+/** An amount is in milliCPUs, MiB or pieces. */
 export interface Share {
   kind: "amount" | "percent" | "weight";
   value: number;
 }
-export type Capacity = Partial<Record<Resource, Share>>;
+export type Capacity = Partial<Record<ResourceName, Share>>;
 
 const forms = "write a percent (50), a weight (2w) or a list such as [memory=4Gi,vcores=4]";
-export const largestAmounts = { cpus: toMilliCpu(mostCpus), mem: 1024 ** 3 };
-
-export const resourceNames: ReadonlyMap<string, Resource> = new Map([
-  ["memory", "mem"],
-  ["memory-mb", "mem"],
-  ["vcores", "cpus"],
-]);
 
 /** Here, unlike in Creel's own files, G is a power of 1000 and only Gi one of 1024. */
 export function mebibytesPer(unit: string): number | undefined {
@@ -28,48 +22,55 @@ export function mebibytesPer(unit: string): number | undefined {
   return decimal >= 0 ? 1000 ** (decimal + 1) / 2 ** 20 : undefined;
 }
 
-function parseShare(text: string, resource: Resource): Share | undefined {
+function parseShare(text: string, resource: ResourceName): Share | undefined {
   const [, digits = "", suffix = ""] = /^([\d.]+)(\D*)$/.exec(text) ?? [];
   const value = parseDecimal(digits);
   if (value === undefined) return undefined;
   if (suffix === "w") return { kind: "weight", value };
   if (suffix === "%") return value <= 100 ? { kind: "percent", value } : undefined;
-  const scale = resource === "mem" ? mebibytesPer(suffix) : suffix === "" ? 1000 : undefined;
+  const scale = resource === "mem" ? mebibytesPer(suffix) : suffix !== "" ? undefined : isCount(resource) ? 1 : 1000;
   const amount = Math.floor(value * (scale ?? Number.NaN) + 1e-6);
-  return amount <= largestAmounts[resource] ? { kind: "amount", value: amount } : undefined;
+  return amount <= largestAmount(resource) ? { kind: "amount", value: amount } : undefined;
 }
 
-export function parseCapacity(setting: Setting, report: ImportReport): Capacity {
+/** A bare percent or weight is also of the `counts`. */
+export function parseCapacity(setting: Setting, counts: readonly ResourceName[], report: ImportReport): Capacity {
   const text = setting.value.trim();
   const list = /^\[(.*)\]$/s.exec(text)?.[1];
   if (list === undefined) {
     const kind = text.endsWith("w") ? "weight" : "percent";
     const value = parseDecimal(text.replace(/[w%]$/, "")) ?? -1;
     if (value < 0 || (kind === "percent" && value > 100)) throw badValue(setting, `is not a capacity; ${forms}`);
-    return { cpus: { kind, value }, mem: { kind, value } };
+    return Object.fromEntries(["cpus", "mem", ...counts].map((resource) => [resource, { kind, value }]));
   }
   const capacity: Capacity = {};
   for (const item of listOf({ value: list.replace(/\s/g, "") })) {
     const [name = "", written, extra] = item.split("=");
-    const resource = resourceNames.get(name);
-    const share = written && extra === undefined && parseShare(written, resource ?? "mem");
-    if (!share) throw badValue(setting, `has ${quote(item)}, which is not supported; ${forms}`);
-    if (resource) capacity[resource] = share;
-    else report.leaveOut(setting, `its ${quote(name)}, since queues bound only CPUs and memory`);
+    const resource = resourceNamed(name);
+    const parseAs = (kind: ResourceName) => (written && extra === undefined ? parseShare(written, kind) : undefined);
+    const share = resource && parseAs(resource);
+    if (resource && share) capacity[resource] = share;
+    else if (parseAs("mem") && (!resource || isCount(resource)))
+      report.leaveOut(setting, `its ${quote(name)}, since Creel has no resource of that name or unit`);
+    else throw badValue(setting, `has ${quote(item)}, which is not supported; ${forms}`);
   }
   if (!capacity.mem) throw badValue(setting, `names no memory; ${forms}`);
   return capacity;
 }
 
-export function parseMaximum(setting: Setting, report: ImportReport): Quotas {
-  const capacity = parseCapacity(setting, report);
+export function parseMaximum(setting: Setting, counts: readonly ResourceName[], report: ImportReport): Quotas {
+  const capacity = parseCapacity(setting, counts, report);
   const max: Quotas = {};
-  for (const resource of resources) {
+  for (const resource of Object.keys(capacity)) {
     const { kind, value } = capacity[resource] ?? { kind: "percent", value: 100 };
     if (kind === "weight")
       throw badValue(setting, "has a weight, which cannot be a maximum; write a percent or an amount");
-    // To Hadoop an amount of 0 is no maximum.
-    if (kind === "amount" && value > 0) max[resource] = { amount: value };
+    // To Hadoop an amount of 0 is no maximum. But whoever writes 0 GPUs means to keep the queue off them.
+    if (kind === "amount" && (value > 0 || isCount(resource))) max[resource] = { amount: value };
+    if (kind === "amount" && value === 0 && isCount(resource))
+      report.warn(
+        `${describeSetting(setting)}: Hadoop may take 0 ${resource} as no limit; here a job that asks for any will fail`,
+      );
     if (kind === "percent" && value < 100) max[resource] = percentOf(value);
   }
   return max;

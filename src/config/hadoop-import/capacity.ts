@@ -1,47 +1,41 @@
-import { type ClusterSize, resolveCapacities } from "./capacity-shares.ts";
+import { capacityPrefix, keyOf, settingKey, takeOf } from "./capacity-keys.ts";
+import { readAppLimits } from "./capacity-limits.ts";
+import { readCapacityPlacement } from "./capacity-placement.ts";
+import { resolveCapacities } from "./capacity-shares.ts";
+import { readUserLimits } from "./capacity-user-limits.ts";
 import { type Capacity, parseCapacity, parseMaximum } from "./capacity-values.ts";
 import type { Configuration } from "./configuration.ts";
-import { ImportedQueue } from "./queue-tree.ts";
-import {
-  badValue,
-  decimalOf,
-  describeSetting,
-  type ImportReport,
-  listOf,
-  parseDecimal,
-  wholeNumberOf,
-} from "./setting.ts";
+import { runPolicy } from "./placement.ts";
+import { fitGuarantees, ImportedQueue } from "./queue-tree.ts";
+import type { ImportContext, SchedulerConfig } from "./scheduler.ts";
+import { badValue, decimalOf, describeSetting, listOf, parseDecimal, wholeNumberOf } from "./setting.ts";
 
-export const capacityPrefix = "yarn.scheduler.capacity.";
 const preemptionPrefix = "yarn.resourcemanager.monitor.capacity.preemption.";
 const monitor = "yarn.resourcemanager.scheduler.monitor.";
 const amShareKey = "maximum-am-resource-percent";
 const nothing: Capacity = { cpus: { kind: "percent", value: 0 }, mem: { kind: "percent", value: 0 } };
 
-/** What either scheduler's configuration comes to. */
-export interface SchedulerConfig {
-  root: ImportedQueue;
-  /** The leaves that took their guarantee back, each with how long it waited first, where that is stated. */
-  preempting: Map<ImportedQueue, number | undefined>;
-  /** Names a setting by which a queue's containers were never preempted. */
-  protection?: string;
-  /** Why YARN ignored the ACLs, if it did. */
-  aclsNotEnforced?: string;
-}
-
-const keyOf = (queue: ImportedQueue, suffix: string): string => `${capacityPrefix}${queue.name}.${suffix}`;
-
-export function readCapacityScheduler(
-  conf: Configuration,
-  clusterSize: ClusterSize,
-  report: ImportReport,
-): SchedulerConfig {
+export function readCapacityScheduler({ folder, conf, size, counts, members, report }: ImportContext): SchedulerConfig {
   const isLegacy = conf.isOn(`${capacityPrefix}legacy-queue-mode.enabled`, true);
 
+  const readAcls = (queue: ImportedQueue): void => {
+    queue.acls.submit = conf.takeVerbatim(settingKey(conf, queue, "acl_submit_applications"));
+    queue.acls.administer = conf.takeVerbatim(settingKey(conf, queue, "acl_administer_queue"));
+  };
+  const readOnDemand = (queue: ImportedQueue): void => {
+    if (conf.isOn(keyOf(queue, "auto-create-child-queue.enabled"))) queue.levelsOnDemand = 1;
+    else if (conf.isOn(keyOf(queue, "auto-queue-creation-v2.enabled"))) queue.levelsOnDemand = 2;
+    else return;
+    const standIn = queue.addStandIn();
+    readAcls(standIn);
+    const most = takeOf(conf, standIn, "maximum-capacity");
+    if (most) standIn.settings.maxPerUser = parseMaximum(most, counts, report);
+    if (queue.levelsOnDemand === 2)
+      report.warn(`a job that names a new queue below ${queue.name} will fail; have it name ${standIn.name}`);
+  };
+
   const read = (queue: ImportedQueue, capacity: Capacity): void => {
-    queue.acls.submit = conf.takeVerbatim(keyOf(queue, "acl_submit_applications"));
-    queue.acls.administer = conf.takeVerbatim(keyOf(queue, "acl_administer_queue"));
-    if (queue.acls.administer?.value.trim()) conf.leaveOut(queue.acls.administer.key);
+    readAcls(queue);
     queue.stopped = isStopped(conf, queue);
     const list = conf.take(keyOf(queue, "queues"));
     if (!list) return;
@@ -50,13 +44,17 @@ export function readCapacityScheduler(
       const child = queue.child(name, describeSetting(list));
       if (capacities.has(child)) throw badValue(list, `lists ${name} twice; keep one`);
       const [least, most] = [conf.take(keyOf(child, "capacity")), conf.take(keyOf(child, "maximum-capacity"))];
-      capacities.set(child, least ? parseCapacity(least, report) : nothing);
-      if (most) child.settings.max = parseMaximum(most, report);
+      capacities.set(child, least ? parseCapacity(least, counts, report) : nothing);
+      if (most) child.settings.max = parseMaximum(most, counts, report);
     }
     const hasPercent = capacity.mem?.kind === "percent" && capacity.mem.value > 0;
     const allowsZeroSum = conf.isOn(keyOf(queue, "allow-zero-capacity-sum")) || !hasPercent;
     if (capacities.size > 0)
-      resolveCapacities({ parent: queue, place: list.place, capacities, isLegacy, allowsZeroSum }, clusterSize, report);
+      resolveCapacities(
+        { parent: queue, place: list.place, capacities, isLegacy, allowsZeroSum, counts },
+        size,
+        report,
+      );
     for (const [child, own] of capacities) read(child, own);
   };
 
@@ -70,17 +68,22 @@ export function readCapacityScheduler(
       report.warn("no capacity-scheduler.xml here has queues or their ACLs, so everyone may use the queue default");
     read(root.child("default", root.name), nothing);
   }
+  for (const queue of [root, ...root.descendants]) readOnDemand(queue);
   for (const key of [keyOf(root, "capacity"), keyOf(root, "maximum-capacity")])
     if (parseDecimal(conf.peek(key)?.value ?? "") === 100) conf.take(key);
   for (const leaf of root.leaves) {
-    const share = conf.take(keyOf(leaf, amShareKey)) ?? conf.take(capacityPrefix + amShareKey);
+    const share = takeOf(conf, leaf, amShareKey) ?? conf.take(capacityPrefix + amShareKey);
     // Sites often write 100 for "no limit", and Hadoop takes it.
     const percent = share ? Number((100 * decimalOf(share, 1e6)).toFixed(4)) : 100;
     if (percent < 100) leaf.settings.amSharePercent = percent;
   }
+  fitGuarantees(root, report);
+  readUserLimits(conf, root, counts, size, report);
+  const userApps = readAppLimits(conf, root, size, report);
+  const placements = runPolicy(readCapacityPlacement(conf, root, folder, report), root, members, report);
   explainStrayKeys(conf, root);
   const aclsNotEnforced = enforcesAcls ? undefined : "yarn.acl.enable is not true";
-  return { root, aclsNotEnforced, ...readPreemption(conf, root) };
+  return { root, placements, userApps, aclsNotEnforced, ...readPreemption(conf, root) };
 }
 
 function isStopped(conf: Configuration, queue: ImportedQueue): boolean {

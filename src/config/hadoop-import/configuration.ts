@@ -1,5 +1,6 @@
 import { invalid } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
+import { getOrAdd } from "../../util/collections/maps.ts";
 import { quote } from "../../util/wording.ts";
 import type { Property } from "./property-files.ts";
 import { badValue, describeSetting, type ImportReport, type Setting } from "./setting.ts";
@@ -21,6 +22,7 @@ export class Configuration {
   readonly #finals = new Map<string, Property>();
   readonly #taken = new Set<string>();
   readonly #reasons = new Map<string, string>();
+  readonly #keysByPrefix = new Map<string, string[]>();
   readonly #environment: Environment;
   readonly #report: ImportReport;
 
@@ -33,8 +35,14 @@ export class Configuration {
     return [...this.#properties.keys()];
   }
 
+  /** Cheap enough to be asked for each queue. */
+  keysUnder(prefix: string): readonly string[] {
+    return getOrAdd(this.#keysByPrefix, prefix, () => this.keys.filter((key) => key.startsWith(prefix)));
+  }
+
   /** The last value wins, unless an earlier one is final. An empty one changes nothing. */
   add(properties: Iterable<Property>): void {
+    this.#keysByPrefix.clear();
     for (const property of properties) {
       const { key, value } = property;
       const [earlier, final] = [this.#properties.get(key), this.#finals.get(key)];

@@ -1,8 +1,21 @@
 import { shuffleServiceNamed, shuffleServices } from "../../model/launch.ts";
 import { yarnMinimumMiB } from "../../model/minimum-allocation.ts";
-import { largestAmounts, mebibytesPer } from "./capacity-values.ts";
+import type { ResourceName } from "../../model/resources.ts";
+import { keyOf } from "./capacity-keys.ts";
+import { mebibytesPer } from "./capacity-values.ts";
 import type { Configuration } from "./configuration.ts";
-import { abbreviateList, badValue, describeSetting, type ImportReport, listOf, type Setting } from "./setting.ts";
+import type { ImportedQueue } from "./queue-tree.ts";
+import { largestAmount, resourceNamed } from "./resource-types.ts";
+import {
+  abbreviateList,
+  badValue,
+  describeSetting,
+  type ImportReport,
+  listOf,
+  type Setting,
+  wholeNumberOf,
+} from "./setting.ts";
+import { readNodeSize } from "./site.ts";
 
 /** What yarn-site.xml promises to each container. A job can fail where Creel gives less, so that is always a warning. */
 
@@ -19,7 +32,7 @@ function takeSize(conf: Configuration, name: "minimum" | "increment"): Setting |
 function mebibytesOf(setting: Setting): number {
   const [, digits, unit = ""] = /^\+?(\d+) ?([a-z]*)$/i.exec(setting.value.trim()) ?? [];
   const size = Math.floor(Number(digits) * (mebibytesPer(unit) ?? Number.NaN));
-  if (size <= largestAmounts.mem) return size;
+  if (size <= largestAmount("mem")) return size;
   throw badValue(setting, "must be a whole number of MiB, such as 1024");
 }
 
@@ -38,7 +51,35 @@ export function readMinimumAllocation(conf: Configuration, isFair: boolean, repo
     `${describeSetting(written)}: YARN also rounded larger requests up to a multiple of ${step} MiB, and Creel does not; ` +
       "a job that used the difference will be killed for its memory, so raise its request",
   );
-  return Math.min(largestAmounts.mem, Math.max(1, Math.ceil(least / step)) * step);
+  return Math.min(largestAmount("mem"), Math.max(1, Math.ceil(least / step)) * step);
+}
+
+/** The most of a resource that one container could have in a queue of the CapacityScheduler, where the files say. */
+export function largestContainer(
+  conf: Configuration,
+  { lineage }: ImportedQueue,
+  resource: ResourceName,
+): number | undefined {
+  const older =
+    resource === "mem"
+      ? { suffix: "mb", usual: 8192 }
+      : resource === "cpus"
+        ? { suffix: "vcores", usual: 4 }
+        : undefined;
+  const declared = listOf(conf.peek("yarn.resource-types") ?? { value: "" });
+  const type = ["memory-mb", "vcores", ...declared].find((name) => resourceNamed(name) === resource);
+  const suffix = `maximum-allocation-${older?.suffix}`;
+  // A queue can only lower the cluster's figure, so its other ways to do that may be passed over.
+  const keys = [
+    ...lineage.toReversed().map((queue) => keyOf(queue, suffix)),
+    `yarn.resource-types.${type}.maximum-allocation`,
+    `yarn.scheduler.${suffix}`,
+  ];
+  const setting = keys.map((key) => conf.peek(key)).find((each) => each && /^\s*\d/.test(each.value));
+  const written = setting && (resource === "mem" ? mebibytesOf(setting) : wholeNumberOf(setting, 2 ** 63));
+  const allowed = (written ?? older?.usual ?? Number.POSITIVE_INFINITY) * (resource === "cpus" ? 1000 : 1);
+  const most = Math.min(allowed, readNodeSize(conf)[resource] ?? allowed);
+  return most <= largestAmount(resource) ? most : undefined;
 }
 
 /** YARN holds a container to its memory by polling or by cgroups, and a site can turn off or loosen either. */

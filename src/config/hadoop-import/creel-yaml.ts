@@ -1,15 +1,18 @@
-import { Document, isMap, isSeq, visit } from "yaml";
+import { Document, isMap, isScalar, isSeq, visit } from "yaml";
 import { invalid } from "../../model/errors.ts";
+import type { Groups } from "../../model/groups.ts";
 import type { HdfsMap } from "../../model/hdfs.ts";
 import { limits } from "../../model/limits.ts";
-import { defaultSettings, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
+import type { ResourceName } from "../../model/resources.ts";
+import { defaultSettings, type QueueRule, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
 import { writeDuration } from "../../util/wording.ts";
-import { usersReader } from "../cluster/groups.ts";
+import { groupsSchema, proxyUsersSchema, toProxyUsers, usersReader } from "../cluster/groups.ts";
 import { hdfsSchema } from "../cluster/hdfs.ts";
+import { queueRulesSchema, toQueueRules } from "../cluster/queue-rules.ts";
 import { queuesSchema, toQueueTree } from "../cluster/queues.ts";
 import { check } from "../reader/check.ts";
 import { writeSize } from "../reader/units.ts";
-import type { Resource } from "./queue-tree.ts";
+import type { ImportedQueue } from "./queue-tree.ts";
 import type { SiteSettings } from "./site.ts";
 
 export interface Converted extends SiteSettings {
@@ -17,58 +20,111 @@ export interface Converted extends SiteSettings {
   preemptAfterMs?: number;
   minimumAllocationMiB?: number;
   hdfs: HdfsMap;
-  queues: QueueSettings[];
+  groups: Groups;
+  proxyUsers: Record<string, string[]>;
+  queueRules: QueueRule[];
+  queues: ImportedQueue[];
+  /** The site's GPUs and custom resources. */
+  counts: readonly ResourceName[];
 }
 
 const duration = (ms: number | undefined) => (ms === undefined ? undefined : writeDuration(ms));
 
-function quota(resource: Resource, figure: Quota | undefined): string | number | undefined {
+const unlessEmpty = <Value extends object>(value: Value) => (Object.keys(value).length > 0 ? value : undefined);
+
+function quota(resource: ResourceName, figure: Quota | undefined): string | number | undefined {
   if (!figure || "percent" in figure) return figure && `${figure.percent}%`;
-  return resource === "cpus" ? figure.amount / 1000 : writeSize(figure.amount);
+  return resource === "mem" ? writeSize(figure.amount) : figure.amount / (resource === "cpus" ? 1000 : 1);
 }
 
-function quotas(figures: Quotas) {
-  const [cpus, mem] = [quota("cpus", figures.cpus), quota("mem", figures.mem)];
-  return cpus === mem ? cpus : { cpus, mem };
+function quotas(figures: Quotas, counts: readonly ResourceName[]) {
+  const written = new Map(Object.entries(figures).map(([name, figure]) => [name, quota(name, figure)]));
+  const { cpus, mem, gpus, ...custom } = Object.fromEntries(written);
+  // A bare percent covers every resource.
+  if (["cpus", ...counts, ...written.keys()].every((name) => written.get(name) === mem)) return mem;
+  return { cpus, mem, gpus, custom: unlessEmpty(custom) };
 }
 
-function queue({ weight, guaranteed, max, preempt, submit, amSharePercent }: QueueSettings) {
+function queue(settings: QueueSettings, counts: readonly ResourceName[]) {
+  const { weight, preempt, submit, admins, amSharePercent } = settings;
   return {
     weight,
-    guaranteed: quotas(guaranteed),
-    max: quotas(max),
+    guaranteed: quotas(settings.guaranteed, counts),
+    max: quotas(settings.max, counts),
+    maxPerUser: quotas(settings.maxPerUser, counts),
+    maxRunningApps: settings.maxRunningApps ?? undefined,
+    maxRunningAppsPerUser: settings.maxRunningAppsPerUser ?? undefined,
+    maxPriority: settings.maxPriority ?? undefined,
+    maxTimeout: duration(settings.maxTimeoutMs ?? undefined),
     preempt: preempt || undefined,
     masterShare: amSharePercent === null ? undefined : `${amSharePercent}%`,
     submit: submit ?? undefined,
+    admins: unlessEmpty(admins),
+  };
+}
+
+function queueRule({ users, queue, when }: QueueRule) {
+  return {
+    users: users.includes("*") ? undefined : users,
+    queue,
+    when: when.join() === "unnamed,unknown" ? undefined : when,
   };
 }
 
 export function toCreelYaml(converted: Converted): string {
-  const { flags, hdfs, maxLogMiB, minimumAllocationMiB: leastMiB, staleAfterMs, logsMs } = converted;
-  const queues = new Map(converted.queues.map((each) => [each.path, queue(each)]));
+  const {
+    flags,
+    hdfs,
+    groups,
+    proxyUsers,
+    maxLogMiB,
+    minimumAllocationMiB: leastMiB,
+    staleAfterMs,
+    logsMs,
+  } = converted;
+  const queues = new Map(converted.queues.map(({ settings }) => [settings.path, queue(settings, converted.counts)]));
+  const queueRules = converted.queueRules.map(queueRule);
   // By the server's own rules, so that nothing is printed that it would refuse.
-  const locate = (): string => "the converted queues";
-  toQueueTree(check(queuesSchema, Object.fromEntries(queues), locate), usersReader({}, locate), locate);
+  const locate = (): string => "the converted file";
+  const readUsers = usersReader(check(groupsSchema, groups, locate), locate);
+  const tree = toQueueTree(check(queuesSchema, Object.fromEntries(queues), locate), readUsers, locate);
+  toQueueRules(check(queueRulesSchema, queueRules, locate), { queues: tree, groups }, readUsers, locate);
+  toProxyUsers(check(proxyUsersSchema, proxyUsers, locate), readUsers);
 
-  const document = new Document({
-    nodeTimeout: duration(converted.nodeTimeoutMs),
-    preemptAfter: duration(converted.preemptAfterMs),
-    maxLogSize: maxLogMiB && writeSize(maxLogMiB),
-    stopTimeout: duration(converted.stopTimeoutMs),
-    minimumAllocation: leastMiB === undefined ? undefined : { mem: writeSize(leastMiB) },
-    cache: staleAfterMs && { staleAfter: duration(staleAfterMs) },
-    // Logs go with their application.
-    retention: logsMs && {
-      apps: logsMs > defaultSettings.retention.appsMs ? duration(logsMs) : undefined,
-      logs: duration(logsMs),
+  const document = new Document(
+    {
+      nodeTimeout: duration(converted.nodeTimeoutMs),
+      preemptAfter: duration(converted.preemptAfterMs),
+      maxLogSize: maxLogMiB && writeSize(maxLogMiB),
+      stopTimeout: duration(converted.stopTimeoutMs),
+      minimumAllocation: leastMiB === undefined ? undefined : { mem: writeSize(leastMiB) },
+      cache: staleAfterMs && { staleAfter: duration(staleAfterMs) },
+      // Logs go with their application.
+      retention: logsMs && {
+        apps: logsMs > defaultSettings.retention.appsMs ? duration(logsMs) : undefined,
+        logs: duration(logsMs),
+      },
+      hdfs: Object.keys(hdfs).length > 0 ? check(hdfsSchema, hdfs, () => "the converted NameNodes") : undefined,
+      groups: unlessEmpty(groups),
+      proxyUsers: unlessEmpty(proxyUsers),
+      queueRules: unlessEmpty(queueRules),
+      queues,
     },
-    hdfs: Object.keys(hdfs).length > 0 ? check(hdfsSchema, hdfs, () => "the converted NameNodes") : undefined,
-    queues,
-  });
+    { aliasDuplicateObjects: false },
+  );
+  // Each of these has one entry on a line.
+  const tables = new Set(["hdfs", "groups", "proxyUsers", "queueRules", "queues"].map((key) => document.get(key)));
+  const comments = new Map(converted.queues.map(({ settings, comment }) => [settings.path, comment]));
   visit(document, {
-    Pair(_, { value }) {
-      if (isSeq(value) || (isMap(value) && value !== document.get("queues") && value !== document.get("hdfs")))
-        value.flow = true;
+    Collection(_, node) {
+      node.flow = node !== document.contents && !tables.has(node);
+    },
+    Pair(_, { key, value }, path) {
+      if (!isScalar(key)) return;
+      const comment = path.at(-1) === document.get("queues") && comments.get(String(key.value));
+      if (comment && isMap(value)) value.comment = ` ${comment}`;
+      if (path.at(-1) === document.get("groups") && isSeq(value) && value.items.length === 0)
+        value.comment = " Its members are not known.";
     },
   });
   const body = document.toString({ lineWidth: 0 });

@@ -1,12 +1,14 @@
 import { invalid } from "../../model/errors.ts";
-import type { Quotas } from "../../model/settings.ts";
+import { type Quotas, quotaValue } from "../../model/settings.ts";
 import { quote } from "../../util/wording.ts";
-import type { SchedulerConfig } from "./capacity.ts";
-import type { ClusterSize } from "./capacity-shares.ts";
-import type { Configuration } from "./configuration.ts";
+import { limitAppsOf, type UserAppLimits } from "./app-limits.ts";
+import type { ClusterSize } from "./cluster-size.ts";
+import { readFairPlacement } from "./fair-placement.ts";
 import { parseResources } from "./fair-values.ts";
-import { ImportedQueue, percentOf, quotaValue, resources, usableWeight } from "./queue-tree.ts";
+import { runPolicy } from "./placement.ts";
+import { fitGuarantees, ImportedQueue, percentOf, usableWeight } from "./queue-tree.ts";
 import { reasonFor } from "./reasons.ts";
+import type { ImportContext, SchedulerConfig } from "./scheduler.ts";
 import { decimalOf, describeSetting, type ImportReport, parseDecimal, type Setting, wholeNumberOf } from "./setting.ts";
 import { type Element, readXml } from "./xml.ts";
 
@@ -15,6 +17,9 @@ const isQueue = ({ name }: Element): boolean => name === "queue" || name === "po
 /** An allocation file: each queue's elements by name, and the top level's under no queue. */
 class Allocations {
   readonly root = new ImportedQueue();
+  /** The `maxRunningApps` of those users who have one. */
+  readonly userApps: UserAppLimits["byUser"] = new Map();
+  policy?: Element;
   readonly #settings = new Map<string, Setting>();
   readonly #taken = new Set<Setting>();
   readonly #report: ImportReport;
@@ -23,7 +28,9 @@ class Allocations {
     this.#report = report;
     const queues = top?.children.filter(isQueue) ?? [];
     for (const element of top?.children ?? []) {
-      if (!isQueue(element)) this.#add(undefined, element);
+      if (element.name === "queuePlacementPolicy") this.policy = element;
+      else if (element.name === "user") this.#addUser(element);
+      else if (!isQueue(element)) this.#add(undefined, element);
       else if (element.attributes.get("name")?.toLowerCase() !== "root") this.#addQueue(this.root, element);
       else if (queues.length === 1) this.#fill(this.root, element);
       else throw invalid(`${element.place}: root cannot have queues beside it; move the others inside it`);
@@ -45,18 +52,25 @@ class Allocations {
     this.#fill(parent.child(element.attributes.get("name")?.trim() ?? "", element.place), element);
   }
 
-  #fill(queue: ImportedQueue, { children, attributes, place }: Element): void {
+  #fill(queue: ImportedQueue, { children, attributes }: Element): void {
     for (const child of children) {
       if (isQueue(child)) this.#addQueue(queue, child);
       else this.#add(queue, child);
     }
-    if (attributes.get("type") === "parent" && queue.children.length === 0)
-      this.#report.warn(`${place}: Creel makes no queues on demand, so ${queue.name} takes work itself`);
+    if (attributes.get("type") === "parent") queue.isDeclaredParent = true;
   }
 
-  #add(queue: ImportedQueue | undefined, { name, attributes, text, place }: Element): void {
-    const tag = name === "user" ? `<user name=${quote(attributes.get("name") ?? "")}>` : `<${name}>`;
-    const setting = { key: queue ? `${queue.name} ${tag}` : tag, value: text, place };
+  #addUser({ attributes, children }: Element): void {
+    const user = attributes.get("name") ?? "";
+    for (const { name, text, place } of children) {
+      const setting = { key: `<user name=${quote(user)}> <${name}>`, value: text, place };
+      if (name === "maxRunningApps") this.userApps.set(user, setting);
+      else this.#report.leaveOut(setting, "the FairScheduler ignores it too");
+    }
+  }
+
+  #add(queue: ImportedQueue | undefined, { name, text, place }: Element): void {
+    const setting = { key: queue ? `${queue.name} <${name}>` : `<${name}>`, value: text, place };
     const earlier = this.#settings.get(setting.key);
     if (earlier && earlier.value !== text)
       this.#report.warn(`${describeSetting(setting)}: replaces the value at ${earlier.place}`);
@@ -64,12 +78,8 @@ class Allocations {
   }
 }
 
-export function readFairScheduler(
-  path: string | undefined,
-  conf: Configuration,
-  clusterSize: ClusterSize,
-  report: ImportReport,
-): SchedulerConfig {
+export function readFairScheduler(path: string | undefined, context: ImportContext): SchedulerConfig {
+  const { conf, members, report } = context;
   const top = path === undefined ? undefined : readXml(path);
   if (top && top.name !== "allocations")
     throw invalid(`${top.place}: the root element must be "allocations", not ${quote(top.name)}`);
@@ -77,26 +87,24 @@ export function readFairScheduler(
   const { root } = file;
   // This scheduler checks who may submit whether that is on or off.
   conf.take("yarn.acl.enable");
-  const rules = top?.children.findLast(({ name }) => name === "queuePlacementPolicy")?.children;
-  const usesDefault = ({ attributes }: Element): boolean =>
-    attributes.get("name") === "default" && /^(root\.)?default$/.test(attributes.get("queue") ?? "default");
-  if (root.children.length === 0 || (rules?.some(usesDefault) ?? true)) root.child("default", root.name);
-  if (!rules && conf.isOn("yarn.scheduler.fair.user-as-default-queue", true))
-    report.warn("YARN gave each user who named no queue one of their own; in Creel they share the queue default");
+  const placements = runPolicy(readFairPlacement(file.policy, conf, root, report), root, members, report);
+  for (const queue of [root, ...root.descendants].filter(({ isParent, children }) => isParent && children.length === 0))
+    queue.addStandIn(queue === root ? "default" : "others");
 
   for (const queue of [root, ...root.descendants]) {
     queue.acls.submit = file.take(queue, "aclSubmitApps");
-    const administer = file.take(queue, "aclAdministerApps");
-    queue.acls.administer = administer;
-    if (administer?.value.trim()) report.leaveOut(administer, reasonFor(administer.key));
-    if (queue !== root) readLimits(file, queue, clusterSize, report);
+    queue.acls.administer = file.take(queue, "aclAdministerApps");
+    limitAppsOf(queue, file.take(queue, "maxRunningApps") ?? file.take(undefined, "queueMaxAppsDefault"), report);
+    if (queue !== root) readLimits(file, queue, context);
   }
+  fitGuarantees(root, report);
+  const userApps = { usual: file.take(undefined, "userMaxAppsDefault"), byUser: file.userApps };
   const preemption = conf.isOn("yarn.scheduler.fair.preemption") ? readPreemption(file) : { preempting: new Map() };
   file.listTheRest();
-  return { root, ...preemption };
+  return { root, placements, userApps, ...preemption };
 }
 
-function readLimits(file: Allocations, queue: ImportedQueue, clusterSize: ClusterSize, report: ImportReport): void {
+function readLimits(file: Allocations, queue: ImportedQueue, { size, counts, report }: ImportContext): void {
   const { settings } = queue;
   const weight = file.take(queue, "weight");
   if (weight) settings.weight = usableWeight(decimalOf(weight, 1e6));
@@ -104,12 +112,20 @@ function readLimits(file: Allocations, queue: ImportedQueue, clusterSize: Cluste
   const least = file.take(queue, "minResources");
   if (least?.value.includes("%")) report.leaveOut(least, "the FairScheduler ignores a percent here; set guaranteed");
   else if (least) {
-    const quotas = Object.entries(parseResources(least, report));
-    settings.guaranteed = Object.fromEntries(quotas.filter(([, quota]) => quotaValue(quota) > 0));
+    const quotas = Object.entries(parseResources(least, counts, report));
+    settings.guaranteed = Object.fromEntries(quotas.filter(([, quota]) => quota && quotaValue(quota) > 0));
   }
 
-  const most = file.take(queue, "maxResources") ?? file.take(undefined, "queueMaxResourcesDefault");
-  if (most) settings.max = relativeToParent(parseResources(most, report), queue, most, clusterSize);
+  const own = queue.standsIn ? file.take(queue.lineage.at(-2), "maxChildResources") : file.take(queue, "maxResources");
+  const most = own ?? file.take(undefined, "queueMaxResourcesDefault");
+  // Each of the queues that it stands for had the limit to itself.
+  if (most)
+    settings[queue.standsIn ? "maxPerUser" : "max"] = relativeToParent(
+      parseResources(most, counts, report),
+      queue,
+      most,
+      size,
+    );
 
   if (queue.children.length > 0) return;
   const share = file.take(queue, "maxAMShare") ?? file.take(undefined, "queueMaxAMShareDefault");
@@ -125,13 +141,12 @@ function relativeToParent(
   clusterSize: ClusterSize,
 ): Quotas {
   const max: Quotas = {};
-  for (const resource of resources) {
-    const quota = written[resource];
+  for (const [resource, quota] of Object.entries(written)) {
     if (quota && "amount" in quota) max[resource] = quota;
     if (!quota || "amount" in quota || quota.percent === 100) continue;
     const above = lineage.slice(0, -1).flatMap(({ settings }) => settings.max[resource] ?? []);
     if (above.some((each) => "amount" in each)) {
-      const size = clusterSize(
+      const size = clusterSize.require(
         resource,
         `${describeSetting(setting)} is a percent of the cluster, below a queue with a fixed maximum`,
       );

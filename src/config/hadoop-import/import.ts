@@ -1,26 +1,36 @@
 import { existsSync } from "node:fs";
-import { basename, isAbsolute, join } from "node:path";
+import { join } from "node:path";
 import { invalid } from "../../model/errors.ts";
-import { formatAmount } from "../../model/resources.ts";
-import { plural, printable } from "../../util/wording.ts";
-import { readTextFile } from "../reader/text-file.ts";
-import { convertAcls } from "./acls.ts";
-import { capacityPrefix, readCapacityScheduler, type SchedulerConfig } from "./capacity.ts";
-import type { ClusterSize } from "./capacity-shares.ts";
+import { groupIn } from "../../model/groups.ts";
+import { queueChoices } from "../../model/settings.ts";
+import { printable } from "../../util/wording.ts";
+import { convertAdmins, convertSubmitAcls } from "./acls.ts";
+import { limitUsersApps } from "./app-limits.ts";
+import { readCapacityScheduler } from "./capacity.ts";
+import { capacityPrefix } from "./capacity-keys.ts";
+import { ClusterSize } from "./cluster-size.ts";
 import { Configuration } from "./configuration.ts";
 import { readMinimumAllocation, warnOfLooseMemoryLimits, warnOfOtherServices } from "./containers.ts";
-import { toCreelYaml } from "./creel-yaml.ts";
+import { type Converted, toCreelYaml } from "./creel-yaml.ts";
 import { readFairScheduler } from "./fair.ts";
 import { readHdfsMap } from "./hdfs.ts";
-import { isFile, localPath, PropertyFiles } from "./property-files.ts";
-import { fitGuarantees, ImportedQueue, type Size } from "./queue-tree.ts";
+import { readMembers, toGroups } from "./members.ts";
+import { runPolicy, withoutRule } from "./placement.ts";
+import { fileNamedBy, isFile, PropertyFiles } from "./property-files.ts";
+import { readProxyUsers } from "./proxy-users.ts";
+import { toQueueRules } from "./queue-rules.ts";
+import { ImportedQueue } from "./queue-tree.ts";
 import { reasonFor } from "./reasons.ts";
+import { readCounts, type Size } from "./resource-types.ts";
+import type { ImportContext, SchedulerConfig } from "./scheduler.ts";
 import { badValue, describeSetting, ImportReport } from "./setting.ts";
-import { readFlags, readNodeSize, readSiteSettings } from "./site.ts";
+import { readFlags, readSiteSettings } from "./site.ts";
 
 export interface ImportOptions {
   /** All nodes together, for the few shares that depend on it. */
   cluster?: Size;
+  /** The path of a file that says who is in which group. */
+  groups?: string;
   /** For `${env.NAME}`. */
   environment: Readonly<Record<string, string | undefined>>;
 }
@@ -37,7 +47,7 @@ const [capacityFile, fairFile] = ["capacity-scheduler.xml", "fair-scheduler.xml"
 const siteFiles = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml"];
 
 /** Turns a Hadoop configuration folder into the text of a creel.yaml. */
-export function importHadoop(folder: string, { cluster, environment }: ImportOptions): Imported {
+export function importHadoop(folder: string, { cluster = {}, groups, environment }: ImportOptions): Imported {
   const has = (name: string): boolean => isFile(join(folder, name));
   if (!["yarn-site.xml", capacityFile, fairFile].some(has)) {
     const lack = existsSync(folder) ? `has no yarn-site.xml, ${capacityFile} or ${fairFile}` : "does not exist";
@@ -59,19 +69,20 @@ export function importHadoop(folder: string, { cluster, environment }: ImportOpt
       `${describeSetting(store)}: YARN kept its queues and their ACLs in that store, so ${capacityFile} may be stale`,
     );
 
-  const clusterSize: ClusterSize = (resource, why) =>
-    cluster?.[resource] ?? guessSize(folder, conf, report)(resource, why);
+  const size = new ClusterSize(cluster, folder, conf, report);
+  const context = { folder, conf, size, counts: readCounts(conf), members: readMembers(conf, groups, report), report };
   const scheduler = {
-    Capacity: () => readCapacityScheduler(conf, clusterSize, report),
-    Fair: () => readFairScheduler(allocationFile(folder, conf, report), conf, clusterSize, report),
-    Fifo: singleQueue,
+    Capacity: () => readCapacityScheduler(context),
+    Fair: () => readFairScheduler(allocationFile(context), context),
+    Fifo: () => singleQueue(context),
   }[kind]();
-  const { root } = scheduler;
-  fitGuarantees(root, report);
-  convertAcls(root, report, scheduler.aclsNotEnforced);
-  const queues = root.descendants.map(({ settings }) => settings);
-  if (!root.leaves.some(({ name }) => name.endsWith(".default")))
-    report.warn("there is no queue named default, so every job has to name its queue");
+  const access = convertAccess(scheduler, context);
+  const queues = scheduler.root.descendants;
+  const lists = [
+    ...queues.flatMap(({ settings }) => [settings.submit ?? [], settings.admins]),
+    // A rule for unnamed work keeps nobody out.
+    ...access.queueRules.flatMap(({ users, when }) => (when.includes("named") ? [users] : [])),
+  ];
   warnOfLooseMemoryLimits(conf, report);
   warnOfOtherServices(conf, report);
 
@@ -81,14 +92,48 @@ export function importHadoop(folder: string, { cluster, environment }: ImportOpt
     preemptAfterMs: carryPreemption(scheduler, report),
     flags: readFlags(
       conf,
-      queues.some(({ submit }) => Boolean(submit?.length)),
+      lists.flat().some((entry) => entry !== "*"),
       report,
     ),
     hdfs: readHdfsMap(conf, report),
+    ...access,
     queues,
+    counts: context.counts,
   });
   conf.listTheRest(reasonFor);
   return { yaml, warnings: [...report.warnings], leftOut: [...new Set(report.leftOut)] };
+}
+
+/** Who may use and administer each queue, and where their work goes. */
+function convertAccess(
+  { root, placements, userApps, aclsNotEnforced }: SchedulerConfig,
+  { conf, members, report }: ImportContext,
+): Pick<Converted, "groups" | "proxyUsers" | "queueRules"> {
+  convertSubmitAcls(root, report, aclsNotEnforced);
+  convertAdmins(root, conf.take("yarn.admin.acl"), report);
+  const proxyUsers = readProxyUsers(conf, report);
+  const lists = [
+    ...root.descendants.flatMap(({ settings }) => [settings.submit ?? [], settings.admins]),
+    ...queueChoices.flatMap((choice) => placements.byChoice[choice].map(({ users }) => users)),
+    ...Object.values(proxyUsers),
+  ];
+  const groups = toGroups(
+    members,
+    lists.flat().flatMap((entry) => groupIn(entry) ?? []),
+    report,
+  );
+  const banned = limitUsersApps(root, userApps, groups, report);
+  const queueRules = toQueueRules(placements, { root, groups, banned }, report);
+  for (const { name, lineage } of root.leaves.filter(({ standsIn }) => standsIn))
+    report.warn(
+      `Creel makes no queues on demand, so the work of those that YARN made below ${lineage.at(-2)?.name} shares ${name}, which its users may also name`,
+    );
+  if (
+    withoutRule(root, "unnamed") === "refused" &&
+    !queueRules.some(({ users, when }) => users.includes("*") && when.includes("unnamed"))
+  )
+    report.warn("there is no queue named default, so a job that no rule places has to name its queue");
+  return { groups, proxyUsers, queueRules };
 }
 
 function schedulerKind(
@@ -110,41 +155,26 @@ function schedulerKind(
   return "Fair";
 }
 
-function singleQueue(): SchedulerConfig {
+function singleQueue({ members, report }: ImportContext): SchedulerConfig {
   const root = new ImportedQueue();
-  root.child("default", root.name);
-  return { root, preempting: new Map() };
+  const queue = root.child("default", root.name);
+  // It runs a job whichever queue that names.
+  const rules = [{ users: "*", place: (_: unknown, choice: string) => (choice === "unknown" ? queue : undefined) }];
+  const placements = runPolicy(
+    { setting: { place: "yarn-site.xml", key: "the FifoScheduler" }, rules, uses: {} },
+    root,
+    members,
+    report,
+  );
+  return { root, placements, userApps: { byUser: new Map() }, preempting: new Map() };
 }
 
-function allocationFile(folder: string, conf: Configuration, report: ImportReport): string | undefined {
+function allocationFile({ folder, conf, report }: ImportContext): string | undefined {
   const setting = conf.take("yarn.scheduler.fair.allocation.file");
-  const written = setting?.value.trim() ?? fairFile;
-  const path = localPath(written);
-  // The folder is often a copy, and then its own file is the one that is meant.
-  const candidates = [
-    ...(path && !isAbsolute(path) ? [join(folder, path)] : []),
-    join(folder, basename(written)),
-    path ?? "",
-  ];
-  const found = candidates.find(isFile);
-  if (!found && setting) throw badValue(setting, "is not a file here; copy it into the folder");
-  if (!found) report.warn(`there is no ${fairFile}, so there is only the queue default`);
-  return found;
-}
-
-/** From one node's size and the list of workers. */
-function guessSize(folder: string, conf: Configuration, report: ImportReport): ClusterSize {
-  return (resource, why) => {
-    const fix = "give the size of all nodes together, as in --cluster 'cpus:64;mem:256G'";
-    const each = readNodeSize(conf)[resource];
-    if (each === undefined) throw invalid(`${why}; ${fix}`);
-    const list = ["workers", "slaves"].map((name) => join(folder, name)).find(isFile);
-    const nodes = new Set(list && readTextFile(list).replace(/#.*/g, "").match(/\S+/g)).size || 1;
-    report.warn(
-      `${why}, so the cluster is taken to be ${plural(nodes, "node")} of ${formatAmount(resource, each)}; if not, ${fix}`,
-    );
-    return nodes * each;
-  };
+  if (setting) return fileNamedBy(setting, folder);
+  if (isFile(join(folder, fairFile))) return join(folder, fairFile);
+  report.warn(`there is no ${fairFile}, so there is only the queue default`);
+  return undefined;
 }
 
 /** Returns the time for `preemptAfter`. */

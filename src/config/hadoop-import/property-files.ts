@@ -1,9 +1,9 @@
 import { realpathSync, statSync } from "node:fs";
-import { dirname, isAbsolute, join } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
 import { invalid } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
 import { quote } from "../../util/wording.ts";
-import type { ImportReport, Setting } from "./setting.ts";
+import { badValue, type ImportReport, type Setting } from "./setting.ts";
 import { type Element, readXml } from "./xml.ts";
 
 export interface Property extends Setting {
@@ -23,6 +23,20 @@ export function isFile(path: string): boolean {
 export function localPath(reference: string): string | undefined {
   const path = reference.replace(/^file:(\/\/(localhost)?(?=\/))?/i, "");
   return /^([a-z][\w+.-]*:|\/\/)/i.test(path) ? undefined : path;
+}
+
+/** The folder is often a copy, and then its own file of that name is the one that is meant. */
+export function fileNamedBy(setting: Setting, folder: string): string {
+  const written = setting.value.trim();
+  const path = localPath(written);
+  const candidates = [
+    ...(path && !isAbsolute(path) ? [join(folder, path)] : []),
+    join(folder, basename(written)),
+    path ?? "",
+  ];
+  const found = candidates.find(isFile);
+  if (!found) throw badValue(setting, "is not a file here; copy it into the folder");
+  return found;
 }
 
 /** Reads files of `<property>` elements, with what they include. */

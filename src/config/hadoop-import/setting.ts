@@ -52,7 +52,7 @@ export function wholeNumberOf(setting: Setting, most: number): number {
 }
 
 export function listOf({ value }: Pick<Setting, "value">): string[] {
-  return value.split(",").flatMap((item) => item.trim() || []);
+  return value.split(/[,\n]/).flatMap((item) => item.trim() || []);
 }
 
 /** Names for a message, of which there may be thousands. */

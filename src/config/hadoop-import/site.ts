@@ -1,9 +1,7 @@
 import { isLoopback } from "../../system/hosts.ts";
-import { builtInResource, problemWithResourceName } from "../names.ts";
 import { largestCount, mostCpus, toMilliCpu } from "../reader/units.ts";
-import { largestAmounts } from "./capacity-values.ts";
 import type { Configuration } from "./configuration.ts";
-import type { Size } from "./queue-tree.ts";
+import { isCount, largestAmount, resourceNamed, type Size } from "./resource-types.ts";
 import { badValue, type ImportReport, listOf, type Setting, wholeNumberOf } from "./setting.ts";
 
 /** What yarn-site.xml says that is not about queues. */
@@ -53,7 +51,17 @@ export function readSiteSettings(conf: Configuration, report: ImportReport): Sit
 
 export function readNodeSize(conf: Configuration): Size {
   const cores = positive(conf, `${node}resource.cpu-vcores`, mostCpus);
-  return { cpus: cores && toMilliCpu(cores), mem: positive(conf, `${node}resource.memory-mb`, largestAmounts.mem) };
+  const size: Size = {
+    cpus: cores && toMilliCpu(cores),
+    mem: positive(conf, `${node}resource.memory-mb`, largestAmount("mem")),
+  };
+  const prefix = `${node}resource-type.`;
+  for (const key of conf.keysUnder(prefix)) {
+    const name = resourceNamed(key.slice(prefix.length));
+    if (name && isCount(name) && /^\d{1,9}$/.test(conf.peek(key)?.value.trim() ?? ""))
+      size[name] = wholeNumberOf(conf.take(key) as Setting, largestCount);
+  }
+  return size;
 }
 
 export function parseAddress(setting: Setting | undefined): { host?: string; port?: number } {
@@ -66,7 +74,7 @@ export function parseAddress(setting: Setting | undefined): { host?: string; por
 }
 
 /** The flags of `creel up`, each ready for a shell. */
-export function readFlags(conf: Configuration, hasSubmitLists: boolean, report: ImportReport): string[] {
+export function readFlags(conf: Configuration, namesUsers: boolean, report: ImportReport): string[] {
   const ids = conf.isOn(`${manager}ha.enabled`)
     ? (conf.take(`${manager}ha.id`) ?? conf.peek(`${manager}ha.rm-ids`))
     : undefined;
@@ -84,8 +92,8 @@ export function readFlags(conf: Configuration, hasSubmitLists: boolean, report: 
   const host = address("bind-host").host ?? names[0];
   const advertised = names.find((name) => name !== "0.0.0.0" && name !== "::");
   const ports = [8032, 8030, 8045].map((usual, index) => rpc[index]?.port ?? usual);
-  const needsTokens = hasOtherGuards(conf, report) || hasSubmitLists || (host !== undefined && !isLoopback(host));
-  const cacheMiB = positive(conf, `${node}localizer.cache.target-size-mb`, largestAmounts.mem);
+  const needsTokens = hasOtherGuards(conf, report) || namesUsers || (host !== undefined && !isLoopback(host));
+  const cacheMiB = positive(conf, `${node}localizer.cache.target-size-mb`, largestAmount("mem"));
   const port = web.port ?? (usesTls ? 8090 : undefined);
   const proxyPort = parseAddress(conf.take("yarn.web-proxy.address")).port;
   const flags = {
@@ -127,16 +135,9 @@ function hasOtherGuards(conf: Configuration, report: ImportReport): boolean {
 }
 
 function resourcesFlag(conf: Configuration): string | undefined {
-  const { cpus, mem } = readNodeSize(conf);
-  const items = [cpus && `cpus:${cpus / 1000}`, mem && `mem:${mem}`].filter(Boolean);
-  const prefix = `${node}resource-type.`;
-  for (const key of conf.keys.filter((each) => each.startsWith(prefix))) {
-    const written = key.slice(prefix.length);
-    const name = builtInResource(written) === "gpus" ? "gpus" : written;
-    const isCount = /^\d{1,9}$/.test(conf.peek(key)?.value.trim() ?? "");
-    if (!isCount || problemWithResourceName(name) || (builtInResource(name) ?? "gpus") !== "gpus") continue;
-    items.push(`${name}:${wholeNumberOf(conf.take(key) as Setting, largestCount)}`);
-  }
+  const items = Object.entries(readNodeSize(conf)).flatMap(([name, amount]) =>
+    amount === undefined ? [] : `${name}:${name === "cpus" ? amount / 1000 : amount}`,
+  );
   return items.length > 0 ? `'${items.join(";")}'` : undefined;
 }
 
