@@ -249,7 +249,8 @@ test.each(Array.from({ length: 40 }, (_, seed) => seed + 1))(
   "any tree gives a valid file with YARN's users, seed %i",
   (seed) => {
     const { below, pick } = seededRandom(seed);
-    const values = { "legacy-queue-mode.enabled": false };
+    // Without the second, a queue that draws no capacity would be closed.
+    const values = { "legacy-queue-mode.enabled": false, "global-queue-max-application": 10_000 };
     const allowed = new Map();
     const grow = (path, inherited, depth) => {
       const acls = [pick([" ", " ", "ana", "bo,cy", "*"]), pick([" ", " ", " ", "cy"])];
