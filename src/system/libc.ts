@@ -1,14 +1,14 @@
 import { createRequire } from "node:module";
 
-type NumericFunction = (...values: number[]) => number;
+type LibcFunction = (...values: (number | string)[]) => number;
 
 /** The little that is used of an optional package, which the build must not need. */
 interface Koffi {
-  load(library: null): { func(declaration: string): NumericFunction };
+  load(library: null): { func(declaration: string): LibcFunction };
 }
 
 /** For the few calls that Node lacks. Nothing, without the optional package koffi or off Linux. */
-export function libcFunction(declaration: string): NumericFunction | undefined {
+export function libcFunction(declaration: string): LibcFunction | undefined {
   if (process.platform !== "linux") return undefined;
   try {
     const koffi: Koffi = createRequire(import.meta.url)("koffi");

@@ -1,6 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { existsSync, readFileSync, realpathSync, statSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { AgentMessage } from "../../link/agent-messages.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { type ImageSpec, type ImageSupport, imageNeedsOf, imageRefusal } from "../../model/image.ts";
@@ -25,23 +26,20 @@ export interface ImageUse {
 }
 
 export interface ContainerImage extends Image {
-  /** Set while the server may yet choose another node's digest for the tag. It then gives that image, and otherwise nothing. */
-  replacement?: () => Promise<Image | undefined>;
+  /** Set while the registry or the server may yet give another digest for the tag. It then gives that image, and otherwise nothing. */
+  replacement?: Promise<Image | undefined>;
 }
 
-/** Waits for the server's word on an image that is being prepared for. If another has to run, the preparation is given up. */
+/** Waits for the last word on an image that has been prepared for. If another has to run, the preparation is given up. */
 export async function replacementOf(
   { replacement }: ContainerImage,
-  preparing: Promise<PreparedContainer>,
+  prepared: PreparedContainer | undefined,
 ): Promise<Image | undefined> {
-  if (!replacement) return undefined;
-  // Its failure counts only if the image stands.
-  const prepared = await preparing.catch(() => undefined);
-  const other = await replacement().catch((error) => {
-    prepared?.cancel();
+  const other = await replacement?.catch(async (error) => {
+    await prepared?.cancel();
     throw error;
   });
-  if (other) prepared?.cancel();
+  if (other) await prepared?.cancel();
   return other;
 }
 
@@ -100,19 +98,38 @@ export class ContainerImages {
     if (refusal) throw new Error(`cannot run the image ${spec.name}: this node ${refusal}`);
     const request = { name: imageNameOf(spec.name), login, stopping };
     const report = (progress: PullProgress): void => this.#report(order, progress);
-    const open = async (digest: string): Promise<Image> => {
-      const image = await this.#store.open({ ...request, digest, owner }, report, ended);
+    const open = async (digest: string, until = ended): Promise<Image> => {
+      const image = await this.#store.open({ ...request, digest, owner }, report, until);
       this.announceChanges();
       return image;
     };
     if (order.imageDigest) return open(order.imageDigest);
-    const found = await this.#store.resolve(request, report);
-    const agreed = this.#agreeOn(order.id, found, stopping);
-    if (!this.#store.present.includes(formatImageName({ ...request.name, digest: found }))) return open(await agreed);
-    // The server nearly always agrees, so the container is prepared while it stores that. A launch may fail before it asks.
-    agreed.catch(() => {});
-    const replacement = () => agreed.then((digest) => (digest === found ? undefined : open(digest)));
-    return { ...(await open(found)), replacement };
+    // A launch may fail before it asks for the answer.
+    const wanted = AbortSignal.any([stopping, ended]);
+    const lookUp = (): Promise<string> => this.#store.resolve({ ...request, stopping: wanted }, report);
+    const agreeOn = (found: string): Promise<string> => this.#agreeOn(order.id, found, wanted);
+    const openTentatively = async (expected: string, settle: () => Promise<string>): Promise<ContainerImage> => {
+      // A container that runs another image must not keep this one in the node's cache.
+      const kept = new AbortController();
+      ended.addEventListener("abort", () => kept.abort("ended"));
+      const image = await open(expected, kept.signal);
+      const replacement = settle().then((digest) => {
+        if (digest === expected) return undefined;
+        kept.abort("replaced");
+        return open(digest);
+      });
+      replacement.catch(() => {});
+      return { ...image, replacement };
+    };
+    // A tag seldom moves, so the container is prepared for the tag's last image while the registry is asked. The
+    // preparation goes first, since runc then works while this process asks.
+    const last = await this.#store.lastResolved(request);
+    const guess = last && (await openTentatively(last, () => nextTurn().then(lookUp).then(agreeOn)).catch(() => {}));
+    if (guess) return guess;
+    const found = await lookUp();
+    const isHere = this.#store.present.includes(formatImageName({ ...request.name, digest: found }));
+    // The server nearly always agrees, so the container is prepared while it stores that.
+    return isHere ? openTentatively(found, () => agreeOn(found)) : open(await agreeOn(found));
   }
 
   async #agreeOn(containerId: string, digest: string, signal: AbortSignal): Promise<string> {

@@ -56,6 +56,8 @@ export class Container {
   #runtime: RuntimeContainer | undefined;
   /** The start is not reported before it is certain, since the server orders a container again only if it has not heard of it. */
   #isStarting = false;
+  /** A failure is then the job's, unless it is plainly the machine's. */
+  #isFetching = false;
   #hasEntrypoint = false;
   #wasAdopted = false;
   /** No process is left or will start, though its outputs may not be stored yet. */
@@ -116,17 +118,18 @@ export class Container {
     const { faults, driver } = this.#context;
     let runtime: RuntimeContainer;
     let identity: JobIdentity;
-    let isFetching = false;
     try {
       const isYarn = isYarnLaunch(order.launch);
       if ("refusal" in secrets) throw new Error(secrets.refusal);
       identity = await driver.identify(order);
       this.folder.create(isYarn, identity.account);
       const needs = withCheckpoint(order);
-      isFetching = needs.launch.files.length > 0 || order.launch.image !== undefined;
-      const files = isFetching ? await this.#fetch(needs, identity, secrets, hdfs) : { cacheEntries: [], filesMs: 0 };
+      this.#isFetching = needs.launch.files.length > 0 || order.launch.image !== undefined;
+      const files = this.#isFetching
+        ? await this.#fetch(needs, identity, secrets, hdfs)
+        : { cacheEntries: [], filesMs: 0 };
       if (isYarn) order = await withFlinkTls(order, this.folder.work, secrets);
-      isFetching = false;
+      this.#isFetching = false;
       const gpus = order.ports.length + order.gpus.length > 0 ? await faults.requireDevices(order) : undefined;
       this.#stopping.signal.throwIfAborted();
       if (isYarn) this.#context.hadoop.pointTo(servers);
@@ -138,10 +141,10 @@ export class Container {
       runtime = await this.#startCommand(order, identity, files, { servers, tokenFile, secrets }, gpus);
     } catch (error) {
       // A fetch's own message also names the file.
-      const message = isDiskFull(error) && !isFetching ? "the node's disk is full" : messageOf(error);
+      const message = isDiskFull(error) && !this.#isFetching ? "the node's disk is full" : messageOf(error);
       this.#start = undefined;
       return this.#finish({
-        ...(this.#stopReason ?? { cause: await faults.classify(error, !isFetching), message }),
+        ...(this.#stopReason ?? { cause: await faults.classify(error, !this.#isFetching), message }),
         code: null,
         peakMemoryMiB: null,
         at: Date.now(),
@@ -348,12 +351,21 @@ export class Container {
         closedDevices: gpus.closedDevices,
         maxProcesses,
         image,
+        isTentative: image?.replacement !== undefined,
         gpuNames: gpus.cdiNames,
       },
       this.#stopping.signal,
     );
-    const replacement = image && (await replacementOf(image, preparing));
-    if (replacement) return this.#startCommand(order, identity, { ...files, image: replacement }, access, gpus);
+    if (image?.replacement) {
+      // Its failure counts only if the image stands.
+      const tentative = await preparing.catch(() => undefined);
+      const began = performance.now();
+      this.#isFetching = true;
+      const replacement = await replacementOf(image, tentative);
+      this.#isFetching = false;
+      files.filesMs += Math.round(performance.now() - began);
+      if (replacement) return this.#startCommand(order, identity, { ...files, image: replacement }, access, gpus);
+    }
     const prepared = await preparing;
     const cacheEntries = [...files.cacheEntries, ...(image?.cacheEntries ?? [])];
     try {
@@ -364,7 +376,7 @@ export class Container {
         prepared,
       );
     } catch (error) {
-      prepared.cancel();
+      await prepared.cancel();
       throw error;
     }
   }

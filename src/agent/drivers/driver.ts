@@ -22,7 +22,7 @@ export interface Driver {
 
   /**
    * Does what has to precede the start, and gives up when `stopping` fires. The handle is not yet on record, so whatever
-   * this step makes for one container must be inside its folder.
+   * this step makes for one container must be inside its folder, or go by itself when the agent does.
    */
   prepare(config: ContainerConfig, stopping: AbortSignal): Promise<PreparedContainer>;
 
@@ -63,6 +63,8 @@ export interface ContainerConfig {
   closedDevices: string[];
   /** For a launch that has one. Its variables are among `variables`. */
   image?: Image;
+  /** The start waits for an answer, and may be called off. Meanwhile the driver may do all but run the job's or the image's code. */
+  isTentative?: boolean;
   /** For each of its GPUs, the names by which a CDI file may know it. */
   gpuNames?: string[][];
   /** The most processes and threads that it may have at once. */
@@ -91,8 +93,8 @@ export interface PreparedContainer {
   usesPipes: boolean;
   /** Starts the command so that it outlives the agent. If this throws, nothing is left to destroy. */
   start(capture: OutputCapture | undefined): RuntimeContainer;
-  /** For a container that will not be started after all. */
-  cancel(): void;
+  /** For a container that will not be started after all. It may be prepared again once this has resolved. */
+  cancel(): void | Promise<void>;
 }
 
 /** With `nodeOutOfMemory` the limit was not the container's own, but the machine's or one around the agent. */

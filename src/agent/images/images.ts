@@ -42,6 +42,9 @@ export interface Images {
   /** The digest that the name's tag has now: an index's, if it names one. */
   resolve(request: ImageRequest, onProgress?: (progress: PullProgress) => void): Promise<string>;
 
+  /** What `resolve` last gave for this tag and login, if `open` could give that image without asking the registry. */
+  lastResolved(request: ImageRequest): Promise<string | undefined>;
+
   /**
    * Pulls what the node lacks, after proving that this login may pull the image. It is kept until `until` fires.
    * `onProgress` is called only while something is being pulled.

@@ -22,6 +22,8 @@ interface ImageRecord {
   layersKey: string;
 }
 
+const tagsKept = 10_000;
+
 const recordIn = (entryFolder: string): string => join(entryFolder, "image.json");
 
 /** Finds or pulls whole images, for those who may have them. */
@@ -31,6 +33,8 @@ export class Puller {
   readonly #layers: Layers;
   readonly #trees: Trees;
   readonly #proofs = new Proofs();
+  /** By the key of a tag and a login. */
+  readonly #lastResolved = new Map<string, string>();
   readonly #pulls = new SingleFlight<NodeCacheEntry>();
   readonly #lookUps = new SingleFlight<string>();
   readonly #progress = new ProgressBoard();
@@ -52,7 +56,16 @@ export class Puller {
     const lookUp = (signal: AbortSignal) => this.#repository(access).lookUp(present(name.tag, "the tag"), signal);
     const digest = await this.#progress.during(key, onProgress, () => this.#lookUps.join(key, stopping, lookUp));
     this.#proofs.add(keyOf({ ...access, name: { ...name, digest } }));
+    if (this.#lastResolved.size >= tagsKept) this.#lastResolved.clear();
+    this.#lastResolved.set(key, digest);
     return digest;
+  }
+
+  lastResolved({ name, login }: ImageRequest): string | undefined {
+    const byTag = accessTo(name, login);
+    const digest = this.#lastResolved.get(keyOf(byTag));
+    const access = { ...byTag, name: { ...name, digest } };
+    return digest && this.#cache.has(entryNames.image(access.name)) && this.#isPermitted(access) ? digest : undefined;
   }
 
   async open(request: OpenRequest, onProgress: (progress: PullProgress) => void, until: AbortSignal): Promise<Image> {
@@ -62,9 +75,8 @@ export class Puller {
     const key = keyOf(access);
     return withBriefPin(async (pin) => {
       const cache = this.#cache;
-      const isPermitted = cache.has(entryNames.publicImage(access.name)) || this.#proofs.has(key);
       const entry =
-        (isPermitted && cache.findPrivate(entryNames.image(access.name), pin)) ||
+        (this.#isPermitted(access) && cache.findPrivate(entryNames.image(access.name), pin)) ||
         (await this.#progress.during(key, onProgress, () =>
           this.#pulls.join(key, stopping, (signal) => withBriefPin((pin) => this.#proveOrPull(access, signal, pin))),
         ));
@@ -80,6 +92,10 @@ export class Puller {
       for (const id of cacheEntries) cache.keep(id, until);
       return { ...config, tree: rootIn(tree.folder), ownedFolders: owned && rootIn(owned.folder), cacheEntries };
     });
+  }
+
+  #isPermitted(access: Access): boolean {
+    return this.#cache.has(entryNames.publicImage(access.name)) || this.#proofs.has(keyOf(access));
   }
 
   async #proveOrPull(access: Access, signal: AbortSignal, pin: AbortSignal): Promise<NodeCacheEntry> {

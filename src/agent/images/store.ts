@@ -40,6 +40,10 @@ export class ImageStore implements Images {
     return this.#attempt(request, (puller) => puller.resolve(request, onProgress));
   }
 
+  lastResolved(request: ImageRequest): Promise<string | undefined> {
+    return this.#attempt(request, async (puller) => puller.lastResolved(request));
+  }
+
   open(request: OpenRequest, onProgress: (progress: PullProgress) => void, until: AbortSignal): Promise<Image> {
     return this.#attempt(request, (puller) => puller.open(request, onProgress, until));
   }

@@ -9,7 +9,7 @@ import { yarnScriptInImage } from "../process/launch-script.ts";
 import type { GpuEdits } from "./cdi.ts";
 import type { ImageTree } from "./image-tree.ts";
 import { bindOf, MountPlan, type RuntimeMount, tmpfsAt } from "./mount-plan.ts";
-import type { Runtime } from "./runtime.ts";
+import { parts, type Runtime } from "./runtime.ts";
 import { seccompFilter } from "./seccomp.ts";
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -31,10 +31,14 @@ export interface BundleSources {
   /** The overlay's mount point, and the folder for the job's home. */
   root: string;
   home: string;
+  /** A `CgroupView`, if the sandbox has one. */
+  cgroupView: string | undefined;
   nodeMounts: RuntimeMount[];
   gpus: GpuEdits;
   /** More variables, which the job's own cannot override. */
   marker: Record<string, string>;
+  /** A hook that runs before any other, and before the root is changed. */
+  gate: object | undefined;
   umask: number | undefined;
   /** For RLIMIT_NPROC. */
   accountProcesses: number | undefined;
@@ -52,10 +56,10 @@ export interface ExecSetting {
 
 /** Writes the files from which runc starts the container. */
 export function writeBundle(sources: BundleSources): ExecSetting {
-  const { config, spec, image, tree, runtime, bundle, gpus } = sources;
+  const { config, spec, image, tree, runtime, bundle, gpus, gate } = sources;
   const { folder, identity, sharedFolders, order } = config;
   const { account } = identity;
-  const plan = new MountPlan(runtime, tree, sources.isGuarded);
+  const plan = new MountPlan(runtime, tree, sources.isGuarded, sources.cgroupView);
   const fileInBundle = (name: string, text: string, destination: string): RuntimeMount => {
     writeFileSync(join(bundle.outside, name), text);
     chmodSync(join(bundle.outside, name), 0o644);
@@ -160,7 +164,7 @@ export function writeBundle(sources: BundleSources): ExecSetting {
       ],
     },
     mounts: plan.mounts,
-    hooks: gpus.hooks,
+    hooks: gate ? withFirstHook(gpus.hooks, gate) : gpus.hooks,
     linux: {
       // Processes and IPC are the sandbox's, whose PID 1 reaps orphans. So the command gets its signals as any other does.
       namespaces: namespaces.map((type) => ({ type })),
@@ -169,9 +173,15 @@ export function writeBundle(sources: BundleSources): ExecSetting {
       seccomp: seccompFilter,
     },
   };
-  writeFileSync(join(bundle.outside, "config.json"), JSON.stringify(runtimeSpec), { mode: 0o600 });
+  writeFileSync(join(bundle.outside, parts.spec), JSON.stringify(runtimeSpec), { mode: 0o600 });
 
   return { shell, prefix, cwd };
+}
+
+/** `prestart` is deprecated, but its hooks come before all others. */
+function withFirstHook(hooks: GpuEdits["hooks"], hook: object): GpuEdits["hooks"] {
+  const step = hooks.prestart ? "prestart" : "createRuntime";
+  return { ...hooks, [step]: [hook, ...(hooks[step] ?? [])] };
 }
 
 export function startingIn(shell: string, folder: string, first = ""): string[] {

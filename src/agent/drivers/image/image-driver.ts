@@ -1,30 +1,28 @@
 import { randomUUID } from "node:crypto";
 import { chownSync, existsSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { present } from "../../../util/errors.ts";
+import { isAlive } from "../../node/processes.ts";
 import type { ContainerConfig, PreparedContainer, RecoveredContainer, Recovery } from "../driver.ts";
 import { markerVariable } from "../process/isolation/polling.ts";
-import { quoted } from "../process/launch-script.ts";
 import type { ContainerParts, ProcessContainer } from "../process/process-container.ts";
 import { ProcessDriver } from "../process/process-driver.ts";
-import { SupervisorPool } from "../process/supervisor-pool.ts";
-import { SupervisorRecords } from "../process/supervisor-records.ts";
 import { sandboxFolderName } from "../sandbox/layout.ts";
 import { fstabOf } from "../sandbox/mounts.ts";
-import type { SandboxHost } from "../sandbox/sandbox-driver.ts";
-import { mountTables, SandboxSupervisor, takeSandbox } from "../sandbox/sandbox-supervisor.ts";
+import { mountTables } from "../sandbox/sandbox-supervisor.ts";
 import { writeBundle } from "./bundle.ts";
 import { editsFor } from "./cdi.ts";
 import { ImageContainer, type ImageHandle } from "./image-container.ts";
+import { ImageSandboxes, type SpareHost } from "./image-sandboxes.ts";
 import { ImageTree } from "./image-tree.ts";
 import { checkMounts, type MountRules, stageMounts } from "./node-mounts.ts";
 import { layerFolders, mountPointOf, RootLayers } from "./root-layers.ts";
-import { bundleOf, runcWords } from "./runc-process.ts";
+import { bundleOf } from "./runc-process.ts";
 import { parts, type Runtime } from "./runtime.ts";
+import { gateHook, tentativeOrder } from "./spare-runc.ts";
 
-export interface ImageHost extends SandboxHost {
-  /** For the sandboxes that wait. */
-  spareFolder: string;
+export interface ImageHost extends SpareHost {
   cdiFolders: readonly string[];
   mountRules(): MountRules;
   /** Jobs must not reach the agent's files, even if they have its account. */
@@ -33,6 +31,8 @@ export interface ImageHost extends SandboxHost {
 
 /** runc is in the container's cgroup, and takes none of what the job has asked for. */
 const runcAllowance = { memoryMiB: 8, threads: 16 };
+
+const goesWithinMs = 30_000;
 
 function withAllowance<Limits extends { maxProcesses?: number }>(limits: Limits): Limits {
   return {
@@ -45,39 +45,15 @@ function withAllowance<Limits extends { maxProcesses?: number }>(limits: Limits)
 export class ImageDriver extends ProcessDriver {
   readonly #host: ImageHost;
   readonly #runtime: () => Runtime;
-  readonly #pool: SupervisorPool<SandboxSupervisor>;
-  /** Those of the last launch. A waiting sandbox has them mounted, since jobs mostly come in runs of one image. */
-  readonly #expected: { layers?: RootLayers };
+  readonly #sandboxes: ImageSandboxes;
 
   /** `runtime` throws if a program is missing, which does not keep earlier containers from being taken back. */
   constructor(host: ImageHost, runtime: () => Runtime) {
-    const { bash, agentFolder, spareFolder, sweeper } = host;
-    const expected: { layers?: RootLayers } = {};
-    const mountsAhead = (folder: string): string => {
-      const root = expected.layers?.exist
-        ? [runtime().rootMount(expected.layers.layOut(folder, layerFolders.ahead))]
-        : [];
-      return fstabOf([...runtime().mountsAhead, ...root]);
-    };
-    const newSupervisor = (): SandboxSupervisor =>
-      new SandboxSupervisor({
-        bash,
-        mount: runtime().mount,
-        unshare: runtime().unshare,
-        agentFolder,
-        folders: ["home", parts.bundle],
-        newFolder: () => join(spareFolder, randomUUID()),
-        mountsAhead,
-        closesCgroups: true,
-        onMade() {},
-        onUnused: (folder) => void sweeper.remove(folder),
-      });
-    const pool = new SupervisorPool(newSupervisor);
-    super(host, pool);
+    const sandboxes = new ImageSandboxes(host, runtime);
+    super(host, sandboxes.pool);
     this.#host = host;
     this.#runtime = runtime;
-    this.#pool = pool;
-    this.#expected = expected;
+    this.#sandboxes = sandboxes;
   }
 
   override async prepare(config: ContainerConfig): Promise<PreparedContainer> {
@@ -85,13 +61,13 @@ export class ImageDriver extends ProcessDriver {
     const { account } = identity;
     const spec = present(order.launch.image, "an image");
     const image = present(config.image, "a pulled image");
-    const { cdiFolders, sweeper, umask } = this.#host;
+    const { cdiFolders, spareCgroups, sweeper, umask } = this.#host;
     const runtime = this.#runtime();
     const checked = await checkMounts(spec.mounts, this.#host.mountRules(), account);
     const gpus = await editsFor(config.gpuNames ?? [], cdiFolders);
     const layers = new RootLayers(image, account);
-    this.#expected.layers = layers;
-    const { supervisor, sandbox } = await takeSandbox(this.#pool, sweeper);
+    this.#sandboxes.expectedLayers = layers;
+    const { supervisor, sandbox } = await this.#sandboxes.take();
     try {
       const { init } = sandbox;
       const own = this.#moveInto(folder.path, sandbox.folder);
@@ -107,15 +83,27 @@ export class ImageDriver extends ProcessDriver {
       const bundle = { inside: join(own, parts.bundle), outside: bundleOf(init) };
       const nodeMounts = await stageMounts(checked, runtime, { init: init.pid, bundle });
       const marker = { [markerVariable]: this.keyOf(folder.id) };
-      const places = { bundle, root: join(own, mountPointOf(name)), home };
+      const cgroupView = spareCgroups.areUsed ? join(bundle.inside, parts.cgroups) : undefined;
+      const places = { bundle, root: join(own, mountPointOf(name)), home, cgroupView };
       const rights = {
         umask,
         accountProcesses: this.accountProcessCeiling,
         isGuarded: account !== undefined || this.#host.isShared,
       };
-      const exec = writeBundle({ config, spec, image, tree, runtime, ...places, nodeMounts, gpus, marker, ...rights });
-      // The agent's rights read this script, so it is not the job's as another container's is.
-      writeFileSync(new SupervisorRecords(folder).script, this.#script(runtime, own), { mode: 0o600 });
+      const gate = config.isTentative ? gateHook : undefined;
+      const exec = writeBundle({
+        config,
+        spec,
+        image,
+        tree,
+        runtime,
+        ...places,
+        nodeMounts,
+        gpus,
+        marker,
+        gate,
+        ...rights,
+      });
 
       const resources = { ...order.resources, memoryMiB: order.resources.memoryMiB + runcAllowance.memoryMiB };
       const handle: ImageHandle = {
@@ -128,8 +116,17 @@ export class ImageDriver extends ProcessDriver {
         interpreter: [],
         takeSupervisor: () => supervisor,
         handle: { image: handle },
+        spareCgroup: spareCgroups.of(sandbox.folder),
       });
-      return { ...prepared, usesPipes: true, cancel: () => supervisor.dismiss() };
+      if (gate) supervisor.tell(tentativeOrder(prepared.cgroupFiles()));
+      const cancel = async (): Promise<void> => {
+        supervisor.dismiss();
+        // PID 1 removes the container's cgroup as it goes, and the next preparation makes one of that name.
+        for (const giveUpAt = performance.now() + goesWithinMs; gate && isAlive(init); await sleep(5))
+          if (performance.now() > giveUpAt)
+            throw Object.assign(new Error("a sandbox that was given up does not end"), { code: "ESANDBOX" });
+      };
+      return { ...prepared, usesPipes: true, cancel };
     } catch (error) {
       supervisor.dismiss();
       void sweeper.remove(sandbox.folder);
@@ -156,14 +153,5 @@ export class ImageDriver extends ProcessDriver {
     }
     renameSync(sandboxFolder, own);
     return realpathSync(own);
-  }
-
-  #script({ runc }: Runtime, own: string): string {
-    return [
-      `cd ${quoted(own)} || exit 125`,
-      // Go would otherwise start threads for each of the machine's CPUs.
-      "export GOMAXPROCS=2",
-      `exec ${runcWords.run(runc, own).map(quoted).join(" ")} >&5 2>&6 5>&- 6>&-\n`,
-    ].join("\n");
   }
 }

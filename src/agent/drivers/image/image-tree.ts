@@ -5,9 +5,19 @@ import { quote } from "../../../util/wording.ts";
 const mostLinks = 40;
 const largestTextBytes = 1024 * 1024;
 
+function lstatOf(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}
+
 /** An image's files as its container will see them. A link is followed inside the image, and never on the node. */
 export class ImageTree {
   readonly #tree: string;
+  /** The tree never changes, and one launch resolves many paths that begin alike. */
+  readonly #seen = new Map<string, Stats | undefined>();
 
   constructor(tree: string) {
     this.#tree = tree;
@@ -54,10 +64,7 @@ export class ImageTree {
   }
 
   #lstat(resolved: string): Stats | undefined {
-    try {
-      return lstatSync(this.#tree + resolved);
-    } catch {
-      return undefined;
-    }
+    if (!this.#seen.has(resolved)) this.#seen.set(resolved, lstatOf(this.#tree + resolved));
+    return this.#seen.get(resolved);
   }
 }

@@ -25,7 +25,7 @@ function made(type: string, destination: string, ...options: string[]): RuntimeM
   return { destination, type, source: type, options: ["nosuid", ...options] };
 }
 
-function systemMounts({ isRootless }: Runtime): RuntimeMount[] {
+function systemMounts({ isRootless }: Runtime, cgroupView: string | undefined): RuntimeMount[] {
   return [
     made("proc", "/proc", "nodev", "noexec"),
     made("tmpfs", "/dev", "mode=755", "size=64m"),
@@ -35,7 +35,7 @@ function systemMounts({ isRootless }: Runtime): RuntimeMount[] {
     // A user namespace may mount sysfs only with a network of its own.
     isRootless ? bindOf("/sys", "/sys", "rnoexec", "rro") : made("sysfs", "/sys", "nodev", "noexec", "ro"),
     // The JVM and others size themselves by it.
-    made("cgroup", cgroupRoot, "nodev", "noexec", "ro"),
+    cgroupView ? bindOf(cgroupView, cgroupRoot, "rnoexec", "rro") : made("cgroup", cgroupRoot, "nodev", "noexec", "ro"),
   ];
 }
 
@@ -49,10 +49,10 @@ export class MountPlan {
   readonly #system: RuntimeMount[];
   readonly #added: RuntimeMount[] = [];
 
-  constructor(runtime: Runtime, tree: ImageTree, isGuarded: boolean) {
+  constructor(runtime: Runtime, tree: ImageTree, isGuarded: boolean, cgroupView?: string) {
     this.#tree = tree;
     this.#isGuarded = isGuarded;
-    this.#system = systemMounts(runtime);
+    this.#system = systemMounts(runtime, cgroupView);
     for (const path of ["/proc", "/dev", "/sys"])
       if (tree.resolve(path) !== path) throw new Error(`${path} is a link in the image, and has to be a folder`);
   }

@@ -12,23 +12,15 @@ const containerName = "job";
 /** The path by which the agent reaches the bundle, which is mounted only in the sandbox. */
 export const bundleOf = ({ pid }: ProcessInfo): string => `/proc/${pid}/cwd/${parts.bundle}`;
 
-/** For running in the sandbox's folder, whose real path is `own`. */
+/** The sandbox's folder is renamed while runc waits, and this path follows it. */
+const bundleInSandbox = `/proc/1/cwd/${parts.bundle}`;
+
+/** For running in the sandbox's folder. */
 export const runcWords = {
-  run: (runc: string, own: string): string[] => [
-    ...[
-      runc,
-      `--root=${own}/${parts.bundle}/state`,
-      `--log=${own}/${parts.log}`,
-      "--log-format=json",
-      "--rootless=true",
-    ],
-    ...[
-      "run",
-      `--bundle=${own}/${parts.bundle}`,
-      `--pid-file=${own}/${parts.bundle}/pid`,
-      "--no-new-keyring",
-      containerName,
-    ],
+  /** Without the program. */
+  run: [
+    ...[`--root=${bundleInSandbox}/state`, `--log=${parts.log}`, "--log-format=json", "--rootless=true"],
+    ...["run", `--bundle=${parts.bundle}`, `--pid-file=${bundleInSandbox}/pid`, "--no-new-keyring", containerName],
   ],
   exec: (runc: string, flags: readonly string[]): string[] => [
     ...[runc, `--root=${parts.bundle}/state`, "--log=/dev/null", "--rootless=true", "exec", ...flags, containerName],

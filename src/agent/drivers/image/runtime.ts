@@ -12,8 +12,8 @@ import type { LayerNames } from "./root-layers.ts";
 export const cgroupRoot = "/sys/fs/cgroup";
 const cgroup2Magic = 0x63677270;
 
-/** In an image's sandbox folder. `bundle` is in memory and only in the sandbox, because its config.json has the job's secrets. */
-export const parts = { bundle: "bundle", log: "runc.log" };
+/** In an image's sandbox folder. `bundle` is in memory and only in the sandbox, because `spec` in it has the job's secrets. */
+export const parts = { bundle: "bundle", spec: "spec.json", cgroups: "cgroups", log: "runc.log" };
 
 /** Mount tables are read in the sandbox's folder, which is renamed after the first. */
 export const inSandboxFolder = (name: string): string => `/proc/self/cwd/${name}`;

@@ -11,6 +11,7 @@ import type { SandboxHost } from "../sandbox/sandbox-driver.ts";
 import { defaultCdiFolders, readGpuDevices } from "./cdi.ts";
 import { ImageDriver, type ImageHost } from "./image-driver.ts";
 import { Runtime } from "./runtime.ts";
+import { SpareCgroups } from "./spare-cgroups.ts";
 
 export interface ImageOptions {
   allowedMounts?: AllowedMount[];
@@ -42,7 +43,9 @@ export class WithImages implements Driver {
       allowed,
       hidden: isShared ? [agentFolder, dataFolder, ...scratchFolders, ...privatePaths] : [],
     });
-    const host = { ...options, spareFolder, cdiFolders, mountRules, isShared };
+    const spareCgroups = new SpareCgroups(options);
+    spareCgroups.removeLeftovers();
+    const host = { ...options, spareFolder, spareCgroups, cdiFolders, mountRules, isShared };
     for (const name of unlessMissing(() => readdirSync(spareFolder)) ?? [])
       void sweeper.remove(join(spareFolder, name));
     try {
@@ -82,6 +85,8 @@ export class WithImages implements Driver {
   }
 
   identify(order: LaunchOrder) {
+    // The node's first sandbox is then made while the image is pulled.
+    if (order.launch.image && this.images.problem === null) void this.#forImages;
     return this.#plain.identify(order);
   }
 

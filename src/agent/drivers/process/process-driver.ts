@@ -16,7 +16,14 @@ import type {
   RecoveredContainer,
   Recovery,
 } from "../driver.ts";
-import { type CgroupFolders, CgroupIsolator, cgroupBelow, createCgroup } from "./isolation/cgroup.ts";
+import {
+  type CgroupFolders,
+  CgroupIsolator,
+  cgroupBelow,
+  createCgroup,
+  joiningFiles,
+  renameCgroup,
+} from "./isolation/cgroup.ts";
 import type { Isolator } from "./isolation/isolator.ts";
 import { PolledIsolator } from "./isolation/polling.ts";
 import { accountProcessCeiling } from "./isolation/process-limits.ts";
@@ -52,6 +59,8 @@ interface SupervisedSetting extends Pick<ProcessSetting, "takeSupervisor"> {
   /** What the handle has beside the cgroup. */
   handle: { setting?: JobSetting; [member: string]: unknown };
   variableLines?: () => string[];
+  /** A cgroup that was made ahead of time, and becomes the container's. */
+  spareCgroup?: CgroupFolders;
 }
 
 /** The supervisor is not in it, because it records itself: see SupervisorRecords. */
@@ -59,6 +68,9 @@ interface Handle {
   cgroup: CgroupFolders | null;
   setting?: JobSetting;
 }
+
+/** Unique on the machine, which several agents may share. */
+export const keyOnMachine = ({ nodeId }: ProcessHost, name: string): string => `creel-${nodeId.slice(0, 8)}-${name}`;
 
 /** Joins the cgroup and becomes the jobs' account, as a launch does. */
 const selfTestScript = `while [ "$1" != -- ]; do echo 0 >"$1" || exit; shift; done; shift; exec "$@"`;
@@ -115,18 +127,33 @@ export class ProcessDriver implements Driver {
     return { ...prepared, usesPipes: usesPipes(order.launch), cancel() {} };
   }
 
-  /** For a container whose launch script has been written. */
+  /** For a container whose launch script has been written. Its cgroup is made at the start, or by `cgroupFiles` before it. */
   protected supervised(
     { order: { resources, stopTimeoutMs }, folder, identity: { account }, secrets, maxProcesses }: ContainerConfig,
-    { interpreter, takeSupervisor, handle: own, variableLines }: SupervisedSetting,
-  ): Pick<PreparedContainer, "handle" | "start"> {
+    { interpreter, takeSupervisor, handle: own, variableLines, spareCgroup }: SupervisedSetting,
+  ): Pick<PreparedContainer, "handle" | "start"> & { cgroupFiles(): string[] } {
     const [cgroup, key] = [this.#cgroupOf(folder.id), this.keyOf(folder.id)];
     const handle = { ...own, cgroup } satisfies Handle;
     const job = { setting: own.setting, cgroup, key, variableLines };
+    let isMade = false;
+    const cgroupFiles = (): string[] => {
+      if (!cgroup) return [];
+      if (!isMade) createCgroup(spareCgroup ?? cgroup, resources, maxProcesses);
+      if (!isMade && spareCgroup) renameCgroup(spareCgroup, cgroup);
+      isMade = true;
+      return joiningFiles(cgroup);
+    };
     const start = (capture: OutputCapture | undefined): ProcessContainer => {
       try {
-        const cgroupFiles = cgroup ? createCgroup(cgroup, resources, maxProcesses) : [];
-        const command = { folder, key, cgroupFiles, interpreter, account, capture, secrets: Object.values(secrets) };
+        const command = {
+          folder,
+          key,
+          cgroupFiles: cgroupFiles(),
+          interpreter,
+          account,
+          capture,
+          secrets: Object.values(secrets),
+        };
         const supervision = takeSupervisor().supervise(command);
         const isolator = this.#isolatorOf(folder, cgroup, supervision.process, { ...resources, maxProcesses }, true);
         const { bash } = this.#host;
@@ -139,7 +166,7 @@ export class ProcessDriver implements Driver {
         throw error;
       }
     };
-    return { handle, start };
+    return { handle, start, cgroupFiles };
   }
 
   protected containerOf(parts: ContainerParts, _handle: object | undefined): ProcessContainer {
@@ -202,9 +229,8 @@ export class ProcessDriver implements Driver {
     return new PolledIsolator(this.keyOf(id), supervisor, { memoryBytes, processes: maxProcesses }, justStarted);
   }
 
-  /** Unique on the machine, which several agents may share. */
   protected keyOf(name: string): string {
-    return `creel-${this.#host.nodeId.slice(0, 8)}-${name}`;
+    return keyOnMachine(this.#host, name);
   }
 
   #cgroupOf(name: string): CgroupFolders | null {

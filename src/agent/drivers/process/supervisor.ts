@@ -23,15 +23,17 @@ import { SupervisorRecords } from "./supervisor-records.ts";
 
 export const supervisorName = "creel-supervisor";
 
+/** Above those that bash takes for itself. */
+export const heldDescriptor = 20;
+
 /**
  * Shell text for the child that becomes the command. It begins with the words of a `start` order as its arguments: the
  * container's folder, its key, a record, the cgroup's files, the secrets, and the interpreter.
  */
 export const commandSteps = {
-  /** The cgroup's files are looked for below `root`. */
-  joinCgroup: (root = ""): string => `export ${markerVariable}="$2"
+  joinCgroup: `export ${markerVariable}="$2"
     shift 3
-    while [ "$1" != -- ]; do echo 0 >|"${root}$1" || exit 125; shift; done
+    while [ "$1" != -- ]; do echo 0 >|"$1" || exit 125; shift; done
     shift`,
   /** In the container's folder. */
   runScript: `while [ "$1" != -- ]; do export "$1"; shift; done
@@ -45,7 +47,7 @@ const runAsChild = `
 run() {
   (
     set +C
-    ${commandSteps.joinCgroup()}
+    ${commandSteps.joinCgroup}
     ${commandSteps.runScript}
   ) </dev/null >/dev/null 2>launch-error 3<&- 4<&-
 }`;
@@ -65,10 +67,10 @@ run() {
  *
  * When its agent has gone, a supervisor stays until the exit code is recorded and the collector has emptied the pipes.
  */
-const scriptWith = (functions: string): string => `${functions}
+const scriptWith = (functions: string, holdsFile: boolean): string => `${functions}
 trap : HUP INT QUIT TERM USR1 USR2 PIPE
 set -C
-for fd in /proc/$$/fd/*; do fd=\${fd##*/}; ((fd < 3)) || exec {fd}>&-; done
+for fd in /proc/$$/fd/*; do fd=\${fd##*/}; ((fd < 3${holdsFile ? ` || fd == ${heldDescriptor}` : ""})) || exec {fd}>&-; done
 read -r self </proc/$$/stat
 new_pipes() { exec 3< <(:) 4< <(:); }
 new_pipes
@@ -160,6 +162,8 @@ export interface SupervisorOptions {
   functions?: string;
   /** Each command then gets new pipes, since a job can open its own for reading and hand that to a process that outlives it. */
   servesStrangers?: boolean;
+  /** A descriptor of the agent's, which the functions get as `heldDescriptor`. */
+  heldFile?: number;
 }
 
 /**
@@ -182,13 +186,13 @@ export class Supervisor {
   #hasUsedPipes = false;
   #onAnswer: (answer: string) => void = () => {};
 
-  constructor(bash: string, { functions = runAsChild, servesStrangers = false }: SupervisorOptions = {}) {
+  constructor(bash: string, { functions = runAsChild, servesStrangers = false, heldFile }: SupervisorOptions = {}) {
     this.#servesStrangers = servesStrangers;
     // With a socket for its input, bash would take itself for a remote login and read ~/.bashrc.
-    const child = spawn(bash, ["--norc", "-c", scriptWith(functions), supervisorName], {
+    const child = spawn(bash, ["--norc", "-c", scriptWith(functions, heldFile !== undefined), supervisorName], {
       cwd: "/",
       detached: true,
-      stdio: ["pipe", "pipe", "ignore"],
+      stdio: ["pipe", "pipe", ...Array<"ignore">(heldDescriptor - 2).fill("ignore"), heldFile ?? "ignore"],
       env: { SHELL: bash },
     });
     const end = (report: SupervisorReport): void => {
@@ -239,9 +243,13 @@ export class Supervisor {
     return new Promise((resolve) => {
       if (this.#isGone) return resolve("");
       this.#onAnswer = resolve;
-      if (this.#process) this.#child.kill("SIGCONT");
-      this.#send(words);
+      this.call(words);
     });
+  }
+
+  protected call(words: readonly string[]): void {
+    if (this.#process) this.#child.kill("SIGCONT");
+    this.#send(words);
   }
 
   #send(words: readonly string[]): void {

@@ -11,8 +11,33 @@ export const mountTables = { ahead: "ahead.fstab", atStart: "start.fstab" };
 /** Mount tables name their sources through this descriptor, since an earlier line may have covered the agent's folder. */
 export const agentFolderDescriptor = 9;
 
-/** For `closesCgroups`: the root of the agent's own mounts, in which they can still be written. The command does not inherit it. */
-const outsideDescriptor = 3;
+/** The root of the agent's own mounts, through which cgroups can be written that are read-only in the sandbox. */
+export const outsideDescriptor = 3;
+
+/** Shell text for PID 1, which is in the sandbox's folder and has the functions of `initScriptOf`. */
+export interface InitSteps {
+  /** Once the first table is mounted. */
+  ahead: string;
+  /** When no order will come. */
+  unused: string;
+  /** It has the order's words as its arguments, and its status is the command's exit code. */
+  run: string;
+}
+
+export const mountsAtStart = `[ ! -e ${mountTables.atStart} ] || mount_all ${mountTables.atStart}`;
+
+const runsLaunchScript: InitSteps = {
+  ahead: "",
+  unused: ":",
+  run: `(
+    folder=$1
+    ${commandSteps.joinCgroup}
+    ${mountsAtStart} || exit 125
+    exec ${agentFolderDescriptor}<&-
+    cd "$folder" || exit 125
+    ${commandSteps.runScript}
+  ) </dev/null >/dev/null 2>../launch-error`,
+};
 
 /**
  * `unshare` runs this in the sandbox's folder, with the `mount` program and the agent's folder as its arguments. Its first
@@ -22,27 +47,26 @@ const outsideDescriptor = 3;
  *
  * Without `set -m`, a background process and so the job would ignore SIGINT and SIGQUIT.
  */
-const initScriptOf = ({ closesCgroups }: SandboxRecipe): string => `
+const initScriptOf = ({ ahead, unused, run }: InitSteps): string => `
 mount=$1
 mount_all() { (umask 022; exec "$mount" --all --no-mtab --no-canonicalize --fstab "$1"); }
+read_order() { read -r length && read -rN "$length" order; }
+until_alone() {
+  exec 0<>/proc/self/fd/0
+  while kill -0 -1; do read -t 0.02; done
+}
 init() {
   read -r self </proc/self/stat
   exec ${agentFolderDescriptor}<"$1" && mount_all ${mountTables.ahead} || exit
+  ${ahead}
   exec 2>/dev/null
   echo "made $self"
-  read -r length && read -rN "$length" order || exit
+  read_order || { ${unused}; exit; }
   eval "set -- $order"
-  (
-    folder=$1
-    ${commandSteps.joinCgroup(closesCgroups ? `/proc/self/fd/${outsideDescriptor}` : "")}
-    [ ! -e ${mountTables.atStart} ] || mount_all ${mountTables.atStart} || exit 125
-    exec ${outsideDescriptor}<&- ${agentFolderDescriptor}<&-
-    cd "$folder" || exit 125
-    ${commandSteps.runScript}
-  ) </dev/null >/dev/null 2>../launch-error
+  ${run}
   echo $?
-  exec ${outsideDescriptor}<&- 5>&- 6>&- >/dev/null 0<>/proc/self/fd/0
-  while kill -0 -1; do read -t 0.02; done
+  exec ${outsideDescriptor}<&- 5>&- 6>&- >/dev/null
+  until_alone
 }
 set -m
 init "$2" &
@@ -53,20 +77,27 @@ wait`;
 /**
  * Descriptor 7 takes the order to the sandbox, and 8 brings its answers. A sandbox that is silent has been killed, and so
  * has its command. When the supervisor goes, an unused sandbox reads the end of its input, and goes too.
+ *
+ * Leaving the last container's folder frees that on the disk, which the next launch would otherwise wait for.
  */
 const functionsOf = ({ closesCgroups }: SandboxRecipe): string => `
 make_sandbox() {
   local line said=
+  cd /
   exec 8< <(:) && exec 9>/proc/$$/fd/8
   exec 7> >(cd "$1" 2>&9 && shift && unset OLDPWD && exec "$@" >&9 2>&9 3<&- 4<&- 8<&- 9>&- ${closesCgroups ? `${outsideDescriptor}</` : ""})
   exec 9>&-
   while read -r line <&8; do [[ $line == made\\ * ]] && said=$line && break; said+="$line "; done
   echo "answer $said"
 }
-run() {
-  local order status
+tell() {
+  local order
   printf -v order '%q ' "$@"
   printf '%s\\n%s' "\${#order}" "$order" >&7
+}
+run() {
+  local status
+  tell "$@"
   read -r status <&8
   return \${status:-137}
 }`;
@@ -89,8 +120,14 @@ export interface SandboxRecipe {
   newFolder(): string;
   /** The text of the first mount table. Its relative sources are in the sandbox's folder, to which it may add. */
   mountsAhead(folder: string): string;
-  /** That table makes the cgroups read-only. */
+  /** That table makes the cgroups read-only. PID 1 then has `outsideDescriptor`, which its command must not inherit. */
   closesCgroups?: boolean;
+  /** By default, PID 1 runs the container's launch script. */
+  stepsFor?(folder: string): InitSteps;
+  /** As in `SupervisorOptions`. PID 1 inherits it. */
+  heldFile?: number;
+  /** Once this is false, the supervisor gets no more containers. */
+  isCurrent?(): boolean;
   onMade(init: ProcessInfo): void;
   onUnused(folder: string): void;
 }
@@ -108,8 +145,12 @@ export class SandboxSupervisor extends Supervisor {
   #next: { folder: string; made: Promise<Sandbox>; isMade: boolean } | undefined;
 
   constructor(recipe: SandboxRecipe) {
-    super(recipe.bash, { functions: functionsOf(recipe), servesStrangers: true });
+    super(recipe.bash, { functions: functionsOf(recipe), servesStrangers: true, heldFile: recipe.heldFile });
     this.#recipe = recipe;
+  }
+
+  override get isFit(): boolean {
+    return super.isFit && this.#recipe.isCurrent?.() !== false;
   }
 
   override get isReady(): boolean {
@@ -127,6 +168,11 @@ export class SandboxSupervisor extends Supervisor {
     const sandbox = await this.#waitingSandbox();
     this.#next = undefined;
     return sandbox;
+  }
+
+  /** Gives PID 1 of the sandbox that was taken an order ahead of the command's own. No claim precedes it. */
+  tell(words: readonly string[]): void {
+    this.call(["tell", ...words]);
   }
 
   override dismiss(): void {
@@ -151,11 +197,12 @@ export class SandboxSupervisor extends Supervisor {
   }
 
   async #make(folder: string): Promise<Sandbox> {
-    const { bash, mount, unshare, agentFolder, folders, mountsAhead, onMade } = this.#recipe;
+    const { bash, mount, unshare, agentFolder, folders, mountsAhead, stepsFor, onMade } = this.#recipe;
     for (const name of ["", ...folders]) mkdirSync(join(folder, name), { mode: 0o700 });
     if (folders.includes("tmp")) chmodSync(join(folder, "tmp"), 0o1777);
     writeFileSync(join(folder, mountTables.ahead), mountsAhead(folder));
-    const command = [...unshare, bash, "--norc", "-c", initScriptOf(this.#recipe), "creel-sandbox", mount, agentFolder];
+    const script = initScriptOf(stepsFor?.(folder) ?? runsLaunchScript);
+    const command = [...unshare, bash, "--norc", "-c", script, "creel-sandbox", mount, agentFolder];
     const answer = await this.ask(["make_sandbox", folder, ...command]);
     const init = answer.startsWith("made ") ? parseStat(answer.slice("made ".length)) : undefined;
     // With a code, the fault counts as the node's.

@@ -41,6 +41,6 @@ export async function runTrialContainer(
     if (code !== 0)
       throw new Error(failure?.message ?? `a job cannot write to its folders in a sandbox (exit code ${code})`);
   } finally {
-    prepared.cancel();
+    await prepared.cancel();
   }
 }

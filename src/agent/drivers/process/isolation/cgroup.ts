@@ -1,4 +1,13 @@
-import { mkdirSync, readdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmdirSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import type { Resources } from "../../../../model/resources.ts";
 import { codeOf } from "../../../../util/errors.ts";
@@ -25,7 +34,7 @@ export function cgroupBelow({ version, memory, cpu, pids }: CgroupFolders, name:
   return { version, memory: join(memory, name), cpu: join(cpu, name), pids: pids && join(pids, name) };
 }
 
-function foldersOf({ memory, cpu, pids = memory }: CgroupFolders): string[] {
+export function foldersOf({ memory, cpu, pids = memory }: CgroupFolders): string[] {
   return [...new Set([memory, cpu, pids])];
 }
 
@@ -61,6 +70,13 @@ export function createCgroup(
   set(cpu, "cpu.cfs_quota_us", quotaUs, "EINVAL");
   set(cpu, "cpu.shares", Math.ceil(milliCpu * 1.024));
   return joiningFiles(cgroup);
+}
+
+/** Only version 1 allows this. An empty cgroup that has the new name gives way. */
+export function renameCgroup(from: CgroupFolders, to: CgroupFolders): void {
+  const [sources, targets] = [foldersOf(from), foldersOf(to)];
+  if (targets.some((folder) => existsSync(folder))) removeCgroup(to);
+  for (const [index, source] of sources.entries()) renameSync(source, targets[index] as string);
 }
 
 function set(folder: string, name: string, value: string | number, tolerated?: string): void {
