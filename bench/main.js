@@ -5,6 +5,7 @@ import { sized } from "./sizes.js";
 // The launch benchmark goes first: the scheduler's leaves this process large, and so slow to fork the baseline.
 const benchmarks = {
   launch: async () => (await import("./launch.js")).benchLaunch(),
+  "cold-start": async () => (await import("./cold-start.js")).benchColdStart(),
   sandbox: async () => (await import("./sandbox.js")).benchSandbox(),
   cli: async () => (await import("./cli.js")).benchCli(),
   owner: async () => (await import("./owner.js")).benchOwner(),

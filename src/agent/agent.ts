@@ -72,8 +72,13 @@ export interface AgentOptions extends Pick<DriverOptions, "allowedMounts" | "all
   passEnv?: string[];
   /** A folder of Hadoop's settings, into which Creel merges its own for YARN's containers. */
   hadoopSite?: string;
-  /** Set when the server is this process's parent: the address by which others reach it. */
-  parentUrl?: string;
+}
+
+/** A server that is this process's parent, and starts at the same time. */
+export interface ParentServer {
+  hasTokens: boolean;
+  /** Takes the place of `servers` and `token`. Others reach the server by `publicUrl`. */
+  listening: Promise<{ url: string; publicUrl: string; token?: string }>;
 }
 
 export interface RunningAgent {
@@ -92,10 +97,11 @@ const limitsEveryMs = 250;
 const shippingMs = 15_000;
 const leavingReason = "its pod was told to stop";
 
-export async function startAgent(options: AgentOptions, log: Logger): Promise<RunningAgent> {
+export async function startAgent(options: AgentOptions, log: Logger, parent?: ParentServer): Promise<RunningAgent> {
   if (process.platform !== "linux") throw new Rejection("invalid", "the agent runs only on Linux");
   const bash = findProgram("bash", "commands run in it");
-  const mayConfine = keepsUsersApart({ sandbox: options.sandbox, hasTokens: options.token !== undefined });
+  const hasTokens = parent?.hasTokens ?? options.token !== undefined;
+  const mayConfine = keepsUsersApart({ sandbox: options.sandbox, hasTokens });
   // Other accounts have to pass through the folders that the agent makes. Jobs keep the umask that it was given.
   const umask = mayConfine || options.runAs !== undefined ? process.umask(0o022) : undefined;
   const claimed = claimFolder(options.data, "agent").folder;
@@ -107,7 +113,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
   const site =
     options.hadoopSite === undefined ? undefined : await loadSite(options.hadoopSite, jobsHaveOwnAccount, log);
   const identity = new NodeIdentity(folder);
-  const ownPids = options.parentUrl ? [process.pid, process.ppid] : [process.pid];
+  const ownPids = parent ? [process.pid, process.ppid] : [process.pid];
   const { nodeId } = identity.stored;
   const sweeper = new Sweeper(log);
   const privatePaths = new Set(options.tokenFile === undefined ? [] : [resolve(options.tokenFile)]);
@@ -133,13 +139,13 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     allowedMounts,
     allowedRegistries,
     cdiFolders,
-    hasTokens: options.token !== undefined,
+    hasTokens,
     isAccountNamed: options.runAs !== undefined,
   };
   const driver = await chooseDriver({ ...host, ...given }, log);
   const isSandboxed = driver.separation.includes("sandbox");
   const gpus = await Gpus.find(options.resources.counts.gpus, isSandboxed);
-  const trustAnyCertificate = options.parentUrl !== undefined;
+  const trustAnyCertificate = parent !== undefined;
   const connection = new Connection(options.servers, { token: options.token, trustAnyCertificate }, identity, log);
   const incarnation = randomUUID();
   const servers = () => ({ servers: connection.urls, trustAnyCertificate });
@@ -150,15 +156,16 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
       host: listeningHost(options.advertise),
       port: () => identity.stored.port,
       server: connection.server,
-      jobUid: options.token === undefined ? account?.uid : undefined,
+      jobUid: hasTokens ? undefined : account?.uid,
     },
     log,
   );
+  let parentUrl: string | undefined;
   const port = await openNodePort(
     options.advertise,
     { port: options.nodePort || identity.stored.port, isNamed: !!options.nodePort },
     connection.server,
-    () => options.parentUrl ?? connection.server.url,
+    () => parentUrl ?? connection.server.url,
     { ...shuffleServices(shuffleApps, sparkShuffle, log), takeHistory: (socket, first) => spools.take(socket, first) },
   );
   identity.update({ port });
@@ -179,7 +186,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     images: driver.images,
   };
   const cache = new NodeCache(folder, node.bootId, options.cacheBytes, log);
-  const allowedBuckets = options.token === undefined ? options.allowedBuckets : (options.allowedBuckets ?? []);
+  const allowedBuckets = hasTokens ? (options.allowedBuckets ?? []) : options.allowedBuckets;
   const localiser = new Localiser(cache, connection.server, log, allowedBuckets);
   const store = new ImageStore(cache, { allowedRegistries }, log);
   const images = new ContainerImages(store, driver.images, (message) => connection.send(message));
@@ -201,7 +208,7 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     temporaryLinks: isSandboxed ? undefined : new TemporaryLinks(folder),
     inheritedVariables: {
       ...shareAuthorities(folder, log),
-      ...inheritedVariables(options.passEnv ?? [], options.token !== undefined, log),
+      ...inheritedVariables(options.passEnv ?? [], hasTokens, log),
     },
     maxProcesses: options.maxProcesses,
     node: address,
@@ -211,6 +218,11 @@ export async function startAgent(options: AgentOptions, log: Logger): Promise<Ru
     server: connection.server,
   };
   const containers = new Containers(folder, context, connection, log);
+  if (parent) {
+    const { url, publicUrl, token } = await parent.listening;
+    connection.aimAt([url], token);
+    parentUrl = publicUrl;
+  }
   await containers.recover();
   context.temporaryLinks?.keepOnly(containers.reports.flatMap(({ id, end }) => (end ? [] : id)));
   if (containers.running > 0) await execs.killAll();

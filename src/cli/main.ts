@@ -1,3 +1,3 @@
 import { runProgram } from "./run-program.ts";
 
-await runProgram();
+void runProgram();

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { KubeConfig } from "@kubernetes/client-node";
+import type { KubeConfig } from "@kubernetes/client-node";
 import { parse } from "yaml";
 import { invalid } from "../model/errors.ts";
 import type { KubernetesSettings } from "../model/pods.ts";
@@ -12,8 +12,9 @@ import { Api } from "./api.ts";
 import { TokenFile } from "./token-file.ts";
 
 /** Only the named kubeconfig, or the server's own pod. Pods are never made in whatever cluster kubectl last used. */
-export function connect({ kubeconfig, context, namespace }: KubernetesSettings): Api {
-  const config = new KubeConfig();
+export async function connect({ kubeconfig, context, namespace }: KubernetesSettings): Promise<Api> {
+  // The library is an ES module, which the CommonJS bundles cannot `require` on Node 20.15.
+  const config = new (await import("@kubernetes/client-node")).KubeConfig();
   if (kubeconfig !== null) readKubeconfig(config, kubeconfig);
   else if (process.env.KUBERNETES_SERVICE_HOST && process.env.KUBERNETES_SERVICE_PORT) config.loadFromCluster();
   else throw invalid("pools need Kubernetes, and this server is not in a pod; set kubernetes.kubeconfig in creel.yaml");

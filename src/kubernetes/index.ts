@@ -5,8 +5,8 @@ import { connect } from "./connect.ts";
 import { Controller } from "./controller.ts";
 import { preflight } from "./preflight.ts";
 
-export function kubernetesSupplier(settings: KubernetesSettings, context: SupplierContext): Supplier {
-  const api = connect(settings);
+export async function kubernetesSupplier(settings: KubernetesSettings, context: SupplierContext): Promise<Supplier> {
+  const api = await connect(settings);
   return {
     location: `namespace ${api.namespace} of ${api.address}`,
     check: (pools) => preflight(api, pools, context.clusterId),

@@ -1,5 +1,6 @@
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import { originOf } from "../hadoop/files/site-files.ts";
 import type { LaunchOrder } from "../model/container.ts";
@@ -55,6 +56,7 @@ import { AdmissionControl } from "./net/admission-control.ts";
 import { reportDamage } from "./net/damage-check.ts";
 import { addAdmissionControl } from "./net/http-admission.ts";
 import { createHttp, type Route } from "./net/http-server.ts";
+import { LateProtocol } from "./net/late-protocol.ts";
 import { SidePorts } from "./net/side-ports.ts";
 import { NotificationSender } from "./notifications/sender.ts";
 import { Audit } from "./observe/audit.ts";
@@ -95,8 +97,11 @@ export interface ServerOptions extends KeyOptions {
   /** Called at the start, and `again` at each reload and takeover. */
   readSettings?: (again: boolean) => Settings;
   protocols: readonly Protocol[];
-  rpc: RpcProtocol;
-  proxy: ProxyProtocol;
+  /** Each is loaded at the first request for one of its paths. */
+  lateProtocols: readonly { paths: RegExp; load(): Promise<Protocol> }[];
+  /** These two are called at their first connection. */
+  loadRpc(): Promise<RpcProtocol>;
+  loadProxy(): Promise<ProxyProtocol>;
   /** Called only once there are pools. */
   loadSupplier: LoadSupplier;
   log: Logger;
@@ -108,7 +113,8 @@ export interface RunningServer {
   /** The PostgreSQL database, without its password. */
   database: string | undefined;
   services: AllServices & { addresses: Addresses; tokens: Tokens };
-  routes: readonly Route[];
+  /** Loads every protocol. */
+  routes(): Promise<readonly Route[]>;
   stop(): Promise<void>;
 }
 
@@ -266,37 +272,49 @@ async function assemble(
   await pools.check(settings, await hasNodes(db));
 
   const authenticator = new Authenticator(requiredTokens, hadoopTokens, commitLoop, options.advertise);
-  const rpc = options.rpc(services, log);
+  const rpc = new LateProtocol(async () => (await options.loadRpc())(services, log), log);
   const sidePorts = new SidePorts(folder, options);
   onStop(() => sidePorts.close());
   // Below this level Fastify logs every request, and a query string can hold a secret.
-  const { http, routes } = createHttp(
+  const { http, routes, mounts } = createHttp(
     accounts,
     authenticator,
     log.child({}, { level: "warn" }),
     tls,
     commitLoop,
     servers,
+    (instance) => {
+      reportDamage(instance, state);
+      addAdmissionControl(instance, admissionControl);
+    },
   );
   // The port is not closed until the agents' sockets are.
   onStop(() => Promise.all([http.close(), agents.stop(), execs.stop()]));
   onStop(() => services.frameworks.hangUpAll());
   onStop(() => http.drain.finish());
-  reportDamage(http, state);
-  addAdmissionControl(http, admissionControl);
   addMetrics(http, commitLoop, admissionControl, exposedPorts, notifications.metrics.registry);
   const work = new NodeWork(commitLoop, db, agents, signingKey);
   const upgradeExec = execUpgrader(execs, accounts, authenticator);
+  const serveRelay = (stream: Duplex) => rpc.serve(stream, ({ relayed }) => relayed(stream));
   const forAgents = { accounts, authenticator, agents, work, blobs, upgradeExec, advertised: options.advertise };
-  http.register(async (scope) => addAgentRoutes(scope, services, { ...forAgents, serveRelay: rpc.relayed }));
+  http.register(async (scope) => addAgentRoutes(scope, services, { ...forAgents, serveRelay }));
   for (const protocol of options.protocols) http.register(async (scope) => protocol(scope, services));
+  for (const { paths, load } of options.lateProtocols)
+    mounts.add(paths, () => load().then((protocol) => (scope) => protocol(scope, services)));
   await http.listen({ host: listeningHost, port, backlog }).catch((error) => {
     throw listenFailure(error, host, port, "choose another with --host or --port");
   });
   // An address needs no look-up, so all ports are known before the first request is read.
   const bound = http.server.address() as AddressInfo;
-  const proxy = options.proxy(services, { accounts, authenticator, tls, log });
-  const others = await sidePorts.open(bound.address, proxy, accounts.before(rpc.direct));
+  const proxy = new LateProtocol(
+    async () => (await options.loadProxy())(services, { accounts, authenticator, tls, log }),
+    log,
+  );
+  const others = await sidePorts.open(
+    bound.address,
+    (socket) => proxy.serve(socket, (accept) => accept(socket)),
+    accounts.before((socket) => rpc.serve(socket, ({ direct }) => direct(socket))),
+  );
   Object.assign(addresses.ports, { httpPort: bound.port, ...others });
   const url = originOf(addresses.own(), bound.port);
   servers.advertise({ http: url, hadoop: addresses.own() });
@@ -307,7 +325,7 @@ async function assemble(
   notifications.start(url);
   if (auth === "token" && commitLoop.isServing) await tokens.ensureAdmin(join(options.data, "admin.token"));
   state.started();
-  return { url, database: postgres?.name, services, routes };
+  return { url, database: postgres?.name, services, routes: () => mounts.loadAll().then(() => routes) };
 }
 
 function whyAlone({ hasLocalAgent, blobs }: ServerOptions): string | null {

@@ -343,7 +343,7 @@ async function watchIdlePods(names: string[]) {
   });
   const server = `https://127.0.0.1:${relay.address().port}`;
   const kubeconfig = box.write("kubeconfig", kubernetes.kubeconfig({ server }));
-  const api = connect({ kubeconfig, context: null, namespace: null });
+  const api = await connect({ kubeconfig, context: null, namespace: null });
   const create = (...more: string[]) => {
     const spec = { containers: [{ name: "idle", image: "none" }], schedulingGates: [{ name: "never" }] };
     const pods = more.map((name) => ({

@@ -126,6 +126,7 @@ const routesByAudience = {
 
 const box = new Sandbox();
 const tokens: Record<string, string> = {};
+let routes;
 let server;
 /** Ana's: a service, and a YARN submission that Bo may view and Cy may modify. */
 let service;
@@ -140,6 +141,7 @@ beforeAll(async () => {
   const config = box.write("creel.yaml", "queues: { default: {}, other: {} }");
   const flags = { host: "127.0.0.1", port: 0, auth: "token", data: box.path("data"), config };
   server = await startServerFrom(flags, createLog("server", "error"));
+  routes = await server.routes();
   box.url = server.url;
   box.token = tokens.admin = readFileSync(box.path("data/admin.token"), "utf8").trim();
   for (const user of ["ana", "bo", "cy", "agent", "revoked"]) {
@@ -203,7 +205,7 @@ function call(route: string, who?: string, { id, container } = service) {
   });
 }
 
-const allRoutes = (): string[] => [...new Set(server.routes.map(({ method, url }) => `${method} ${url}`))];
+const allRoutes = (): string[] => [...new Set(routes.map(({ method, url }) => `${method} ${url}`))];
 /** HEAD goes with GET, and a final slash makes no difference. */
 const audienceOf = (route: string) =>
   Object.keys(routesByAudience).find((audience) =>

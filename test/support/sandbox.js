@@ -214,9 +214,9 @@ async function endContainersIn(data) {
   if (!existsSync(containers) || readdirSync(containers).length === 0) return;
   const nobody = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
   await once(nobody, "listening");
-  const servers = [`http://127.0.0.1:${nobody.address().port}`];
+  const url = `http://127.0.0.1:${nobody.address().port}`;
   const options = {
-    servers,
+    servers: [],
     data,
     name: "last",
     advertise: "127.0.0.1",
@@ -228,7 +228,8 @@ async function endContainersIn(data) {
   };
   const agent = fork(join(projectRoot, "dist/bin/local-agent-main.js"), { execArgv: [], stdio: "ignore" });
   const exited = once(agent, "exit");
-  agent.send({ options, temporary: true });
+  agent.send({ options, hasTokens: false, temporary: true });
+  agent.send({ url, publicUrl: url });
   await Promise.race([once(nobody, "connection"), exited]);
   if (agent.connected) agent.disconnect();
   await exited;

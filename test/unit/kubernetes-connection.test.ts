@@ -25,7 +25,11 @@ async function kubernetes({ host = "127.0.0.1", user = {}, cluster = {}, variabl
     ],
   };
   box.write("kube/ca.pem", tls.cert);
-  const api = connect({ kubeconfig: box.write("kube/config", JSON.stringify(config)), context: null, namespace: null });
+  const api = await connect({
+    kubeconfig: box.write("kube/config", JSON.stringify(config)),
+    context: null,
+    namespace: null,
+  });
   return { api, box, sent: async () => (await api.call("GET", "/version")).sent };
 }
 

@@ -1,11 +1,14 @@
 import { create, fromBinary, ScalarType, toBinary } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { encodeAmClaim } from "../../src/hadoop/wire/am-claim.ts";
 import { encode } from "../../src/hadoop/wire/encoder.ts";
+import { wireAttemptId } from "../../src/hadoop/wire/ids.ts";
 import * as calls from "../../src/hadoop/wire/proto/calls_pb.ts";
 import * as ipc from "../../src/hadoop/wire/proto/ipc_pb.ts";
 import { PrioritySchema } from "../../src/hadoop/wire/proto/records_pb.ts";
 import * as tokens from "../../src/hadoop/wire/proto/tokens_pb.ts";
+import { AmClaimSchema } from "../../src/hadoop/wire/proto/tokens_pb.ts";
 import { EventSchema } from "../../src/protocols/mesos/scheduler_pb.ts";
 
 const scalars = {
@@ -64,4 +67,12 @@ test.each([
 ])("%s is refused, as the library refuses it", (_, schema, message) => {
   expect(() => toBinary(schema, create(schema, message))).toThrow();
   expect(() => encode(schema, message)).toThrow(/does not fit|is required/);
+});
+
+test("an AM's claim, which is written without its schema, has the schema's bytes", () => {
+  for (const ref of [
+    { appId: "application_1798781939270_0001", attempt: 1 },
+    { appId: "application_1_2000000000", attempt: 300 },
+  ])
+    expect(encodeAmClaim(ref)).toEqual(encode(AmClaimSchema, { attempt: wireAttemptId(ref) }));
 });

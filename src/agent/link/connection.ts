@@ -34,8 +34,8 @@ export class Connection {
   /** The address in use. Its `url` changes as the agent goes round several. */
   readonly server: ServerAccess;
   /** Those that were given, and then the last few leaders that standbys have named. */
-  readonly #urls: string[];
-  readonly #given: number;
+  #urls: string[] = [];
+  #given = 0;
   readonly #identity: NodeIdentity;
   readonly #log: Logger;
   #channel: Channel<AgentMessage> | undefined;
@@ -49,11 +49,17 @@ export class Connection {
     identity: NodeIdentity,
     log: Logger,
   ) {
-    this.server = accessTo(urls[0] ?? "", access.token, access.trustAnyCertificate);
-    this.#urls = [...new Set(urls)];
-    this.#given = this.#urls.length;
+    this.server = accessTo("", undefined, access.trustAnyCertificate);
+    this.aimAt(urls, access.token);
     this.#identity = identity;
     this.#log = log;
+  }
+
+  /** Before `run`. */
+  aimAt(urls: readonly string[], token: string | undefined): void {
+    Object.assign(this.server, { url: urls[0] ?? "", token });
+    this.#urls = [...new Set(urls)];
+    this.#given = this.#urls.length;
   }
 
   /** Every server that it knows of, with the one in use first. */
@@ -197,7 +203,8 @@ export class Connection {
         `it leads at epoch ${epoch}, but epoch ${known.epoch} has been seen, so it is a deposed leader or a restored backup`,
       );
     }
-    this.#identity.update({ clusterId });
+    // One synced write does for both at a node's first welcome, which its first container waits for.
+    if (known.clusterId === null) this.#identity.update({ clusterId, epoch });
     this.#identity.raiseEpoch(epoch);
     this.#welcomed = true;
   }

@@ -176,7 +176,7 @@ export async function requireAdmitted(server: ServerAccess, account: string | un
 }
 
 /** Passes somebody else's request on. The request has that caller's rights, and never the agent's token. */
-export function forwardToServer(
+export async function forwardToServer(
   server: ServerAccess,
   { method, url, headers }: Pick<IncomingMessage, "method" | "url" | "headers">,
 ): Promise<IncomingMessage> {

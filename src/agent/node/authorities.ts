@@ -1,8 +1,7 @@
-import { X509Certificate } from "node:crypto";
 import { chmodSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Logger } from "pino";
-import { extraCertificates } from "../../hadoop/security/trust-store.ts";
+import { extraPems } from "../../hadoop/security/trust-store.ts";
 import { unlessMissing } from "../../system/errors.ts";
 import { messageOf } from "../../util/errors.ts";
 
@@ -11,10 +10,10 @@ import { messageOf } from "../../util/errors.ts";
  * because the agent's own file may be hidden from jobs, or hold a key too.
  */
 export function shareAuthorities(agentFolder: string, log: Logger): Record<string, string> {
-  const certificates = extraCertificates();
+  const certificates = extraPems();
   if (certificates.length === 0) return {};
   const path = join(agentFolder, "etc", "authorities.pem");
-  const text = certificates.map((der) => new X509Certificate(der).toString()).join("");
+  const text = certificates.map((pem) => `${pem}\n`).join("");
   try {
     // An earlier agent's container may be mounting it just now.
     if (unlessMissing(() => readFileSync(path, "utf8")) === text) return { NODE_EXTRA_CA_CERTS: path };

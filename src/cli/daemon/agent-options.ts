@@ -6,7 +6,7 @@ import { Rejection } from "../../model/errors.ts";
 import { messageOf } from "../../util/errors.ts";
 import { type AgentFlags, dataFolder } from "./flags.ts";
 
-export type NodeOptions = Omit<AgentOptions, "servers" | "token" | "tokenFile" | "parentUrl">;
+export type NodeOptions = Omit<AgentOptions, "servers" | "token" | "tokenFile">;
 
 export function nodeOptions(flags: AgentFlags, serverIsOnLoopback: boolean): NodeOptions {
   return {

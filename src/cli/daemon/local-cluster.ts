@@ -8,7 +8,7 @@ import { hostAndPort, isLoopback } from "../../system/hosts.ts";
 import { removeTree } from "../../system/remove-tree.ts";
 import { nodeOptions } from "./agent-options.ts";
 import type { AgentFlags, ServerFlags } from "./flags.ts";
-import type { LocalAgentMessage, LocalAgentTask } from "./local-agent-main.ts";
+import type { LocalAgentMessage, LocalAgentTask, ServerNews } from "./local-agent-main.ts";
 
 export interface LocalCluster {
   url: string;
@@ -20,13 +20,20 @@ export interface LocalCluster {
 /** A server in this process and an agent in another, which has joined by the time this resolves. */
 export async function startLocalCluster(flags: ServerFlags & AgentFlags, temporary = false): Promise<LocalCluster> {
   const node = nodeOptions(flags, isLoopback(flags.host));
-  // Forked first, so that both processes load their code at the same time.
+  // Forked first, so that the agent gets ready while the server does.
   const agent = fork(new URL("./local-agent-main.js", import.meta.url), {
     stdio: ["ignore", "ignore", "inherit", "ipc"],
     execArgv: [],
     // Jobs can read their agent's environment.
     env: { ...process.env, CREEL_DATABASE: undefined, PGPASSWORD: undefined },
   });
+  const task = {
+    options: { ...node, servers: [] },
+    hasTokens: flags.auth === "token",
+    temporary,
+    logFormat: flags.logFormat,
+  };
+  agent.send(task satisfies LocalAgentTask, () => {});
   const exited = new Promise((resolve) => agent.on("exit", resolve));
   const failed = new Promise<never>((_, reject) => {
     agent.on("message", (news: LocalAgentMessage) => "failed" in news && reject(new Rejection("invalid", news.failed)));
@@ -44,13 +51,9 @@ export async function startLocalCluster(flags: ServerFlags & AgentFlags, tempora
     server = await startServerFrom(flags, setUpDaemon("server", temporary ? "error" : "info", flags.logFormat), true);
     const { protocol, port } = new URL(server.url);
     const host = { "0.0.0.0": "127.0.0.1", localhost: "127.0.0.1", "::": "::1" }[flags.host] ?? flags.host;
-    const servers = [`${protocol}//${hostAndPort(host, Number(port || (protocol === "https:" ? 443 : 80)))}`];
+    const url = `${protocol}//${hostAndPort(host, Number(port || (protocol === "https:" ? 443 : 80)))}`;
     const token = flags.auth === "token" ? server.services.tokens.createForLocalAgent() : undefined;
-    agent.send({
-      options: { ...node, servers, token, parentUrl: server.url },
-      temporary,
-      logFormat: flags.logFormat,
-    } satisfies LocalAgentTask);
+    agent.send({ url, publicUrl: server.url, token } satisfies ServerNews, () => {});
     await Promise.race([
       failed,
       new Promise<void>((resolve) => agent.on("message", (news: LocalAgentMessage) => "joined" in news && resolve())),

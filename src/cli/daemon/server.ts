@@ -2,10 +2,6 @@ import { join, resolve } from "node:path";
 import type { Logger } from "pino";
 import { readSettingsFile } from "../../config/cluster/settings-file.ts";
 import { Rejection } from "../../model/errors.ts";
-import { hadoopRpcProtocol } from "../../protocols/hadoop-rpc/index.ts";
-import { mesosProtocol } from "../../protocols/mesos/index.ts";
-import { nativeProtocol } from "../../protocols/native/index.ts";
-import { trackingProxy } from "../../protocols/proxy/index.ts";
 import { webProtocol } from "../../protocols/web/index.ts";
 import { webHdfsProtocol } from "../../protocols/webhdfs/index.ts";
 import { yarnRestProtocol } from "../../protocols/yarn-rest/index.ts";
@@ -16,7 +12,14 @@ import { dataFolder, type ServerFlags } from "./flags.ts";
 import { setUpDaemon } from "./set-up.ts";
 import { untilSignalled } from "./signals.ts";
 
-const protocols = [webProtocol, nativeProtocol, yarnRestProtocol, webHdfsProtocol, mesosProtocol];
+const protocols = [webProtocol, yarnRestProtocol, webHdfsProtocol];
+const lateProtocols = [
+  { paths: /^\/creel\/v1\//, load: async () => (await import("../../protocols/native/index.ts")).nativeProtocol },
+  {
+    paths: /^\/(api\/v1\/scheduler|master\/|state|slaves|metrics\/snapshot|agent\/sandboxes\/)/,
+    load: async () => (await import("../../protocols/mesos/index.ts")).mesosProtocol,
+  },
+];
 
 export async function serve(flags: ServerFlags): Promise<never> {
   const signalled = untilSignalled();
@@ -50,8 +53,9 @@ export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalA
     proxyPort,
     rpcPorts,
     protocols,
-    rpc: hadoopRpcProtocol,
-    proxy: trackingProxy,
+    lateProtocols,
+    loadRpc: async () => (await import("../../protocols/hadoop-rpc/index.ts")).hadoopRpcProtocol,
+    loadProxy: async () => (await import("../../protocols/proxy/index.ts")).trackingProxy,
     loadSupplier: async (...args) => (await import("../../kubernetes/index.ts")).kubernetesSupplier(...args),
     log,
   });

@@ -4,7 +4,8 @@ import { createLog } from "../../system/log.ts";
 
 /** Makes this process ready to be a server or an agent, and gives it its log. */
 export function setUpDaemon(...log: Parameters<typeof createLog>): Logger {
-  spareTheOptimiser();
+  // V8 refuses all cached code once a flag has changed, Node's own included, so this waits until the start is over.
+  setTimeout(spareTheOptimiser, 1000).unref();
   return createLog(...log);
 }
 

@@ -17,12 +17,21 @@ export function ownTrustStore(): Buffer | undefined {
   return formatTrustStore(trustStoreMark, [...extra, ...usual]);
 }
 
+/** The certificates in NODE_EXTRA_CA_CERTS as text. Parsing a system's whole list would add 50 ms to an agent's start. */
+export function extraPems(): string[] {
+  try {
+    const text = readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? "", "latin1");
+    return text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  } catch {
+    // Node has warned of it at its start.
+    return [];
+  }
+}
+
 export function extraCertificates(): Buffer[] {
   const found: Buffer[] = [];
   try {
-    const text = readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? "", "latin1");
-    for (const [pem] of text.matchAll(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g))
-      found.push(new X509Certificate(pem).raw);
+    for (const pem of extraPems()) found.push(new X509Certificate(pem).raw);
   } catch {
     // Node too trusts those before the fault, and has warned of it at its start.
   }

@@ -9,10 +9,10 @@ import {
 import { type BareToken, type Delegation, delegationTokens } from "../../hadoop/security/delegation.ts";
 import { type HadoopToken, parseTokenText } from "../../hadoop/security/token.ts";
 import { type TokenKind, tokenKinds } from "../../hadoop/security/token-kinds.ts";
+import { encodeAmClaim } from "../../hadoop/wire/am-claim.ts";
 import { encode } from "../../hadoop/wire/encoder.ts";
-import { wireAttemptId } from "../../hadoop/wire/ids.ts";
 import { decode } from "../../hadoop/wire/messages.ts";
-import { AmClaimSchema, DelegationClaimSchema } from "../../hadoop/wire/proto/tokens_pb.ts";
+import { DelegationClaimSchema } from "../../hadoop/wire/proto/tokens_pb.ts";
 import { sized, WritableReader } from "../../hadoop/wire/writable.ts";
 import type { Caller } from "../../model/caller.ts";
 import { actingFor, withRights } from "../../model/caller-rights.ts";
@@ -57,7 +57,7 @@ export class HadoopTokens implements HadoopTokenService {
   }
 
   forAm(ref: AttemptRef): HadoopToken {
-    return this.sign("master", encode(AmClaimSchema, { attempt: wireAttemptId(ref) }));
+    return this.sign("master", encodeAmClaim(ref));
   }
 
   forCaller({ user, tokenId, realUser }: Caller): Delegation | undefined {

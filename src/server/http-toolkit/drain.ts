@@ -22,8 +22,12 @@ export class Drain {
   readonly #log: FastifyBaseLogger;
   #isStopping = false;
 
-  constructor(http: FastifyInstance) {
-    this.#log = http.log;
+  constructor(log: FastifyBaseLogger) {
+    this.#log = log;
+  }
+
+  cover(http: FastifyInstance): void {
+    http.decorate<Drain>("drain", this);
     http.addHook("onRequest", async (_, reply) => {
       if (this.#isStopping) {
         reply.header("connection", "close");

@@ -11,6 +11,7 @@ import { sendError } from "../http-toolkit/errors.ts";
 import type { Servers } from "../leadership/servers.ts";
 import type { Tls } from "../services.ts";
 import type { AccountGate } from "./account-gate.ts";
+import { Mounts } from "./mounts.ts";
 import { StandbyGuard } from "./standby.ts";
 
 export interface Route {
@@ -38,62 +39,71 @@ export function createHttp(
   tls: Tls | undefined,
   commitLoop: CommitLoop,
   servers: Servers,
+  addHooks: (http: FastifyInstance) => void = () => {},
 ) {
-  const options = {
-    loggerInstance: log,
-    bodyLimit: limits.bodyBytes,
-    forceCloseConnections: true,
-    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
-    routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1024 },
-  };
-  const http = Fastify({
-    ...options,
-    ...(tls ? { https: probing } : { http: probing }),
-    async frameworkErrors(error, request, reply) {
-      try {
-        await accounts.admit(request.socket);
-        authenticator.authenticate(request.raw, "user");
-        sendError(error, request, reply);
-      } catch (refusal) {
-        sendError(refusal, request, reply);
-      }
-    },
-  }) as FastifyInstance;
-  tls?.serveOn(http.server as HttpsServer);
-
   const routes: Route[] = [];
-  http.addHook("onRoute", ({ method, url, config }) => {
-    for (const each of [method].flat())
-      routes.push({ method: each, url, requiredRole: config?.requiredRole ?? "user" });
-  });
   const standby = new StandbyGuard(servers);
   commitLoop.on("deposed", () => standby.cutOffCallers());
-  http.decorateRequest("caller");
-  http.addHook("onRequest", async (request, reply) => {
-    // Logs and names come from users, so a browser must never run or sniff a reply.
-    reply
-      .header("x-content-type-options", "nosniff")
-      .header("content-security-policy", "default-src 'none'; frame-ancestors 'none'");
-    if (!accounts.isOpen) await accounts.admit(request.socket);
-    request.caller = authenticator.authenticate(request.raw, "open");
-    if (standby.turnsAway(request, reply)) return reply;
-    const { config, url = "" } = request.routeOptions;
-    const { headers } = request.raw;
-    if (config.takesTokenHeader && headers["creel-token"]) headers.authorization ??= `Bearer ${headers["creel-token"]}`;
-    const via = protocolNames.get(url.split("/")[1] ?? "") ?? "http";
-    request.caller = {
-      ...authenticator.authenticate(request.raw, config.requiredRole ?? "user", config.delegable),
-      via,
-      address: request.ip,
-    };
-    return undefined;
-  });
-  http.decorate("drain", new Drain(http));
-  http.setErrorHandler(sendError);
-  http.setNotFoundHandler(({ method, url }) => {
-    throw new Rejection("notFound", `there is nothing at ${method} ${url.split("?")[0]}`);
-  });
+  const drain = new Drain(log);
 
+  function newInstance(transport = {}): FastifyInstance {
+    const options = {
+      loggerInstance: log,
+      bodyLimit: limits.bodyBytes,
+      forceCloseConnections: true,
+      schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
+      routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1024 },
+    };
+    const http = Fastify({
+      ...options,
+      ...transport,
+      async frameworkErrors(error, request, reply) {
+        try {
+          await accounts.admit(request.socket);
+          authenticator.authenticate(request.raw, "user");
+          sendError(error, request, reply);
+        } catch (refusal) {
+          sendError(refusal, request, reply);
+        }
+      },
+    }) as FastifyInstance;
+
+    http.addHook("onRoute", ({ method, url, config }) => {
+      for (const each of [method].flat())
+        routes.push({ method: each, url, requiredRole: config?.requiredRole ?? "user" });
+    });
+    http.decorateRequest("caller");
+    http.addHook("onRequest", async (request, reply) => {
+      // Logs and names come from users, so a browser must never run or sniff a reply.
+      reply
+        .header("x-content-type-options", "nosniff")
+        .header("content-security-policy", "default-src 'none'; frame-ancestors 'none'");
+      if (!accounts.isOpen) await accounts.admit(request.socket);
+      request.caller = authenticator.authenticate(request.raw, "open");
+      if (standby.turnsAway(request, reply)) return reply;
+      const { config, url = "" } = request.routeOptions;
+      const { headers } = request.raw;
+      if (config.takesTokenHeader && headers["creel-token"])
+        headers.authorization ??= `Bearer ${headers["creel-token"]}`;
+      const via = protocolNames.get(url.split("/")[1] ?? "") ?? "http";
+      request.caller = {
+        ...authenticator.authenticate(request.raw, config.requiredRole ?? "user", config.delegable),
+        via,
+        address: request.ip,
+      };
+      return undefined;
+    });
+    drain.cover(http);
+    http.setErrorHandler(sendError);
+    http.setNotFoundHandler(({ method, url }) => {
+      throw new Rejection("notFound", `there is nothing at ${method} ${url.split("?")[0]}`);
+    });
+    addHooks(http);
+    return http;
+  }
+
+  const http = newInstance(tls ? { https: probing } : { http: probing });
+  tls?.serveOn(http.server as HttpsServer);
   const open = { config: { requiredRole: "open", onStandby: "serve" } } as const;
   http.get("/healthz", open, async () => ({ status: "ok" }));
   http.get("/readyz", open, async () => {
@@ -102,5 +112,5 @@ export function createHttp(
     return { status: "ok" };
   });
   http.get("/version", open, async () => ({ version }));
-  return { http, routes };
+  return { http, routes, mounts: new Mounts(http, newInstance) };
 }

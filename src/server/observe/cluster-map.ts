@@ -4,13 +4,15 @@ import type { Node } from "../../core/scheduling/ledger/node.ts";
 import { valueMatches } from "../../model/attributes.ts";
 import { Holding, type MapFilter, type MapView, type RackSummary } from "../../model/overview.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
+import { lazy } from "../../util/lazy.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 
 /** These keep the answer small, whatever the size of the cluster. */
 const most = { racks: 200, appsOnNode: 100, attributes: 50, values: 100 };
 
 /** `node2` before `node10`. */
-const naturally = new Intl.Collator("en", { numeric: true }).compare;
+const collator = lazy(() => new Intl.Collator("en", { numeric: true }));
+const naturally = (a: string, b: string): number => collator().compare(a, b);
 
 /** Every rack in sum, and one page of nodes in full. */
 export class ClusterMap {

@@ -45,25 +45,28 @@ export const migrations: readonly Migration[] = [
   addRecentUse,
 ];
 
-/** Each step commits with its version number, so a crash leaves the store at one version or the next. */
+/**
+ * Each step commits with its version number, so a crash leaves the store at one version or the next. A new store has nothing
+ * that could make a step long, and takes them all in one commit.
+ */
 export async function migrate(db: Database, steps: readonly Migration[] = migrations): Promise<void> {
   const takeStep = async (transaction: Database): Promise<boolean> => {
     await transaction.schema.createTable("format").ifNotExists().addColumn("version", "integer").execute();
     const found = (await transaction.selectFrom("format").select("version").executeTakeFirst())?.version ?? 0;
     requireReadable(found, steps);
-    const step = steps[found];
-    if (!step) return false;
+    const due = found === 0 ? steps : steps.slice(found, found + 1);
+    if (due.length === 0) return false;
     if (isPostgres(db) && (await isLeaseHeld(transaction))) {
       const problem = "a server of an older release leads this cluster, and the stored state has to be migrated";
       throw new Rejection("conflict", `${problem}; stop all of the older servers first`);
     }
-    await step(transaction);
+    for (const step of due) await step(transaction);
     await transaction.deleteFrom("format").execute();
     await transaction
       .insertInto("format")
-      .values({ version: found + 1 })
+      .values({ version: found + due.length })
       .execute();
-    return true;
+    return found + due.length < steps.length;
   };
   while (await inTurn(db, takeStep));
 }

@@ -26,16 +26,20 @@ interface Answer {
   body: string;
 }
 
-const task = (await json(process.stdin)) as SpoolTask;
-const { http } = accessTo("", undefined, task.trustAnyCertificate);
-const socket = new Socket({ fd: connection }).on("error", () => {}).pause();
-socket.unshift(Buffer.from(task.first, "base64"));
-createServer({ requestTimeout: 0 }).once("request", serve).emit("connection", socket);
-socket.resume();
+void json(process.stdin).then((task) => takeOver(task as SpoolTask));
 
-async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+function takeOver(task: SpoolTask): void {
+  const socket = new Socket({ fd: connection }).on("error", () => {}).pause();
+  socket.unshift(Buffer.from(task.first, "base64"));
+  createServer({ requestTimeout: 0 })
+    .once("request", (request, response) => serve(task, request, response))
+    .emit("connection", socket);
+  socket.resume();
+}
+
+async function serve(task: SpoolTask, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { status, body } = await spool(request)
-    .then((size) => store(request, size))
+    .then((size) => store(task, request, size))
     .catch(refusal);
   response.writeHead(status, { connection: "close", ...(body && { "content-type": "application/json" }) }).end(body);
 }
@@ -58,7 +62,12 @@ function spool(request: IncomingMessage): Promise<number> {
   });
 }
 
-async function store({ url = "", headers: { authorization } }: IncomingMessage, size: number): Promise<Answer> {
+async function store(
+  task: SpoolTask,
+  { url = "", headers: { authorization } }: IncomingMessage,
+  size: number,
+): Promise<Answer> {
+  const { http } = accessTo("", undefined, task.trustAnyCertificate);
   // A staging folder that has been removed meanwhile must not come back.
   const path = `${url.slice(task.prefix.length).replace(/&createparent=[^&]*/gi, "")}&createparent=false`;
   const headers = { "content-length": size, ...(authorization && { authorization }) };

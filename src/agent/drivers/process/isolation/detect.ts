@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { messageOf } from "../../../../util/errors.ts";
+import { codeOf, messageOf } from "../../../../util/errors.ts";
 import { ownCgroups } from "../../../node/own-cgroup.ts";
+import { readProcess } from "../../../node/processes.ts";
 import { type CgroupFolders, cgroupBelow, createCgroup, removeCgroup } from "./cgroup.ts";
 
 /** Version 2 lets a cgroup have either processes or limited children, so Creel's own processes move into this one. */
@@ -47,14 +48,25 @@ function prepareVersion2(ownPids: readonly number[]): CgroupFolders {
   const hasBoth = (name: string): boolean => ["cpu", "memory"].every((controller) => words(name).includes(controller));
   if (!hasBoth("cgroup.subtree_control")) {
     if (!hasBoth("cgroup.controllers")) throw new Error("its cgroup lacks the cpu or the memory controller");
-    const residents = words("cgroup.procs");
-    if (!residents.every((pid) => ownPids.includes(Number(pid)))) {
+    // The server of `creel up` runs helpers as it starts, and one may end before it is recognised.
+    const isOwn = (pid: string): boolean =>
+      [Number(pid), readProcess(Number(pid))?.parent ?? 0].some((each) => ownPids.includes(each));
+    const strangers = words("cgroup.procs").filter((pid) => !isOwn(pid));
+    if (words("cgroup.procs").some((pid) => strangers.includes(pid))) {
       throw new Error(
         "it shares its cgroup with other processes; under systemd, give it a unit or scope with Delegate=yes",
       );
     }
     mkdirSync(join(parent, daemonsLeaf), { recursive: true });
-    for (const pid of residents) writeFileSync(join(parent, daemonsLeaf, "cgroup.procs"), pid);
+    const move = (pid: string): void => {
+      try {
+        writeFileSync(join(parent, daemonsLeaf, "cgroup.procs"), pid);
+      } catch (error) {
+        if (codeOf(error) !== "ESRCH") throw error;
+      }
+    };
+    // The second round takes a helper that the server started before it was moved itself.
+    for (const _ of [1, 2]) words("cgroup.procs").filter(isOwn).forEach(move);
     writeFileSync(join(parent, "cgroup.subtree_control"), "+cpu +memory");
   }
   if (!words("cgroup.controllers").includes("pids")) return { version: 2, memory: parent, cpu: parent };
