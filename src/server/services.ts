@@ -333,6 +333,7 @@ export interface FrameworkService {
   listenerOf(ref: FrameworkRef): FrameworkListener;
   accept(ref: FrameworkRef, offerIds: string[], tasks: Validated<Task>[], refuseMs: number): Promise<TaskRefusal[]>;
   revive(ref: FrameworkRef): Promise<void>;
+  request(ref: FrameworkRef, size: Resources | undefined): Promise<void>;
   suppress(ref: FrameworkRef): Promise<void>;
   /** Of a task that is not live, the framework is told what is known. */
   kill(ref: FrameworkRef, task: TaskQuestion, graceMs?: number): Promise<boolean>;

@@ -70,6 +70,27 @@ test("mesoshttp does so over JSON [quick]", async () => {
   await finish();
 });
 
+test("mesoshttp gets its queue's guarantee on a full cluster, and little is killed once it only declines", async () => {
+  const python = await installFromPyPI("mesoshttp", ["mesoshttp==0.4.2"]);
+  const box = newSandbox();
+  const config = "{ preemptAfter: 1s, queues: { default: { guaranteed: 75%, preempt: true }, batch: {} } }";
+  await box.startServer(["--config", box.write("creel.yaml", config)]);
+  await box.startAgent("ash", ["--resources", "cpus:8;mem:8192", "--attributes", "rackid:r1;level:3;vlans:[1-9]"]);
+  const batch = await box.submit({ queue: "batch", instances: 20, command: "exec sleep 300" });
+  const words = ["-B", join(sources, "on_mesoshttp.py"), box.url, "ana", "none", box.gate().wait];
+  const framework = spawn(python, words, { stdio: "ignore" });
+  onTestFinished(() => void framework.kill("SIGKILL"));
+
+  // Two of its tasks suit the node. They have half a CPU each, so the job ends up with seven.
+  const weaver = async () => (await box.api("GET", "/apps")).apps.find(({ type }) => type === "mesos");
+  await expect.poll(weaver).toMatchObject({ containers: 2, diagnostics: "2 tasks running" });
+  await expect.poll(() => box.app(batch)).toMatchObject({ instances: { running: 7 } });
+  const killed = async () => (await box.containers(batch)).filter(({ exit }) => exit?.cause === "preempted").length;
+  await sleep(15_000);
+  expect(await killed()).toBeLessThanOrEqual(3);
+  expect(await box.app(batch)).toMatchObject({ instances: { running: 7 } });
+});
+
 test("pymesos does so too, and can still call after its connection has been idle", async () => {
   // PyPI's http-parser, which it needs, does not build on Python 3.11 or later.
   const parser = join(await unpackFromDebian("python3-http-parser"), "../lib/python3/dist-packages");

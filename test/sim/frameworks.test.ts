@@ -112,7 +112,8 @@ describe("offers", () => {
     const [second] = open(framework);
     expect(second.node.name).not.toBe(first.node.name);
     sim.submit({ queue: "a", user: "mo", placement: { require: { node: first.node.name } } });
-    expect(framework.fill(second)).toMatchObject([{ cause: "queueFull" }]);
+    expect([framework.offers.has(second.id), cpusOffered(framework)]).toEqual([false, 2]);
+    framework.fill(open(framework)[0]);
     expect(sim.count(framework.id)).toBe(2);
   });
 

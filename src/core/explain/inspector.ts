@@ -96,7 +96,10 @@ export class Inspector {
     const { ledger, scheduler } = this.#context;
     const app = ledger.apps.get(id);
     const demand = app && this.#firstWaiting(app);
-    if (!demand) return undefined;
+    if (!demand) {
+      const verdict = app && this.#context.controllerOf(app.record).explainWithoutDemand?.(app);
+      return verdict && { ...verdict, nodes: ledger.nodesNotLost, filters: [] };
+    }
     const reservations = scheduler.reservations.openTo(demand);
     const isShared = reservations.length === 0 && demand.isPending;
     // Each kind has its own words for the same reason.

@@ -53,6 +53,8 @@ interface Reporting {
   isHeldUp?(app: App): boolean;
   /** Replaces the scheduler's own reason why a demand waits. */
   explain?(demand: Demand, survey: Survey, given: Verdict): Verdict | undefined;
+  /** What keeps capacity from an application that states no demand. */
+  explainWithoutDemand?(app: App): Verdict | undefined;
   /** Adds what holds for this demand alone to an explanation, which equal demands share. */
   noteOn?(demand: Demand, explanation: Explanation): string | undefined;
   /** Replaces the usual line on how a live application is doing. */

@@ -17,7 +17,7 @@ import {
 import { numberIn } from "./statuses.ts";
 import type { Subscriber } from "./subscriber.ts";
 import { requireOwnRole } from "./subscription.ts";
-import { portCountOf, readTask } from "./tasks.ts";
+import { portCountOf, readTask, sizeRequested } from "./tasks.ts";
 import { idIn, required } from "./wire.ts";
 
 /** What is left of a call once it is known to be well formed. */
@@ -65,12 +65,16 @@ export function readAction(call: Call): Action {
       const tasks = withinLimit(required(call.reconcile, "reconcile").tasks).map(readQuestion);
       return (frameworks, ref) => frameworks.reconcile(ref, tasks);
     }
+    case Call_Type.REQUEST: {
+      const [wish] = call.request?.requests ?? [];
+      return (frameworks, ref) => wish && frameworks.request(ref, sizeRequested(wish.resources));
+    }
     case Call_Type.TEARDOWN:
       return (frameworks, ref) => frameworks.tearDown(ref);
     default: {
-      // A REQUEST does nothing in Mesos either, and the answer about all operations is empty.
+      // The answer about all operations is empty.
       const asksNothing = call.type === Call_Type.RECONCILE_OPERATIONS && !call.reconcileOperations?.operations.length;
-      if (call.type === Call_Type.REQUEST || asksNothing) return () => {};
+      if (asksNothing) return () => {};
       const why = unsupportedCalls[call.type] ?? "there is no operation feedback";
       throw invalid(`${Call_Type[call.type]} is not supported: ${why}`);
     }

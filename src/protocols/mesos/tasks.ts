@@ -4,7 +4,7 @@ import { invalid } from "../../model/errors.ts";
 import type { Validated } from "../../model/launch-validation.ts";
 import { limits } from "../../model/limits.ts";
 import type { Task } from "../../model/mesos.ts";
-import { addTo, noResources } from "../../model/resources.ts";
+import { addTo, noResources, type Resources } from "../../model/resources.ts";
 import { quote } from "../../util/wording.ts";
 import { ownCommandHint, readCommand } from "./commands.ts";
 import { refuseFeatures } from "./containers.ts";
@@ -49,6 +49,14 @@ export function portCountOf({ resources }: TaskInfo): number {
   return Math.min(count, limits.taskPorts);
 }
 
+/** A REQUEST is only a hint, which need not describe a whole task. */
+export function sizeRequested(wanted: readonly Resource[]): Resources | undefined {
+  const { resources } = readAmounts(
+    wanted.filter(({ name }) => name !== "ports" && name !== "disk" && !problemWithResourceName(name)),
+  );
+  return resources.milliCpu > 0 && resources.memoryMiB > 0 ? resources : undefined;
+}
+
 function refuseUnsupported(info: TaskInfo, { unixUser }: FrameworkProfile): void {
   const { command } = info;
   refuseFeatures([
@@ -61,18 +69,23 @@ function refuseUnsupported(info: TaskInfo, { unixUser }: FrameworkProfile): void
 }
 
 function readResources(wanted: readonly Resource[], role: string): Pick<Task, "resources" | "ports"> {
+  for (const resource of wanted) requirePlain(resource, role);
+  const needs = readAmounts(wanted);
+  if (needs.resources.milliCpu === 0 || needs.resources.memoryMiB === 0)
+    throw invalid("resources must have at least 0.001 cpus and 1 mem");
+  return needs;
+}
+
+function readAmounts(wanted: readonly Resource[]): Pick<Task, "resources" | "ports"> {
   const resources = noResources();
   const ports = new Set<number>();
   for (const resource of wanted) {
-    requirePlain(resource, role);
     const { name } = resource;
     if (name === "ports") addPorts(ports, resource);
     else if (name === "cpus") resources.milliCpu += thousandthsOf(resource);
     else if (name === "mem") resources.memoryMiB += countOf(resource);
     else addTo(resources, { ...noResources(), counts: { [name]: countOf(resource) } });
   }
-  if (resources.milliCpu === 0 || resources.memoryMiB === 0)
-    throw invalid("resources must have at least 0.001 cpus and 1 mem");
   return { resources, ports: [...ports] };
 }
 

@@ -6,7 +6,7 @@ import { Rejection } from "../../model/errors.ts";
 import { parseAppId } from "../../model/ids.ts";
 import type { Validated } from "../../model/launch-validation.ts";
 import { frameworkIdOf, type Task, type TaskQuestion, type TaskRefusal } from "../../model/mesos.ts";
-import { noResources } from "../../model/resources.ts";
+import { noResources, type Resources } from "../../model/resources.ts";
 import type { Tokens } from "../auth/tokens.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AdmissionControl } from "../net/admission-control.ts";
@@ -127,6 +127,10 @@ export class FrameworkCalls implements FrameworkService {
 
   revive(ref: FrameworkRef): Promise<void> {
     return this.#run(ref, ({ mesos }) => mesos.revive(ref.appId));
+  }
+
+  request(ref: FrameworkRef, size: Resources | undefined): Promise<void> {
+    return this.#run(ref, ({ mesos }) => mesos.request(ref.appId, size));
   }
 
   suppress(ref: FrameworkRef): Promise<void> {

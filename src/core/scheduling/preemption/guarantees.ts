@@ -1,6 +1,7 @@
 import type { ContainerRecord } from "../../../model/container.ts";
 import type { Demand } from "../demand.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Node } from "../ledger/node.ts";
 import { plainWork } from "../ledger/queues.ts";
 import type { Backlog } from "../pending/backlog.ts";
 import { isShortOfCapacity } from "../pending/blocking-reason.ts";
@@ -43,19 +44,12 @@ export class GuaranteeEnforcer {
     for (const { demand, group } of this.#claims(now)) {
       if (failures === failuresPerReview) return;
       if ((this.#nextPlanAt.get(group) ?? 0) > now) continue;
-      // A guarantee outranks a long wait.
-      const outranked = this.#reservations.all.filter((reservation) => reservation.purpose === "starving");
-      const plan = this.#reservations.without(outranked, () => {
-        const count = entitlement(demand);
-        return count > 0 ? planPreemption(this.#ledger, demand, count) : undefined;
-      });
+      const plan = planForGuarantee(this.#ledger, this.#reservations, demand);
       if (!plan) {
         failures++;
         this.#nextPlanAt.set(group, now + pauseAfterFailureMs);
         continue;
       }
-      for (const reservation of outranked)
-        if (isInTheWay(reservation, demand, plan)) this.#reservations.release(reservation.demand);
       this.#reservations.add(demand, "preempting", plan.nodes, now + reservationMs);
       for (const victim of plan.victims) this.#preempt(victim);
     }
@@ -86,9 +80,21 @@ export class GuaranteeEnforcer {
   }
 }
 
-function isInTheWay({ demand: holder, nodes }: Reservation, claimant: Demand, plan: Preemption): boolean {
+/** A guarantee outranks a long wait, so this lets go of such reservations as are in the plan's way. */
+export function planForGuarantee(ledger: Ledger, reservations: Reservations, demand: Demand): Preemption | undefined {
+  const outranked = reservations.all.filter((reservation) => reservation.purpose === "starving");
+  const plan = reservations.without(outranked, () => {
+    const count = entitlement(demand);
+    return count > 0 ? planPreemption(ledger, demand, count) : undefined;
+  });
+  for (const reservation of outranked)
+    if (plan && isInTheWay(reservation, demand, plan.nodes)) reservations.release(reservation.demand);
+  return plan;
+}
+
+export function isInTheWay({ demand: holder, nodes }: Reservation, claimant: Demand, wanted: readonly Node[]): boolean {
   const sharesLimit = holder.queue.lineage.some(
     (queue) => queue.limits.hasQuotas && claimant.queue.lineage.includes(queue),
   );
-  return holder.queue === claimant.queue || sharesLimit || plan.nodes.some((node) => nodes.has(node));
+  return holder.queue === claimant.queue || sharesLimit || wanted.some((node) => nodes.has(node));
 }

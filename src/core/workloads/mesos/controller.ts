@@ -24,6 +24,7 @@ import {
   scaled,
 } from "../../../model/resources.ts";
 import { defaultStopTimeoutMs } from "../../../model/settings.ts";
+import type { Explanation } from "../../../model/views.ts";
 import { present } from "../../../util/errors.ts";
 import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
@@ -31,14 +32,18 @@ import type { Applications } from "../../apps/applications.ts";
 import { createContainer, launchWorker, orderStop } from "../../apps/containers.ts";
 import type { Context } from "../../context.ts";
 import { nameOf } from "../../explain/limits.ts";
+import type { Verdict } from "../../explain/verdict.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { UserShare } from "../../scheduling/ledger/user-share.ts";
 import { admissionRefusal, maximumRefusal } from "../../scheduling/limits.ts";
 import type { Timer } from "../../timers.ts";
 import type { WorkloadController } from "../controller.ts";
 import { defaultTraits, type Traits } from "../traits.ts";
+import { Appetite } from "./appetite.ts";
+import { Claims } from "./claims.ts";
 import { freeDiskMiB } from "./disk.ts";
 import { diskOf, OfferBook, sizeOf } from "./offer-book.ts";
+import { limitOnOffers } from "./offer-limits.ts";
 import { FrameworkSession } from "./session.ts";
 import { TaskUpdates } from "./task-updates.ts";
 
@@ -58,6 +63,7 @@ interface Framework {
   /** The live ones, by the framework's own ids. */
   readonly tasks: Map<string, ContainerRecord>;
   readonly updates: TaskUpdates;
+  readonly appetite: Appetite;
   /** It has one or the other. */
   session?: FrameworkSession;
   failover?: Timer;
@@ -80,6 +86,7 @@ export class MesosController implements WorkloadController {
   readonly #byFrameworkId = new Map<string, App>();
   readonly #endedOn = new WeakMap<Node, ContainerRecord[]>();
   readonly #offers: OfferBook;
+  readonly #claims: Claims;
 
   constructor(context: Context, applications: Applications) {
     this.#context = context;
@@ -91,6 +98,7 @@ export class MesosController implements WorkloadController {
         context.scheduler.limitsEased(userShare);
       },
     });
+    this.#claims = new Claims(context, this.#offers, (container) => applications.preempt(container));
   }
 
   /** It may be stopping. */
@@ -115,7 +123,8 @@ export class MesosController implements WorkloadController {
     const { session } = subscription;
     this.#dismiss(framework, "replaced", "another connection has subscribed as this framework");
     framework.app.record.workload = workload;
-    framework.session = new FrameworkSession(framework.app, { ...subscription });
+    framework.session = new FrameworkSession(framework.app, { ...subscription }, framework.appetite);
+    if (!subscription.suppressed) framework.appetite.show(this.#context.timers.now);
     this.#context.journal.notices.push({ session, kind: "subscribed", appId });
     this.#offers.join(framework.session);
     framework.updates.sendTo(session);
@@ -150,18 +159,30 @@ export class MesosController implements WorkloadController {
       return refusal ? [{ taskId: task.id, nodeId: task.nodeId, ...refusal }] : [];
     });
     // A framework that came too late has refused nothing.
-    if (isUsable || tasks.length === 0)
-      for (const { node, resources } of offered)
-        this.#offers.refuse(session, node, resources, refuseMs, refusals.length < tasks.length);
+    const launched = tasks.length - refusals.length;
+    for (const { node, resources } of isUsable || tasks.length === 0 ? offered : []) {
+      this.#offers.refuse(session, node, resources, refuseMs, launched > 0);
+      this.#claims.answered(session, node, launched, resources);
+    }
     return refusals;
   }
 
   revive(appId: string): void {
-    this.#offers.revive(present(this.#framework(appId).session, "a connected framework"));
+    const session = this.#session(appId);
+    this.#offers.revive(session);
+    session.appetite.show(this.#context.timers.now);
+  }
+
+  /** A hint that the framework wants capacity, and perhaps for tasks of which size. */
+  request(appId: string, size: Resources | undefined): void {
+    this.#session(appId).appetite.show(this.#context.timers.now, size);
   }
 
   suppress(appId: string): void {
-    present(this.#framework(appId).session, "a connected framework").subscription.suppressed = true;
+    const session = this.#session(appId);
+    session.subscription.suppressed = true;
+    this.#claims.abandon(session);
+    session.appetite.sate();
   }
 
   /** Returns whether there was such a task to kill. A second kill can shorten the first one's grace period. */
@@ -198,7 +219,7 @@ export class MesosController implements WorkloadController {
   /** The answer is a notice, so that no later update overtakes it. With no questions, it is about all live tasks. */
   reconcileTasks(appId: string, questions: readonly TaskQuestion[]): void {
     const { ledger, journal } = this.#context;
-    const { session } = present(this.#framework(appId).session, "a connected framework").subscription;
+    const { session } = this.#session(appId).subscription;
     const answer = (question: TaskQuestion): TaskView | UnknownTask =>
       this.tasks(appId, [question.taskId])[0] ?? {
         ...question,
@@ -216,7 +237,9 @@ export class MesosController implements WorkloadController {
   adopt(app: App): void {
     const { id, outcome } = app.record;
     const tasks = new Map([...app.containers].map((container) => [present(container.task, "a task").id, container]));
-    const framework = { app, tasks, updates: new TaskUpdates(this.#context, app.stored) };
+    const framework = { app, tasks, updates: new TaskUpdates(this.#context, app.stored), appetite: new Appetite() };
+    const latest = [...app.containers].at(-1);
+    if (latest) framework.appetite.show(this.#context.timers.now, latest.resources);
     this.#byId.set(id, framework);
     const frameworkId = frameworkIdOf(app.record);
     if ((this.recordOf(frameworkId)?.serial ?? -1) < app.record.serial) this.#byFrameworkId.set(frameworkId, app);
@@ -239,7 +262,11 @@ export class MesosController implements WorkloadController {
   }
 
   containerEnded(app: App, container: ContainerRecord, exit: Exit): void {
-    this.#byId.get(app.record.id)?.tasks.delete(present(container.task, "a task").id);
+    const framework = this.#byId.get(app.record.id);
+    framework?.tasks.delete(present(container.task, "a task").id);
+    // It will most likely want to run the task again.
+    if (exit.cause === "lost" || exit.cause === "preempted")
+      framework?.appetite.show(this.#context.timers.now, container.resources);
     this.#report(app, container, exit);
     const node = this.#context.ledger.nodes.get(container.node.id);
     if (node?.record.mesosPort)
@@ -263,14 +290,25 @@ export class MesosController implements WorkloadController {
     return true;
   }
 
-  describe({ record, containers }: App): string {
-    const absence = this.#byId.get(record.id)?.session ? "" : "; its scheduler is not connected";
+  explainWithoutDemand({ record }: App): Verdict | undefined {
+    const session = this.#byId.get(record.id)?.session;
+    return session && limitOnOffers(session);
+  }
+
+  describe({ record, containers }: App, _: number, explanation: Explanation | undefined): string {
+    const session = this.#byId.get(record.id)?.session;
+    const claim = session && this.#claims.isUnderWay(session) && "room is being taken back for it";
+    const note = session ? (explanation?.message ?? claim) : "its scheduler is not connected";
     const { frameworkId } = record.workload as MesosWorkload;
-    return `${plural(containers.size, "task")} running${frameworkId ? ` for the framework ${frameworkId}` : ""}${absence}`;
+    return `${plural(containers.size, "task")} running${frameworkId ? ` for the framework ${frameworkId}` : ""}${note ? `; ${note}` : ""}`;
   }
 
   goesFirstOn(node: Node, rival: UserShare): boolean {
     return this.#offers.goesFirstOn(node, rival);
+  }
+
+  beforePass(): void {
+    this.#claims.advance();
   }
 
   afterPass(): void {
@@ -278,6 +316,7 @@ export class MesosController implements WorkloadController {
   }
 
   beforeNodeChange(node: Node): void {
+    this.#claims.releaseOn(node);
     this.#offers.rescindOn(node);
   }
 
@@ -286,11 +325,12 @@ export class MesosController implements WorkloadController {
   }
 
   beforeQueueChange(): void {
+    this.#claims.releaseAll();
     this.#offers.rescindAll();
   }
 
   #launch(
-    { app, tasks, updates }: Framework,
+    { app, tasks, updates, appetite }: Framework,
     spare: OfferedCapacity,
     asked: Task,
   ): Pick<TaskRefusal, "cause" | "message"> | undefined {
@@ -334,6 +374,7 @@ export class MesosController implements WorkloadController {
     const container = createContainer(this.#context, app, node, resources, instance, origin, task.ports);
     launchWorker(this.#context, container, task.launch);
     tasks.set(task.id, container);
+    appetite.show(this.#context.timers.now, resources);
     this.#applications.record(app);
     return undefined;
   }
@@ -358,7 +399,10 @@ export class MesosController implements WorkloadController {
   }
 
   #hangUp(framework: Framework): void {
-    if (framework.session) this.#offers.leave(framework.session);
+    if (framework.session) {
+      this.#claims.abandon(framework.session);
+      this.#offers.leave(framework.session);
+    }
     this.#context.timers.cancel(framework.failover);
     framework.session = framework.failover = undefined;
     framework.updates.sendTo(undefined);
@@ -375,6 +419,10 @@ export class MesosController implements WorkloadController {
         "killed",
       ),
     );
+  }
+
+  #session(appId: string): FrameworkSession {
+    return present(this.#framework(appId).session, "a connected framework");
   }
 
   #framework(appId: string): Framework {

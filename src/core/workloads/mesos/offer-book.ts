@@ -1,7 +1,18 @@
 import { anywhere } from "../../../model/application.ts";
 import type { Notice, Offer } from "../../../model/mesos.ts";
 import { rangesOverlap, rangesWithout } from "../../../model/ranges.ts";
-import { addTo, atLeastZero, fits, noResources, type Resources, scaled, sumOf } from "../../../model/resources.ts";
+import {
+  addTo,
+  amountOf,
+  atLeastZero,
+  firstShortage,
+  fits,
+  namesIn,
+  noResources,
+  type Resources,
+  scaled,
+  sumOf,
+} from "../../../model/resources.ts";
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import type { Ledger } from "../../scheduling/ledger/ledger.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
@@ -11,11 +22,12 @@ import { shareOrder } from "../../scheduling/pending/order.ts";
 import { attributeRefusal, selectorFor } from "../../scheduling/placement/selector.ts";
 import type { Timers } from "../../timers.ts";
 import { freeDiskMiB } from "./disk.ts";
+import { leastOf, leastOffer, leftToOffer } from "./offer-limits.ts";
 import type { FrameworkSession, OpenOffer } from "./session.ts";
 
 const turnMs = 1000;
-/** Mesos makes no smaller offer either. */
-const least = { milliCpu: 10, memoryMiB: 32, counts: {} };
+/** Work was killed for this capacity, so a slow framework gets longer to answer. */
+const claimedTurnMs = 10_000;
 const unreserved = selectorFor(anywhere, noResources());
 
 interface Listener {
@@ -44,6 +56,10 @@ export class OfferBook {
     this.#timers = timers;
     this.#listener = listener;
     this.#openedAt = timers.now;
+  }
+
+  get sessions(): ReadonlySet<FrameworkSession> {
+    return this.#sessions;
   }
 
   join(session: FrameworkSession): void {
@@ -118,21 +134,27 @@ export class OfferBook {
     return false;
   }
 
+  /** Offers all that is free on the node in one piece, past any filter, and keeps it from everybody else for a turn. */
+  offerClaimed(session: FrameworkSession, node: Node): OpenOffer | undefined {
+    for (const open of session.offersOn.get(node) ?? []) this.#rescind(session, open);
+    this.#rescindUsed(node);
+    const spare = session.app.userShare.headroomIn(this.#spareOn(session, node));
+    if (!node.takesWork || admissionRefusal(session.app.instances) || !fits(leastOffer, spare)) return undefined;
+    const open = this.#open(session, node, spare, claimedTurnMs);
+    this.#reserve(session, open);
+    return open;
+  }
+
   /** Brings the offers up to date with all that has changed. */
   review(): void {
     const { touched } = this.#ledger.nodeSets;
     const sessions = this.#sessions.size > 0 ? this.#inFairOrder() : [];
+    for (const session of sessions) this.#rescindOverLimit(session);
     for (const node of sessions.length > 0 ? [...touched] : []) {
       this.#rescindUsed(node);
       for (const session of sessions) this.#offer(session, node);
     }
-    for (const session of sessions) {
-      for (const node of [...session.clipped.values()]) {
-        if (!fits(least, this.#allowed(session, least))) break;
-        session.clipped.delete(node);
-        this.#offer(session, node);
-      }
-    }
+    for (const session of sessions) this.#offerClipped(session);
     touched.clear();
     for (const [{ subscription }, offers] of this.#unsent)
       if (offers.size > 0)
@@ -152,9 +174,38 @@ export class OfferBook {
     return session.getsTurns(now) && now >= (session.declinedAt.get(node) ?? 0) + turnMs;
   }
 
-  /** The part of this capacity that the limits let the framework be offered. */
-  #allowed({ app, offered }: FrameworkSession, free: Resources): Resources {
-    return admissionRefusal(app.instances) ? noResources() : app.userShare.headroomIn(free, offered);
+  #left(session: FrameworkSession, name: string): number {
+    return leftToOffer(session, name, this.#sessions);
+  }
+
+  /** Looks again at the nodes where a limit kept a resource back, but only when that limit has eased. */
+  #offerClipped(session: FrameworkSession): void {
+    for (const [name, clipped] of [...session.clipped]) {
+      const { nodes } = clipped;
+      // A node that is still clipped goes to the end of the set, and must not come round again.
+      let tries = this.#left(session, name) > clipped.left ? nodes.size : 0;
+      for (const node of nodes) {
+        if (tries-- === 0 || this.#left(session, name) < leastOf(name)) break;
+        nodes.delete(node);
+        this.#offer(session, node);
+      }
+      clipped.left = this.#left(session, name);
+      if (nodes.size === 0) session.clipped.delete(name);
+    }
+  }
+
+  /** The offers that keep their part of the node from being offered to this framework. */
+  #spokenFor(session: FrameworkSession, node: Node): OpenOffer[] {
+    return [...this.#sessions].flatMap(
+      (each) => each.offersOn.get(node)?.filter((open) => each === session || open.turn) ?? [],
+    );
+  }
+
+  #spareOn(session: FrameworkSession, node: Node): Resources {
+    const unreserved = this.#spokenFor(session, node).filter((open) => !open.reserved);
+    const spare = atLeastZero(addTo(scaled(node.available), sizeOf(unreserved), -1));
+    delete spare.counts.ports;
+    return spare;
   }
 
   /** Offers whatever of the node's capacity this framework has not been shown, and no other has its turn on. */
@@ -162,47 +213,45 @@ export class OfferBook {
     const { settings, nodes } = this.#ledger;
     if (session.subscription.suppressed || !node.takesWork || nodes.get(node.record.id) !== node) return;
     if (attributeRefusal(unreserved, node, settings.reservedAttributes)) return;
-    const own = session.offersOn.get(node) ?? [];
-    const spokenFor = [...this.#sessions].flatMap((each) =>
-      each === session ? own : (each.offersOn.get(node)?.filter((open) => open.turn) ?? []),
-    );
-    const spare = atLeastZero(addTo(scaled(node.available), sizeOf(spokenFor.filter((open) => !open.reserved)), -1));
-    delete spare.counts.ports;
-    const isWorthIt = (): boolean =>
-      (spare.milliCpu >= least.milliCpu || spare.memoryMiB >= least.memoryMiB) &&
-      fits(least, addTo(sizeOf(own), spare));
+    const own = sizeOf(session.offersOn.get(node) ?? []);
     const filter = session.filters.get(node);
-    if (!isWorthIt() || (filter && fits(spare, filter.spare))) return;
+    const isWorthIt = (more: Resources): boolean =>
+      namesIn(more).some((name) => amountOf(more, name) >= leastOf(name)) &&
+      fits(leastOffer, sumOf([own, more])) &&
+      !(filter && fits(more, filter.spare));
+    const spare = this.#spareOn(session, node);
+    if (!isWorthIt(spare)) return;
 
-    const allowed = this.#allowed(session, spare);
-    if (!fits(spare, allowed)) session.clipped.add(node);
-    Object.assign(spare, allowed);
-    if (!isWorthIt() || (filter && fits(spare, filter.spare))) return;
-    const takenPorts = [...node.portsInUse, ...spokenFor.flatMap(({ offer }) => offer.portRanges)];
-    const diskMiB = Math.max(0, freeDiskMiB(node) - diskOf(own));
-    this.#open(session, node, spare, rangesWithout(node.record.portRanges, takenPorts), diskMiB);
+    const part = (name: string): number => Math.min(amountOf(spare, name), this.#left(session, name));
+    const counts = Object.keys(spare.counts).flatMap((name) => (part(name) > 0 ? [[name, part(name)] as const] : []));
+    const allowed = { milliCpu: part("cpus"), memoryMiB: part("mem"), counts: Object.fromEntries(counts) };
+    if (isWorthIt(allowed)) this.#open(session, node, allowed, this.#getsTurn(session, node) ? turnMs : 0);
+    // Without CPUs or memory there is no offer, however the other limits ease.
+    const lacking = firstShortage(leastOffer, sumOf([own, allowed]));
+    for (const name of lacking ? [lacking] : namesIn(spare)) {
+      if (amountOf(allowed, name) === amountOf(spare, name)) continue;
+      const clipped = getOrAdd(session.clipped, name, () => ({ nodes: new Set(), left: Number.POSITIVE_INFINITY }));
+      clipped.nodes.add(node);
+      clipped.left = Math.min(clipped.left, this.#left(session, name));
+    }
   }
 
-  #open(
-    session: FrameworkSession,
-    node: Node,
-    resources: Resources,
-    portRanges: Offer["portRanges"],
-    diskMiB: number,
-  ): void {
+  #open(session: FrameworkSession, node: Node, resources: Resources, turnForMs: number): OpenOffer {
+    const takenPorts = [...node.portsInUse, ...this.#spokenFor(session, node).flatMap(({ offer }) => offer.portRanges)];
     const { id, name, host, port, attributes } = node.record;
     const offer: Offer = {
       id: `${this.#openedAt}-O${++this.#made}`,
       node: { id, name, host, port },
       attributes: { ...attributes, [this.#ledger.settings.rackAttribute]: node.rack },
       resources,
-      portRanges,
-      diskMiB,
+      portRanges: rangesWithout(node.record.portRanges, takenPorts),
+      diskMiB: Math.max(0, freeDiskMiB(node) - diskOf(session.offersOn.get(node) ?? [])),
     };
     const { now } = this.#timers;
     const open: OpenOffer = { offer, node, madeAt: now, turn: undefined, reserved: undefined };
-    if (this.#getsTurn(session, node)) {
-      open.turn = this.#timers.at(now + turnMs, () => {
+    if (turnForMs > 0) {
+      addTo(session.inTurn, resources);
+      open.turn = this.#timers.at(now + turnForMs, () => {
         session.missedTurn(open, this.#timers.now);
         this.#endTurn(session, open);
       });
@@ -211,17 +260,20 @@ export class OfferBook {
     session.offersOn.set(node, [...(session.offersOn.get(node) ?? []), open]);
     addTo(session.offered, resources);
     getOrAdd(this.#unsent, session, () => new Set()).add(offer);
+    return open;
   }
 
   #reserve(session: FrameworkSession, open: OpenOffer): void {
     open.reserved = { resources: open.offer.resources, userShare: session.app.userShare };
     addTo(session.offered, open.offer.resources, -1);
+    addTo(session.inTurn, open.offer.resources, -1);
     this.#ledger.reserveOnNode(open.reserved, open.node, 1);
     this.#ledger.reserveInQueue(open.reserved, 1);
   }
 
   #endTurn(session: FrameworkSession, open: OpenOffer): void {
     const { reserved, node } = open;
+    if (open.turn && !reserved) addTo(session.inTurn, open.offer.resources, -1);
     this.#timers.cancel(open.turn);
     open.turn = open.reserved = undefined;
     this.#ledger.nodeSets.touched.add(node);
@@ -262,6 +314,16 @@ export class OfferBook {
         else if (!open.reserved) addTo(spare, resources, -1);
       }
     }
+  }
+
+  /** Takes back the newest offers, when other work has used the headroom or the last application slot. */
+  #rescindOverLimit(session: FrameworkSession): void {
+    const { app, offered, offers } = session;
+    const isClosed = admissionRefusal(app.instances) !== undefined;
+    const isOver = (): boolean => isClosed || !fits(offered, app.userShare.headroomIn(offered));
+    if (offers.size === 0 || !isOver()) return;
+    for (const open of [...offers.values()].reverse())
+      if (isClosed || (!open.reserved && isOver())) this.#rescind(session, open);
   }
 
   #clearFilters(session: FrameworkSession): void {

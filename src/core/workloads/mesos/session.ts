@@ -1,9 +1,10 @@
 import type { Offer, Subscription } from "../../../model/mesos.ts";
-import { noResources, type Resources } from "../../../model/resources.ts";
+import { noResources, type ResourceName, type Resources } from "../../../model/resources.ts";
 import type { App } from "../../apps/app.ts";
 import type { LedgerEntry } from "../../scheduling/demand.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { Timer } from "../../timers.ts";
+import type { Appetite } from "./appetite.ts";
 
 const firstPauseMs = 10_000;
 const longestPauseMs = 120_000;
@@ -29,22 +30,26 @@ export interface Filter {
 export class FrameworkSession {
   readonly app: App;
   readonly subscription: Subscription;
+  readonly appetite: Appetite;
   readonly offers = new Map<string, OpenOffer>();
   /** The oldest first. */
   readonly offersOn = new Map<Node, OpenOffer[]>();
   /** The sum of the offers whose capacity is not reserved. */
   readonly offered = noResources();
+  /** The part of `offered` whose turn still runs. */
+  readonly inTurn = noResources();
   readonly filters = new Map<Node, Filter>();
   /** When it last had a turn on each node and launched nothing. */
   readonly declinedAt = new WeakMap<Node, number>();
-  /** Nodes with free capacity that its queue's maximum has kept from it. */
-  readonly clipped = new Set<Node>();
+  /** For each resource, the nodes on which a limit has kept some from it, and how much the limit has since left. */
+  readonly clipped = new Map<ResourceName, { nodes: Set<Node>; left: number }>();
   lastOfferEndedAt = 0;
   /** Zero unless it has let its last turn pass. */
   #pauseMs = 0;
   #missedAt = 0;
 
-  constructor(app: App, subscription: Subscription) {
+  constructor(app: App, subscription: Subscription, appetite: Appetite) {
+    this.appetite = appetite;
     this.app = app;
     this.subscription = subscription;
   }
