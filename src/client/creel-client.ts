@@ -318,6 +318,14 @@ export class CreelClient {
     return this.#changeNode(name, "activate", options);
   }
 
+  /** Forgets a node whose machine is gone for good. `force` gives up the containers that it still has. */
+  async removeNode(name: string, options: CallOptions & { force?: boolean } = {}): Promise<ClusterNode> {
+    refuseUnknownKeys("the options", options, ["force", "signal"]);
+    const { force, signal } = options;
+    const path = `nodes/${segment("a node's name", name)}`;
+    return this.#api.json<ClusterNode>({ method: "DELETE", path, query: { force }, signal }, "rack");
+  }
+
   async queues({ signal }: CallOptions = {}): Promise<Queue[]> {
     return this.#api.list({ method: "GET", path: "queues", signal }, "queues");
   }

@@ -19,6 +19,7 @@ import { defaultQueue, type Settings } from "../model/settings.ts";
 import type { Drift } from "../model/time.ts";
 import type { NodeView } from "../model/views.ts";
 import { present } from "../util/errors.ts";
+import { plural } from "../util/wording.ts";
 import { newRecord } from "./apps/admission.ts";
 import { App } from "./apps/app.ts";
 import { Applications } from "./apps/applications.ts";
@@ -332,6 +333,20 @@ export class Cluster {
    */
   removeNode(name: string, message: string, wasOverrun = false): void {
     this.#membership.remove(this.#membership.named(name), message, wasOverrun);
+  }
+
+  /** An operator's word that a machine is gone for good. Returns the node as it was. */
+  retireNode(name: string, givesUpContainers: boolean): NodeView {
+    const node = this.#membership.named(name);
+    const view = this.inspect().node(node);
+    if (node.connected)
+      throw new Rejection("conflict", `node ${name} is connected; drain it and stop its agent, and then remove it`);
+    if (node.containers.size > 0 && !givesUpContainers) {
+      const problem = `node ${name} has ${plural(node.containers.size, "container")}, which may still be running`;
+      throw new Rejection("conflict", `${problem}; wait until it is lost, or use force if the machine is really gone`);
+    }
+    this.#membership.remove(node, "the node was removed");
+    return view;
   }
 
   reportFleet(fleet: Fleet): void {

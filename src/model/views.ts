@@ -155,8 +155,12 @@ export interface QueueView {
   max: Resources;
   /** The same as `max` where users have no limit. */
   maxPerUser: Resources;
+  /** Each is the lowest of its own and those of the queues above. */
+  maxPriority: number | null;
+  maxTimeoutMs: number | null;
   /** The cap on the first containers of YARN submissions, and what they hold. */
   amLimit: Resources;
+  amLimitPerUser: Resources;
   amUsed: Resources;
   used: Resources;
   held: Resources;

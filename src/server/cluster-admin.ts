@@ -57,6 +57,11 @@ export class ClusterAdmin implements ClusterService {
     return this.#audit.record(caller, "node.mode", { node: name, mode }, changed);
   }
 
+  removeNode(caller: Caller, name: string, force: boolean): Promise<NodeView> {
+    const removed = this.#commitLoop.run((cluster) => cluster.retireNode(name, force));
+    return this.#audit.record(caller, "node.remove", { node: name }, removed, ({ containers }) => ({ containers }));
+  }
+
   reload(caller: Caller): Promise<void> {
     return this.#audit.record(caller, "config.reload", {}, this.#reload());
   }

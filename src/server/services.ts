@@ -372,6 +372,8 @@ export interface ClusterService {
   /** The names of the custom resources that `largestNode` has. */
   customResources(): string[];
   setNodeMode(caller: Caller, name: string, mode: NodeMode): Promise<NodeView>;
+  /** Returns the node as it was. `force` gives up the containers that it still has. */
+  removeNode(caller: Caller, name: string, force: boolean): Promise<NodeView>;
   /** A refusal leaves the configuration in force as it is. */
   reload(caller: Caller): Promise<void>;
 }

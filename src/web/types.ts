@@ -27,6 +27,7 @@ export type DeployPlan = z.infer<typeof jobs.deployPlan>;
 export type JobPage = z.infer<typeof jobs.jobPage>;
 export type JobVersion = z.infer<typeof jobs.jobVersion>;
 export type NamedJob = z.infer<typeof jobs.namedJob>;
+export type QueueList = z.infer<typeof schemas.queueList>;
 export type Rollout = z.infer<typeof schemas.rollout>;
 export type MapNode = ClusterMap["nodes"][number];
 export type Explanation = NonNullable<Why["waiting"]>;

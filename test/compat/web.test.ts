@@ -515,6 +515,33 @@ test("a rack that fills several pages says so, and its nodes that are not active
   await sees("This page is past the last node");
 });
 
+test("the queues show GPUs, limits and users, and a node that is gone can be removed", async () => {
+  const lab = "{ max: { gpus: 1 }, maxPerUser: { cpus: 2 }, maxRunningApps: 20, maxPriority: 100, maxTimeout: 2d }";
+  const config = `queues: { default: { guaranteed: 50%, max: { custom: { licence: 2 } } }, lab: ${lab} }`;
+  await box.startServer(["--config", box.write("creel.yaml", config)]);
+  const agent = await box.startAgent("ash", ["--resources", "cpus:8;mem:8192;gpus:2;licence:4"]);
+  await box.submit({ queue: "lab", instances: 2, command: box.gate().wait, resources: { gpus: 1 } });
+  await open("/ui/queues");
+  const row = page.locator(".queue").last();
+  await sees("at most 20 running; priority up to 100; runs up to 2d", row);
+  await sees("2 for each user", row.getByRole("cell").nth(1));
+  await sees("at most 1", row.getByRole("cell").nth(3));
+  await sees("licence: 0 in use, 2 guaranteed, at most 2");
+  await sees("1 GPU", page.getByRole("table", { name: "Users" }));
+
+  await open("/ui/nodes/ash");
+  await hasState("active");
+  expect(await button("Remove").count()).toBe(0);
+  await agent.kill();
+  await confirm("Remove");
+  await sees("wait until it is lost", page.getByRole("dialog"));
+  excuse(/409/);
+  await page.getByLabel("Give up its 1 container").check();
+  await button("Remove", page.getByRole("dialog")).click();
+  await page.waitForURL("**/ui/nodes");
+  expect((await box.api("GET", "/nodes")).nodes).toEqual([]);
+});
+
 test("the map, the queues, the overview and the cache draw what the cluster holds", async () => {
   const config = "queues: { default: {}, lab: {}, lab.a: { guaranteed: { cpus: 2, mem: 1G }, max: 50% } }";
   await box.startServer(["--config", box.write("creel.yaml", config)]);

@@ -19,8 +19,8 @@ const withoutJson = [
   "server",
   "agent",
 ];
-/** restore.test.ts and copy-cluster.test.ts run these, which need a stopped cluster. */
-const triedElsewhere = ["restore", "copy-cluster"];
+/** Other files run these, which need a stopped cluster or agent. */
+const triedElsewhere = ["restore", "copy-cluster", "nodes remove"];
 
 const key = expect.stringMatching(/^[0-9a-f]{64}$/);
 const list = expect.any(Array);

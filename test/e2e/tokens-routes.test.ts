@@ -30,6 +30,7 @@ const routesByAudience = {
     "POST /creel/v1/nodes/:name/drain",
     "POST /creel/v1/nodes/:name/freeze",
     "POST /creel/v1/nodes/:name/activate",
+    "DELETE /creel/v1/nodes/:name",
     "POST /creel/v1/config/reload",
     "POST /creel/v1/cache/clean",
     "GET /creel/v1/tokens",

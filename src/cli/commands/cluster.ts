@@ -1,4 +1,4 @@
-import type { ClusterNode, Queue } from "../../client/creel-types.ts";
+import type { ClusterNode } from "../../client/creel-types.ts";
 import { describeShuffleWait, describeTakenPorts } from "../../model/node.ts";
 import { plural, printable } from "../../util/wording.ts";
 import { connect, type ReadFlags } from "../connect.ts";
@@ -62,25 +62,10 @@ export async function changeNode(
   if (!flags.json) noteShuffleWait(node);
 }
 
-const amount = ({ cpus, mem }: Queue["max"]): string => (cpus + mem > 0 ? `${cpus} cpu ${formatMem(mem)}` : "");
-
-const queueColumns: Column<Queue>[] = [
-  { title: "QUEUE", cell: (queue) => queue.name, narrow: "cut" },
-  { title: "RUNNING", cell: (queue) => queue.runningApps },
-  { title: "WAITING", cell: (queue) => queue.waitingApps },
-  { title: "USED", cell: (queue) => amount(queue.used) },
-  { title: "MAX", cell: (queue) => amount(queue.max), narrow: "drop" },
-  { title: "GUARANTEED", cell: (queue) => amount(queue.guaranteed), narrow: "drop" },
-  { title: "SHARE", cell: (queue) => `${Math.round(queue.share * 100)}%`, narrow: "drop" },
-  { title: "WEIGHT", cell: (queue) => queue.weight, narrow: "drop" },
-  { title: "WANTED", cell: (queue) => amount(queue.wanted), narrow: "drop" },
-];
-
-export async function queues(flags: ReadFlags): Promise<void> {
-  const all = await connect(flags).queues();
-  await report(flags, all, () => table(all, queueColumns));
-  if (!flags.json && all.every(({ max }) => !amount(max)))
-    note("shares are of the nodes' room, and no node has joined");
+export async function removeNode(name: string, flags: ReadFlags & { force?: boolean }): Promise<void> {
+  const node = await connect(flags).removeNode(name, { force: flags.force });
+  const givenUp = node.containers > 0 ? `, and its ${plural(node.containers, "container")} given up` : "";
+  await report(flags, node, () => [`${printable(node.name)} is removed${givenUp}`]);
 }
 
 export async function checkConfig(file: string, flags: { json?: boolean }): Promise<void> {

@@ -213,9 +213,13 @@ function addNamedJobCommands(program: Command): void {
 }
 
 function addClusterCommands(program: Command): void {
-  const nodes = reading(program, "nodes", "list the nodes, or change one's mode", "nodes", "nodes drain ash").action(
-    async (flags) => (await cluster()).nodes(flags),
-  );
+  const nodes = reading(
+    program,
+    "nodes",
+    "list the nodes, change one's mode, or remove one",
+    "nodes",
+    "nodes drain ash",
+  ).action(async (flags) => (await cluster()).nodes(flags));
   for (const [action, description] of [
     ["drain", "move a node's services elsewhere, let its batch work finish, and give it no more"],
     ["freeze", "give a node no new work, and leave what it has"],
@@ -226,9 +230,14 @@ function addClusterCommands(program: Command): void {
       .action(async (name, _, command) => (await cluster()).changeNode(action, name, command.optsWithGlobals()));
   }
 
-  reading(program, "queues", "list the queues, with their use and limits", "queues --json").action(async (flags) =>
-    (await cluster()).queues(flags),
-  );
+  reading(nodes, "remove", "forget a node whose machine is gone for good", "nodes remove ash")
+    .argument("<name>", "the node's name")
+    .option("--force", "give up the containers that it still has, without waiting until it is lost")
+    .action(async (name, _, command) => (await cluster()).removeNode(name, command.optsWithGlobals()));
+
+  reading(program, "queues", "list the queues, with their use and limits", "queues", "queues --users")
+    .option("--users", "show what each user holds now, and has held of late")
+    .action(async (flags) => (await import("./queues.ts")).queues(flags));
 
   reading(
     program,

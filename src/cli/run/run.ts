@@ -2,6 +2,7 @@ import type { CreelClient } from "../../client/creel-client.ts";
 import type { App, Container, Job } from "../../client/creel-types.ts";
 import { requireOneOff } from "../../config/job/job.ts";
 import { invalid } from "../../model/errors.ts";
+import { defaultQueue } from "../../model/settings.ts";
 import { printable } from "../../util/wording.ts";
 import type { ClusterFlags, JobFlags } from "../commands/flags.ts";
 import { describeFailure, ownFailureCode } from "../failure.ts";
@@ -87,8 +88,11 @@ class Run {
       return print(this.#flags.json ? toJson({ app: submitted }) : id).then(() => 0);
     const { reused, instances } = submitted;
     this.#isSingle = instances.total === 1;
+    // The cluster's queueRules may have chosen it.
+    const where =
+      submitted.queue === (this.#job.queue ?? defaultQueue) ? "" : ` to queue ${printable(submitted.queue)}`;
     this.#progress(
-      `submitted ${id}${reused > 0 ? `; ${reused} of its ${instances.total} instances have succeeded before, and do not run` : ""}`,
+      `submitted ${id}${where}${reused > 0 ? `; ${reused} of its ${instances.total} instances have succeeded before, and do not run` : ""}`,
     );
 
     const killFailure = new Promise<never>((_, reject) => {

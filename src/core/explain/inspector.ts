@@ -192,7 +192,10 @@ export class Inspector {
         guaranteed: scaled(queue.guaranteed),
         max: scaled(queue.max),
         maxPerUser: scaled(queue.userLimits.max),
+        maxPriority: queue.maxPriority?.value ?? null,
+        maxTimeoutMs: queue.maxTimeout?.value ?? null,
         amLimit: scaled(queue.limits.coordinators),
+        amLimitPerUser: scaled(queue.userLimits.coordinators),
         share: dominantShare(figures.used, ledger.total),
         ...figures,
         users: [...byUser].map(([user, own]) => {

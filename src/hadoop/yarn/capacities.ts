@@ -1,4 +1,4 @@
-import { dominantShare, noResources, type Resources } from "../../model/resources.ts";
+import { dominantShare, lesserOf, noResources, type Resources } from "../../model/resources.ts";
 import type { QueueView } from "../../model/views.ts";
 
 /** A queue and what follows from its place in the tree. Capacities are fractions of the cluster. */
@@ -39,6 +39,16 @@ export function childrenOf(parent: QueueCapacities): QueueCapacities[] {
       capacity: Math.min(maximum, Math.max(byWeight, fraction(guaranteed))),
     };
   });
+}
+
+/** What one user may hold in the queue, which a queue above may limit further. */
+export function userLimitOf({ queue, parent }: QueueCapacities): Resources {
+  return parent?.parent ? lesserOf(queue.maxPerUser, userLimitOf(parent)) : queue.maxPerUser;
+}
+
+/** How many applications may run in the queue at once, as a Java int. */
+export function parallelAppsOf({ queue, parent }: QueueCapacities): number {
+  return Math.min(queue.settings.maxRunningApps ?? 2 ** 31 - 1, parent ? parallelAppsOf(parent) : 2 ** 31 - 1);
 }
 
 const anyPreempts = (queue: QueueView): boolean => queue.settings.preempt || queue.children.some(anyPreempts);

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import type { Api } from "./api.ts";
+import { flagParameter } from "./parameters.ts";
 import * as schemas from "./schemas.ts";
 import type { Services } from "./services.ts";
-import { showNode, showQueuesBelow } from "./views.ts";
+import { showLimit, showNode, showQueuesBelow } from "./views.ts";
 
 const nodeActions = [
   ["drain", "draining", "Move a node's services elsewhere, let its batch work finish, and give it no more."],
@@ -39,8 +40,30 @@ export function addClusterRoutes(api: Api, { cluster }: Services): void {
     );
   }
 
-  const queues = z.object({ queues: z.array(schemas.queue) });
-  const listQueues = async () => ({ queues: showQueuesBelow(await cluster.queues()) });
+  api.delete(
+    "/nodes/:name",
+    {
+      config: { requiredRole: "admin" },
+      schema: {
+        operationId: "removeNode",
+        summary:
+          "Forget a node whose machine is gone for good, and answer with it as it was. A connected one is refused.",
+        params: z.object({ name: z.string() }),
+        querystring: z.strictObject({
+          force: flagParameter().describe("Give up the containers that it still has, as if it were lost."),
+        }),
+        response: { 200: schemas.node },
+      },
+    },
+    async ({ caller, params, query }) =>
+      showNode(await cluster.removeNode(caller, params.name, query.force === "true")),
+  );
+
+  const queues = schemas.queueList;
+  const listQueues = async () => {
+    const root = await cluster.queues();
+    return { queues: showQueuesBelow(root), capacity: showLimit(root.max) };
+  };
   api.get(
     "/queues",
     { schema: { operationId: "listQueues", summary: "List the queues.", response: { 200: queues } } },

@@ -206,7 +206,7 @@ export const node = z.object({
   lastHeardAt: time,
 });
 
-const quota = resources.pick({ cpus: true, mem: true });
+const quota = resources.omit({ ports: true });
 
 export const queue = z.object({
   name: z.string().describe("Its dotted path. Parents come before their children, and include them in every figure."),
@@ -222,6 +222,30 @@ export const queue = z.object({
   share: z.number().describe("Its dominant share of the cluster, from 0 to 1."),
   runningApps: count,
   waitingApps: count,
+  maxPerUser: quota.nullable().describe("Null when it has no such limit of its own, as for the next two."),
+  maxRunningApps: count.nullable(),
+  maxRunningAppsPerUser: count.nullable(),
+  maxPriority: z.int().nullable().describe("The lowest of its own and those of the queues above, as for the next."),
+  maxTimeoutSeconds: z.number().nullable(),
+  users: z
+    .array(
+      z.object({
+        user: z.string(),
+        used: resources,
+        wanted: resources,
+        recentShare: z
+          .number()
+          .describe("The part of the queue's maximum that the user has held of late, from 0 to 1."),
+        runningApps: count,
+        waitingApps: count,
+      }),
+    )
+    .describe("Those with a live application in it, by name. Only a leaf has any."),
+});
+
+export const queueList = z.object({
+  queues: z.array(queue),
+  capacity: quota.describe("Of the nodes that are not lost."),
 });
 
 export const cacheEntry = z.object({

@@ -22,6 +22,11 @@ function showResources(resources: Resources): z.infer<typeof schemas.resources> 
   return { ...showQuota(resources), gpus, ports, custom };
 }
 
+export function showLimit(resources: Resources): z.infer<typeof schemas.queue>["max"] {
+  const { ports: _, ...limit } = showResources(resources);
+  return limit;
+}
+
 function ownPageOf(app: AppView, server: Endpoints): string | null {
   if (app.workload.kind === "mesos") return app.finishedAt === null ? app.workload.webUrl : null;
   return hasOwnPage(app) ? proxyUrl(originOf(server, server.proxyPort), app.id) : null;
@@ -145,7 +150,7 @@ export function showNode(node: NodeView): z.infer<typeof schemas.node> {
 
 export function showQueuesBelow(parent: QueueView): z.infer<typeof schemas.queue>[] {
   return parent.children.flatMap((queue) => {
-    const { path, weight, preempt, submit, admins } = queue.settings;
+    const { path, weight, preempt, submit, admins, maxPerUser, maxRunningApps, maxRunningAppsPerUser } = queue.settings;
     const shown = {
       name: path,
       leaf: queue.children.length === 0,
@@ -153,13 +158,28 @@ export function showQueuesBelow(parent: QueueView): z.infer<typeof schemas.queue
       preempt,
       submit,
       admins,
-      guaranteed: showQuota(queue.guaranteed),
-      max: showQuota(queue.max),
+      guaranteed: showLimit(queue.guaranteed),
+      max: showLimit(queue.max),
       used: showResources(queue.used),
       wanted: showResources(queue.wanted),
       share: queue.share,
       runningApps: queue.runningApps,
       waitingApps: queue.waitingApps,
+      maxPerUser: Object.keys(maxPerUser).length > 0 ? showLimit(queue.maxPerUser) : null,
+      maxRunningApps,
+      maxRunningAppsPerUser,
+      maxPriority: queue.maxPriority,
+      maxTimeoutSeconds: queue.maxTimeoutMs === null ? null : queue.maxTimeoutMs / 1000,
+      users: queue.users
+        .toSorted((a, b) => (a.user < b.user ? -1 : 1))
+        .map(({ user, used, wanted, recentShare, runningApps, waitingApps }) => ({
+          user,
+          used: showResources(used),
+          wanted: showResources(wanted),
+          recentShare,
+          runningApps,
+          waitingApps,
+        })),
     };
     return [shown, ...showQueuesBelow(queue)];
   });

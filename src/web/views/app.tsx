@@ -99,6 +99,7 @@ export function AppView({ id, tab }: { id: string; tab: string | undefined }) {
 }
 
 function whoWaits({ type, instances: { waiting, running } }: App): string {
+  if (type === "mesos") return "What limits its offers";
   const noun = type === "batch" || type === "service" ? "instance" : "container";
   return running === 0 ? "Why it waits" : `Why ${counted(waiting, noun)} ${waiting === 1 ? "waits" : "wait"}`;
 }

@@ -1,7 +1,7 @@
 import { describeShuffleWait, describeTakenPorts, separationMeanings } from "../../model/node.ts";
-import { links, useTitle } from "../address.ts";
+import { go, links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
-import { amount, memory, number, printable, queueColour, resources, sentence, shortId } from "../format.ts";
+import { amount, counted, memory, number, printable, queueColour, resources, sentence, shortId } from "../format.ts";
 import { useAction, useQueues, useRoute } from "../live.ts";
 import { ConfirmButton } from "../parts/dialogs.tsx";
 import { Ago, Facts, State, Swatch, Table, Truncated } from "../parts/figures.tsx";
@@ -77,6 +77,7 @@ export function NodeView({ name }: { name: string }) {
                 <p>Its services move to other nodes, its batch work is left to finish, and it gets no more.</p>
               </ConfirmButton>
             )}
+            {(state === "disconnected" || state === "lost") && <RemoveButton node={node} />}
           </div>
         )}
       </div>
@@ -121,6 +122,24 @@ export function NodeView({ name }: { name: string }) {
         </Table>
       )}
     </>
+  );
+}
+
+function RemoveButton({ node: { name, containers } }: { node: MapNode }) {
+  const remove = async (fields: FormData): Promise<void> => {
+    await call(path`nodes/${name}`, { method: "DELETE", query: { force: String(fields.has("force")) } });
+    go(links.nodes());
+  };
+  return (
+    <ConfirmButton verb="Remove" harms question={`Remove ${printable(name.slice(0, 60))}?`} act={remove}>
+      <p>This is for a machine that is gone for good. If its agent does return, it joins as a new, active node.</p>
+      {containers > 0 && (
+        <label class="check">
+          <input type="checkbox" name="force" /> Give up its {counted(containers, "container")}, which may still be
+          running
+        </label>
+      )}
+    </ConfirmButton>
   );
 }
 

@@ -1,23 +1,43 @@
 import { links, useTitle } from "../address.ts";
-import { amount, number, printable, queueColour, width } from "../format.ts";
-import { useQueues, useRoute } from "../live.ts";
+import { duration, memory, number, percent, printable, queueColour, resources, width } from "../format.ts";
+import { useRoute } from "../live.ts";
 import { Swatch, Table, Truncated } from "../parts/figures.tsx";
 import { Pending } from "../parts/notices.tsx";
-import type { Queue, Resource, UsageHistory } from "../types.ts";
+import type { Queue, QueueList } from "../types.ts";
 
-const columns = [
-  ["Queue", "w-tree"],
-  ["CPUs"],
-  ["Memory"],
-  ["Weight", "w-type end wider"],
+const titles = { cpus: "CPUs", mem: "Memory", gpus: "GPUs" } as const;
+type Resource = keyof typeof titles;
+type Capacity = QueueList["capacity"];
+
+const amount = (resource: Resource, value: number): string => (resource === "mem" ? memory : number)(value);
+const barsFor = ({ gpus }: Capacity): Resource[] => (gpus > 0 ? ["cpus", "mem", "gpus"] : ["cpus", "mem"]);
+
+const appColumns = [
   ["Running", "w-type end wide"],
   ["Waiting", "w-type end wide"],
 ] as const;
 
+const columnsFor = (capacity: Capacity) =>
+  [
+    ["Queue", "w-tree"],
+    ...barsFor(capacity).map((resource) => [titles[resource]] as const),
+    ["Weight", "w-type end wider"],
+    ...appColumns,
+  ] as const;
+
+const userColumns = [
+  ["User", "w-tree"],
+  ["Queue", "w-queue wide"],
+  ["In use"],
+  ["Of late", "w-type end"],
+  ...appColumns,
+] as const;
+const mostUsers = 200;
+
 export function QueuesView() {
   useTitle("Queues");
-  const queues = useQueues(2000);
-  const capacity = useRoute<UsageHistory>("usage", { seconds: 0 }).data?.now.capacity;
+  const list = useRoute<QueueList>("queues");
+  const { queues = [], capacity } = list.data ?? {};
   return (
     <>
       <div class="head">
@@ -45,28 +65,91 @@ export function QueuesView() {
           </span>
         </p>
       )}
-      {queues.data && capacity ? (
-        <Table label="Queues" columns={columns}>
-          {queues.data.map((queue) => (
-            <Row key={queue.name} queue={queue} capacity={capacity} colour={queueColour(queue.name, queues.data)} />
+      {capacity ? (
+        <Table label="Queues" columns={columnsFor(capacity)}>
+          {queues.map((queue) => (
+            <Row key={queue.name} queue={queue} capacity={capacity} colour={queueColour(queue.name, queues)} />
           ))}
         </Table>
       ) : (
-        <Pending of={queues} />
+        <Pending of={list} />
       )}
-      {queues.data?.length === 1 && (
+      {queues.length === 1 && (
         <p class="muted">
           To share the cluster among teams, list <code>queues</code> in creel.yaml, or bring YARN's along with{" "}
           <code>creel config import DIR</code>.
         </p>
       )}
+      <Users queues={queues} />
     </>
   );
 }
 
-function Row({ queue, capacity, colour }: { queue: Queue; capacity: Record<Resource, number>; colour: string }) {
+function Users({ queues }: { queues: Queue[] }) {
+  const rows = queues
+    .flatMap(({ name, users }) => users.map((user) => ({ queue: name, ...user })))
+    .sort((a, b) => b.used.cpus - a.used.cpus || b.recentShare - a.recentShare);
+  if (rows.length === 0) return null;
+  return (
+    <>
+      <h2>Users</h2>
+      <Table label="Users" columns={userColumns}>
+        {rows.slice(0, mostUsers).map(({ queue, user, used, recentShare, runningApps, waitingApps }) => (
+          <tr key={`${queue} ${user}`}>
+            <td>
+              <a class="row keyed" href={links.apps({ queue, user })} title={printable(`${user} in ${queue}`)}>
+                <Swatch colour={queueColour(queue, queues)} /> <span class="cut">{printable(user)}</span>
+              </a>
+            </td>
+            <td class="wide">
+              <Truncated text={queue} />
+            </td>
+            <td class="wraps">{printable(resources({ ...used, ports: 0 }))}</td>
+            <td class="end">{percent(recentShare, 1)}</td>
+            <td class="end wide">{number(runningApps)}</td>
+            <td class="end wide">{number(waitingApps)}</td>
+          </tr>
+        ))}
+      </Table>
+      <p class="muted">
+        "Of late" is the part of the queue's maximum that the user has recently held. In a full queue, those with less
+        go first.
+        {rows.length > mostUsers && ` These are the ${mostUsers} of ${number(rows.length)} who hold the most CPUs.`}
+      </p>
+    </>
+  );
+}
+
+/** Those that no bar shows. */
+function limitsOf(queue: Queue, capacity: Capacity): string[] {
+  const { maxRunningApps, maxRunningAppsPerUser, maxPriority, maxTimeoutSeconds } = queue;
+  const custom = Object.entries(capacity.custom).map(([name, whole]) => {
+    const [used = 0, guaranteed = 0, max = 0, each = 0] = [
+      queue.used,
+      queue.guaranteed,
+      queue.max,
+      queue.maxPerUser ?? queue.max,
+    ].map((amounts) => new Map(Object.entries(amounts.custom)).get(name));
+    const limits = [
+      guaranteed > 0 && `${guaranteed} guaranteed`,
+      max < whole && `at most ${max}`,
+      each < max && `${each} for each user`,
+    ].filter(Boolean);
+    return (used > 0 || limits.length > 0) && [`${name}: ${used} in use`, ...limits].join(", ");
+  });
+  return [
+    maxRunningApps !== null && `at most ${number(maxRunningApps)} running`,
+    maxRunningAppsPerUser !== null && `${number(maxRunningAppsPerUser)} running for each user`,
+    maxPriority !== null && `priority up to ${maxPriority}`,
+    maxTimeoutSeconds !== null && `runs up to ${duration(maxTimeoutSeconds * 1000).replace(/ 0[hms]$/, "")}`,
+    ...custom,
+  ].flatMap((limit) => limit || []);
+}
+
+function Row({ queue, capacity, colour }: { queue: Queue; capacity: Capacity; colour: string }) {
   const { name, preempt, submit, admins } = queue;
   const parts = name.split(".");
+  const limits = limitsOf(queue, capacity);
   const notes = [
     preempt && "preempts",
     submit && (submit.length > 0 ? `for ${submit.join(", ")}` : "closed"),
@@ -80,9 +163,10 @@ function Row({ queue, capacity, colour }: { queue: Queue; capacity: Record<Resou
             <Swatch colour={colour} /> <span class="cut">{printable(parts.at(-1) ?? name)}</span>
           </a>
           {notes.length > 0 && <Truncated class="muted note" text={notes.join("; ")} />}
+          {limits.length > 0 && <div class="muted note wraps">{printable(limits.join("; "))}</div>}
         </div>
       </td>
-      {(["cpus", "mem"] as const).map((resource) => (
+      {barsFor(capacity).map((resource) => (
         <td key={resource}>
           <Share queue={queue} resource={resource} whole={capacity[resource]} colour={colour} />
         </td>
@@ -115,10 +199,12 @@ function Share({
 }) {
   const [used, wanted] = [queue.used[resource], queue.wanted[resource]];
   const [guaranteed, max] = [queue.guaranteed[resource], queue.max[resource]];
+  const each = queue.maxPerUser?.[resource] ?? max;
   const notes = [
     wanted > 0 && `${amount(resource, wanted)} waiting`,
     guaranteed > 0 && `${amount(resource, guaranteed)} guaranteed`,
     max < whole && `at most ${amount(resource, max)}`,
+    each < max && `${amount(resource, each)} for each user`,
   ].filter(Boolean);
   return (
     <>

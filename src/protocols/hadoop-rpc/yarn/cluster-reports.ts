@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { NodeReportSchema, QueueReportSchema } from "../../../hadoop/wire/proto/records_pb.ts";
-import { childrenOf, type QueueCapacities } from "../../../hadoop/yarn/capacities.ts";
+import { childrenOf, parallelAppsOf, type QueueCapacities } from "../../../hadoop/yarn/capacities.ts";
 import { cores, fullQueuePath, nodeIdOf, rackName, roundedDown } from "../../../hadoop/yarn/figures.ts";
 import { healthReportOf, yarnNodeStateOf, yarnNodeStates } from "../../../hadoop/yarn/states.ts";
 import { labelAttribute } from "../../../hadoop/yarn/submissions.ts";
@@ -122,7 +122,7 @@ export function queueReport(
     neverPreempted: !cluster.preempts,
     neverPreemptedWithin: true,
     weight,
-    maxParallelApps: 2 ** 31 - 1,
+    maxParallelApps: parallelAppsOf(queueCapacities),
     scheduler: "CapacityScheduler",
   };
 }

@@ -1,5 +1,11 @@
 import { aclOfList, formatAcl } from "../../../hadoop/yarn/acls.ts";
-import { childrenOf, type QueueCapacities, rootCapacities } from "../../../hadoop/yarn/capacities.ts";
+import {
+  childrenOf,
+  parallelAppsOf,
+  type QueueCapacities,
+  rootCapacities,
+  userLimitOf,
+} from "../../../hadoop/yarn/capacities.ts";
 import { fullQueuePath, percent } from "../../../hadoop/yarn/figures.ts";
 import { leastMemoryMiB } from "../../../model/minimum-allocation.ts";
 import { noResources, type Resources } from "../../../model/resources.ts";
@@ -25,11 +31,24 @@ export function schedulerOverview(settings: Settings, largestNode: Resources | u
       counts: {},
     }),
     maximumAllocation: resourceInfo(largestNode ?? noResources()),
-    applicationPriority: int32.most,
+    applicationPriority: highestPriority(settings),
     schedulerBusy: Math.round(percent(busy)),
     rmDispatcherEventQueueSize: 0,
     schedulerDispatcherEventQueueSize: 0,
   };
+}
+
+/** YARN has one limit for the cluster, so this is the highest that any leaf allows. */
+function highestPriority({ queues }: Settings): number {
+  const covers = (above: string, path: string): boolean => `${path}.`.startsWith(`${above}.`);
+  const limited = queues.filter(({ maxPriority }) => maxPriority !== null);
+  const parents = new Set(queues.map(({ path }) => path.replace(/\.?[^.]*$/, "")));
+  const limitOf = (leaf: string): number =>
+    Math.min(
+      int32.most,
+      ...limited.flatMap(({ path, maxPriority }) => (covers(path, leaf) ? (maxPriority ?? []) : [])),
+    );
+  return Math.max(...queues.flatMap(({ path }) => (parents.has(path) ? [] : limitOf(path))));
 }
 
 function capacities({ queue, parent, capacity, maximum }: QueueCapacities) {
@@ -90,7 +109,7 @@ function anyQueue(queueCapacities: QueueCapacities): Members {
         ...(admins.length > 0 ? [queueAcl("ADMINISTER_QUEUE", admins)] : []),
       ],
     },
-    maxParallelApps: int32.most,
+    maxParallelApps: parallelAppsOf(queueCapacities),
     isAbsoluteResource,
     queuePriority: 0,
     orderingPolicyInfo: isLeaf ? "fair" : "utilization",
@@ -106,7 +125,7 @@ function anyQueue(queueCapacities: QueueCapacities): Members {
 
 function belowRoot(queue: QueueView): Members {
   const { used, held, wanted, amUsed, amLimit } = queue;
-  const amFigures = queue.children.length === 0 && { amUsed, amLimit, userAmLimit: amLimit };
+  const amFigures = queue.children.length === 0 && { amUsed, amLimit, userAmLimit: queue.amLimitPerUser };
   return {
     state: "RUNNING",
     numApplications: queue.waitingApps + queue.runningApps,
@@ -124,21 +143,26 @@ function belowRoot(queue: QueueView): Members {
   };
 }
 
-function leafQueue({ queue, cluster, capacity, maximum }: QueueCapacities): Members {
+function leafQueue(queueCapacities: QueueCapacities): Members {
+  const { queue, cluster, capacity, maximum } = queueCapacities;
+  const userLimit = userLimitOf(queueCapacities);
+  const { milliCpu, memoryMiB } = cluster.total;
+  const userMaximum = Math.min(maximum, userLimit.milliCpu / milliCpu || 1, userLimit.memoryMiB / memoryMiB || 1);
+  const lifetime = queue.maxTimeoutMs === null ? -1 : Math.ceil(queue.maxTimeoutMs / 1000);
   const users = queue.users.map((user) => ({
     username: user.user,
     resourcesUsed: resourceInfo(user.used),
     numPendingApplications: user.waitingApps,
     numActiveApplications: user.runningApps,
     AMResourceUsed: resourceInfo(user.amUsed),
-    userResourceLimit: resourceInfo(queue.max),
+    userResourceLimit: resourceInfo(userLimit),
     resources: usageByPartition({
       used: user.used,
       reserved: user.held,
       pending: user.wanted,
       amUsed: user.amUsed,
       amLimit: queue.amLimit,
-      userAmLimit: queue.amLimit,
+      userAmLimit: queue.amLimitPerUser,
     }),
     userWeight: 1,
     isActive: user.wanted.memoryMiB > 0,
@@ -148,23 +172,23 @@ function leafQueue({ queue, cluster, capacity, maximum }: QueueCapacities): Memb
     numActiveApplications: queue.runningApps,
     numPendingApplications: queue.waitingApps,
     numContainers: queue.containers,
+    // In YARN these two count waiting applications too, and refuse the rest. maxRunningApps is maxParallelApps.
     maxApplications: int32.most,
     maxApplicationsPerUser: int32.most,
     userLimit: 100,
-    // One user may fill the queue up to its maximum.
-    userLimitFactor: percent(maximum, capacity) / 100 || -1,
+    userLimitFactor: percent(userMaximum, capacity) / 100 || -1,
     users: { user: unlessEmpty(users) },
     configuredMaxAMResourceLimit: (queue.settings.amSharePercent ?? 100) / 100,
     AMResourceLimit: resourceInfo(queue.amLimit),
     usedAMResource: resourceInfo(queue.amUsed),
-    userAMResourceLimit: resourceInfo(queue.amLimit),
+    userAMResourceLimit: resourceInfo(queue.amLimitPerUser),
     // YARN's flag says whether the queue's containers are safe from others.
     preemptionDisabled: !cluster.preempts,
     intraQueuePreemptionDisabled: true,
     defaultPriority: 0,
     isAutoCreatedLeafQueue: false,
-    maxApplicationLifetime: -1,
-    defaultApplicationLifetime: -1,
+    maxApplicationLifetime: lifetime,
+    defaultApplicationLifetime: lifetime,
   };
 }
 

@@ -52,10 +52,10 @@ class Sheet {
     getOrAdd(this.#metrics, name, make).inc(labels, value);
   }
 
-  addResources(prefix: string, what: string, resources: Resources, labels: Labels, withGpus = true): void {
+  addResources(prefix: string, what: string, resources: Resources, labels: Labels): void {
     this.add(`${prefix}_cpus`, `CPUs ${what}.`, resources.milliCpu / 1000, labels);
     this.add(`${prefix}_memory_bytes`, `Memory ${what}.`, resources.memoryMiB * 2 ** 20, labels);
-    if (withGpus) this.add(`${prefix}_gpus`, `GPUs ${what}.`, amountOf(resources, "gpus"), labels);
+    this.add(`${prefix}_gpus`, `GPUs ${what}.`, amountOf(resources, "gpus"), labels);
   }
 }
 
@@ -85,8 +85,8 @@ function addQueue(sheet: Sheet, queue: QueueView, waitingSince: ClusterReading["
   const labels = { queue: path, leaf: String(isLeaf) };
   sheet.addResources("creel_queue_used", "that the queue's containers hold", queue.used, labels);
   sheet.addResources("creel_queue_wanted", "that the queue's waiting instances ask for", queue.wanted, labels);
-  sheet.addResources("creel_queue_guaranteed", "guaranteed to the queue", queue.guaranteed, labels, false);
-  sheet.addResources("creel_queue_max", "that the queue may hold", queue.max, labels, false);
+  sheet.addResources("creel_queue_guaranteed", "guaranteed to the queue", queue.guaranteed, labels);
+  sheet.addResources("creel_queue_max", "that the queue may hold", queue.max, labels);
   sheet.add("creel_queue_running_apps", "Applications that have a container.", queue.runningApps, labels);
   sheet.add("creel_queue_waiting_apps", "Applications that have no container.", queue.waitingApps, labels);
   sheet.add("creel_queue_containers", "Live containers.", queue.containers, labels);
