@@ -15,6 +15,7 @@ const benchmarks = {
   shuffle: async () => (await import("./shuffle.js")).benchShuffle(),
   web: async () => (await import("./web.js")).benchWeb(),
   scheduler: async () => (await import("./scheduler.js")).benchScheduler(),
+  users: async () => (await import("./scheduler.js")).benchUsers(),
   overload: async () => (await import("./overload.js")).benchOverload(),
   agents: async () => (await import("./agents.js")).benchAgents(),
   drain: async () => (await import("./drain.js")).benchDrain(),

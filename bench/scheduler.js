@@ -12,6 +12,8 @@ import { counted, sized } from "./sizes.js";
 const [placementsPerRound, rounds, backlogInstances] = sized([5000, 9, 100_000], [100, 1, 5000]);
 const [fewNodes, manyNodes, nodesPerRack] = sized([500, 50_000, 25], [50, 200, 5]);
 const [fewQueued, manyQueued] = sized([1000, 100_000], [20, 200]);
+const [fewUsers, manyUsers, queuedByUsers] = sized([10, 1000, 10_000], [2, 20, 100]);
+const appsPerNode = 8;
 /** The part of all CPUs that is kept busy. */
 const fullness = 0.7;
 const health = { problem: null };
@@ -24,6 +26,20 @@ const settings = {
     { ...plainQueue("capped"), max: { cpus: { amount: 1000 } } },
   ],
 };
+
+/** Each user may have half as much again as an even part, so that the limits hold back about as many of few users as of many. */
+function limitedFor(users, nodes) {
+  const part = { percent: 150 / users };
+  const team = {
+    ...plainQueue("team"),
+    maxPerUser: { cpus: part, mem: part, "*": part },
+    maxRunningAppsPerUser: Math.ceil((appsPerNode * nodes * 1.5) / users),
+    maxRunningApps: 2 * appsPerNode * nodes,
+    maxTimeoutMs: 86_400_000,
+  };
+  return { ...settings, hasTokens: true, queues: [team, ...queues.map((name) => plainQueue(`team.${name}`))] };
+}
+
 const template = (job) => toSubmission(parseJob({ command: "work", ...job }), "", "");
 
 const placements = [
@@ -77,13 +93,17 @@ class Load {
   #usedMilliCpu = 0;
   #placed = 0;
   #queued;
+  #users;
+  #nextJob;
 
-  constructor(nodes, { stuck = [], queued = 0 } = {}) {
+  constructor(nodes, { stuck = [], queued = 0, users } = {}) {
     this.#queued = queued;
+    this.#users = users ?? 20;
+    this.#nextJob = queued > 0 && !users ? oddlySized : ({ pick }) => pick(users ? singles : jobs);
     const counters = { clusterTimestamp: 1, lastSequence: 0, lastSerial: 0 };
     const cache = { entries: [], references: [], counters: noCacheUse };
     this.core = new Cluster(
-      settings,
+      users ? limitedFor(users, nodes) : settings,
       { counters, nodes: [], apps: [], containers: [], jobs: [], issuedIds: [], userIds: [], recentUse: [], cache },
       0,
     );
@@ -145,9 +165,9 @@ class Load {
     core.advanceTo(++this.#now);
     if (this.#needsJob) {
       core.submit({
-        ...(this.#queued > 0 ? oddlySized(this.#random) : pick(jobs)),
+        ...this.#nextJob(this.#random),
         id: core.issueId(),
-        user: `user${below(20)}`,
+        user: `user${below(this.#users)}`,
         queue: pick(queues),
       });
     } else {
@@ -178,6 +198,20 @@ function timePerPlacement(nodes, waiting) {
   return time;
 }
 
+export function benchUsers() {
+  const loads = [fewUsers, manyUsers].map((users) => new Load(fewNodes, { queued: queuedByUsers, users }));
+  const times = Array.from({ length: rounds }, () => loads.map((load) => load.measure()));
+  const [few, many] = loads.map((_, side) => median(times.map((pair) => pair[side])));
+  return [
+    comparison(`a placement on full nodes with ${counted(manyUsers)} users under limits, against ${fewUsers}`, {
+      value: many,
+      base: few,
+      unit: "µs",
+      atMost: 1.5,
+    }),
+  ];
+}
+
 export function benchScheduler() {
   const small = timePerPlacement(fewNodes);
   const behindBacklog = timePerPlacement(fewNodes, { stuck: backlog() });
@@ -202,6 +236,7 @@ export function benchScheduler() {
         value: longQueue,
         base: shortQueue,
         unit: "µs",
+        atMost: 3,
       },
     ),
   ];

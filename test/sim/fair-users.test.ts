@@ -171,3 +171,15 @@ test.each([1, 2, 3, 4, 5, 6])(
     expect(checked).toBeGreaterThan(80);
   },
 );
+
+test("a large job is not starved behind a backlog that is too long to review at once", () => {
+  const sim = clusterWith({}, "cpus:4;mem:16384");
+  sim.eager = false;
+  for (let n = 0; n < 1500; n++) sim.submit({ user: "stuck", resources: { cpus: 64, mem: 16 + n } });
+  sim.submit({ instances: 1000, runs: ({ index }) => ({ ms: 3000 + (index % 4) * 700 }) });
+  sim.settle();
+  sim.eager = true;
+  const large = sim.submit({ user: "bo", resources: { cpus: 4 } });
+  sim.advance(16_000);
+  expect(sim.count(large)).toBe(1);
+});

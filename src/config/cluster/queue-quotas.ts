@@ -1,5 +1,7 @@
+import { groupIn } from "../../model/groups.ts";
 import { formatAmount, type ResourceName } from "../../model/resources.ts";
-import { otherCounts, parentPath, type QueueSettings, type Quota, quotaOf, quotaValue } from "../../model/settings.ts";
+import { otherCounts, parentPath, type QueueSettings, type Quota, quotaOf } from "../../model/settings.ts";
+import { plural } from "../../util/wording.ts";
 
 export interface QuotaProblem {
   queue: string;
@@ -20,7 +22,6 @@ interface Claim extends Figure {
 }
 
 const wholeCluster: Figure = { percent: 100, amount: 0 };
-const nothing: Figure = { percent: 0, amount: 0 };
 const roundingError = 1e-6;
 
 function resolve(quota: Quota, base: Figure): Figure {
@@ -48,7 +49,7 @@ function cureFor(claims: Claim[], resource: ResourceName, bound: Figure): QuotaP
 function format({ percent, amount }: Figure, resource: ResourceName): string {
   const share = `${Number(percent.toFixed(6))}% of the cluster`;
   const fixed = formatAmount(resource, Math.round(amount));
-  return amount === 0 ? share : percent === 0 ? fixed : `${share} plus ${fixed}`;
+  return percent === 0 ? fixed : amount === 0 ? share : `${share} plus ${fixed}`;
 }
 
 function formatClaims(claims: Claim[], resource: ResourceName): string {
@@ -89,10 +90,7 @@ export function* problemsWithQuotas(queues: QueueSettings[]): Generator<QuotaPro
         const message = `for ${resource}, ${promised}, above its max of ${format(most, resource)}; lower the guarantee or raise max`;
         yield { queue, key: "max", message, cure: cureFor(drawn, resource, most) };
       }
-      if (perUser && quotaValue(perUser) === 0 && exceeds(sum(drawn), nothing)) {
-        const message = `no user may hold any ${resource}, although ${formatClaims(drawn, resource)} is guaranteed; lower the guarantee or raise maxPerUser`;
-        yield { queue, key: "maxPerUser", message, cure: cureFor(drawn, resource, nothing) };
-      }
+      if (perUser) yield* outOfUsersReach(settings, resource, resolve(perUser, most), drawn);
       claims.push(...drawn);
     }
     return claims;
@@ -118,4 +116,22 @@ function* overbooking(
   if (!last || !exceeds(sum(claims), base)) return;
   const message = `the guarantees of ${resource} add up to ${formatClaims(claims, resource)}, above ${baseName}; lower one of them`;
   yield { queue: last.queue, key: "guaranteed", message, cure: cureFor(claims, resource, base) };
+}
+
+/** A guarantee that the queue's users could not take up together. A group may grow, so it counts as any number of users. */
+function* outOfUsersReach(
+  { path: queue, submit }: QueueSettings,
+  resource: ResourceName,
+  each: Figure,
+  claims: Claim[],
+): Generator<QuotaProblem> {
+  const isNone = each.percent + each.amount === 0;
+  const users = submit?.every((entry) => groupIn(entry) === undefined) ? submit.length : 0;
+  const reach = { percent: each.percent * users, amount: each.amount * users };
+  if ((!isNone && users === 0) || !exceeds(sum(claims), reach)) return;
+  const problem = isNone
+    ? `no user may hold any ${resource}`
+    : `its ${plural(users, "user")} may hold ${format(reach, resource)} in all`;
+  const message = `${problem}, although ${format(sum(claims), resource)} is guaranteed; lower the guarantee or raise maxPerUser`;
+  yield { queue, key: "maxPerUser", message, cure: cureFor(claims, resource, reach) };
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { ownValue } from "../../model/attributes.ts";
 import { type Groups, groupIn, groupsOf, isListed } from "../../model/groups.ts";
 import { lineageOf, parentPath, type QueueRule, type QueueSettings, queueChoices } from "../../model/settings.ts";
 import { quote } from "../../util/wording.ts";
@@ -44,7 +45,7 @@ export function* problemsWithRules(
   /** An empty group stands for its future members, as `*` does for the users that no list names. */
   const whoIsIn = (list: readonly string[]): string[] =>
     list.flatMap((entry) => {
-      const members = groups[groupIn(entry) ?? ""];
+      const members = ownValue(groups, groupIn(entry) ?? "");
       return members?.length ? members : entry;
     });
   const taken = { unnamed: new Set<string>(), unknown: new Set<string>(), named: new Set<string>() };
@@ -70,7 +71,7 @@ export function* problemsWithRules(
 }
 
 function hasEmptyGroup(list: readonly string[], groups: Groups): boolean {
-  return list.some((entry) => groups[groupIn(entry) ?? ""]?.length === 0);
+  return list.some((entry) => ownValue(groups, groupIn(entry) ?? "")?.length === 0);
 }
 
 export function toQueueRules(

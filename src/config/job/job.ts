@@ -107,7 +107,7 @@ const jobFields = z.strictObject(
       .describe("How long a stopped instance has from SIGTERM to SIGKILL. Default: the cluster's, which is 30s."),
     priority: wholeNumber(-(2 ** 31), 2 ** 31 - 1)
       .optional()
-      .describe("Higher goes first within the queue. Default: 0."),
+      .describe("Of a user's jobs in a queue, the higher goes first. Default: 0."),
     tags: z
       .array(tag, { error: "must be a list, such as [nightly]" })
       .max(limits.tags, `has more than ${limits.tags} tags; remove some`)

@@ -54,6 +54,7 @@ const pasteHints: [RegExp, string][] = [
   [/\u00a0/, "the line has a no-break space, as text copied from a web page may; type a plain space"],
   [/^```/, "remove the ``` lines, which belong to Markdown"],
   [/\bcron:\s*[*@]/, 'put the expression in quotes, as in cron: "*/5 * * * *"'],
+  [/[[,-]\s*@/, 'put the group in quotes, as in "@data"'],
 ];
 const plainTag = /^tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)$/;
 const syntaxHints: Partial<Record<YAMLError["code"], string>> = {

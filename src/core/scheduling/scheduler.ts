@@ -58,9 +58,10 @@ export class Scheduler {
     this.#timers = timers;
     this.#budget = budget;
     this.#hooks = hooks;
-    this.#backlog = new Backlog(ledger, timers, (demand) =>
-      this.reservations.openTo(demand).some((reservation) => reservation.demand !== demand),
-    );
+    this.#backlog = new Backlog(ledger, timers, {
+      holders: () => this.reservations.holders,
+      isOpenTo: (demand) => this.reservations.openTo(demand).some((reservation) => reservation.demand !== demand),
+    });
     this.reservations = new Reservations(ledger, this.#backlog);
     this.#starvation = new StarvationGuard(ledger, this.#backlog, this.reservations);
     this.#guarantees = new GuaranteeEnforcer(ledger, this.#backlog, this.reservations, hooks.preempt);

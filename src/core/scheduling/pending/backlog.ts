@@ -10,7 +10,7 @@ import type { NodeSet } from "../placement/node-set.ts";
 import { BlockedQueue, type BlockedUser } from "./blocked-queue.ts";
 import { type BlockingReason, easingLimits, isShortOfCapacity, mightPass, needOf } from "./blocking-reason.ts";
 import type { Branch, FirstFitTree } from "./first-fit-tree.ts";
-import { compareUserRanks } from "./order.ts";
+import { compareUserRanks, type UserRank } from "./order.ts";
 import type { Rank } from "./rank.ts";
 import { ReadyClasses } from "./ready-classes.ts";
 import { demandKey, SchedulingClass } from "./scheduling-classes.ts";
@@ -20,6 +20,14 @@ import { demandKey, SchedulingClass } from "./scheduling-classes.ts";
  */
 const triesBeforeRest = 4;
 const restMs = 1000;
+const reviewedAtOnce = 1000;
+const reviewedOfEachUser = 8;
+
+export interface ReservedCapacity {
+  holders(): Demand[];
+  /** Whether the demand may use any that is not its own. */
+  isOpenTo(demand: Demand): boolean;
+}
 
 /** By what they wait at, and then by leaf queue. */
 type BlockedQueues = Map<NodeSet | Consumer, Map<Queue, BlockedQueue>>;
@@ -43,7 +51,7 @@ interface Cursor {
 export class Backlog {
   readonly #ledger: Ledger;
   readonly #timers: Timers;
-  readonly #mayUseReservations: (demand: Demand) => boolean;
+  readonly #reserved: ReservedCapacity;
   readonly #ready: ReadyClasses;
   readonly #classes = new Map<string, SchedulingClass>();
   readonly #classOf = new Map<Demand, SchedulingClass>();
@@ -60,14 +68,15 @@ export class Backlog {
   /** Those that may still have a user who can use what has come free. */
   readonly #eased = new Set<BlockedQueue>();
   #totalVersion = 0;
+  #reviewed = this.#parked.entries();
   readonly #cursors = new Map<SchedulingClass, Cursor>();
   #lastTried: SchedulingClass | undefined;
   readonly #tries = new WeakMap<SchedulingClass, { since: number; count: number; containersMade: number }>();
 
-  constructor(ledger: Ledger, timers: Timers, mayUseReservations: (demand: Demand) => boolean) {
+  constructor(ledger: Ledger, timers: Timers, reserved: ReservedCapacity) {
     this.#ledger = ledger;
     this.#timers = timers;
-    this.#mayUseReservations = mayUseReservations;
+    this.#reserved = reserved;
     this.#ready = new ReadyClasses(ledger.total);
   }
 
@@ -77,6 +86,25 @@ export class Backlog {
 
   get parked(): ReadonlyMap<SchedulingClass, { reason: BlockingReason }> {
     return this.#parked;
+  }
+
+  /**
+   * Those that a review looks at. Of a long backlog it takes each user's first few, and a stretch of the others that
+   * moves on each time, so that it costs no more as the backlog grows.
+   */
+  forReview(): Iterable<[SchedulingClass, { reason: BlockingReason }]> {
+    if (this.#parked.size <= reviewedAtOnce) return this.#parked;
+    const chosen = new Map<SchedulingClass, { reason: BlockingReason }>();
+    for (const kind of ["capacity", ...easingLimits] as const) {
+      for (const blocked of this.#blockedQueuesOf(kind))
+        for (const group of blocked.firstOfEachUser(reviewedOfEachUser)) chosen.set(group, blocked);
+    }
+    for (let left = reviewedAtOnce; left > 0; left--) {
+      const next = this.#reviewed.next();
+      if (next.done) this.#reviewed = this.#parked.entries();
+      else chosen.set(...next.value);
+    }
+    return chosen;
   }
 
   /** Whether the demand has been tried, and some node could hold it. */
@@ -197,6 +225,10 @@ export class Backlog {
     }
   }
 
+  *#blockedQueuesOf(kind: BlockingReason["kind"]): Generator<BlockedQueue> {
+    for (const byLeaf of this.#blockedQueues[kind].values()) yield* byLeaf.values();
+  }
+
   #ease(kind: BlockingReason["kind"], at: NodeSet | Consumer, reservedNode?: Node): void {
     for (const blocked of this.#blockedQueues[kind].get(at)?.values() ?? []) {
       if (!this.#eased.has(blocked)) blocked.reservedNodes = [];
@@ -212,27 +244,49 @@ export class Backlog {
     if (totalVersion !== this.#totalVersion) {
       this.#totalVersion = totalVersion;
       for (const share of this.#ready.shares) shares.changed.add(share);
-      for (const byPlace of Object.values(this.#blockedQueues))
-        for (const byLeaf of byPlace.values()) for (const blocked of byLeaf.values()) blocked.misplaceAll();
+      for (const kind of ["capacity", "node", ...easingLimits] as const)
+        for (const blocked of this.#blockedQueuesOf(kind)) blocked.misplaceAll();
     }
     if (shares.changed.size === 0) return;
     for (const share of shares.changed) {
       this.#ready.refresh(share);
       for (const user of this.#placedUsers.get(share) ?? []) user.blocked.misplace(user);
+      this.#placedUsers.delete(share);
     }
     shares.changed.clear();
   }
 
   /** Wakes one user's classes, if they might go before all that is ready in their leaf queue. Returns whether it did. */
   #giveTurn(blocked: BlockedQueue): boolean {
-    const due = blocked.nextDue();
-    if (!due) {
-      this.#eased.delete(blocked);
-      return false;
-    }
-    const ready = this.#ready.firstIn(blocked.leaf);
+    const goesFirst = (rank: UserRank | undefined): UserShare | undefined => {
+      const ready = this.#ready.firstIn(blocked.leaf);
+      return rank && ready && compareUserRanks(ready.rank, rank) < 0 ? ready.share : undefined;
+    };
     // The ready user's own blocked work may have a higher priority, which ranks between users do not always show.
-    const user = blocked.takeTurn(ready && compareUserRanks(ready.rank, due.rank) < 0 ? ready.share : due.item.share);
+    const ready = goesFirst(blocked.bound);
+    if (ready) return this.#wakeUser(blocked, ready);
+    const due = this.#nextDue(blocked);
+    blocked.bound = due?.rank;
+    if (!due) this.#eased.delete(blocked);
+    return due !== undefined && this.#wakeUser(blocked, goesFirst(due.rank) ?? due.item.share);
+  }
+
+  #nextDue(blocked: BlockedQueue): Branch<BlockedUser, UserRank> | undefined {
+    const holders = this.#reserved.holders();
+    if (holders.length === 0) return blocked.nextDue(false);
+    // Wherever such a user stands in the order, their work of a higher priority may use what is reserved for them.
+    for (const { userShare } of holders)
+      if (userShare.queue === blocked.leaf && !blocked.leaf.sharesPriority) this.#wakeUser(blocked, userShare);
+    if (!blocked.leaf.sharesPriority && !blocked.leaf.promisedFor(this.#ledger.total)) return blocked.nextDue(false);
+    // Of the other users, those after one who may not use reserved capacity have no higher priority.
+    const first = blocked.nextDue(true);
+    const work = first?.item.classes.head?.item.head;
+    return !work || this.#reserved.isOpenTo(work) ? first : blocked.nextDue(false);
+  }
+
+  /** Returns whether the user was due a turn. */
+  #wakeUser(blocked: BlockedQueue, share: UserShare): boolean {
+    const user = blocked.takeTurn(share);
     if (user) this.#advance({ tree: user.classes, reason: blocked.reason, reservedNodes: blocked.reservedNodes });
     return user !== undefined;
   }
@@ -240,7 +294,7 @@ export class Backlog {
   #advance(cursor: Cursor): void {
     const { tree, reason } = cursor;
     const following = cursor.reservedNodes && tree.first(() => true, cursor.at?.rank);
-    if (following && !this.#mayUseReservations(following.item.head)) cursor.reservedNodes = undefined;
+    if (following && !this.#reserved.isOpenTo(following.item.head)) cursor.reservedNodes = undefined;
     cursor.at = tree.first((need) => mightPass(reason, need, cursor.reservedNodes), cursor.at?.rank);
     if (!cursor.at) return;
     this.#cursors.set(cursor.at.item, cursor);

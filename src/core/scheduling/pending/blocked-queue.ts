@@ -4,17 +4,20 @@ import type { Node } from "../ledger/node.ts";
 import type { Queue } from "../ledger/queues.ts";
 import type { UserShare } from "../ledger/user-share.ts";
 import { type BlockingReason, mightPass, needOf } from "./blocking-reason.ts";
-import { type Branch, FirstFitTree } from "./first-fit-tree.ts";
+import { type Branch, FirstFitTree, isWithin, type Need } from "./first-fit-tree.ts";
 import { compareUserRanks, type UserRank, userRankOf } from "./order.ts";
 import { compareRanks, type Rank, rankOf } from "./rank.ts";
 import type { SchedulingClass } from "./scheduling-classes.ts";
+
+/** Stepping over a few users who have had their turn is cheaper than taking them out of the order and putting them back. */
+const turnsSteppedOver = 4;
 
 /** One user's scheduling classes in a blocked queue, in their order. */
 export interface BlockedUser {
   readonly share: UserShare;
   readonly blocked: BlockedQueue;
   readonly classes: FirstFitTree<SchedulingClass, Rank>;
-  /** Its place among the users. It has none while it has no classes, nor after its turn until the reason eases again. */
+  /** Its place among the users, which is out of date while it is misplaced. */
   branch: Branch<BlockedUser, UserRank> | undefined;
 }
 
@@ -27,6 +30,8 @@ export class BlockedQueue {
   readonly leaf: Queue;
   /** Those on which reserved capacity has come free since the reason eased. */
   reservedNodes: Node[] = [];
+  /** If it is known, no user who is due a turn and might use it ranks before this. */
+  bound: UserRank | undefined;
   readonly #total: Resources;
   readonly #users = new Map<UserShare, BlockedUser>();
   readonly #order = new FirstFitTree<BlockedUser, UserRank>(compareUserRanks);
@@ -62,18 +67,22 @@ export class BlockedQueue {
       user.classes.remove(branch);
       this.misplace(user);
       if (user.classes.least) return;
+      this.#takeOut(user);
       this.#users.delete(share);
       this.#misplaced.delete(user);
     };
   }
 
+  firstOfEachUser(count: number): SchedulingClass[] {
+    const found: SchedulingClass[] = [];
+    for (const { classes } of this.#users.values()) classes.collectFirst(found, found.length + count);
+    return found;
+  }
+
+  /** Its classes or its use have changed. */
   misplace(user: BlockedUser): void {
-    if (user.branch) {
-      this.#order.remove(user.branch);
-      this.#placed.get(user.share)?.delete(user);
-      user.branch = undefined;
-    }
     this.#misplaced.add(user);
+    if (!this.#hadTurn.has(user.share)) this.bound = undefined;
   }
 
   misplaceAll(): void {
@@ -82,30 +91,57 @@ export class BlockedQueue {
 
   /** The reason has eased, so every user is due a turn. */
   restart(): void {
-    this.#hadTurn.clear();
+    if (this.#hadTurn.size > 0) this.#hadTurn.clear();
+    this.bound = undefined;
   }
 
-  /** The first user who is due a turn and might use it. Its rank is that of its first class, which may not fit. */
-  nextDue(): Branch<BlockedUser, UserRank> | undefined {
+  /**
+   * The first user who is due a turn and might use it, with reserved capacity or without. Its rank is that of its first
+   * class, which may not fit.
+   */
+  nextDue(withReserved: boolean): Branch<BlockedUser, UserRank> | undefined {
     for (const user of this.#misplaced) if (!this.#hadTurn.has(user.share)) this.#place(user);
-    return this.#order.first((need) => mightPass(this.reason, need, this.reservedNodes));
+    const canMeet = (need: Need): boolean =>
+      mightPass(this.reason, need, withReserved ? this.reservedNodes : undefined);
+    let due = this.#order.first(canMeet);
+    while (due && this.#hadTurn.has(due.item.share)) {
+      if (this.#hadTurn.size > turnsSteppedOver) {
+        this.#takeOut(due.item);
+        this.#misplaced.add(due.item);
+      }
+      due = this.#order.first(canMeet, due.rank);
+    }
+    return due;
   }
 
   /** Nothing, if the user has no classes here or has had its turn. */
   takeTurn(share: UserShare): BlockedUser | undefined {
-    const user = this.#users.get(share);
-    if (!user || this.#hadTurn.has(share)) return undefined;
-    this.#hadTurn.add(share);
-    this.misplace(user);
+    const user = this.#hadTurn.has(share) ? undefined : this.#users.get(share);
+    if (user) this.#hadTurn.add(share);
     return user;
   }
 
   #place(user: BlockedUser): void {
+    const { share, branch } = user;
     const { head, least } = user.classes;
     this.#misplaced.delete(user);
     if (!head || !least) return;
-    user.branch = this.#order.add(user, userRankOf(user.share, head.rank, this.#total), { ...least });
-    const placed = this.#placed.get(user.share) ?? new Set();
-    this.#placed.set(user.share, placed.add(user));
+    const rank = userRankOf(share, head.rank, this.#total);
+    getOrAdd(this.#placed, share, () => new Set()).add(user);
+    if (
+      branch &&
+      compareUserRanks(rank, branch.rank) === 0 &&
+      isWithin(least, branch.need) &&
+      isWithin(branch.need, least)
+    )
+      return;
+    if (branch) this.#order.remove(branch);
+    user.branch = this.#order.add(user, rank, { ...least });
+  }
+
+  #takeOut(user: BlockedUser): void {
+    if (user.branch) this.#order.remove(user.branch);
+    user.branch = undefined;
+    this.#placed.get(user.share)?.delete(user);
   }
 }

@@ -40,6 +40,17 @@ export class FirstFitTree<T, R> {
     return branch;
   }
 
+  /** Appends items in order, until the list has this length. */
+  collectFirst(list: T[], length: number): void {
+    const visit = (branch: Branch<T, R> | undefined): void => {
+      if (!branch || list.length >= length) return;
+      visit(branch.left);
+      if (list.length < length) list.push(branch.item);
+      visit(branch.right);
+    };
+    visit(this.#root);
+  }
+
   add(item: T, rank: R, need: Need): Branch<T, R> {
     // A hash balances the tree as well as a random number would, and keeps the core repeatable.
     const seed = Math.imul(++this.#added, 0x9e3779b1);
@@ -97,7 +108,7 @@ export class FirstFitTree<T, R> {
   }
 }
 
-function isWithin(need: Need, bound: Need): boolean {
+export function isWithin(need: Need, bound: Need): boolean {
   return (
     need.milliCpu <= bound.milliCpu &&
     need.memoryMiB <= bound.memoryMiB &&

@@ -32,6 +32,10 @@ export class Reservations {
     return [...this.#byDemand.values()];
   }
 
+  get holders(): Demand[] {
+    return [...this.#byDemand.keys()];
+  }
+
   of(demand: Demand): Reservation | undefined {
     return this.#byDemand.get(demand);
   }
