@@ -202,7 +202,7 @@ describe("the FairScheduler's queues", () => {
         "org.adhoc": { maxRunningApps: 5 },
         default: { maxPerUser: { cpus: 8, mem: "8G" } },
       },
-      leftOut: [],
+      leftOut: [expect.stringMatching(/<queueMaxResourcesDefault>: as a limit on root/)],
     });
   });
 

@@ -6,11 +6,13 @@ import { limits } from "../../model/limits.ts";
 import type { ResourceName } from "../../model/resources.ts";
 import { defaultSettings, type QueueRule, type QueueSettings, type Quota, type Quotas } from "../../model/settings.ts";
 import { writeDuration } from "../../util/wording.ts";
-import { groupsSchema, proxyUsersSchema, toProxyUsers, usersReader } from "../cluster/groups.ts";
+import { toGroups, toProxyUsers, usersReader } from "../cluster/groups.ts";
 import { hdfsSchema } from "../cluster/hdfs.ts";
-import { queueRulesSchema, toQueueRules } from "../cluster/queue-rules.ts";
-import { queuesSchema, toQueueTree } from "../cluster/queues.ts";
+import { toQueueRules } from "../cluster/queue-rules.ts";
+import { toQueueTree } from "../cluster/queues.ts";
+import { settingsSchema } from "../cluster/settings-file.ts";
 import { check } from "../reader/check.ts";
+import { parseDocument } from "../reader/document.ts";
 import { writeSize } from "../reader/units.ts";
 import type { ImportedQueue } from "./queue-tree.ts";
 import type { SiteSettings } from "./site.ts";
@@ -84,12 +86,6 @@ export function toCreelYaml(converted: Converted): string {
   } = converted;
   const queues = new Map(converted.queues.map(({ settings }) => [settings.path, queue(settings, converted.counts)]));
   const queueRules = converted.queueRules.map(queueRule);
-  // By the server's own rules, so that nothing is printed that it would refuse.
-  const locate = (): string => "the converted file";
-  const readUsers = usersReader(check(groupsSchema, groups, locate), locate);
-  const tree = toQueueTree(check(queuesSchema, Object.fromEntries(queues), locate), readUsers, locate);
-  toQueueRules(check(queueRulesSchema, queueRules, locate), { queues: tree, groups }, readUsers, locate);
-  toProxyUsers(check(proxyUsersSchema, proxyUsers, locate), readUsers);
 
   const document = new Document(
     {
@@ -129,8 +125,20 @@ export function toCreelYaml(converted: Converted): string {
   });
   const body = document.toString({ lineWidth: 0 });
   const text = `# creel up ${["--config creel.yaml", ...flags].join(" ")}\n${body}`;
-  if (Buffer.byteLength(text) <= limits.bodyBytes) return text;
-  throw invalid(
-    `the converted file would be above the limit of ${limits.bodyBytes / 2 ** 20} MiB; remove some queues or users`,
-  );
+  if (Buffer.byteLength(text) > limits.bodyBytes)
+    throw invalid(
+      `the converted file would be above the limit of ${limits.bodyBytes / 2 ** 20} MiB; remove some queues or users`,
+    );
+  readBack(text);
+  return text;
+}
+
+/** By the server's own rules, so that nothing is printed that it would refuse. */
+function readBack(text: string): void {
+  const { value, locate } = parseDocument("the converted file", text, settingsSchema);
+  const groups = toGroups(value.groups ?? {}, locate);
+  const readUsers = usersReader(groups, locate);
+  const queues = toQueueTree(value.queues ?? {}, readUsers, locate);
+  toQueueRules(value.queueRules ?? [], { queues, groups }, readUsers, locate);
+  toProxyUsers(value.proxyUsers ?? {}, readUsers);
 }

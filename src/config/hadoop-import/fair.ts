@@ -97,6 +97,8 @@ export function readFairScheduler(path: string | undefined, context: ImportConte
     limitAppsOf(queue, file.take(queue, "maxRunningApps") ?? file.take(undefined, "queueMaxAppsDefault"), report);
     if (queue !== root) readLimits(file, queue, context);
   }
+  const ofCluster = file.take(root, "maxResources") ?? file.take(undefined, "queueMaxResourcesDefault");
+  if (ofCluster) report.leaveOut(ofCluster, "as a limit on root, which is always the whole cluster");
   fitGuarantees(root, report);
   const userApps = { usual: file.take(undefined, "userMaxAppsDefault"), byUser: file.userApps };
   const preemption = conf.isOn("yarn.scheduler.fair.preemption") ? readPreemption(file) : { preempting: new Map() };

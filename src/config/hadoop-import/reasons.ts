@@ -23,7 +23,7 @@ const reasons: readonly [RegExp, string][] = [
     "only a job that names an image runs in one; see the agent's --allow-mount and --allow-registry",
   ],
   [/default-application-lifetime$/, "a job that gives no timeout gets the queue's maxTimeout, if it has one"],
-  [/^root <(m..Resources|weight)>/, "root is always the whole cluster"],
+  [/^root <(minResources|weight)>/, "root is always the whole cluster"],
   [/<include>/, "the FairScheduler follows no includes either"],
 ];
 
