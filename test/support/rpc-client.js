@@ -83,7 +83,10 @@ export class RpcConnection {
       const { ways } = await connection.reply(ipc.SaslSchema);
       const way = token ? ways.find(({ method }) => method === "TOKEN") : { method: "SIMPLE" };
       const text = token ? digestAnswer(way.challenge, token, qop, cipher) : undefined;
-      connection.socket.write(saslFrame({ step: ipc.Sasl_Step.INITIATE, text, ways: [way] }));
+      // Hadoop's own server does not know the way again if its challenge comes back.
+      connection.socket.write(
+        saslFrame({ step: ipc.Sasl_Step.INITIATE, text, ways: [{ ...way, challenge: undefined }] }),
+      );
       if (token) await connection.reply(ipc.SaslSchema);
       if (qop === "auth-conf") {
         connection.#wrap = wrapper(sessionKey(way.challenge, token), "client-to-server");

@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { installFromMaven } from "./install.js";
@@ -24,6 +24,9 @@ const defaults = {
   "yarn.nodemanager.vmem-check-enabled": false,
   "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
   "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
+};
+
+const defaultQueues = {
   "yarn.cluster.max-application-priority": 100,
   "yarn.resourcemanager.scheduler.class":
     "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler",
@@ -36,10 +39,17 @@ const defaults = {
   "yarn.scheduler.capacity.root.etl.user-limit-factor": 2,
 };
 
-/** A real ResourceManager and one NodeManager, on loopback. `settings` adds to or replaces Hadoop properties. */
-export async function startHadoop(settings: Record<string, string | number | boolean> = {}) {
+/**
+ * A real ResourceManager and one NodeManager, on loopback. `settings` adds to or replaces Hadoop properties. `files` is a
+ * site's configuration folder, which takes the place of the usual queues.
+ */
+export async function startHadoop(
+  settings: Record<string, string | number | boolean> = {},
+  files?: Record<string, string>,
+) {
   const classPath = await installFromMaven("hadoop", miniClusterPackages);
   const folder = await mkdtemp(join(tmpdir(), "creel-hadoop-"));
+  for (const [name, content] of Object.entries(files ?? {})) await writeFile(join(folder, name), content);
   const java = spawn(
     "java",
     [
@@ -52,7 +62,9 @@ export async function startHadoop(settings: Record<string, string | number | boo
       "-cp",
       folder + delimiter + classPath, // The launcher writes a few repaired classes to its working folder.
       join(import.meta.dirname, "MiniCluster.java"),
-      ...Object.entries({ ...defaults, "hadoop.tmp.dir": folder, ...settings }).map((pair) => pair.join("=")),
+      ...Object.entries({ ...defaults, ...(!files && defaultQueues), "hadoop.tmp.dir": folder, ...settings }).map(
+        (pair) => pair.join("="),
+      ),
     ],
     { cwd: folder },
   );
