@@ -17,6 +17,7 @@ const benchmarks = {
   scheduler: async () => (await import("./scheduler.js")).benchScheduler(),
   users: async () => (await import("./scheduler.js")).benchUsers(),
   overload: async () => (await import("./overload.js")).benchOverload(),
+  connections: async () => (await import("./connections.js")).benchConnections(),
   agents: async () => (await import("./agents.js")).benchAgents(),
   drain: async () => (await import("./drain.js")).benchDrain(),
   jobs: async () => (await import("./jobs.js")).benchJobs(),

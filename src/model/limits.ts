@@ -72,6 +72,9 @@ export const limits = {
   /** Of all callers. */
   waitingRequests: 10_000,
   requestWaitMs: 5000,
+  /** New connections that have been taken from the kernel, and wait to be read. */
+  waitingConnections: 4096,
+  connectionWaitMs: 5000,
   /** Requests that the proxy has passed on to AMs, and whose answers are not complete. */
   proxied: 1000,
   proxiedOfUser: 200,

@@ -12,6 +12,7 @@ import { BlobOwnership, requireUnused } from "../storage/blobs/ownership.ts";
 import { hasNodes } from "../storage/state/history.ts";
 import { formatOf, inTurn } from "../storage/state/migrations.ts";
 import { loadRestores, refuseUnrestoredBackup } from "../storage/state/restores.ts";
+import { backlog } from "../system/accepting/accept-queue.ts";
 import { claimFolder, holderOf } from "../system/data-folder.ts";
 import { listenFailure } from "../system/errors.ts";
 import { isLoopback } from "../system/hosts.ts";
@@ -54,7 +55,7 @@ import { AccountGate } from "./net/account-gate.ts";
 import { Addresses } from "./net/addresses.ts";
 import { AdmissionControl } from "./net/admission-control.ts";
 import { reportDamage } from "./net/damage-check.ts";
-import { addAdmissionControl } from "./net/http-admission.ts";
+import { addAdmissionControl, admitConnections } from "./net/http-admission.ts";
 import { createHttp, type Route } from "./net/http-server.ts";
 import { LateProtocol } from "./net/late-protocol.ts";
 import { SidePorts } from "./net/side-ports.ts";
@@ -73,9 +74,6 @@ import type { AllServices, Protocol, ProxyProtocol, RpcProtocol, Tls } from "./s
 import { Directory } from "./traffic/directory.ts";
 import { ExposedPorts } from "./traffic/exposed-ports.ts";
 import { UsageReports } from "./usage/usage-reports.ts";
-
-/** Connections that wait to be accepted: Linux's usual most, where Node would allow 511. */
-const backlog = 4096;
 
 export interface ServerOptions extends KeyOptions {
   host: string;
@@ -273,7 +271,7 @@ async function assemble(
 
   const authenticator = new Authenticator(requiredTokens, hadoopTokens, commitLoop, options.advertise);
   const rpc = new LateProtocol(async () => (await options.loadRpc())(services, log), log);
-  const sidePorts = new SidePorts(folder, options);
+  const sidePorts = new SidePorts(folder, options, admissionControl);
   onStop(() => sidePorts.close());
   // Below this level Fastify logs every request, and a query string can hold a secret.
   const { http, routes, mounts } = createHttp(
@@ -292,6 +290,7 @@ async function assemble(
   onStop(() => Promise.all([http.close(), agents.stop(), execs.stop()]));
   onStop(() => services.frameworks.hangUpAll());
   onStop(() => http.drain.finish());
+  admitConnections(http.server, admissionControl, tls !== undefined);
   addMetrics(http, commitLoop, admissionControl, exposedPorts, notifications.metrics.registry);
   const work = new NodeWork(commitLoop, db, agents, signingKey);
   const upgradeExec = execUpgrader(execs, accounts, authenticator);

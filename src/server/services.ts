@@ -531,8 +531,6 @@ export interface AdmissionService {
   leave(key: string): void;
   /** Enters, does the work, and leaves. */
   pass<T>(key: string, work: () => Promise<T>, isRead?: boolean, user?: string): Promise<T>;
-  /** Without this, a flood of new connections would wait unseen in the kernel, and time out there with no answer. */
-  noteConnection(): void;
   /** Counts a refusal, and tells the operator now and then. */
   refusal(error: Overloaded): Overloaded;
 }

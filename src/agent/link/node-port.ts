@@ -2,6 +2,8 @@ import { once } from "node:events";
 import { createServer as createHttpServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { pipeline } from "node:stream";
+import { acceptFloods, backlog } from "../../system/accepting/accept-queue.ts";
+import { unavailable } from "../../system/accepting/http-refusal.ts";
 import { listenFailure } from "../../system/errors.ts";
 import { hostNameIn, isLoopback } from "../../system/hosts.ts";
 import { accountId, isSelfOrRoot, SocketOwners } from "../../system/socket-owner/index.ts";
@@ -79,8 +81,12 @@ export async function openNodePort(
     });
   });
   listener.maxConnections = mostConnections;
+  acceptFloods(listener, {
+    socket: { noDelay: true },
+    refusalFor: (first) => (/^[A-Z]/.test(first) ? unavailable : ""),
+  });
   try {
-    await once(listener.listen(port, listeningHost(advertised)), "listening");
+    await once(listener.listen({ port, host: listeningHost(advertised), backlog }), "listening");
   } catch (error) {
     if (port !== 0 && !isNamed && codeOf(error) === "EADDRINUSE")
       return openNodePort(advertised, { port: 0, isNamed }, server, publicUrl, services);

@@ -6,6 +6,8 @@ import { pipeline } from "node:stream/promises";
 import { type AgentState, agentsPath } from "../../link/mesos-agent.ts";
 import { invalid, Rejection } from "../../model/errors.ts";
 import type { NodeAddress } from "../../model/node.ts";
+import { acceptFloods, backlog } from "../../system/accepting/accept-queue.ts";
+import { httpSocket, unavailable } from "../../system/accepting/http-refusal.ts";
 import { listenFailure } from "../../system/errors.ts";
 import { hostNameIn, isLoopback } from "../../system/hosts.ts";
 import { SocketOwners } from "../../system/socket-owner/index.ts";
@@ -79,8 +81,9 @@ export async function openMesosPort(
   });
   http.maxConnections = mostConnections;
   http.timeout = silenceMs;
+  acceptFloods(http, { socket: httpSocket, refusalFor: () => unavailable });
   try {
-    await once(http.listen(port, listeningHost(node.host)), "listening");
+    await once(http.listen({ port, host: listeningHost(node.host), backlog }), "listening");
   } catch (error) {
     throw listenFailure(error, node.host, port, "check --mesos-port and --advertise");
   }

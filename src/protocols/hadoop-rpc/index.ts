@@ -84,7 +84,6 @@ export const hadoopRpcProtocol: RpcProtocol<Services> = (services, log) => {
   };
   return {
     direct(socket) {
-      admissionControl.noteConnection();
       new Connection(socket, everything, {
         address: plainAddress(socket.remoteAddress),
         dialled: plainAddress(socket.localAddress),

@@ -7,6 +7,7 @@ import { Rejection } from "../../model/errors.ts";
 import { parseAppId } from "../../model/ids.ts";
 import { registeredAm } from "../../model/yarn-attempts.ts";
 import { classify } from "../../server/http-toolkit/errors.ts";
+import { lingerBeforeClosing } from "../../server/http-toolkit/lingering-close.ts";
 import type { AccountService, AllServices, AuthenticationService, ProxyProtocol } from "../../server/services.ts";
 import { hostNameIn } from "../../system/hosts.ts";
 import { messageOf } from "../../util/errors.ts";
@@ -42,6 +43,7 @@ export const trackingProxy: ProxyProtocol<Services> = (services, { accounts, aut
     void serve(request, response, services, guards).catch((error) => refuse(error, response, log));
   const server = tls ? createTlsServer(handle) : createServer(handle);
   tls?.serveOn(server as HttpsServer);
+  lingerBeforeClosing(server);
   return (socket) => {
     socket.setTimeout(120_000, () => socket.destroy());
     server.emit("connection", socket);

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { Overloaded } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
 import { UserCounts } from "../../model/shared-limits.ts";
+import { mayManyConnectionsWait } from "../../system/accepting/accept-queue.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import { plural } from "../../util/wording.ts";
 import type { AdmissionService } from "../services.ts";
@@ -13,16 +14,17 @@ const readWeight = 8;
 /** The CPU time at which a turn is too long, and what each of its refusals adds to that. */
 const turnMs = { longest: 100, perRefusal: 0.1 };
 /**
- * Refusals are paced too, since a client may answer each with a new request at once. Node accepts only one connection
- * in a turn, so while those keep coming, turns have to be very short.
+ * Refusals are paced too, since a client may answer each with a new request at once. Without koffi only one connection
+ * is accepted in a turn, so while those keep coming, a turn refuses only a few more requests than it has accepted.
  */
-const refusalsPerTurn = { usual: 500, whileAccepting: 4 };
+const refusalsPerTurn = { usual: 500, perAccepted: 4 };
 /** Connections and refusals go first, or their clients would get no answer at all. They hold work up for this long at a time. */
 const longestHoldMs = 200;
 const warnEveryMs = 10_000;
 
 // Made once, because a stack trace would be the dearest part of a refusal.
 const overloaded = new Overloaded("the server has more requests than it can take; try again in a moment");
+const flooded = new Overloaded("new connections come faster than the server can read them");
 
 interface Waiter {
   user: string;
@@ -46,7 +48,7 @@ export class AdmissionControl implements AdmissionService {
   readonly #toRefuse: Waiter["refuse"][] = [];
   readonly #waiting = new UserCounts();
   #allowance = perTurn.usual;
-  #turn: { begun: number; refused: number; accepted: boolean; cpuMs?: number } | undefined;
+  #turn: { begun: number; refused: number; accepted: number; cpuMs?: number } | undefined;
   #heldSince: number | undefined;
   #refused = 0;
   #warned = { at: Number.NEGATIVE_INFINITY, refused: 0 };
@@ -98,8 +100,14 @@ export class AdmissionControl implements AdmissionService {
     }
   }
 
+  /** Without this, a flood of new connections would wait unseen. */
   noteConnection(): void {
-    this.#thisTurn().accepted = true;
+    this.#thisTurn().accepted++;
+  }
+
+  /** A connection was refused before its request had been read. */
+  noteShed(): void {
+    this.refusal(flooded);
   }
 
   refusal(error: Overloaded): Overloaded {
@@ -115,16 +123,20 @@ export class AdmissionControl implements AdmissionService {
 
   #thisTurn() {
     if (!this.#turn) setImmediate(() => this.#endTurn());
-    this.#turn ??= { begun: 0, refused: 0, accepted: false };
+    this.#turn ??= { begun: 0, refused: 0, accepted: 0 };
     return this.#turn;
   }
 
   #endTurn(): void {
     const [last, now] = [this.#thisTurn(), performance.now()];
     this.#turn = undefined;
-    const refusals = this.#toRefuse.splice(0, last.accepted ? refusalsPerTurn.whileAccepting : refusalsPerTurn.usual);
+    const hasMoreToAccept = last.accepted > 0 && mayManyConnectionsWait();
+    const refusals = this.#toRefuse.splice(
+      0,
+      hasMoreToAccept ? last.accepted * refusalsPerTurn.perAccepted : refusalsPerTurn.usual,
+    );
     for (const refuse of refusals) refuse(overloaded);
-    const isBehind = last.accepted || this.#toRefuse.length > 0;
+    const isBehind = hasMoreToAccept || this.#toRefuse.length > 0;
     this.#heldSince = isBehind ? (this.#heldSince ?? now) : undefined;
     if (this.#waiting.total === 0) {
       this.#allowance = perTurn.usual;

@@ -1,13 +1,28 @@
+import type { Server } from "node:http";
 import type { FastifyInstance } from "fastify";
 import { Rejection } from "../../model/errors.ts";
+import { acceptFloods } from "../../system/accepting/accept-queue.ts";
+import { httpSocket, refusalOfServer } from "../../system/accepting/http-refusal.ts";
+import { lingerBeforeClosing } from "../http-toolkit/lingering-close.ts";
 import { onReplyEnd } from "../http-toolkit/reply-end.ts";
 import type { AdmissionControl } from "./admission-control.ts";
+import { probing } from "./http-server.ts";
 
 const gone = new Rejection("unavailable", "the client left before its request's turn came");
 
+/** Under TLS a refusal would need the handshake, which is most of what a connection costs. */
+export function admitConnections(server: Server, admissionControl: AdmissionControl, hasTls: boolean): void {
+  server.on("connection", () => admissionControl.noteConnection());
+  lingerBeforeClosing(server);
+  acceptFloods(server, {
+    socket: { ...httpSocket, ...probing, allowHalfOpen: !hasTls },
+    refusalFor: hasTls ? undefined : refusalOfServer,
+    onRefused: () => admissionControl.noteShed(),
+  });
+}
+
 /** Agents and health checks never wait: losing either would turn an overload into an outage. */
 export function addAdmissionControl(http: FastifyInstance, admissionControl: AdmissionControl): void {
-  http.server.on("connection", () => admissionControl.noteConnection());
   http.addHook("onRequest", (request, reply, done) => {
     const { config, url } = request.routeOptions;
     if (config.requiredRole === "agent" || (config.requiredRole === "open" && config.onStandby === "serve"))

@@ -24,7 +24,7 @@ export interface Route {
 const protocolNames = new Map(Object.entries({ creel: "native", ws: "yarn-rest", webhdfs: "webhdfs", api: "mesos" }));
 
 /** A writer may idle for hours, so only TCP's probes can tell that its machine has gone and its draft can go. */
-const probing = { keepAlive: true, keepAliveInitialDelay: 60_000 };
+export const probing = { keepAlive: true, keepAliveInitialDelay: 60_000 };
 
 /** Routes check their input with zod, so Fastify need not load its own compilers. */
 function noSchemas(): never {

@@ -3,17 +3,23 @@ import { readFileSync } from "node:fs";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
 import type { Logger } from "pino";
+import { type AcceptOptions, acceptFloods, backlog } from "../../system/accepting/accept-queue.ts";
+import { tooManyRequests } from "../../system/accepting/http-refusal.ts";
 import { writeDurably } from "../../system/data-folder.ts";
 import { listenFailure } from "../../system/errors.ts";
 import { codeOf } from "../../util/errors.ts";
+import type { AdmissionControl } from "./admission-control.ts";
 
 const usual = { proxyPort: 8089, rpcPorts: [8032, 8030, 8045] };
+
+const socketOptions = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };
 
 export type Ports = typeof usual;
 
 export interface SidePortOptions extends Partial<Ports> {
   /** The HTTP port, as it was asked for. */
   port: number;
+  tls?: unknown;
   log: Logger;
 }
 
@@ -23,20 +29,30 @@ export interface SidePortOptions extends Partial<Ports> {
  */
 export class SidePorts {
   readonly #options: SidePortOptions;
+  readonly #admissionControl: AdmissionControl;
   readonly #file: string;
   readonly #servers: Server[] = [];
   readonly #sockets = new Set<Socket>();
 
-  constructor(folder: string, options: SidePortOptions) {
+  constructor(folder: string, options: SidePortOptions, admissionControl: AdmissionControl) {
+    this.#admissionControl = admissionControl;
     this.#options = options;
     this.#file = join(folder, "ports.json");
   }
 
   async open(host: string, onProxy: (socket: Socket) => void, onRpc: (socket: Socket) => void): Promise<Ports> {
-    const { proxyPort, rpcPorts } = this.#options;
+    const { proxyPort, rpcPorts, tls } = this.#options;
     const last = this.#lastPorts();
     const ports: Ports = {
-      proxyPort: await this.#listen(host, "--proxy-port", proxyPort, last.proxyPort, usual.proxyPort, onProxy),
+      proxyPort: await this.#listen(
+        host,
+        "--proxy-port",
+        proxyPort,
+        last.proxyPort,
+        usual.proxyPort,
+        onProxy,
+        tls ? undefined : () => tooManyRequests,
+      ),
       rpcPorts: [],
     };
     for (const [index, usualPort] of (rpcPorts ?? usual.rpcPorts).entries())
@@ -63,16 +79,19 @@ export class SidePorts {
     last: number | undefined,
     usualPort: number,
     accept: (socket: Socket) => void,
+    refusalFor?: AcceptOptions["refusalFor"],
   ): Promise<number> {
     const { port: httpPort, log } = this.#options;
     const choices = wish ? [wish] : [last ?? (wish === 0 || httpPort === 0 ? 0 : usualPort), 0];
     for (const port of choices) {
-      const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
+      const server = createServer(socketOptions, (socket) => {
+        this.#admissionControl.noteConnection();
         this.#sockets.add(socket.on("close", () => this.#sockets.delete(socket)));
         accept(socket);
       });
+      acceptFloods(server, { socket: socketOptions, refusalFor, onRefused: () => this.#admissionControl.noteShed() });
       try {
-        await once(server.listen(port, host), "listening");
+        await once(server.listen({ port, host, backlog }), "listening");
         this.#servers.push(server.on("error", (error) => log.warn({ err: error }, "could not accept a connection")));
         return (server.address() as AddressInfo).port;
       } catch (error) {

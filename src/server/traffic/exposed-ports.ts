@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, type Server, type Socket } from "node:net";
 import type { Logger } from "pino";
 import { invalid } from "../../model/errors.ts";
+import { acceptFloods, backlog } from "../../system/accepting/accept-queue.ts";
 import { listenFailure } from "../../system/errors.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import { messageOf } from "../../util/errors.ts";
@@ -118,7 +119,8 @@ export class ExposedPorts {
   #open(port: Port): Promise<unknown> {
     if (port.listener) return port.listener.opened;
     const server = createServer({ ...socketOptions, pauseOnConnect: true }, (client) => this.#accept(port, client));
-    const opened = once(server.listen({ host: this.#host, port: port.number, backlog: 4096 }), "listening").then(
+    acceptFloods(server, { socket: socketOptions, onRefused: () => port.forwarder.outcomes.limit++ });
+    const opened = once(server.listen({ host: this.#host, port: port.number, backlog }), "listening").then(
       () => {
         server.on("error", (error) => this.#warn(port, `could not accept a connection: ${messageOf(error)}`));
         if (port.problem) this.#log.info(`exposed port ${port.number} is open now`);

@@ -1,14 +1,11 @@
-import { readFileSync } from "node:fs";
 import type { ListedService } from "../../model/discovery.ts";
 import { limits } from "../../model/limits.ts";
-import { unlessMissing } from "../../system/errors.ts";
+import { mostOpenFiles } from "../../system/open-files.ts";
 import { bump } from "../../util/collections/maps.ts";
 
 /** A forwarded connection takes two descriptors, and half of all are left for the rest of the server. */
 function mostConnections(): number {
-  const table = unlessMissing(() => readFileSync("/proc/self/limits", "latin1")) ?? "";
-  const openFiles = Number(/^Max open files +(\d+)/m.exec(table)?.[1] ?? Number.POSITIVE_INFINITY);
-  return Math.min(limits.exposedConnections, Math.floor(openFiles / 4));
+  return Math.min(limits.exposedConnections, Math.floor(mostOpenFiles() / 4));
 }
 
 /**

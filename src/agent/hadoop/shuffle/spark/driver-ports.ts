@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
 import type { Logger } from "pino";
+import { acceptFloods, backlog } from "../../../../system/accepting/accept-queue.ts";
 import { unlessMissing } from "../../../../system/errors.ts";
 import { messageOf } from "../../../../util/errors.ts";
 import type { ShuffleApps } from "../shuffle-apps.ts";
@@ -61,9 +62,10 @@ export class DriverPorts {
     const isOrdinary = Number.isInteger(port) && port >= 1024 && port <= 65_535;
     if (!isOrdinary || port === this.#node.port || this.#listeners.has(port)) return;
     const listener = createServer({ noDelay: true }, this.#serve).on("error", () => {});
+    acceptFloods(listener, { socket: { noDelay: true } });
     this.#listeners.set(port, listener);
     try {
-      listener.listen(port, this.#node.host);
+      listener.listen({ port, host: this.#node.host, backlog });
       // A launch that names another port may close it first, and it then never listens.
       await Promise.race([once(listener, "listening"), once(listener, "close")]);
     } catch (error) {
