@@ -25,7 +25,12 @@ export const noUsage = (): Usage => byResource(() => ({ allocated: 0, measured: 
 
 /** Adds in place. */
 export function addUsage(total: Usage, more: Usage): Usage {
-  for (const name of usageResources) for (const part of usageParts) total[name][part] += more[name][part];
+  for (const name of usageResources) {
+    const [sum, part] = [total[name], more[name]];
+    sum.allocated += part.allocated;
+    sum.measured += part.measured;
+    sum.used += part.used;
+  }
   return total;
 }
 

@@ -68,6 +68,25 @@ describe("a standby server", () => {
     expect(await askService(expose)).toMatchObject({ version: "1" });
   });
 
+  test("carries on the leader's usage record and the overview's history", async () => {
+    const { box, first, second, untilLeads, startAgent } = await startPair();
+    await startAgent([first.url, second.url]);
+    const since = new Date().toISOString();
+    const id = await box.submit({ command: "sleep 600" });
+    const busySteps = async () => (await box.api("GET", "/usage")).steps.filter(({ containers }) => containers > 0);
+    await expect.poll(busySteps, { timeout: 30_000 }).not.toEqual([]);
+    const [step] = await busySteps();
+
+    await first.kill();
+    await untilLeads(second);
+    expect((await busySteps())[0]).toEqual(step);
+    await box.kill(id);
+    const [{ placedAt, finishedAt }] = await box.containers(id);
+    const { allocated, measured } = (await box.api("GET", `/usage/report?since=${since}`)).total.cpuHours;
+    expect(allocated * 3600).toBeCloseTo((Date.parse(finishedAt) - Date.parse(placedAt)) / 1000, 0);
+    expect(measured / allocated).toBeGreaterThan(0.5);
+  });
+
   test("delivers the notifications that the leader had not, and none before it leads", async () => {
     let isUp = false;
     const hook = await scriptedServer(() => (isUp ? {} : undefined));

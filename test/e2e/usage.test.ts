@@ -86,7 +86,7 @@ test("the record and the overview's history outlive a crash, and the record outl
   await server.kill();
   await box.startServer(config("retention: { apps: 1s }"));
   await expect.poll(async () => (await box.request("GET", `/creel/v1/apps/${id}`)).status, patiently).toBe(404);
-  expect((await report({ by: "queue", queue: "etl" })).groups).toEqual(before.groups);
+  expect((await report({ by: "queue", queue: "etl", until: new Date() })).groups).toEqual(before.groups);
   expect((await busySteps())[0]).toEqual(history[0]);
   expect((await report({ queue: "default" })).groups).toEqual([]);
 

@@ -102,12 +102,13 @@ export class Accounting {
     const lengthMs = Math.max(0, whole.to - whole.from);
     const usage = usageBetween(container, lengthMs, start, end.reading);
     for (const part of labelledParts(app, whole)) {
-      const dates = { from: part.from + timers.skewMs, to: part.to + timers.skewMs };
-      entries.usage.push({ ...part, ...dates, usage: usageWithin(usage, whole, part) });
+      const { user, queue, tags } = part;
+      const [from, to] = [part.from + timers.skewMs, part.to + timers.skewMs];
+      entries.usage.push({ user, queue, tags, from, to, usage: usageWithin(usage, whole, part) });
     }
     const { exit } = container;
     const peaks = peaksOf(container, end.reading);
-    if (Object.values(peaks).every((peak) => peak === null)) return;
+    if ((peaks.cpus ?? peaks.mem ?? peaks.gpus) === null) return;
     const { user, name, id: appId } = app.record;
     entries.sizings.push({
       user,

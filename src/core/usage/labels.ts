@@ -16,12 +16,14 @@ export function keepLabels(app: App, now: number): void {
 }
 
 /** Cuts a period of cluster time wherever the application's labels changed. */
-export function* labelledParts(app: App, { from, to }: Period): Generator<UsageLabels & Period> {
+export function labelledParts(app: App, { from, to }: Period): (UsageLabels & Period)[] {
+  const parts = [];
   const { user, queue, tags } = app.record;
   for (const labels of [...(app.earlierLabels.get() ?? []), { until: to, queue, tags }]) {
     const end = Math.min(to, labels.until);
     if (end <= from) continue;
-    yield { user, queue: labels.queue, tags: labels.tags, from, to: end };
+    parts.push({ user, queue: labels.queue, tags: labels.tags, from, to: end });
     from = end;
   }
+  return parts;
 }

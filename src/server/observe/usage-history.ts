@@ -11,6 +11,8 @@ const sampleSeconds = 5;
 const mostSteps = 360;
 /** While nothing changes, samples are stored once a minute, which spares an idle cluster's disk. */
 const mostUnstored = 12;
+/** A failed commit makes the server load its state again, which a full disk must not cause every few seconds. */
+const pauseAfterFailureMs = 600_000;
 
 function measure({ total, queues, apps, nodes, containers }: Ledger) {
   const used = queues.root.children.reduce((sum, queue) => addTo(sum, queue.used), noResources());
@@ -55,6 +57,8 @@ export class UsageHistory {
   /** Those from before, which are read when they are first wanted. */
   #earlier: UtilizationSample[] | undefined;
   #unstored: UtilizationSample[] = [];
+  /** By `performance.now()`. */
+  #mayStoreAt = 0;
   readonly #timer: NodeJS.Timeout;
 
   constructor(commitLoop: CommitLoop, db: Database) {
@@ -87,15 +91,20 @@ export class UsageHistory {
   }
 
   async #sample(): Promise<void> {
+    let isStoring = false;
     const sampling = this.#commitLoop.run(({ ledger }, writes) => {
       const sample = this.#measure(ledger);
       const isNews = !isDeepStrictEqual({ ...this.#samples.at(-1), at: sample.at }, sample);
       if (this.#samples.push(sample) > historySeconds / sampleSeconds) this.#samples.shift();
-      if (this.#unstored.push(sample) < mostUnstored && !isNews) return;
+      const isDue = this.#unstored.push(sample) >= mostUnstored || isNews;
+      if (!isDue || performance.now() < this.#mayStoreAt) return;
+      isStoring = true;
       const oldest = this.#commitLoop.clock.dateBefore(historySeconds * 1000);
       writes.push(...utilizationWrites(this.#unstored.splice(0), oldest));
     });
     // A server that is not serving leaves a gap.
-    await sampling.catch(() => {});
+    await sampling.catch(() => {
+      if (isStoring) this.#mayStoreAt = performance.now() + pauseAfterFailureMs;
+    });
   }
 }

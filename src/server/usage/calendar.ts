@@ -11,11 +11,15 @@ const longestInDays: [StepUnit, number][] = [
   ["month", 1500],
 ];
 
-/** Both ends are rounded down to the record's quarters of an hour, so that adjoining periods share nothing and miss nothing. */
+/**
+ * Both ends are rounded down to the record's quarters of an hour, so that adjoining periods share nothing and miss nothing.
+ * An end in the present quarter means now, which has always just passed when a caller's request arrives.
+ */
 export function periodOf({ since, until, zone }: PeriodQuery, now: number): Period {
   if (since !== undefined && since > now) throw invalid("since: is in the future; give a moment that has passed");
   if (since !== undefined && until !== undefined && until <= since) throw invalid("until: must be later than since");
-  const to = until === undefined || until >= now ? ceilTo(now + 1, quarterMs) : floorTo(until, quarterMs);
+  const to =
+    until === undefined || until > floorTo(now, quarterMs) ? ceilTo(now + 1, quarterMs) : floorTo(until, quarterMs);
   const from = floorTo(since ?? monthStartBefore(to, zone), quarterMs);
   if (from >= to) throw invalid("usage is recorded by the quarter of an hour; give a longer period");
   return { from, to };
