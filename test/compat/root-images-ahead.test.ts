@@ -1,4 +1,5 @@
 import { appendFileSync, copyFileSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from "node:fs";
+import { dirname } from "node:path";
 import { expect, test, vi } from "vitest";
 import { ownCgroups } from "../../src/agent/node/own-cgroup.ts";
 import { readAllProcesses, readProcFile, readProcLink } from "../../src/agent/node/processes.ts";
@@ -7,7 +8,7 @@ import { execIn, startJob } from "../support/exec.ts";
 import { isRunning, patience } from "../support/processes.ts";
 import { scriptedServer } from "../support/scripted-server.ts";
 import { startCluster, withImages } from "./support/image-jobs.ts";
-import { busyboxImage, deriveImage } from "./support/images.ts";
+import { busyboxImage, changeImage, deriveImage } from "./support/images.ts";
 
 // What the image driver does before a container may start: the spare runc, and the run up to the gate.
 
@@ -66,6 +67,16 @@ test("a job sees its own cgroup of each hierarchy, and can write to none", async
   const { stdout } = await run({ image: images.busybox, command });
   const hierarchies = readdirSync("/sys/fs/cgroup").filter((name) => name !== "unified");
   expect(stdout).toMatch(new RegExp(`^${hierarchies.sort().join(" ")}\n1\n4112\ncreel-\\w+-container_\\w+\n$`));
+});
+
+test("the mount points that a waiting sandbox makes follow an image's links only inside the image", async () => {
+  const { box, run } = await startCluster();
+  const outside = dirname(box.write("outside/kept", ""));
+  const layout = await changeImage(await busyboxImage(), `mkdir -p etc; ln -sf ${outside}/hosts etc/hosts`);
+  const { name: image } = await images.registry.push(layout, "linked:1");
+  for (let turn = 0; turn < 3; turn++)
+    expect((await run({ image, command: "cat /etc/hosts" })).stdout).toBe(readFileSync("/etc/hosts", "utf8"));
+  expect(readdirSync(outside)).toEqual(["kept"]);
 });
 
 test.for(["SIGKILL", "SIGTERM"])("a spare runc and its cgroup go when the agent gets %s", async (signal) => {

@@ -1,7 +1,6 @@
 import { EventEmitter, once } from "node:events";
 import { existsSync, readFileSync, realpathSync, statSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { AgentMessage } from "../../link/agent-messages.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { type ImageSpec, type ImageSupport, imageNeedsOf, imageRefusal } from "../../model/image.ts";
@@ -14,6 +13,19 @@ import type { Image, Images, PullProgress } from "../images/images.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
 
 const progressEveryMs = 500;
+/** A start on a guess costs a few milliseconds more, which it gains back only if the registry takes longer than this. */
+const quickLookUpMs = 10;
+
+function isPendingAfter(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, true);
+    const settled = (): void => {
+      clearTimeout(timer);
+      resolve(false);
+    };
+    promise.then(settled, settled);
+  });
+}
 
 export interface ImageUse {
   order: LaunchOrder;
@@ -28,6 +40,8 @@ export interface ImageUse {
 export interface ContainerImage extends Image {
   /** Set while the registry or the server may yet give another digest for the tag. It then gives that image, and otherwise nothing. */
   replacement?: Promise<Image | undefined>;
+  /** The registry has not answered yet. */
+  isGuess?: boolean;
 }
 
 /** Waits for the last word on an image that has been prepared for. If another has to run, the preparation is given up. */
@@ -106,7 +120,7 @@ export class ContainerImages {
     if (order.imageDigest) return open(order.imageDigest);
     // A launch may fail before it asks for the answer.
     const wanted = AbortSignal.any([stopping, ended]);
-    const lookUp = (): Promise<string> => this.#store.resolve({ ...request, stopping: wanted }, report);
+    const lookUp = this.#store.resolve({ ...request, stopping: wanted }, report);
     const agreeOn = (found: string): Promise<string> => this.#agreeOn(order.id, found, wanted);
     const openTentatively = async (expected: string, settle: () => Promise<string>): Promise<ContainerImage> => {
       // A container that runs another image must not keep this one in the node's cache.
@@ -121,12 +135,11 @@ export class ContainerImages {
       replacement.catch(() => {});
       return { ...image, replacement };
     };
-    // A tag seldom moves, so the container is prepared for the tag's last image while the registry is asked. The
-    // preparation goes first, since runc then works while this process asks.
-    const last = await this.#store.lastResolved(request);
-    const guess = last && (await openTentatively(last, () => nextTurn().then(lookUp).then(agreeOn)).catch(() => {}));
-    if (guess) return guess;
-    const found = await lookUp();
+    // A tag seldom moves, so while a slow registry is asked, the container is prepared for the tag's last image.
+    const last = (await isPendingAfter(lookUp, quickLookUpMs)) && (await this.#store.lastResolved(request));
+    const guess = last && (await openTentatively(last, () => lookUp.then(agreeOn)).catch(() => {}));
+    if (guess) return { ...guess, isGuess: true };
+    const found = await lookUp;
     const isHere = this.#store.present.includes(formatImageName({ ...request.name, digest: found }));
     // The server nearly always agrees, so the container is prepared while it stores that.
     return isHere ? openTentatively(found, () => agreeOn(found)) : open(await agreeOn(found));

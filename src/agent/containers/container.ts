@@ -351,7 +351,7 @@ export class Container {
         closedDevices: gpus.closedDevices,
         maxProcesses,
         image,
-        isTentative: image?.replacement !== undefined,
+        isTentative: image?.isGuess,
         gpuNames: gpus.cdiNames,
       },
       this.#stopping.signal,

@@ -63,7 +63,7 @@ export interface ContainerConfig {
   closedDevices: string[];
   /** For a launch that has one. Its variables are among `variables`. */
   image?: Image;
-  /** The start waits for an answer, and may be called off. Meanwhile the driver may do all but run the job's or the image's code. */
+  /** The start waits for a slow answer, and may be called off. Meanwhile the driver may do all but run the job's or the image's code. */
   isTentative?: boolean;
   /** For each of its GPUs, the names by which a CDI file may know it. */
   gpuNames?: string[][];

@@ -20,6 +20,9 @@ const rootsCapabilities =
     .split(" ")
     .map((name) => `CAP_${name}`);
 
+/** The node's, which every container has. */
+export const resolverFiles = (): string[] => ["/etc/resolv.conf", "/etc/hosts"].filter(existsSync);
+
 export interface BundleSources {
   config: ContainerConfig;
   spec: ImageSpec;
@@ -74,8 +77,7 @@ export function writeBundle(sources: BundleSources): ExecSetting {
   const ownHome = join(folder.path, "home");
   plan.add(bindOf(sources.home, ownHome));
   for (const mount of gpus.mounts) plan.add(mount, true);
-  for (const path of ["/etc/resolv.conf", "/etc/hosts"].filter(existsSync))
-    plan.addUnlessCovered(bindOf(path, path, "rro"));
+  for (const path of resolverFiles()) plan.addUnlessCovered(bindOf(path, path, "rro"));
 
   const bash = tree.findProgram("bash", image.env.PATH);
   const shell = bash ?? tree.findProgram("sh", image.env.PATH);

@@ -4,8 +4,9 @@ import { SupervisorPool } from "../process/supervisor-pool.ts";
 import { fstabOf } from "../sandbox/mounts.ts";
 import type { SandboxHost } from "../sandbox/sandbox-driver.ts";
 import { SandboxSupervisor, takeSandbox } from "../sandbox/sandbox-supervisor.ts";
+import { resolverFiles } from "./bundle.ts";
 import { CgroupView } from "./cgroup-view.ts";
-import { layerFolders, type RootLayers } from "./root-layers.ts";
+import { layerFolders, mountPointOf, type RootLayers } from "./root-layers.ts";
 import { bundleOf } from "./runc-process.ts";
 import { parts, type Runtime } from "./runtime.ts";
 import { SealedRunc } from "./sealed-runc.ts";
@@ -39,6 +40,7 @@ export class ImageSandboxes {
   #newSupervisor(runtime: Runtime): SandboxSupervisor {
     const { bash, agentFolder, spareFolder, spareCgroups } = this.#host;
     const sealed = this.#sealedRunc(runtime);
+    let layers: RootLayers | undefined;
     return new SandboxSupervisor({
       bash,
       mount: runtime.mount,
@@ -46,12 +48,19 @@ export class ImageSandboxes {
       agentFolder,
       folders: ["home", parts.bundle],
       newFolder: () => join(spareFolder, randomUUID()),
-      mountsAhead: (folder) => this.#mountsAhead(runtime, folder),
+      mountsAhead: (folder) => {
+        layers = this.expectedLayers?.exist ? this.expectedLayers : undefined;
+        return this.#mountsAhead(runtime, folder, layers);
+      },
       closesCgroups: true,
       heldFile: sealed.descriptor,
       isCurrent: () => sealed.isCurrent,
       stepsFor: (folder) => spareRuncSteps(runtime.runc, sealed.descriptor !== undefined, spareCgroups.of(folder)),
-      onMade: (init) => spareCgroups.areUsed && this.#cgroupView.addLinks(bundleOf(init)),
+      onMade: (init) => {
+        if (spareCgroups.areUsed) this.#cgroupView.addLinks(bundleOf(init));
+        const root = `/proc/${init.pid}/cwd/${mountPointOf(layerFolders.ahead)}`;
+        layers?.makeMountPoints(root, [join(agentFolder, "containers")], resolverFiles());
+      },
       onUnused: (folder) => void this.#discard(folder),
     });
   }
@@ -64,9 +73,8 @@ export class ImageSandboxes {
     return sealed;
   }
 
-  #mountsAhead(runtime: Runtime, folder: string): string {
-    const layers = this.expectedLayers;
-    const root = layers?.exist ? [runtime.rootMount(layers.layOut(folder, layerFolders.ahead))] : [];
+  #mountsAhead(runtime: Runtime, folder: string, layers: RootLayers | undefined): string {
+    const root = layers ? [runtime.rootMount(layers.layOut(folder, layerFolders.ahead))] : [];
     const cgroup = this.#host.spareCgroups.create(folder);
     return fstabOf([...runtime.mountsAhead, ...root, ...(cgroup ? this.#cgroupView.mountsFor(cgroup) : [])]);
   }

@@ -1,5 +1,5 @@
-import { chmodSync, chownSync, existsSync, mkdirSync, readlinkSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, chownSync, existsSync, mkdirSync, readlinkSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { unlessMissing } from "../../../system/errors.ts";
 import type { Image } from "../../images/images.ts";
 import { ImageTree } from "./image-tree.ts";
@@ -16,6 +16,11 @@ export interface LayerNames {
   lower: string[];
   upper: string;
   work: string;
+}
+
+function makeFolder(path: string): void {
+  mkdirSync(path);
+  chmodSync(path, 0o755);
 }
 
 /** The layers of a container's root: an image, as one account has it. */
@@ -38,6 +43,24 @@ export class RootLayers {
 
   areIn(folder: string): boolean {
     return this.#lower.every(([name, path]) => unlessMissing(() => readlinkSync(join(folder, name))) === path);
+  }
+
+  /**
+   * Makes these folders, and empty files, where the overlay at `root` lacks them. runc would otherwise do that at the start,
+   * for its mounts. So it also deals with whatever fails here.
+   */
+  makeMountPoints(root: string, folders: readonly string[], files: readonly string[]): void {
+    const tree = new ImageTree(this.#tree);
+    // A resolved path has no links, which would be followed on the node.
+    const make = (path: string, create: (at: string) => void): void => {
+      if (path === "/" || existsSync(root + path)) return;
+      make(dirname(path), makeFolder);
+      create(root + path);
+    };
+    try {
+      for (const path of folders) make(tree.resolve(path), makeFolder);
+      for (const path of files) make(tree.resolve(path), (at) => writeFileSync(at, "", { flag: "wx" }));
+    } catch {}
   }
 
   /** Makes the folder `name` in the sandbox's, with links to the image and an empty upper layer, and the mount point. */
