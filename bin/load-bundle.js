@@ -1,7 +1,5 @@
 // Node's `require` takes no code cache, so this one stands in for it among the files of dist/bin.
-const { readFileSync } = require("node:fs");
-const { join } = require("node:path");
-const { bundleFolder, compile, readCache } = require("./code-cache.js");
+const { bundleFolder, compile, readCache, readSource } = require("./code-cache.js");
 
 const loaded = new Map();
 
@@ -10,10 +8,9 @@ function load(name) {
   const module = { exports: {} };
   loaded.set(name, module);
   try {
-    const path = join(bundleFolder, name);
-    const source = readFileSync(path);
-    const script = compile(name, source, readCache(name, source));
-    script.runInThisContext()(module.exports, requireInBundle, module, path, bundleFolder);
+    const source = readSource(name);
+    const run = compile(source, readCache(source)).runInThisContext();
+    run(module.exports, requireInBundle, module, `${bundleFolder}/${name}`, bundleFolder);
   } catch (error) {
     loaded.delete(name);
     throw error;

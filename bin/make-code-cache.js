@@ -1,13 +1,21 @@
 // Run by the build, and when the package is installed. Creel works without the cache, so this never fails either of those.
-const { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } = require("node:fs");
+const { existsSync, mkdirSync, readdirSync, renameSync, statSync, writeFileSync } = require("node:fs");
 const { join } = require("node:path");
 const { setFlagsFromString } = require("node:v8");
-const { bundleFolder, cacheFileOf, cacheFolder, cachePathOf, compile, readCache } = require("./code-cache.js");
+const {
+  bundleFolder,
+  cacheFileOf,
+  cacheFolder,
+  cachePathOf,
+  compile,
+  readCache,
+  readSource,
+} = require("./code-cache.js");
 
 /** V8 would otherwise leave each function until its first call. It takes a cache only under the flags that wrote it. */
-function compileEveryFunction(name, source) {
+function compileEveryFunction(source) {
   setFlagsFromString("--no-lazy");
-  const script = compile(name, source);
+  const script = compile(source);
   setFlagsFromString("--lazy");
   return script.createCachedData();
 }
@@ -15,12 +23,14 @@ function compileEveryFunction(name, source) {
 function makeCache() {
   // No wider than the bundles' own modes, whatever the umask is now.
   mkdirSync(cacheFolder, { recursive: true, mode: statSync(bundleFolder).mode });
-  for (const name of readdirSync(bundleFolder).filter((each) => each.endsWith(".cjs"))) {
+  for (const name of readdirSync(bundleFolder).filter(
+    (each) => each.endsWith(".cjs") && each !== "short-commands.cjs",
+  )) {
     const path = join(bundleFolder, name);
-    const source = readFileSync(path);
-    if (readCache(name, source)) continue;
+    const source = readSource(name);
+    if (readCache(source)) continue;
     const draft = `${cachePathOf(name)}.${process.pid}`;
-    writeFileSync(draft, cacheFileOf(source, compileEveryFunction(name, source)), { mode: statSync(path).mode });
+    writeFileSync(draft, cacheFileOf(source, compileEveryFunction(source)), { mode: statSync(path).mode });
     renameSync(draft, cachePathOf(name));
   }
 }

@@ -4,15 +4,15 @@ import { addClientCommands } from "./commands/definitions.ts";
 import { addCompletionCommands } from "./completion/commands.ts";
 import { addDaemonCommands } from "./daemon/commands.ts";
 
-/** Every command, with nothing parsed or run yet. */
-export function createProgram(): Command {
+/** Every command, with nothing parsed or run yet. A daemon starts sooner without the others, if its name is given. */
+export function createProgram(chosen?: string): Command {
   const program = new Command("creel")
     .description("Run batch jobs and services on a team's machines.")
     .version(version)
     .enablePositionalOptions()
     .configureOutput({ outputError: () => {} })
     .addHelpText("after", "\nExample:\n  creel run --local -- echo hello");
-  addClientCommands(program);
+  if (!["up", "server", "agent"].includes(chosen ?? "")) addClientCommands(program);
   addDaemonCommands(program);
   addCompletionCommands(program);
   return program;

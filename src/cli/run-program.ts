@@ -5,7 +5,7 @@ import { createProgram } from "./program.ts";
 
 /** Carries out this process's arguments, and ends it. */
 export async function runProgram(): Promise<never> {
-  const program = createProgram();
+  const program = createProgram(process.argv[2]);
   let chosen = program;
   function track(command: Command): void {
     command.exitOverride().hook("preSubcommand", (_, subcommand) => {

@@ -4,6 +4,12 @@ export const forCodeCache = {
   name: "for-code-cache",
   // Among the bundle's own files, `import()` has become `require` by now.
   renderChunk: (code) => code.replace(/(?<![\w$.])import\("/g, 'require.import("'),
+  // Wrapping the source as it is loaded would copy it once more.
+  outputOptions: (options) => ({
+    ...options,
+    postBanner: "(function (exports, require, module, __filename, __dirname) {",
+    postFooter: "})",
+  }),
   generateBundle(_, files) {
     const emit = (fileName, source) => this.emitFile({ type: "asset", fileName, source });
     emit("package.json", '{ "type": "commonjs" }\n');

@@ -44,6 +44,8 @@ export default {
       ],
       output: {
         format: "cjs",
+        // As the ES modules that it is made from are.
+        strict: true,
         entryFileNames: "[name]-[hash].cjs",
         chunkFileNames: "[name]-[hash].cjs",
         comments: false,
