@@ -138,3 +138,8 @@ describe("the FairScheduler's limits on applications", () => {
     expect(["ana", "bo"].map((name) => places(name, "etl"))).toEqual(["org.etl", undefined]);
   });
 });
+
+test("a maximum-applications above Hadoop's default is listed as left out", () => {
+  const { leftOut } = capacity({ ...siblings({ default: 99, etl: 1 }), "maximum-applications": 20_000 });
+  expect(leftOut).toEqual([expect.stringMatching(/maximum-applications: .*set maxRunningApps/)]);
+});

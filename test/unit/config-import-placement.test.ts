@@ -166,6 +166,11 @@ describe("the FairScheduler's placement", () => {
     expect([places("ana"), places("ana", "root.default")]).toEqual([undefined, "default"]);
   });
 
+  test("does not let in a user whose limit is 0, though a queue has their name", () => {
+    const { places } = fair(`${queues}<user name="ana"><maxRunningApps>0</maxRunningApps></user>`);
+    expect(["", "data", "nowhere"].map((queue) => places("ana", queue))).toEqual([undefined, undefined, undefined]);
+  });
+
   test("by an unknown rule is refused with its line", () => {
     expect(() => fair(policy(rule("group")))).toThrow(/line 2: "group" is not a placement rule/);
   });

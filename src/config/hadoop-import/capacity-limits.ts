@@ -74,7 +74,12 @@ function readMostApps(
     report.warn(
       `${leaf.name} has too little capacity for a share of maximum-applications, so YARN refused all its jobs; remove its "maxRunningApps: 0" to open it`,
     );
-  if (most > 0 && (most >= usualMostApps || (!own && !forEach && total >= usualMostApps))) return;
+  if (most > 0 && (most >= usualMostApps || (!own && !forEach && total >= usualMostApps))) {
+    const written = own ?? forEach ?? inAll;
+    if (written && appCountOf(written) > usualMostApps)
+      report.leaveOut(written, "a figure so high only guarded the ResourceManager's memory; set maxRunningApps");
+    return;
+  }
   limitApps(leaf, most);
   const factor = userLimitFactorOf(conf, leaf)?.factor ?? 1;
   const leastKey = "minimum-user-limit-percent";

@@ -81,7 +81,7 @@ function withoutImpossible(
     }
   }
   // Most queues have no user of their name, who would only fill the file with refusals.
-  const listed = new Set(queues.flatMap(({ submit }) => submit ?? []));
+  const listed = new Set([...banned, ...queues.flatMap(({ submit }) => submit ?? [])]);
   for (const placement of list.filter(({ outcome }) => outcome === "refused"))
     placement.users = placement.users.filter((user) => !supposed.has(user) || listed.has(user));
   return list.filter(({ users }) => users.length > 0);
