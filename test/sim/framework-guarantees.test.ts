@@ -51,6 +51,26 @@ describe("a framework below its queue's guarantee", () => {
     expect(killed()).toBeLessThanOrEqual(6);
   });
 
+  test("that suppresses a moment after its last launch costs only what it has used", () => {
+    const { sim, killed, join } = fullCluster({}, { resources: { cpus: 2 } });
+    const framework = join({ policy: wanting(1, { cpus: 2 }) });
+    while (sim.count(framework.id) === 0) sim.advance(500);
+    sim.advance(3000);
+    sim.do((core) => core.mesos.suppress(framework.id));
+    sim.advance(minute);
+    expect(killed()).toBe(1);
+  });
+
+  test("that is idle is not served again because a reload has cut its claim short", () => {
+    const { sim, killed, join, config } = fullCluster({}, { instances: 16 });
+    join({});
+    for (let round = 0; round < 6; round++) {
+      sim.advance(8000);
+      sim.reload(config);
+    }
+    expect(killed()).toBe(2);
+  });
+
   test("has the freed room to itself for 10 s, against waiting work and other frameworks", () => {
     const { sim, batch, join } = fullCluster();
     const [slow, rival] = [join({}), join({ queue: "batch", policy: greedy })];

@@ -3,6 +3,8 @@ import { type Resources, scaled } from "../../../model/resources.ts";
 const firstPauseMs = 60_000;
 const longestPauseMs = 6 * 3_600_000;
 const largestBatch = 32;
+/** A framework may take a moment to see that it has enough, and to suppress its offers. */
+const pauseAfterUseMs = 5000;
 /** A claim that was used says nothing of how much the framework wants much later. */
 const streakLastsMs = 60_000;
 const firstGuess: Resources = { milliCpu: 2000, memoryMiB: 4096, counts: {} };
@@ -51,10 +53,11 @@ export class Appetite {
     this.#misses = Math.max(0, this.#misses - 1);
     this.#streak += tasks;
     this.#streakUntil = now + streakLastsMs;
+    this.pausedUntil = now + pauseAfterUseMs;
   }
 
-  missedClaim(now: number): void {
-    this.sate();
+  /** Work has been killed for it in vain. */
+  backOff(now: number): void {
     this.pausedUntil = now + Math.min(longestPauseMs, firstPauseMs * 4 ** this.#misses++);
   }
 }

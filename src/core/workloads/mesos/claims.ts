@@ -54,6 +54,8 @@ interface Claim {
   readonly expiresAt: number;
   launched: number;
   isTurnedDown: boolean;
+  /** Its offer was taken back before the answer, which leaves open whether the framework wants it. */
+  isCutShort?: boolean;
 }
 
 /** Preempts for frameworks whose queue is below its guarantee, and brings the freed capacity to them. */
@@ -126,13 +128,16 @@ export class Claims {
   releaseOn(node: Node): void {
     for (const claim of this.#claims.values()) {
       this.#release(claim, node);
-      claim.offered.delete(node);
+      if (claim.offered.delete(node)) claim.isCutShort = true;
     }
   }
 
   /** Call before queues, or a framework's place in them, change. */
   releaseAll(): void {
-    for (const [session, claim] of this.#claims) this.#end(session, claim);
+    for (const [session, claim] of this.#claims) {
+      claim.isCutShort ||= claim.offered.size > 0;
+      this.#end(session, claim);
+    }
   }
 
   #dueAt(session: FrameworkSession): number {
@@ -227,9 +232,8 @@ export class Claims {
     for (const node of [...claim.held.keys()]) this.#release(claim, node);
     this.#claims.delete(session);
     if (claim.launched > 0) appetite.usedClaim(claim.launched, now);
-    if (!claim.isTurnedDown) return;
-    if (claim.launched > 0) appetite.sate();
-    else appetite.missedClaim(now);
+    else if (claim.isTurnedDown || claim.isCutShort) appetite.backOff(now);
+    if (claim.isTurnedDown) appetite.sate();
   }
 
   #hold({ tasks, held }: Claim, node: Node, resources: Resources): void {
