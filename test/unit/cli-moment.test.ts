@@ -34,7 +34,22 @@ test.each([
     ["", "soon", "-2h", "2025-02-30", "2025-13-01", "13/13/2025", "1/2/25", "24:00", "13:00 pm", "ma 3"],
     /not a duration or a date/,
   ],
+  [["2024-10-27 02:30"], /ambiguous, since the clocks went back .* \+02:00 or \+01:00/],
+  [["yesterday 2:30"], /did not exist/],
   [["9999d"], /above the limit/],
 ])("%j is refused", (spellings, message) => {
   for (const typed of spellings) expect(() => parseMoment(typed, now), typed).toThrow(message);
+});
+
+test.each([
+  ["April", "2025-03-01", "2025-04-01T00:00+02:00"],
+  ["Apr 15", undefined, "2024-04-15T00:00+02:00"],
+  ["April", undefined, "2025-04-01T00:00+02:00"],
+  ["Mar 10", "2025-03-20", "2025-03-10T00:00+01:00"],
+  ["Jan 1", "2023-12-01", "2024-01-01T00:00+01:00"],
+  ["Mar 14 9:00", "2023-03-14", "2023-03-14T09:00+01:00"],
+  ["March", "2025-03-01", "2025-03-01T00:00+01:00"],
+])("%s as the end of a period from %s is %s", (typed, start, expected) => {
+  const since = start && parseMoment(start, now);
+  expect(parseMoment(typed, now, { mayBeAhead: true, since })).toEqual(new Date(expected));
 });

@@ -46,14 +46,16 @@ function unlessForbidden(error: unknown): undefined {
 
 function periodIn(flags: UsageFlags): { since: Date; until: Date | undefined } {
   const now = new Date();
-  const [given, until] = (["since", "until"] as const).map((flag) => {
+  const read = (flag: "since" | "until", since?: Date): Date | undefined => {
     const typed = flags[flag];
     try {
-      return typed === undefined ? undefined : parseMoment(typed, now, { mayBeAhead: flag === "until" });
+      return typed === undefined ? undefined : parseMoment(typed, now, { mayBeAhead: flag === "until", since });
     } catch (error) {
       throw error instanceof Rejection ? invalid(`--${flag}: ${error.message}`) : error;
     }
-  });
+  };
+  const given = read("since");
+  const until = read("until", given);
   const last = new Date(Math.min(now.getTime(), (until?.getTime() ?? Number.POSITIVE_INFINITY) - 1));
   const since = given ?? new Date(last.getFullYear(), last.getMonth());
   if (until && until <= since)
