@@ -82,7 +82,7 @@ export interface Sizing {
   asked: Size;
   /** Null where it was not measured. */
   peaks: ByResource<number | null>;
-  /** How long they ran, without those that failed, which may have ended before they needed their size. */
+  /** How long they ran, without those that may not have come to their peak. */
   ranMs: number;
   /** The latest application that had one. */
   appId: string;

@@ -103,7 +103,7 @@ test("with tokens on, every user sees all the hours, but only their own oversize
   const { admin, tokenOf } = await startWithTokens(box);
   box.token = admin;
   const [ana, bo] = [await tokenOf("ana"), await tokenOf("bo")];
-  await box.submit({ name: "idle", command: box.gate().wait, resources: { cpus: 1, mem: "4G" } }, ana);
+  await box.submit({ name: "idle", command: "sleep 2", resources: { cpus: 1, mem: "4G" } }, ana);
   const oversized = (token, query?) => new CreelClient({ url: box.url, token }).usage.oversized(query);
   const listed = [{ user: "ana", name: "idle", asked: { mem: 4096 }, suggested: { cpus: 1, mem: 256 } }];
   await expect.poll(() => oversized(ana), patiently).toMatchObject(listed);

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { Simulation } from "./support/simulation.ts";
 
 // The usage audit checks every commit of every simulation. These scenarios reach what short runs do not.
@@ -105,4 +105,39 @@ test("after a restart of the agent, what each meter has seen counts, and the gap
   const entries = [...core.takeJournal().usage.usage, ...core.usage.unrecorded().usage];
   const sum = (part) => entries.reduce((total, { usage }) => total + usage.cpus[part], 0) / 1000 / minutes(1);
   expect(["allocated", "measured", "used"].map(sum)).toEqual([5, 4, 2]);
+});
+
+describe("a size is advised only from a run that has shown its whole need", () => {
+  /** The minutes that count toward advice. */
+  function advised(act) {
+    const { sim, pass } = simulate();
+    const stored = [];
+    sim.afterCommit = (journal) => stored.push(...journal.usage.sizings);
+    act(sim, pass);
+    const all = [...stored, ...sim.core.usage.unrecorded().sizings];
+    expect(all[0].peaks.mem).toBeGreaterThan(0);
+    return all.reduce((sum, { ranMs }) => sum + ranMs, 0) / minutes(1);
+  }
+
+  test.each([
+    ["still runs", {}, 0],
+    ["has failed", { runs: () => ({ ms: minutes(12), code: 1 }), retries: 0 }, 0],
+    ["has run out of time", { timeout: "12m" }, 0],
+    ["has succeeded", { runs: () => ({ ms: minutes(12) }) }, 12],
+  ])("a job that %s", (_, job, expected) => {
+    const act = (sim, pass) => {
+      sim.submit(job);
+      pass(14);
+    };
+    expect(advised(act)).toBe(expected);
+  });
+
+  test("a service that has run for a day", () => {
+    const act = (sim) => {
+      sim.submit({ type: "service" });
+      for (let hour = 0; hour < 26; hour++) sim.advance(minutes(60));
+      sim.advance(0);
+    };
+    expect(advised(act)).toBeCloseTo(25.5 * 60, -2);
+  });
 });

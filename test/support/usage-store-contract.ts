@@ -115,7 +115,7 @@ export function usageStoreContract(engine: string, newDatabase) {
       expect(cpuOf((await report({ by: "tag", tag: "livy-0" })).groups)).toEqual({ "livy-0": 10_000 });
     });
 
-    test("a job is oversized only if none of its runs in the period came near its size", async () => {
+    test("a job is oversized only if none of its runs, in the period or in the year around it, came near its size", async () => {
       const run = (name, day, mem, user = "ana") => ({
         user,
         name,
@@ -127,6 +127,12 @@ export function usageStoreContract(engine: string, newDatabase) {
       });
       const runs = [run("large", 1, 3000), run("large", 1, 900), run("large", 2, 800), run("other", 3, 100, "bo")];
       runs.push(run("spiky", 1, 100), run("spiky", 9, 15_000), run("spiky", 9, 100));
+      runs.push(
+        run("quarterly", -80, 15_000),
+        run("quarterly", 1, 100),
+        run("large", -3, 100),
+        run("large", -400, 15_000),
+      );
       // These waste more in all but their last run of the day, and must not crowd the others out.
       const uneven = (mem) => ({
         sizings: Array.from({ length: 250 }, (_, n) => ({ ...run(`uneven-${n}`, 3, mem), ranMs: 9 * hourMs })),
@@ -141,7 +147,7 @@ export function usageStoreContract(engine: string, newDatabase) {
       expect(suggestedSize(large)).toEqual({ cpus: 8000, mem: 3840, gpus: 0 });
       expect(others).toMatchObject([{ name: "other" }]);
       const early = await oversized({ until: march + 5 * dayMs, user: "ana" });
-      expect(early.map(({ name }) => name)).toEqual(["large", "spiky"]);
+      expect(early.map(({ name }) => name)).toEqual(["large"]);
     });
 
     test("the migration carries over what the stored containers had, and marks how far the live ones are counted", async () => {

@@ -1,17 +1,16 @@
 import { accountedUntil, type ContainerEnd, type ContainerRecord } from "../../model/container.ts";
 import type { Accounted, MeterReading } from "../../model/meter.ts";
-import { byResource, type Sizing, sizeOf, type Usage, UsageEntries, usageWithin } from "../../model/usage.ts";
+import { byResource, sizeOf, type Usage, UsageEntries, usageWithin } from "../../model/usage.ts";
 import type { Journal } from "../journal.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import type { Timers } from "../timers.ts";
 import { labelledParts } from "./labels.ts";
+import { sizingOf } from "./sizings.ts";
 
 /** How often a running container's usage is stored. */
 const checkpointMs = 5 * 60_000;
 /** A container whose end nobody saw may have gone at any time, such as a week ago, with its machine and the server's. */
 const unseenMs = 15 * 60_000;
-/** A sizing's name is part of an index. */
-const longestName = 200;
 
 /**
  * Writes containers' usage into the journal. A container's record says how far that has come, and changes in the same commit,
@@ -47,7 +46,7 @@ export class Accounting {
     const last = this.#latest.get(container);
     if (meter && code !== null) {
       const until = Math.max(this.#timeOf(container, endedAt, meter), last?.until ?? 0);
-      this.#enter(entries, container, container.accounted, { until, reading: meter });
+      this.#enter(entries, container, container.accounted, { until, reading: meter }, true);
     } else {
       this.#enterUpTo(entries, container, code === null ? this.#presumedUntil(container, endedAt) : endedAt);
     }
@@ -95,7 +94,13 @@ export class Accounting {
     this.#enter(entries, container, last ?? container.accounted, { until });
   }
 
-  #enter(entries: UsageEntries, container: ContainerRecord, start: Accounted | undefined, end: Accounted): void {
+  #enter(
+    entries: UsageEntries,
+    container: ContainerRecord,
+    start: Accounted | undefined,
+    end: Accounted,
+    isLast = false,
+  ): void {
     const { ledger, timers } = this.#context;
     const app = ledger.appOf(container);
     const whole = { from: start?.until ?? accountedUntil(container), to: end.until };
@@ -106,19 +111,8 @@ export class Accounting {
       const [from, to] = [part.from + timers.skewMs, part.to + timers.skewMs];
       entries.usage.push({ user, queue, tags, from, to, usage: usageWithin(usage, whole, part) });
     }
-    const { exit } = container;
-    const peaks = peaksOf(container, end.reading);
-    if ((peaks.cpus ?? peaks.mem ?? peaks.gpus) === null) return;
-    const { user, name, id: appId } = app.record;
-    entries.sizings.push({
-      user,
-      name: name.slice(0, longestName),
-      asked: sizeOf(container.resources),
-      peaks,
-      ranMs: !end.reading || (exit?.cause === "exited" && exit.code !== 0) ? 0 : lengthMs,
-      appId,
-      date: end.until + timers.skewMs,
-    });
+    const sizing = sizingOf(app.record, container, whole, end.reading, isLast);
+    if (sizing) entries.sizings.push({ ...sizing, date: end.until + timers.skewMs });
   }
 }
 
@@ -144,12 +138,4 @@ function usageBetween(
     const measuredMs = Math.min(lengthMs, Math.max(0, watchedMs - (now.missedMs - then.missedMs)));
     return { allocated, measured: size[name] * measuredMs, used: Math.max(0, now.used - then.used) };
   });
-}
-
-function peaksOf({ exit, resources }: ContainerRecord, reading: MeterReading | undefined): Sizing["peaks"] {
-  const peaks = byResource((name) => reading?.[name]?.peak ?? null);
-  // It needed more than any sample shows.
-  if (exit?.cause === "outOfMemory") peaks.mem = resources.memoryMiB;
-  else if (exit?.peakMemoryMiB) peaks.mem = Math.max(peaks.mem ?? 0, exit.peakMemoryMiB);
-  return peaks;
 }

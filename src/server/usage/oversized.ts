@@ -3,7 +3,7 @@ import { addSizing, savedCost, sizingKey } from "../../model/sizing.ts";
 import type { Period, Sizing, SizingEntry } from "../../model/usage.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import { dayMs, floorTo } from "../../storage/usage/buckets.ts";
-import { addStoredSizing, mostWastefulOn } from "../../storage/usage/reads.ts";
+import { mostWastefulOn, storedSizing } from "../../storage/usage/reads.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 
 const mostListed = 20;
@@ -12,10 +12,13 @@ const mostExamined = 200;
 const worstOfDay = 100;
 /** Below this there is no telling what a job needs. */
 const leastRanMs = 2000;
+/** A job's heaviest run may come once a month, or once a year. */
+const peaksSinceMs = 366 * dayMs;
 
 /**
  * Looks at the days of UTC that the period touches, and at only the worst of each, so that the cost does not grow with the
- * number of jobs. The peaks of those that it lists are from all of their containers on those days.
+ * number of jobs. The peaks of those that it lists are from all of their containers since a year before the period, later ones
+ * included, because the size that it names must hold for the next run.
  */
 export async function findOversized(
   db: Database,
@@ -25,9 +28,11 @@ export async function findOversized(
 ): Promise<Sizing[]> {
   const days = { from: floorTo(period.from, dayMs), to: period.to };
   const live = new Map<string, Sizing>();
-  for (const entry of unrecorded)
-    if ((user ?? entry.user) === entry.user && entry.date >= period.from && entry.date < period.to)
-      addSizing(live, sizingKey(entry), entry);
+  for (const entry of unrecorded) {
+    const isInPeriod = entry.date >= period.from && entry.date < period.to;
+    if ((user ?? entry.user) === entry.user)
+      addSizing(live, sizingKey(entry), isInPeriod ? entry : { ...entry, ranMs: 0 });
+  }
 
   const suspects = new Map<string, { sizing: Sizing; waste: number }>();
   const suspect = (sizing: Sizing, waste: number): void => {
@@ -41,7 +46,8 @@ export async function findOversized(
 
   const examined = new Map<string, Sizing>();
   for (const [key, { sizing }] of [...suspects].sort(([, a], [, b]) => b.waste - a.waste).slice(0, mostExamined)) {
-    await addStoredSizing(db, examined, key, sizing, days);
+    const stored = await storedSizing(db, sizing, days, days.from - peaksSinceMs);
+    if (stored) examined.set(key, stored);
     const running = live.get(key);
     if (running) addSizing(examined, key, running);
     await nextTurn();

@@ -1,6 +1,13 @@
 import { sql } from "kysely";
-import { addSizing } from "../../model/sizing.ts";
-import { addUsage, noUsage, type Period, type Sizing, type Usage, usageWithin } from "../../model/usage.ts";
+import {
+  addUsage,
+  noUsage,
+  type Period,
+  type Sizing,
+  type Usage,
+  usageResources,
+  usageWithin,
+} from "../../model/usage.ts";
 import type { Grouping } from "../../model/usage-report.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import type { Database } from "../state/tables.ts";
@@ -71,21 +78,22 @@ export async function mostWastefulOn(db: Database, day: number, user: string | u
   return rows.map((row) => ({ sizing: sizingIn(row), waste: row.waste }));
 }
 
-/** Merges all that is stored of one job and size on the days that begin in the period. */
-export async function addStoredSizing(
+/** One job and size: its time on the days that begin in the period, and its peaks on all days from `peaksFrom`. */
+export async function storedSizing(
   db: Database,
-  sizings: Map<string, Sizing>,
-  key: string,
   { user, name, asked }: Sizing,
   { from, to }: Period,
-): Promise<void> {
-  const rows = await db
-    .selectFrom("usage_sizings")
-    .selectAll()
-    .where((row) => row.and({ owner: user, name, ...asked }))
-    .where("day", ">=", from)
-    .where("day", "<", to)
-    .orderBy("day")
-    .execute();
-  for (const row of rows) addSizing(sizings, key, sizingIn(row));
+  peaksFrom: number,
+): Promise<Sizing | undefined> {
+  const rows = db.selectFrom("usage_sizings").where((row) => row.and({ owner: user, name, ...asked }));
+  const inPeriod = await rows.selectAll().where("day", ">=", from).where("day", "<", to).orderBy("day").execute();
+  const peaks = await rows
+    .select(({ fn }) => usageResources.map((resource) => fn.max(`peak_${resource}`).as(`peak_${resource}`)))
+    .where("day", ">=", peaksFrom)
+    .groupBy("owner")
+    .executeTakeFirst();
+  const [latest, ranMs] = [inPeriod.at(-1), inPeriod.reduce((sum, row) => sum + row.ran_ms, 0)];
+  if (!peaks) return undefined;
+  const none = { owner: user, name, ...asked, app_id: "" };
+  return sizingIn({ ...(latest ?? none), ...peaks, ran_ms: ranMs });
 }

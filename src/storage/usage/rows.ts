@@ -42,7 +42,7 @@ export function usageIn(figures: Figures): Usage {
   }));
 }
 
-export function sizingIn(row: SizingRow): Sizing {
+export function sizingIn(row: Omit<SizingRow, "day" | "waste">): Sizing {
   return {
     user: row.owner,
     name: row.name,
