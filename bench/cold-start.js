@@ -14,7 +14,7 @@ import { sized } from "./sizes.js";
 
 // The builds take turns, so that all of them meet the same machine.
 
-const [rounds, idleMs] = sized([15, 10_000], [1, 100]);
+const [rounds, idleMs] = sized([11, 10_000], [1, 100]);
 
 /** Node itself parses that file before any program runs, which takes 40 ms where it names all of a system's authorities. */
 const env = { NODE_EXTRA_CA_CERTS: undefined };
