@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { appendFileSync, statfsSync, statSync, truncateSync } from "node:fs";
+import { appendFileSync, close, openSync, statfsSync, statSync, truncateSync, writev } from "node:fs";
 import { join } from "node:path";
 import { chunkBytes } from "../../util/streams.ts";
 
@@ -15,6 +15,7 @@ export class Reserve {
   readonly #path: string;
   #borrowers = 0;
   #lentBytes = 0;
+  #isBeingMade = false;
 
   constructor(folder: string) {
     this.#folder = folder;
@@ -44,9 +45,22 @@ export class Reserve {
     };
   }
 
+  /** Where there is plenty of space, a new server's reserve is written by another thread while it starts. */
+  makeMeanwhile(): void {
+    const { held, free, wanted } = this.#measure();
+    if (held > 0 || free < 4 * wanted || wanted < mostBytes) return;
+    const file = openSync(this.#path, "a");
+    this.#isBeingMade = true;
+    // Whatever fails here, `fill` makes up later.
+    writev(file, Array(wanted / chunkBytes).fill(randomBytes(chunkBytes)), () => {
+      this.#isBeingMade = false;
+      close(file, () => {});
+    });
+  }
+
   /** Makes it, or makes up what it has lost, as far as there is space. */
   fill(): void {
-    if (this.#borrowers > 0) return;
+    if (this.#borrowers > 0 || this.#isBeingMade) return;
     const { held, free, wanted, slack } = this.#measure();
     this.#grow(Math.min(wanted - held, free - slack));
   }

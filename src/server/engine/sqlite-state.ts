@@ -63,6 +63,7 @@ export class SqliteState implements DamageWatch {
           "Put it back, or use creel restore; for a new cluster, choose another --data",
         );
       this.isChecked = true;
+      this.reserve.makeMeanwhile();
     }
     rmSync(this.#marker, { force: true });
     this.#db = openSqlite(path, this);
