@@ -220,6 +220,8 @@ export interface LaunchOrder
   submittedAt: number;
   maxLogBytes: number;
   maxOutputBytes: number;
+  /** Its CPUs are a cap, and not only a share. */
+  hardCpuLimit?: boolean;
   /** More of the job's own variables. */
   row?: Record<string, string>;
   /** For a gang with ports: each member's `host:port`, by index. */

@@ -67,6 +67,8 @@ export interface Settings {
   defaultRack: string;
   nodeTimeoutMs: number;
   preemptAfterMs: number;
+  /** A container may not use idle CPU beyond what it asked for. */
+  hardCpuLimits: boolean;
   maxLogBytes: number;
   /** Of one instance. */
   maxOutputBytes: number;
@@ -123,6 +125,7 @@ export const defaultSettings: Settings = {
   defaultRack: "DEFAULT",
   nodeTimeoutMs: 120_000,
   preemptAfterMs: 15_000,
+  hardCpuLimits: false,
   maxLogBytes: 10 * 1024 ** 3,
   maxOutputBytes: 5 * 1024 ** 3,
   stopTimeoutMs: null,

@@ -20,14 +20,14 @@ async function cgroupOf(id: string) {
   return JSON.parse(readFileSync(box.path("ash/agent/containers", container.id, "start.json"), "utf8")).handle.cgroup;
 }
 
-test("[quick] the CPU quota throttles, and the cgroup goes with the container", async () => {
-  const id = await box.submit({ command: "echo $$; while ((SECONDS < 60)); do :; done", resources: { cpus: 0.1 } });
+test("[quick] CPU is a share, and the cgroup goes with the container", async () => {
+  const id = await box.submit({ command: "echo $$; exec sleep 60", resources: { cpus: 0.1 } });
   const [pid] = await printedPids(box, id);
   const { version, cpu, memory, pids } = await cgroupOf(id);
   const read = (name: string) => readFileSync(join(cpu, name), "utf8");
   expect(read("cgroup.procs").split("\n")).toContain(String(pid));
-  expect(read(version === 1 ? "cpu.cfs_quota_us" : "cpu.max")).toMatch(/^10000\s/);
-  await expect.poll(() => Number(/nr_throttled (\d+)/.exec(read("cpu.stat"))[1])).toBeGreaterThan(2);
+  expect(read(version === 1 ? "cpu.cfs_quota_us" : "cpu.max")).toMatch(/^(-1|max)\s/);
+  expect(read(version === 1 ? "cpu.shares" : "cpu.weight")).toBe(version === 1 ? "103\n" : "10\n");
   expect(readFileSync(join(pids, "pids.max"), "utf8")).toBe("4096\n");
   await box.kill(id);
   expect([cpu, memory, pids].filter(existsSync)).toEqual([]);

@@ -6,7 +6,8 @@ const install = `(cd /mnt/creel\n${example.installForAll})`;
 const [onServer, makeToken, onMachine] = example.systemd.split("\n\n");
 const slowly = { timeout: 300_000, interval: 1000 };
 const fill = (path: string, mebibytes: number) => `dd if=/dev/zero of=${path} bs=1M count=${mebibytes} status=none`;
-const printLimits = "cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); echo $(id -un) $(cat memory.max cpu.max)";
+const printLimits =
+  "cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); echo $(id -un) $(cat memory.max cpu.max cpu.weight)";
 const image = "127.0.0.1:5000/busybox";
 const registryConfig = "{ version: 0.1, storage: { inmemory: {} }, http: { addr: '127.0.0.1:5000' } }";
 const startRegistry = `echo "${registryConfig}" >/etc/registry.yml; systemd-run --quiet --unit registry docker-registry serve /etc/registry.yml`;
@@ -66,7 +67,7 @@ describe.for([
   test("a job runs in a sandbox as its user, within its limits", async () => {
     expect(await node()).toMatchObject({ isolation: "cgroup-v2", separation: "uid+sandbox" });
     const flags = "--require disk=ssd --mem 64M --cpus 0.5";
-    expect(await machine.run(`creel run -q ${flags} -- sh -c '${printLimits}'`)).toBe("bo 67108864 50000 100000\n");
+    expect(await machine.run(`creel run -q ${flags} -- sh -c '${printLimits}'`)).toBe("bo 67108864 max 100000 50\n");
     expect(await machine.run("creel run --mem 64M -- tail /dev/zero || true")).toContain("ran out of memory");
   });
 
@@ -95,7 +96,7 @@ describe.for([
     const finish = await startHeld(printLimits);
     await afterRejoining(`${install}; systemctl restart creel-server creel-agent`);
     await afterRejoining("systemctl daemon-reload; systemctl kill --signal KILL --kill-whom main creel-agent");
-    expect(await finish()).toMatchObject({ app: { state: "succeeded" }, log: "held\nbo 67108864 50000 100000\n" });
+    expect(await finish()).toMatchObject({ app: { state: "succeeded" }, log: "held\nbo 67108864 max 100000 50\n" });
   });
 
   test("a job that an earlier agent started is known to have run out of memory", async () => {
@@ -116,14 +117,27 @@ describe.for([
     await machine.run(`${startRegistry}
       until skopeo copy --quiet --dest-tls-verify=false oci:/mnt/image:image docker://${image} 2>/dev/null; do sleep 1; done`);
     const flags = `--image ${image} --mem 64M --cpus 0.5`;
-    const printOwn = "echo $(id -un) $(cat /proc/self/cgroup /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max)";
-    const own = `bo 0::/ ${72 * 2 ** 20} 50000 100000\n`;
+    const printOwn =
+      "echo $(id -un) $(cat /proc/self/cgroup /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu.weight)";
+    const own = `bo 0::/ ${72 * 2 ** 20} max 100000 50\n`;
     const id = (await machine.run(`creel run --detach ${flags} -- sh -c '${printOwn}; sleep 1000'`)).trim();
     await expect.poll(() => machine.run(`creel logs ${id} || true`), slowly).toBe(own);
     await afterRejoining("systemctl kill --signal KILL --kill-whom main creel-agent");
     expect(await machine.run(`creel exec ${id} -- sh -c '${printOwn}' </dev/null`)).toBe(own);
     await machine.run(`creel kill ${id}`);
     expect(await machine.run(`creel run ${flags} -- tail /dev/zero || true`)).toContain("ran out of memory");
+  });
+
+  test("the agent outweighs a container, and hardCpuLimits caps one", async () => {
+    expect(await machine.run("find /sys/fs/cgroup -path '*/creel-daemons/cpu.weight' -exec cat {} +")).toBe("400\n");
+    const reloadWith = (text: string) =>
+      machine.run(
+        `echo '${text}' >/etc/creel/creel.yaml; CREEL_TOKEN=$(cat /var/lib/creel-server/admin.token) creel config reload`,
+      );
+    const limits = () => machine.run(`creel run -q --mem 64M --cpus 0.5 -- sh -c '${printLimits}'`);
+    await reloadWith("hardCpuLimits: true");
+    await expect.poll(limits, slowly).toBe("bo 67108864 50000 100000 50\n");
+    await reloadWith("hardCpuLimits: false");
   });
 
   test("the node offers no more than the unit's MemoryMax and CPUQuota", async () => {
@@ -157,7 +171,7 @@ describe.for([
     await machine.run(`cd ~ana; unset CREEL_SERVER CREEL_TOKEN; touch up.log; ${asAna} ${scope} &> up.log &`);
     await expect.poll(() => machine.run("cat up.log"), slowly).toContain("joined");
     const printed = await machine.run(`creel run -q --mem 64M --cpus 0.5 -- sh -c '${printLimits}'`);
-    expect(printed).toBe("ana 67108864 50000 100000\n");
+    expect(printed).toBe("ana 67108864 max 100000 50\n");
     expect(await machine.run(`creel run --image ${image} --mem 64M -- tail /dev/zero || true`)).toContain(
       "ran out of memory",
     );

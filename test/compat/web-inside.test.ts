@@ -25,7 +25,7 @@ test("[quick] the page shows a container's use, and gives its owner a terminal, 
   const page = await visit(box.token, "");
   await page.getByText(/^\d+ MiB of 256 MiB/).waitFor();
   await page.getByRole("link", { name: /of 0\.5/ }).click();
-  await page.getByRole("region", { name: "CPUs in use" }).getByText("of its limit of 0.5").waitFor();
+  await page.getByRole("region", { name: "CPUs in use" }).getByText("of its share of 0.5").waitFor();
   await page.getByRole("region", { name: "Memory in use" }).locator("canvas").waitFor();
   expect(loaded.filter((url) => url.includes("/assets/shell"))).toEqual([]);
 

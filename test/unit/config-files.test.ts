@@ -139,6 +139,7 @@ queues:
       defaultRack: "01",
       nodeTimeoutMs: 30_000,
       preemptAfterMs: 0,
+      hardCpuLimits: false,
       maxLogBytes: 1_572_864,
       stopTimeoutMs: 60_000,
       userIds: [2000, 2999],

@@ -159,6 +159,7 @@ describe("yarn-site.xml", () => {
       "web-proxy.address": "rm1.example:9046",
       "nm.liveness-monitor.expiry-interval-ms": 90_000,
       "nodemanager.sleep-delay-before-sigkill.ms": 20_000,
+      "nodemanager.linux-container-executor.cgroups.strict-resource-usage": true,
       "log-aggregation-enable": "True",
       "log-aggregation.retain-seconds": 604_800,
       "sharedcache.store.in-memory.staleness-period-mins": 120,
@@ -169,7 +170,7 @@ describe("yarn-site.xml", () => {
     };
     const result = imported({ "yarn-site.xml": properties(values, "yarn.") });
     expect(result).toMatchObject({ nodeTimeout: "90s", retention: { logs: "7d" }, cache: { staleAfter: "2h" } });
-    expect(result.stopTimeout).toBe("20s");
+    expect(result).toMatchObject({ stopTimeout: "20s", hardCpuLimits: true });
     expect(result.flags).toBe(
       "--host 0.0.0.0 --advertise rm1.example --port 8090 --rpc-ports 8050,8030,8045 --proxy-port 9046 --auth token " +
         "--tls-cert cert.pem --tls-key key.pem --resources 'gpus:2' --cache-size 2048M --run-as nobody",

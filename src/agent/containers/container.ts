@@ -35,6 +35,7 @@ import { diskLimitOf } from "./disk-watch.ts";
 import { containerEnvironment } from "./environment.ts";
 import { defaultMaxProcesses, endAtLimit, isBrokenLimit } from "./limits.ts";
 import { removeSecretFiles, writeSecretFiles } from "./secret-files.ts";
+import { withJvmSize } from "./thread-pools.ts";
 
 /** For a container whose start record names none. */
 const fallbackStopTimeoutMs = 4000;
@@ -342,7 +343,7 @@ export class Container {
     };
     const preparing = driver.prepare(
       {
-        order,
+        ...withJvmSize(order, image, [variables, secrets.variables]),
         identity,
         folder,
         variables,
@@ -350,7 +351,6 @@ export class Container {
         sharedFolders,
         closedDevices: gpus.closedDevices,
         maxProcesses,
-        image,
         isTentative: image?.isGuess,
         gpuNames: gpus.cdiNames,
       },

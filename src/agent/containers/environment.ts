@@ -3,6 +3,7 @@ import { shufflePortBytes } from "../../hadoop/yarn/service-data.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { isYarnLaunch } from "../../model/launch.ts";
 import type { NodeAddress } from "../../model/node.ts";
+import { threadPoolVariables } from "./thread-pools.ts";
 
 export interface EnvironmentSources {
   node: NodeAddress;
@@ -36,6 +37,7 @@ export function containerEnvironment(
   const applies = ([name]: [string, string]): boolean =>
     !ofImage || !(ofNodeOnly.test(name) || (!isYarn && ofNodesJava.test(name)));
   return {
+    ...threadPoolVariables(order.resources),
     ...Object.fromEntries(Object.entries(inherited).filter(applies)),
     ...(isYarn && withValues(forYarn)),
     ...ofImage,

@@ -5,7 +5,7 @@ import { defaultSettings, type Settings } from "../../model/settings.ts";
 import { problemWithAttributeName } from "../names.ts";
 import { refusal } from "../reader/check.ts";
 import { readDocument } from "../reader/document.ts";
-import { attributeChoices, duration, label, rule, section, size, toChoices } from "../reader/fields.ts";
+import { attributeChoices, duration, flag, label, rule, section, size, toChoices } from "../reader/fields.ts";
 import { parseBytes, parseDurationMs, parseMemoryMiB } from "../reader/units.ts";
 import { groupsSchema, proxyUsersSchema, toGroups, toProxyUsers, usersReader } from "./groups.ts";
 import { hdfsSchema, toHdfsMap } from "./hdfs.ts";
@@ -43,6 +43,9 @@ export const settingsSchema = section(
     preemptAfter: duration(0, "0s")
       .optional()
       .describe("How long work in a queue with preempt waits before it takes room back. Default: 15s."),
+    hardCpuLimits: flag()
+      .optional()
+      .describe("Keeps each container from using idle CPU beyond what it asked for. Default: false."),
     maxLogSize: size(1)
       .optional()
       .describe("The most log output of one container. A service's logs rotate there. Default: 10G."),
@@ -139,6 +142,7 @@ export function readSettingsFile(path: string, again = false): Settings {
     defaultRack: value.defaultRack ?? defaultSettings.defaultRack,
     nodeTimeoutMs: ms(nodeTimeout, defaultSettings.nodeTimeoutMs),
     preemptAfterMs: ms(preemptAfter, defaultSettings.preemptAfterMs),
+    hardCpuLimits: value.hardCpuLimits ?? defaultSettings.hardCpuLimits,
     maxLogBytes: bytes(maxLogSize, defaultSettings.maxLogBytes),
     maxOutputBytes: bytes(value.maxOutputSize, defaultSettings.maxOutputBytes),
     stopTimeoutMs: value.stopTimeout === undefined ? null : parseDurationMs(value.stopTimeout),

@@ -91,6 +91,7 @@ export function toCreelYaml(converted: Converted): string {
     {
       nodeTimeout: duration(converted.nodeTimeoutMs),
       preemptAfter: duration(converted.preemptAfterMs),
+      hardCpuLimits: converted.hardCpuLimits,
       maxLogSize: maxLogMiB && writeSize(maxLogMiB),
       stopTimeout: duration(converted.stopTimeoutMs),
       minimumAllocation: leastMiB === undefined ? undefined : { mem: writeSize(leastMiB) },

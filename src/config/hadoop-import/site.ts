@@ -20,6 +20,7 @@ function positive(conf: Configuration, key: string, most: number): number | unde
 
 export interface SiteSettings {
   nodeTimeoutMs?: number;
+  hardCpuLimits?: true;
   maxLogMiB?: number;
   stopTimeoutMs?: number;
   staleAfterMs?: number;
@@ -42,6 +43,7 @@ export function readSiteSettings(conf: Configuration, report: ImportReport): Sit
   const killDelay = conf.take(`${node}sleep-delay-before-sigkill.ms`);
   return {
     nodeTimeoutMs: period("yarn.nm.liveness-monitor.expiry-interval-ms", 1),
+    hardCpuLimits: conf.isOn(`${node}linux-container-executor.cgroups.strict-resource-usage`) || undefined,
     maxLogMiB: logBytes && Math.ceil(logBytes / 2 ** 20),
     stopTimeoutMs: killDelay && wholeNumberOf(killDelay, longestMs),
     staleAfterMs: period("yarn.sharedcache.store.in-memory.staleness-period-mins", 60_000),

@@ -141,6 +141,7 @@ export function orderLaunch({ ledger, journal, userIds }: Context, container: Co
     submittedAt,
     maxLogBytes: ledger.settings.maxLogBytes,
     maxOutputBytes: ledger.settings.maxOutputBytes,
+    ...(ledger.settings.hardCpuLimits && { hardCpuLimit: true }),
     ...(rows && { row: rowOf(rows, index) }),
     ...(app.tellsPeers && { peers: app.peers.get() }),
     ...(workload.kind === "batch" && workload.hasLeader && index > 0 && { isFollower: true as const }),

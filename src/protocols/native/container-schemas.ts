@@ -2,7 +2,9 @@ import { z } from "zod";
 
 const cpus = z.number().describe("Cores in use, as an average over the last one to three seconds.");
 const mem = z.number().describe("In MiB, without page cache.");
-const limits = z.object({ cpus: z.number(), mem: z.number() }).describe("What the container was given.");
+const limits = z
+  .object({ cpus: z.number(), mem: z.number() })
+  .describe("What the container was given. It may use more CPU than that while some is idle.");
 
 export const containerStats = z
   .object({

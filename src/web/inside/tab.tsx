@@ -71,7 +71,8 @@ function UseCharts({ id }: { id: string }) {
           describe={(position) => {
             const [used, limit] = [samples[position]?.[resource] ?? 0, limits[resource]];
             const share = used > limit ? "above" : `${percent(used, limit)} of`;
-            return [amount(resource, used), `${share} its limit of ${amount(resource, limit)}`];
+            const bound = resource === "mem" ? "limit" : "share";
+            return [amount(resource, used), `${share} its ${bound} of ${amount(resource, limit)}`];
           }}
         />
       ))}

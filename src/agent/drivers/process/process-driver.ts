@@ -129,16 +129,17 @@ export class ProcessDriver implements Driver {
 
   /** For a container whose launch script has been written. Its cgroup is made at the start, or by `cgroupFiles` before it. */
   protected supervised(
-    { order: { resources, stopTimeoutMs }, folder, identity: { account }, secrets, maxProcesses }: ContainerConfig,
+    { order, folder, identity: { account }, secrets, maxProcesses }: ContainerConfig,
     { interpreter, takeSupervisor, handle: own, variableLines, spareCgroup }: SupervisedSetting,
   ): Pick<PreparedContainer, "handle" | "start"> & { cgroupFiles(): string[] } {
+    const { resources, stopTimeoutMs, hardCpuLimit } = order;
     const [cgroup, key] = [this.#cgroupOf(folder.id), this.keyOf(folder.id)];
     const handle = { ...own, cgroup } satisfies Handle;
     const job = { setting: own.setting, cgroup, key, variableLines };
     let isMade = false;
     const cgroupFiles = (): string[] => {
       if (!cgroup) return [];
-      if (!isMade) createCgroup(spareCgroup ?? cgroup, resources, maxProcesses);
+      if (!isMade) createCgroup(spareCgroup ?? cgroup, resources, maxProcesses, hardCpuLimit);
       if (!isMade && spareCgroup) renameCgroup(spareCgroup, cgroup);
       isMade = true;
       return joiningFiles(cgroup);

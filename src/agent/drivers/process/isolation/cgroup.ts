@@ -8,6 +8,7 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { Resources } from "../../../../model/resources.ts";
 import { codeOf } from "../../../../util/errors.ts";
@@ -27,6 +28,11 @@ export interface CgroupFolders {
 }
 
 const cpuPeriodUs = 100_000;
+/** One CPU weighs as much as an ordinary process, unless the whole machine would then pass the kernel's largest weight. */
+const weightPerCpu = {
+  1: Math.min(1024, 2 ** 18 / availableParallelism()),
+  2: Math.min(100, 10_000 / availableParallelism()),
+};
 /** A charge that fails may be for a whole huge page. */
 const chargeBytes = 2 * 1024 * 1024;
 
@@ -44,11 +50,12 @@ export function joiningFiles(cgroup: CgroupFolders): string[] {
   return foldersOf(cgroup).map((folder) => join(folder, cgroup.version === 1 ? "tasks" : "cgroup.procs"));
 }
 
-/** Returns its `joiningFiles`. */
+/** Returns its `joiningFiles`. Without `hardCpuLimit` it may use idle CPU beyond its share. */
 export function createCgroup(
   cgroup: CgroupFolders,
   { milliCpu, memoryMiB }: Resources,
   maxProcesses?: number,
+  hardCpuLimit = false,
 ): string[] {
   const { version, memory, cpu, pids } = cgroup;
   const folders = foldersOf(cgroup);
@@ -56,19 +63,20 @@ export function createCgroup(
   if (pids && maxProcesses) set(pids, "pids.max", maxProcesses);
   const bytes = memoryMiB * 1024 * 1024;
   const quotaUs = Math.max(1000, (milliCpu * cpuPeriodUs) / 1000);
+  const weight = Math.ceil((milliCpu * weightPerCpu[version]) / 1000);
   if (version === 2) {
     set(memory, "memory.max", bytes);
     set(memory, "memory.swap.max", 0, "ENOENT");
     set(memory, "memory.oom.group", 1, "ENOENT");
-    set(cpu, "cpu.max", `${quotaUs} ${cpuPeriodUs}`);
-    set(cpu, "cpu.weight", Math.min(10_000, Math.ceil(milliCpu / 10)));
+    if (hardCpuLimit) set(cpu, "cpu.max", `${quotaUs} ${cpuPeriodUs}`);
+    set(cpu, "cpu.weight", Math.min(10_000, weight));
     return joiningFiles(cgroup);
   }
   set(memory, "memory.limit_in_bytes", bytes);
   set(memory, "memory.memsw.limit_in_bytes", bytes, "ENOENT");
   // A quota above the parent's is refused, and then the parent's is the tighter limit anyway.
-  set(cpu, "cpu.cfs_quota_us", quotaUs, "EINVAL");
-  set(cpu, "cpu.shares", Math.ceil(milliCpu * 1.024));
+  if (hardCpuLimit) set(cpu, "cpu.cfs_quota_us", quotaUs, "EINVAL");
+  set(cpu, "cpu.shares", weight);
   return joiningFiles(cgroup);
 }
 

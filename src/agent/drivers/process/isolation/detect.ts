@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { codeOf, messageOf } from "../../../../util/errors.ts";
 import { ownCgroups } from "../../../node/own-cgroup.ts";
@@ -8,6 +8,8 @@ import { type CgroupFolders, cgroupBelow, createCgroup, removeCgroup } from "./c
 
 /** Version 2 lets a cgroup have either processes or limited children, so Creel's own processes move into this one. */
 const daemonsLeaf = "creel-daemons";
+/** As much as a container of four CPUs, so that busy containers cannot starve them. In version 1 each thread weighs one CPU. */
+const daemonsWeight = 400;
 
 /** The agent's own cgroup, if it may make limited ones below that; otherwise why not. */
 export function findCgroupParent(ownPids: readonly number[]): CgroupFolders | { unusable: string } {
@@ -34,7 +36,7 @@ export function findCgroupParent(ownPids: readonly number[]): CgroupFolders | { 
 function probeBelow(parent: CgroupFolders): void {
   const probe = cgroupBelow(parent, `creel-probe-${randomUUID()}`);
   try {
-    createCgroup(probe, { milliCpu: 100, memoryMiB: 64, counts: {} }, 100);
+    createCgroup(probe, { milliCpu: 100, memoryMiB: 64, counts: {} }, 100, true);
   } finally {
     removeCgroup(probe);
   }
@@ -69,6 +71,8 @@ function prepareVersion2(ownPids: readonly number[]): CgroupFolders {
     for (const _ of [1, 2]) words("cgroup.procs").filter(isOwn).forEach(move);
     writeFileSync(join(parent, "cgroup.subtree_control"), "+cpu +memory");
   }
+  const weightFile = join(parent, daemonsLeaf, "cpu.weight");
+  if (existsSync(weightFile)) writeFileSync(weightFile, String(daemonsWeight));
   if (!words("cgroup.controllers").includes("pids")) return { version: 2, memory: parent, cpu: parent };
   if (!words("cgroup.subtree_control").includes("pids")) writeFileSync(join(parent, "cgroup.subtree_control"), "+pids");
   return { version: 2, memory: parent, cpu: parent, pids: parent };
