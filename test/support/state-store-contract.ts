@@ -83,6 +83,10 @@ export function stateStoreContract(engine: string, newDatabase) {
     test("a migration that fails midway leaves the version before it, and can be run again", async () => {
       const db = await newDatabase();
       const steps = [...migrations, addTable("whole")];
+      // A new store takes all of its steps in one commit, so there is no version before it.
+      await expect(migrate(db, [...steps, broken])).rejects.toThrow("cut short");
+      expect(await tablesOf(db)).toEqual([]);
+      await migrate(db);
       await expect(migrate(db, [...steps, (db) => addTable("half")(db).then(broken)])).rejects.toThrow("cut short");
       expect(await versionOf(db)).toEqual([steps.length]);
       expect(await tablesOf(db)).toContain("whole");
