@@ -74,6 +74,18 @@ describe("the CapacityScheduler's mappings", () => {
     expect(warnings).toEqual(containing(/no queues on demand, .* root.users.others/));
   });
 
+  test.each([{ state: "STOPPED" }, { "maximum-applications": 0 }, { "max-parallel-apps": 0 }])(
+    "to queues that were made on demand lead nowhere if the template has %j",
+    (template) => {
+      const [[key, value]] = Object.entries(template);
+      const { places } = mapped("u:%user:root.users.%user", {
+        "root.users.auto-queue-creation-v2.enabled": true,
+        [`root.users.auto-queue-creation-v2.template.${key}`]: value,
+      });
+      expect([places("ana"), places("bo"), places("bo", "others")]).toEqual(["users.ana", undefined, undefined]);
+    },
+  );
+
   test("in JSON have policies, fall-backs and a default that rules can set", () => {
     const { places } = json(
       [

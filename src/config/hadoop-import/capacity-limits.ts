@@ -28,7 +28,8 @@ export function readAppLimits(
     }),
   );
   for (const leaf of root.leaves) {
-    if (!leaf.standsIn) readMostApps(conf, leaf, labelled.has(capacityPrefix + leaf.name), size, report);
+    if (leaf.standsIn) limitAppsOf(leaf, takeOf(conf, leaf, "maximum-applications"), report);
+    else readMostApps(conf, leaf, labelled.has(capacityPrefix + leaf.name), size, report);
     readLifetime(conf, leaf);
     readPriority(conf, leaf, report);
   }

@@ -18,16 +18,17 @@ const nothing: Capacity = { cpus: { kind: "percent", value: 0 }, mem: { kind: "p
 export function readCapacityScheduler({ folder, conf, size, counts, members, report }: ImportContext): SchedulerConfig {
   const isLegacy = conf.isOn(`${capacityPrefix}legacy-queue-mode.enabled`, true);
 
-  const readAcls = (queue: ImportedQueue): void => {
+  const readAccess = (queue: ImportedQueue): void => {
     queue.acls.submit = conf.takeVerbatim(settingKey(conf, queue, "acl_submit_applications"));
     queue.acls.administer = conf.takeVerbatim(settingKey(conf, queue, "acl_administer_queue"));
+    queue.stopped = isStopped(conf, queue);
   };
   const readOnDemand = (queue: ImportedQueue): void => {
     if (conf.isOn(keyOf(queue, "auto-create-child-queue.enabled"))) queue.levelsOnDemand = 1;
     else if (conf.isOn(keyOf(queue, "auto-queue-creation-v2.enabled"))) queue.levelsOnDemand = 2;
     else return;
     const standIn = queue.addStandIn();
-    readAcls(standIn);
+    readAccess(standIn);
     const most = takeOf(conf, standIn, "maximum-capacity");
     if (most) standIn.settings.maxPerUser = parseMaximum(most, counts, report);
     if (queue.levelsOnDemand === 2)
@@ -35,8 +36,7 @@ export function readCapacityScheduler({ folder, conf, size, counts, members, rep
   };
 
   const read = (queue: ImportedQueue, capacity: Capacity): void => {
-    readAcls(queue);
-    queue.stopped = isStopped(conf, queue);
+    readAccess(queue);
     const list = conf.take(keyOf(queue, "queues"));
     if (!list) return;
     const capacities = new Map<ImportedQueue, Capacity>();
@@ -87,7 +87,7 @@ export function readCapacityScheduler({ folder, conf, size, counts, members, rep
 }
 
 function isStopped(conf: Configuration, queue: ImportedQueue): boolean {
-  const state = conf.take(keyOf(queue, "state"));
+  const state = takeOf(conf, queue, "state");
   if (state && !/^(running|stopped)$/i.test(state.value.trim())) throw badValue(state, "must be RUNNING or STOPPED");
   return state?.value.trim().toLowerCase() === "stopped";
 }
