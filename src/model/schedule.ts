@@ -60,7 +60,7 @@ export function problemWithZone(zone: string): string | undefined {
   }
 }
 
-function offsetAt(zone: string, date: number): number {
+export function offsetAt(zone: string, date: number): number {
   const [, sign = "+", hours = 0, minutes = 0] = /GMT([+-])(\d+):(\d+)/.exec(clockOf(zone).format(date)) ?? [];
   return (sign === "-" ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * 60_000;
 }

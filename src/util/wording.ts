@@ -44,3 +44,7 @@ export function writeDuration(ms: number): string {
   const [unit, size] = Object.entries(unitsMs).find(([, each]) => ms % each === 0) ?? ["ms", 1];
   return ms === 0 ? "0s" : `${ms / size}${unit}`;
 }
+
+/** A time zone's offset from UTC, as in `+05:30`. */
+export const writeOffset = (ms: number): string =>
+  (ms < 0 ? "-" : "+") + new Date(Math.abs(ms)).toISOString().slice(11, 16);

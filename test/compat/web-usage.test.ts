@@ -68,7 +68,7 @@ test("the page charts a month in the browser's zone, narrows it, and saves it as
     page.getByRole("button", { name: "Download CSV" }).click(),
   ]);
   expect(readFileSync(await download.path(), "utf8")).toMatch(
-    /\n2025-02-28T23:00:00.000Z,2025-03-31T22:00:00.000Z,default,3100.000000,.*,310.000000,,0.000000\r\n$/,
+    /\n2025-03-01T00:00:00\+01:00,2025-04-01T00:00:00\+02:00,default,3100.000000,.*,310.000000,,0.000000\r\n$/,
   );
   await page.getByRole("link", { name: "Tag", exact: true }).click();
   await cells("Usage by tag", "team-0").getByText("3,100").waitFor();

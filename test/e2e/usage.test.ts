@@ -89,6 +89,9 @@ test("the record and the overview's history outlive a crash, and the record outl
   expect((await report({ by: "queue", queue: "etl", until: new Date() })).groups).toEqual(before.groups);
   expect((await busySteps())[0]).toEqual(history[0]);
   expect((await report({ queue: "default" })).groups).toEqual([]);
+  await expect(report({ queue: "tema" })).rejects.toThrow(/no queue "tema"/);
+  const csv = await usageOf().csv({ since: "2025-02-28T23:00:00Z", zone: "Europe/Berlin" });
+  expect(csv).toMatch(/\n2025-03-01T00:00:00\+01:00,/);
 
   const { stdout } = await cli("--by", "tag", "--csv");
   const rows = stdout.split("\r\n").map((line) => line.split(","));

@@ -103,6 +103,13 @@ export function usageStoreContract(engine: string, newDatabase) {
       expect((await report({ since: until, until: until + dayMs })).total.cpus.allocated).toBe(3 * hourMs);
     });
 
+    test("a queue that is no longer configured is reported, also for a period in which it ran nothing", async () => {
+      const { report } = await recordOf([{ usage: [entry({ from: march, to: march + hourMs, queue: "old.etl" })] }]);
+      for (const queue of ["old", "root.old.etl"])
+        expect((await report({ queue, since: march + dayMs })).groups).toEqual([]);
+      await expect(report({ queue: "ol" })).rejects.toThrow(/no queue "ol"/);
+    });
+
     test("among very many tags the largest are listed with their whole sums, and any other can be asked for", async () => {
       const at = (n) => ({ from: march + n * 1000, to: march + n * 1000 + 1000 });
       const usage = Array.from({ length: 600 }, (_, n) =>

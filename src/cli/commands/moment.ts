@@ -1,6 +1,6 @@
 import { parseDurationMs } from "../../config/reader/units.ts";
 import { invalid } from "../../model/errors.ts";
-import { quote } from "../../util/wording.ts";
+import { quote, writeOffset } from "../../util/wording.ts";
 
 type Day = [year: number, month: number, day: number];
 /** Gives the year of a day that was typed without one. The month counts from 0. */
@@ -14,6 +14,7 @@ interface Reading {
 }
 
 const months = "january february march april may june july august september october november december".split(" ");
+const dayWords = new Map(Object.entries({ yesterday: -1, "": 0, today: 0, tomorrow: 1 }));
 const unitWords = { s: "sec(ond)?s?", m: "min(ute)?s?", h: "h(ou)?rs?", d: "days?", w: "weeks?" };
 const clockPattern = /(?:^|,? |t)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(z|utc|[+-]\d\d(?::?[0-5]\d)?)?$/;
 
@@ -84,17 +85,17 @@ function onlyMomentAt(text: string, moment: Date, wallClock: number): Date {
   const offsets = [...nearby].filter((minutes) => offsetAt(wallClock - minutes * 60_000) === minutes);
   if (offsets.length === 0) throw invalid(`${quote(text)} did not exist here, since the clocks went forward then`);
   if (offsets.length === 1) return moment;
-  const zones = offsets.map(
-    (minutes) => (minutes < 0 ? "-" : "+") + new Date(Math.abs(minutes) * 60_000).toISOString().slice(11, 16),
-  );
+  const zones = offsets.map((minutes) => writeOffset(minutes * 60_000));
   throw invalid(`${quote(text)} is ambiguous, since the clocks went back then; add ${zones.join(" or ")}`);
 }
 
 function dayIn(text: string, now: Date, yearOf: YearOf): Day | undefined {
-  if (["", "today", "yesterday"].includes(text)) {
-    const day = new Date(now.getFullYear(), now.getMonth(), now.getDate() - (text === "yesterday" ? 1 : 0));
+  const daysAhead = dayWords.get(text);
+  if (daysAhead !== undefined) {
+    const day = new Date(now.getFullYear(), now.getMonth(), now.getDate() + daysAhead);
     return [day.getFullYear(), day.getMonth() + 1, day.getDate()];
   }
+  if (/^(this|last) year$/.test(text)) return [now.getFullYear() - (text === "last year" ? 1 : 0), 1, 1];
   if (/^(this|last) month$/.test(text)) {
     const first = new Date(now.getFullYear(), now.getMonth() - (text === "last month" ? 1 : 0));
     return [first.getFullYear(), first.getMonth() + 1, 1];

@@ -97,7 +97,7 @@ export function addUsageRoutes(api: Api, { usage }: Services): void {
       return reply
         .type("text/csv; charset=utf-8")
         .header("content-disposition", `attachment; filename="usage-by-${found.by}.csv"`)
-        .send(Buffer.from(usageCsv(found)));
+        .send(Buffer.from(usageCsv(found, query.zone)));
     },
   );
 

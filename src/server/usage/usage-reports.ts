@@ -4,7 +4,7 @@ import { invalid, Rejection } from "../../model/errors.ts";
 import { addUsage, allocatedCost, noUsage, type Period, type Usage } from "../../model/usage.ts";
 import type { PeriodQuery, UsageGroup, UsageQuery, UsageReport, UsageService } from "../../model/usage-report.ts";
 import type { Database } from "../../storage/state/tables.ts";
-import { addToSums, firstRecorded, type Selection, type Sums } from "../../storage/usage/reads.ts";
+import { addToSums, firstRecorded, hasRecordOfQueue, type Selection, type Sums } from "../../storage/usage/reads.ts";
 import { bump } from "../../util/collections/maps.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import { periodOf, stepsOf } from "./calendar.ts";
@@ -44,8 +44,8 @@ export class UsageReports implements UsageService {
     if (!authorize(caller, "usage.read", null))
       throw new Rejection("forbidden", "only users may read the usage record");
     const db = this.#db;
-    const { period, now, queue } = await this.#resolve(query);
-    const selections = selectionsFor({ ...query, queue });
+    const selections = selectionsFor({ ...query, queue: await this.#pathOf(query.queue) });
+    const { period, now } = await this.#resolve(query);
     const course = query.withSteps ? stepsOf(period, query.zone) : undefined;
     const { recent, until, recordedSince } = await this.#readRecent(selections, course?.steps ?? [period], now);
     const settled = overlap(period, { from: recordedSince ?? until, to: until });
@@ -85,19 +85,18 @@ export class UsageReports implements UsageService {
     };
   }
 
-  /** A queue that is no longer configured can still be asked for, by its whole path. */
-  #resolve(query: PeriodQuery & { queue?: string }) {
-    return this.#commitLoop.run(({ ledger }) => {
+  #resolve(query: PeriodQuery) {
+    return this.#commitLoop.run(() => {
       const now = this.#commitLoop.clock.date();
-      const path = query.queue?.replace(/^root(\.|$)/, "");
-      const isPath = !path || ledger.queues.atPath(path) !== undefined;
-      const leaves = isPath ? [] : ledger.queues.leaves.filter((leaf) => leaf.path.endsWith(`.${path}`));
-      return {
-        now,
-        period: periodOf(query, now),
-        queue: leaves.length > 0 ? ledger.queues.find(path ?? "").path : path,
-      };
+      return { now, period: periodOf(query, now) };
     });
+  }
+
+  /** A queue that is no longer configured can still be asked for, by its whole path. A misspelt one is refused. */
+  async #pathOf(name: string | undefined): Promise<string | undefined> {
+    const path = name?.replace(/^root(\.|$)/, "");
+    if (!name || !path || (await hasRecordOfQueue(this.#db, path))) return path;
+    return this.#commitLoop.run(({ ledger: { queues } }) => (queues.atPath(path) ?? queues.find(name)).path);
   }
 
   #readRecent({ groups, total }: Selections, steps: readonly Period[], now: number) {

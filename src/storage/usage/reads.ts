@@ -35,6 +35,17 @@ export function addToSums(sums: Sums, name: string, usage: Usage): void {
 /** As floats, because a large cluster's year in MiB-milliseconds does not fit in 64 bits. */
 const summed = figureColumns.map((column) => sql.raw<number>(`sum(cast(${column} as double precision))`).as(column));
 
+/** "/" follows ".". */
+function isAtOrBelow(column: "queue" | "name", path: string) {
+  const own = sql.ref(column);
+  return sql<boolean>`(${own} = ${path} or ${own} > ${`${path}.`} and ${own} < ${`${path}/`})`;
+}
+
+export async function hasRecordOfQueue(db: Database, path: string): Promise<boolean> {
+  const rows = db.selectFrom("usage_sums").select("at").where("kind", "=", "queue").where(isAtOrBelow("name", path));
+  return (await rows.limit(1).executeTakeFirst()) !== undefined;
+}
+
 export async function addStoredSums(db: Database, sums: Sums, selection: Selection, buckets: Buckets): Promise<void> {
   const { kind, by, name, queue, only } = selection;
   if (only?.length === 0) return;
@@ -49,8 +60,7 @@ export async function addStoredSums(db: Database, sums: Sums, selection: Selecti
     .groupBy([sql`${sql.ref(by)} || ''`, by]);
   if (name !== undefined) query = query.where("name", "=", name);
   if (only) query = query.where(by, "in", only);
-  // "/" follows ".".
-  if (queue) query = query.where(sql<boolean>`(queue = ${queue} or queue > ${`${queue}.`} and queue < ${`${queue}/`})`);
+  if (queue) query = query.where(isAtOrBelow("queue", queue));
   for (const row of await query.execute())
     addToSums(sums, row.key, usageWithin(usageIn(row as Figures), buckets, buckets.part ?? buckets));
 }
