@@ -112,7 +112,10 @@ export class Cluster {
     for (const record of snapshot.nodes) this.#membership.restore(record);
     for (const stored of snapshot.apps) this.#enter(stored);
     for (const container of snapshot.containers) ledger.addContainer(container);
-    for (const app of ledger.apps.values()) this.#applications.adopt(app);
+    for (const app of ledger.apps.values()) {
+      if (followRaisedTimeout(app, this.#context.timers)) this.#applications.record(app);
+      this.#applications.adopt(app);
+    }
     this.#applications.nodesChanged([...ledger.nodes.values()]);
   }
 

@@ -201,6 +201,26 @@ describe("a deploy", () => {
     expect(seen.fewest).toBe(3);
   });
 
+  test("is rolled back if its new queue has filled up by the end", () => {
+    const queues = { default: {}, small: { max: { cpus: 2 } } };
+    const { sim, id, versions, rollout } = running({}, { config: { queues }, size: "cpus:9;mem:4096" });
+    sim.deploy(next(2, { queue: "small", resources: { cpus: 0.5, ports: 1 } }));
+    sim.submit({ user: "bo", queue: "small", instances: 2 });
+    sim.advance(180_000);
+    expect([versions(), sim.app(id).queue, rollout().state]).toEqual([[1, 1, 1], "default", "rolledBack"]);
+    expect(rollout().message).toMatch(/take queue small above its maximum/);
+  });
+
+  test("that is rolled back does not return to a queue that has filled up", () => {
+    const queues = { default: { max: { cpus: 3 } }, large: {} };
+    const { sim, id, versions, rollout } = running({}, { config: { queues }, size: "cpus:9;mem:4096" });
+    sim.deploy(next(2, { queue: "large", ...crashing }));
+    sim.submit({ instances: 3 });
+    sim.advance(180_000);
+    expect([versions(), sim.app(id).queue, rollout().state]).toEqual([[1, 1, 1], "large", "rolledBack"]);
+    expect(rollout().message).toMatch(/stays in queue large, since .* take queue default above its maximum/);
+  });
+
   test.for([
     ["a full cluster", {}, { nodes: ["ash"], size: "cpus:3;mem:4096" }, /CPU/],
     ["a full queue", {}, { config: { queues: { default: { max: { cpus: 3 } } } } }, /queue default/],

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { settingsFrom } from "./support/settings.ts";
 import { Simulation } from "./support/simulation.ts";
 
 function clusterWith(queues, resources = "cpus:8;mem:16384", more = {}) {
@@ -121,6 +122,30 @@ describe("maxPerUser", () => {
     expect(sim.count(large)).toBe(1);
   });
 
+  test.for([
+    ["a user", { default: { maxPerUser: { cpus: 4 } } }, {}],
+    ["a queue", { default: { max: { cpus: 4 } }, other: {} }, { queue: "other" }],
+  ])("keeps no nodes idle for the large job of %s at their limit", ([, queues, elsewhere]) => {
+    const sim = clusterWith(queues);
+    const long = sim.submit({ instances: 3 });
+    sim.submit({ instances: 1000, runs: { ms: 3000 } });
+    const large = sim.submit({ priority: 1, resources: { cpus: 4 } });
+    sim.advance(20_000);
+    expect(sim.why(large).message).toMatch(/room is being kept for it/);
+    expect(sim.count(sim.submit({ user: "bo", instances: 4, ...elsewhere }))).toBe(4);
+    for (const index of [0, 1, 2]) sim.exit(long, { index });
+    expect(sim.count(large)).toBe(1);
+  });
+
+  test("gets a large job its nodes too, once it is within the limit", () => {
+    const sim = clusterWith({ default: { maxPerUser: { cpus: 4 } } });
+    for (const user of ["ana", "bo", "cy"])
+      sim.submit({ user, instances: 1000, runs: ({ index }) => ({ ms: 3000 + (index % 4) * 700 }) });
+    const large = sim.submit({ priority: 1, resources: { cpus: 4 } });
+    sim.advance(30_000);
+    expect(sim.count(large)).toBe(1);
+  });
+
   test("bounds what preemption takes back", () => {
     const sim = clusterWith({ default: {}, owed: { guaranteed: "75%", preempt: true, maxPerUser: { cpus: 2 } } });
     const borrower = sim.submit({ instances: 8 });
@@ -173,6 +198,31 @@ describe("maxRunningApps", () => {
     const ids = ["ana", "ana", "ana", "bo"].map((user) => sim.submit({ user }));
     sim.exit(ids[0]);
     expect(counts(sim, ...ids)).toEqual([0, 1, 0, 1]);
+  });
+
+  test.for(["maxRunningApps", "maxRunningAppsPerUser"])(
+    "as %s, lets no stream of small jobs starve a large one",
+    (key) => {
+      const sim = clusterWith({ default: { [key]: 2 } }, "cpus:4;mem:16384");
+      const small = Array.from({ length: 60 }, (_, index) => sim.submit({ runs: { ms: index === 0 ? 5000 : 10_000 } }));
+      const large = sim.submit({ priority: 1, resources: { cpus: 4 }, runs: { ms: 600_000 } });
+      sim.advance(40_000);
+      expect(sim.count(large)).toBe(1);
+      sim.exit(large);
+      expect(small.filter((id) => sim.count(id) > 0)).toHaveLength(2);
+    },
+  );
+
+  test("keeps the last slot for the job for which work is being preempted", () => {
+    const sim = clusterWith({ default: {}, owed: { guaranteed: "50%", preempt: true, maxRunningApps: 1 } });
+    sim.submit({ instances: 7, runs: { stopMs: 5000 } });
+    const large = sim.submit({ queue: "owed", resources: { cpus: 3 } });
+    sim.advance(3000);
+    sim.addNode("n1", "cpus:1;mem:4096");
+    const small = sim.submit({ queue: "owed" });
+    expect(sim.why(small).message).toMatch(/the next slot is kept for work that has waited longer/);
+    sim.advance(10_000);
+    expect(counts(sim, large, small)).toEqual([1, 0]);
   });
 
   test("has a form for each user", () => {
@@ -286,6 +336,15 @@ describe("maxTimeout", () => {
     sim.do((core) => core.move(asksMore, "long"));
     sim.advance(60_000);
     expect(counts(sim, plain, asksMore)).toEqual([0, 1]);
+  });
+
+  test("raised while no server runs, gives a running job more time", () => {
+    const sim = clusterWith(queues);
+    const id = sim.submit();
+    sim.settings = settingsFrom({ queues: { default: { maxTimeout: "2h" } } });
+    sim.restartServer();
+    sim.advance(90 * 60_000);
+    expect(sim.count(id)).toBe(1);
   });
 
   test("raised, or left by a move, gives a running job more time", () => {

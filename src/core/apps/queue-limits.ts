@@ -1,6 +1,6 @@
 import type { AppDescription, AppRecord, Outcome } from "../../model/application.ts";
 import { invalid } from "../../model/errors.ts";
-import type { Resources } from "../../model/resources.ts";
+import { type Resources, scaled } from "../../model/resources.ts";
 import { writeDuration } from "../../util/wording.ts";
 import { describeLongTimeout } from "../explain/limits.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
@@ -52,6 +52,18 @@ export function problemWithMove(
   return undefined;
 }
 
+/** A service whose present containers do not fit in its new queue moves there at the end, with as many of the new version. */
+export function problemWithNewVersion(
+  ledger: Ledger,
+  app: App,
+  to: Queue,
+  size: Resources,
+  instances: number | "per-node",
+): string | undefined {
+  const kept = Math.min(app.record.progress.instances, instances === "per-node" ? Infinity : instances);
+  return problemWithMove(ledger, app, to) && problemWithMove(ledger, app, to, scaled(size, kept));
+}
+
 /** In cluster time: the earlier of its own deadline and its queue's. */
 export function deadlineOf({ deadline, queueTimeout }: AppRecord): number | null {
   return queueTimeout ? Math.min(queueTimeout.since + queueTimeout.ms, deadline ?? Number.POSITIVE_INFINITY) : deadline;
@@ -73,7 +85,7 @@ export function queueTimeoutIn(
   return { since: record.queueTimeout?.since ?? now - Math.max(0, date - record.startedAt), ms: maxTimeout.value };
 }
 
-/** A reload can only give a running application more time, since lowering a limit kills nothing. Returns whether it has. */
+/** New settings can only give a running application more time, since lowering a limit kills nothing. Returns whether it has. */
 export function followRaisedTimeout({ record, queue }: App, timers: Timers): boolean {
   const next = queueTimeoutIn(queue, record, timers);
   if (!record.queueTimeout || (next && next.ms <= record.queueTimeout.ms)) return false;

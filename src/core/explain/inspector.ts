@@ -214,7 +214,8 @@ export class Inspector {
     const counts = { containers: 0, heldContainers: 0, waitingInstances: 0, waitingApps: 0, runningApps: 0 };
     for (const app of apps) {
       for (const demand of app.demands) {
-        const heldContainers = this.#context.scheduler.reservations.of(demand)?.instances ?? 0;
+        const reservation = this.#context.scheduler.reservations.of(demand);
+        const heldContainers = reservation && !reservation.limit ? reservation.instances : 0;
         addTo(held, demand.resources, heldContainers);
         addTo(wanted, demand.resources, demand.waitingInstances);
         counts.heldContainers += heldContainers;

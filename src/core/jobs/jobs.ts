@@ -3,19 +3,15 @@ import { invalid, Rejection } from "../../model/errors.ts";
 import { requireHdfsFiles } from "../../model/hdfs.ts";
 import { exposeOf, type JobDefinition, type JobRecord, type JobVersion, type StoredJob } from "../../model/job.ts";
 import { limits } from "../../model/limits.ts";
-import { scaled } from "../../model/resources.ts";
 import { isActive, type RolloutState } from "../../model/rollout.ts";
 import { includingReserve, keptForOthers, mayTake, withReserve } from "../../model/shared-limits.ts";
 import { bump } from "../../util/collections/maps.ts";
 import { isSameJson } from "../../util/collections/same-json.ts";
 import { present } from "../../util/errors.ts";
 import { quote } from "../../util/wording.ts";
-import type { App } from "../apps/app.ts";
-import { problemWithMove, requireTimeLeftIn, requireWithinLimits } from "../apps/queue-limits.ts";
+import { problemWithNewVersion, requireTimeLeftIn, requireWithinLimits } from "../apps/queue-limits.ts";
 import type { AppObserver, Context } from "../context.ts";
 import { requireTarget } from "../notifications.ts";
-import type { Ledger } from "../scheduling/ledger/ledger.ts";
-import type { Queue } from "../scheduling/ledger/queues.ts";
 import { Job, type JobActions } from "./job.ts";
 import { Schedules } from "./schedules.ts";
 
@@ -90,7 +86,8 @@ export class Jobs implements AppObserver {
     requireWithinLimits(queue, { ...given.spec, priority: given.priority }, { isLongRunning: !given.schedule });
     if (job?.record.type === "service" && job.app && this.#running(job)) {
       requireTimeLeftIn(queue, job.app, this.#context.timers);
-      requireCapacityIn(ledger, queue, job.app, given);
+      const problem = problemWithNewVersion(ledger, job.app, queue, given.spec.resources, given.instances);
+      if (problem) throw invalid(`queue: ${problem}; ask for less, or raise that limit`);
     }
     const twin = job?.versionsInUse
       .map((version) => job.definition(version)?.spec)
@@ -329,14 +326,6 @@ export class Jobs implements AppObserver {
       `expose: user ${user} has ${own} of the ports in exposePorts; ${keptForOthers}. Remove a service with \`creel jobs rm\``,
     );
   }
-}
-
-/** A service whose present containers do not fit in its new queue moves there at the end, with as many of the new version. */
-function requireCapacityIn(ledger: Ledger, queue: Queue, app: App, { spec, instances }: JobDefinition): void {
-  if (!problemWithMove(ledger, app, queue)) return;
-  const kept = Math.min(app.record.progress.instances, instances === "per-node" ? Infinity : instances);
-  const problem = problemWithMove(ledger, app, queue, scaled(spec.resources, kept));
-  if (problem) throw invalid(`queue: ${problem}; ask for less, or raise that limit`);
 }
 
 function nextVersionOf(job: Job | undefined): number {

@@ -20,7 +20,7 @@ export function admissionRefusal({ admission, userShare }: Demand): LimitRefusal
   if (admission === "granted") return undefined;
   if (admission === "timeoutTooLong") return { kind: "timeout", at: userShare.queue };
   // The user's own limit is named first, or each slot that came free in the queue would wake all of their waiting work.
-  const at = userShare.consumers.findLast(({ appSlots }) => appSlots <= 0);
+  const at = userShare.consumers.findLast(({ appSlots, reservedSlots }) => appSlots <= reservedSlots);
   return at && { kind: "runningApps", at };
 }
 

@@ -7,7 +7,7 @@ import type { Demand } from "./demand.ts";
 import type { Ledger } from "./ledger/ledger.ts";
 import type { Node } from "./ledger/node.ts";
 import type { UserShare } from "./ledger/user-share.ts";
-import { admissionRefusal, limitRefusal } from "./limits.ts";
+import { limitRefusal } from "./limits.ts";
 import { Backlog } from "./pending/backlog.ts";
 import type { BlockingReason } from "./pending/blocking-reason.ts";
 import { chooseNext, NextInstance, placeGang } from "./placement/placement.ts";
@@ -92,7 +92,7 @@ export class Scheduler {
   capacityChanged(node: Node): void {
     if (!node.takesWork) this.reservations.releaseOn(node);
     this.#backlog.capacityFreed(node);
-    this.reservations.wake(({ nodes }) => nodes.has(node));
+    this.reservations.wake(({ nodes, limit }) => limit !== undefined || nodes.has(node));
   }
 
   /** Call before a node's record changes, and again afterwards. */
@@ -228,9 +228,7 @@ export class Scheduler {
 
   #reviewWaiting(): void {
     const { now } = this.#timers;
-    // Another application may have taken the last slot since the reservation was made.
-    for (const { demand, expiresAt } of this.reservations.all)
-      if (expiresAt <= now || admissionRefusal(demand)) this.reservations.release(demand);
+    for (const { demand, expiresAt } of this.reservations.all) if (expiresAt <= now) this.reservations.release(demand);
     this.#guarantees.review(now);
     this.#hooks.reviewWaiting({
       backlog: this.#backlog,

@@ -74,11 +74,11 @@ export function auditTotals(ledger, store, agents) {
     "the total",
   );
   const held = sum(nodes.map((node) => node.reserved));
-  assertSame(
-    { milliCpu: held.cpus ?? 0, memoryMiB: held.mem ?? 0, counts: held },
-    sum(ledger.queues.root.children.map((queue) => queue.reserved)),
-    "holds",
-  );
+  // A queue also keeps room for work that waits at its maximum, and has no nodes yet.
+  const kept = sum(ledger.queues.root.children.map((queue) => queue.reserved));
+  if (ledger.queues.root.children.some((queue) => queue.limits.hasQuotas))
+    for (const [name, amount] of Object.entries(held)) assert.ok(amount <= (kept[name] ?? 0), "holds");
+  else assertSame({ milliCpu: held.cpus ?? 0, memoryMiB: held.mem ?? 0, counts: held }, kept, "holds");
   for (const queue of queuesBelow(ledger.queues.root)) {
     assertSame(queue.used, sum(asks(ledger, (app) => isBelow(app, queue))), `use of ${queue.path}`);
     assertSame(

@@ -220,6 +220,8 @@ function healAndFinish(sim, named) {
   assert.equal(sim.store.taskUpdates.size, 0, "updates are kept for nobody");
   for (const node of sim.core.ledger.nodes.values())
     assert.equal(node.reserved.memoryMiB, 0, "room is held for nobody");
+  for (const { reserved, reservedSlots } of sim.core.ledger.queues.leaves.flatMap((leaf) => leaf.lineage))
+    assert.deepEqual([reserved.memoryMiB, reservedSlots], [0, 0], "a limit is held for nobody");
 }
 
 /** On an idle cluster, judged without the scheduler. Gangs and minimums are left to `waitingHelps`. */

@@ -35,6 +35,8 @@ export abstract class Consumer {
   /** The live applications that have had a container, and those of them that do not end by themselves. */
   runningApps = 0;
   lastingApps = 0;
+  /** The slots that are kept for applications which have yet to start. */
+  reservedSlots = 0;
 
   constructor(limits: Limits) {
     this.limits = limits;

@@ -10,6 +10,7 @@ import type { Journal } from "../../journal.ts";
 import type { Timers } from "../../timers.ts";
 import type { LedgerEntry } from "../demand.ts";
 import { NodeSets } from "../placement/node-sets.ts";
+import type { Consumer } from "./consumer.ts";
 import type { Node } from "./node.ts";
 import { QueueTree } from "./queue-tree.ts";
 import type { Queue } from "./queues.ts";
@@ -138,8 +139,12 @@ export class Ledger {
     this.nodeSets.refresh(node);
   }
 
-  reserveInQueue({ resources, userShare }: LedgerEntry, instances: number): void {
-    for (const consumer of userShare.consumers) addTo(consumer.reserved, resources, instances);
+  reserveInQueue({ resources, userShare }: LedgerEntry, instances: number, under = userShare.consumers): void {
+    for (const consumer of under) addTo(consumer.reserved, resources, instances);
+  }
+
+  reserveSlots(under: readonly Consumer[], change: 1 | -1): void {
+    for (const consumer of under) consumer.reservedSlots += change;
   }
 
   addContainer(container: ContainerRecord): void {

@@ -45,7 +45,7 @@ export function mightPass(reason: BlockingReason, need: Need, reservedNodes: rea
     case "masterShare":
       return reason.at.admitsCoordinator(one, true);
     case "runningApps":
-      return reason.at.appSlots > 0;
+      return reason.at.appSlots > (reservedNodes ? 0 : reason.at.reservedSlots);
     case "timeout":
       return false;
   }

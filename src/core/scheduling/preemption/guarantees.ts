@@ -93,8 +93,9 @@ export function planForGuarantee(ledger: Ledger, reservations: Reservations, dem
 }
 
 export function isInTheWay({ demand: holder, nodes }: Reservation, claimant: Demand, wanted: readonly Node[]): boolean {
-  const sharesLimit = holder.queue.lineage.some(
-    (queue) => queue.limits.hasQuotas && claimant.queue.lineage.includes(queue),
+  const sharesLimit = holder.userShare.consumers.some(
+    (each) =>
+      (each.limits.hasQuotas || each.limits.maxRunningApps !== null) && claimant.userShare.consumers.includes(each),
   );
   return holder.queue === claimant.queue || sharesLimit || wanted.some((node) => nodes.has(node));
 }

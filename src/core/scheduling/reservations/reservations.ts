@@ -1,8 +1,10 @@
 import { amountOf, namesIn } from "../../../model/resources.ts";
 import { bump } from "../../../util/collections/maps.ts";
 import type { Demand } from "../demand.ts";
+import type { Consumer } from "../ledger/consumer.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
+import type { LimitRefusal } from "../limits.ts";
 import type { Backlog } from "../pending/backlog.ts";
 import { outranks } from "../pending/order.ts";
 
@@ -10,9 +12,15 @@ import { outranks } from "../pending/order.ts";
 export interface Reservation {
   readonly demand: Demand;
   readonly purpose: "starving" | "preempting";
+  /** The limit that the demand waits at, if any. It then has no nodes, which it could only keep idle. */
+  readonly limit: LimitRefusal | undefined;
   /** How many instances' capacity is reserved on each. */
   readonly nodes: Map<Node, number>;
   instances: number;
+  /** Those whose maximum has room kept for these instances. */
+  readonly roomIn: readonly Consumer[];
+  /** Those who keep a slot for the application, until it has started. */
+  slotsIn: readonly Consumer[];
   readonly expiresAt: number;
   /** Capacity has come free on one of its nodes or in its queue since it was last tried. */
   isWorthTrying: boolean;
@@ -54,25 +62,47 @@ export class Reservations {
   }
 
   add(demand: Demand, purpose: Reservation["purpose"], nodes: readonly Node[], expiresAt: number): void {
-    const reservation = {
-      demand,
-      purpose,
-      nodes: new Map<Node, number>(),
-      instances: nodes.length,
-      expiresAt,
-      isWorthTrying: true,
-    };
-    for (const node of nodes) bump(reservation.nodes, node, 1);
-    this.#byDemand.set(demand, reservation);
-    this.#ledger.reserveInQueue(demand, reservation.instances);
-    for (const [node, count] of reservation.nodes) this.#ledger.reserveOnNode(demand, node, count);
+    const counts = new Map<Node, number>();
+    for (const node of nodes) bump(counts, node, 1);
+    const { consumers } = demand.userShare;
+    const kept = { nodes: counts, instances: nodes.length, roomIn: consumers, slotsIn: consumers };
+    this.#insert({ demand, purpose, limit: undefined, expiresAt, ...kept });
   }
 
-  /** Lets go of all but `keep` instances' capacity, starting with that on `first`. */
+  /** Holds back only the work under the same limit, so that nobody keeps more from others than that limit allows. */
+  addAtLimit(demand: Demand, limit: LimitRefusal, expiresAt: number): void {
+    const { consumers } = demand.userShare;
+    const inside = consumers.slice(consumers.indexOf(limit.at));
+    const under =
+      limit.kind === "runningApps" ? { roomIn: [], slotsIn: inside } : { roomIn: inside, slotsIn: consumers };
+    const kept = { nodes: new Map(), instances: demand.batchSize, ...under };
+    this.#insert({ demand, purpose: "starving", limit, expiresAt, ...kept });
+  }
+
+  #insert(kept: Omit<Reservation, "isWorthTrying">): void {
+    const { demand } = kept;
+    const reservation = { ...kept, slotsIn: demand.admission === "needsSlot" ? kept.slotsIn : [], isWorthTrying: true };
+    this.#byDemand.set(demand, reservation);
+    this.#apply(reservation, 1);
+  }
+
+  #apply({ demand, nodes, instances, roomIn, slotsIn }: Reservation, sign: 1 | -1, onlyOn?: readonly Node[]): void {
+    this.#ledger.reserveSlots(slotsIn, sign);
+    this.#ledger.reserveInQueue(demand, sign * instances, roomIn);
+    for (const node of onlyOn ?? nodes.keys()) this.#ledger.reserveOnNode(demand, node, sign * (nodes.get(node) ?? 0));
+  }
+
+  /** Lets go of all but `keep` instances' capacity, starting with that on `first`, and of a slot that is no longer needed. */
   release(demand: Demand, keep = 0, first?: Node): void {
     const reservation = this.#byDemand.get(demand);
-    if (!reservation || reservation.instances <= keep) return;
-    this.#ledger.reserveInQueue(demand, keep - reservation.instances);
+    if (!reservation) return;
+    if (reservation.slotsIn.length > 0 && (keep === 0 || demand.admission !== "needsSlot")) {
+      this.#ledger.reserveSlots(reservation.slotsIn, -1);
+      this.#backlog.limitsEased(reservation.slotsIn);
+      reservation.slotsIn = [];
+    }
+    if (reservation.instances <= keep) return;
+    this.#ledger.reserveInQueue(demand, keep - reservation.instances, reservation.roomIn);
     const letGo = (node: Node): void => {
       const count = Math.min(reservation.nodes.get(node) ?? 0, reservation.instances - keep);
       reservation.instances -= count;
@@ -82,6 +112,7 @@ export class Reservations {
     };
     if (first) letGo(first);
     if (reservation.instances > keep) for (const node of [...reservation.nodes.keys()]) letGo(node);
+    reservation.instances = keep;
     if (keep === 0) this.#byDemand.delete(demand);
     this.#backlog.limitsEased(demand.userShare.consumers);
     this.#backlog.wakeDemand(demand);
@@ -102,11 +133,7 @@ export class Reservations {
    */
   without<T>(reservations: readonly Reservation[], look: () => T, onlyOn?: readonly Node[]): T {
     const apply = (sign: 1 | -1): void => {
-      for (const { demand, nodes, instances } of reservations) {
-        this.#ledger.reserveInQueue(demand, sign * instances);
-        for (const node of onlyOn ?? nodes.keys())
-          this.#ledger.reserveOnNode(demand, node, sign * (nodes.get(node) ?? 0));
-      }
+      for (const reservation of reservations) this.#apply(reservation, sign, onlyOn);
     };
     apply(-1);
     try {
@@ -124,7 +151,8 @@ export class Reservations {
 
   /** Whether enough of the reserved capacity has come free to be worth a try. */
   hasEnoughFree(reservation: Reservation): boolean {
-    const { demand, nodes } = reservation;
+    const { demand, nodes, limit } = reservation;
+    if (limit) return true;
     if (!demand.placement.gang) return !this.usableNodes([reservation], demand).next().done;
     const names = namesIn(demand.resources);
     for (const { available } of nodes.keys()) if (names.some((name) => amountOf(available, name) < 0)) return false;

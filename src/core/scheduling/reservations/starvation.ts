@@ -6,7 +6,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { Node } from "../ledger/node.ts";
 import type { Queue } from "../ledger/queues.ts";
 import type { UserShare } from "../ledger/user-share.ts";
-import { coordinatorRefusal } from "../limits.ts";
+import { coordinatorRefusal, type LimitRefusal, limitRefusal } from "../limits.ts";
 import type { Backlog } from "../pending/backlog.ts";
 import { type BlockingReason, isShortOfCapacity } from "../pending/blocking-reason.ts";
 import { fairOrder, outranks, shareOrder } from "../pending/order.ts";
@@ -37,6 +37,12 @@ interface History {
   /** Until then, the nodes of an expired reservation are left to others. */
   restsUntil: number;
   nextTurnAt: number;
+}
+
+/** Where a request would go, and the limit that it has to get past first. */
+interface Plan {
+  nodes: Node[];
+  limit: LimitRefusal | undefined;
 }
 
 /** Reserves capacity for a large request or a gang that smaller work keeps passing: one at a time in each queue. */
@@ -72,6 +78,8 @@ export class StarvationGuard {
   }
 
   review(now: number): void {
+    for (const reservation of this.#reservations.all)
+      if (reservation.purpose === "starving") this.#followLimits(reservation, now);
     if (this.#traffic.size === 0) return;
     const existing = new Map<Queue, Reservation[]>();
     for (const reservation of this.#reservations.all)
@@ -133,24 +141,46 @@ export class StarvationGuard {
     if (now < history.nextTurnAt) return false;
     history.nextTurnAt = now + starvingAfterMs;
 
-    const { tried } = history;
-    const nodes = this.#reservations.without(outranked, () => this.#plan(demand, history, now));
-    if (nodes.length < demand.batchSize) return false;
-    if (nodes.every((node) => tried.has(node))) tried.clear();
-    for (const node of nodes) tried.add(node);
+    const plan = this.#reservations.without(outranked, () => this.#plan(demand, history, now));
+    if (!plan) return false;
     // Each reservation lasts twice as long as the last, so that one outlasts any work that does end.
     const lifetimeMs = firstLifetimeMs * 2 ** Math.min(history.reservations++, 10);
     history.restsUntil = now + 2 * lifetimeMs;
     for (const reservation of outranked) this.#reservations.release(reservation.demand);
-    this.#reservations.add(demand, "starving", nodes, now + lifetimeMs);
+    this.#keep(demand, plan, history, now + lifetimeMs);
     return true;
   }
 
-  #plan(demand: Demand, { tried, restsUntil }: History, now: number): Node[] {
+  /** A request waits for a slot, then for room under each maximum, and only then for nodes. Its reservation moves on with it. */
+  #followLimits(reservation: Reservation, now: number): void {
+    const { demand, limit, expiresAt } = reservation;
+    const present = this.#reservations.without([reservation], () => limitRefusal(demand, demand.batchSize));
+    if (present?.kind === limit?.kind && present?.at === limit?.at) return;
+    this.#reservations.release(demand);
+    const history = this.#history.get(demand);
+    // It is still the same reservation, so its own nodes are not out of bounds.
+    const plan = history && this.#plan(demand, { ...history, tried: new Set() }, now);
+    if (plan) this.#keep(demand, plan, history, expiresAt);
+  }
+
+  #keep(demand: Demand, { nodes, limit }: Plan, { tried }: History, expiresAt: number): void {
+    if (nodes.every((node) => tried.has(node))) tried.clear();
+    // These count as tried even behind a limit, so that the work there gets its turn between two reservations.
+    for (const node of nodes) tried.add(node);
+    if (limit) this.#reservations.addAtLimit(demand, limit, expiresAt);
+    else this.#reservations.add(demand, "starving", nodes, expiresAt);
+  }
+
+  /** Nothing, if no end of work would let the request in. */
+  #plan(demand: Demand, { tried, restsUntil }: History, now: number): Plan | undefined {
     const whole = scaled(demand.resources, demand.batchSize);
-    if (demand.userShare.consumers.some((each) => each.overMax(whole, each.lasting, each.reserved))) return [];
+    const isShut = (each: Consumer): boolean =>
+      each.overMax(whole, each.lasting, each.reserved) !== undefined ||
+      (demand.admission === "needsSlot" &&
+        each.lastingApps + each.reservedSlots >= (each.limits.maxRunningApps ?? Number.POSITIVE_INFINITY));
+    if (demand.userShare.consumers.some(isShut) || coordinatorRefusal(demand)) return undefined;
     const isResting = now < restsUntil;
-    return planReservation(this.#ledger, demand, demand.batchSize, (node) => {
+    const nodes = planReservation(this.#ledger, demand, demand.batchSize, (node) => {
       if (!node.takesWork || (isResting && tried.has(node))) return undefined;
       if (!fits(demand.resources, addTo(node.capacityBesideServices, node.reserved, -1))) return undefined;
       const missing = Math.max(
@@ -160,5 +190,6 @@ export class StarvationGuard {
       // The last reservation may have been waiting for work that never ends.
       return { cost: missing + (missing > 0 && tried.has(node) ? 2 : 0) };
     });
+    return nodes.length < demand.batchSize ? undefined : { nodes, limit: limitRefusal(demand, demand.batchSize) };
   }
 }

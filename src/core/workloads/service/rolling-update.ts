@@ -7,6 +7,7 @@ import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
 import { suitsNode } from "../../apps/per-node.ts";
+import { problemWithNewVersion } from "../../apps/queue-limits.ts";
 import type { Context } from "../../context.ts";
 import { explain } from "../../explain/explain.ts";
 import { aboutApp, notify } from "../../notifications.ts";
@@ -159,10 +160,13 @@ export class RollingUpdate {
       const news = `is being rolled back from version ${target.version} to ${fallback.version}: ${message}`;
       const rule = this.#app.spec(target.version).notify ?? this.#app.spec(fallback.version).notify;
       notify(this.#context, rule, { ...aboutApp(record), kind: "rolledBack", message: news });
-      this.#plan.set({ target: fallback, after: record.progress.containersMade });
+      const problem = this.#problemWithQueueOf(fallback);
+      if (problem) rollout.message += `; the service stays in queue ${record.queue}, since ${problem}`;
+      const back = problem ? { ...fallback, queue: record.queue } : fallback;
+      this.#plan.set({ target: back, after: record.progress.containersMade });
       this.#enter("rollingBack");
       this.#changing(() => {
-        this.#service.settleOn(fallback);
+        this.#service.settleOn(back);
         this.#aim();
       });
     }
@@ -376,6 +380,11 @@ export class RollingUpdate {
       this.fail("no node matches its placement and is large enough for it");
       return;
     }
+    const problem = candidate && this.#problemWithQueueOf(this.#current.target);
+    if (problem) {
+      this.fail(`it can no longer move to its new queue, since ${problem}`);
+      return;
+    }
     if (candidate) {
       this.#amend({ canaries: undefined });
       this.#service.settleOn(this.#current.target);
@@ -383,6 +392,13 @@ export class RollingUpdate {
     if (kind === "deploy" && state !== "rollingBack" && ready.size < record.progress.instances)
       this.#fillingSince ??= this.#context.timers.now;
     else this.#enter(state === "rollingBack" ? "rolledBack" : "succeeded");
+  }
+
+  /** Since the deploy was checked, the queue may have filled up, or the service may have been scaled. */
+  #problemWithQueueOf({ queue, version, instances }: Target): string | undefined {
+    const { ledger } = this.#context;
+    const to = ledger.queues.atPath(queue);
+    return to && problemWithNewVersion(ledger, this.#app, to, this.#app.spec(version).resources, instances);
   }
 
   /** A per-node version that suits no node would have nothing to fail, and would stop every instance. */
