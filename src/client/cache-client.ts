@@ -50,11 +50,14 @@ export class CacheClient {
     }
   }
 
-  /** Runs the cleaner now, and returns what it removed. With `all` it removes every entry that nothing holds. */
-  async clean(options: CallOptions & { all?: boolean } = {}): Promise<{ entries: number; bytes: number }> {
-    refuseUnknownKeys("clean's options", options, ["all", "signal"]);
-    const { all, signal } = options;
-    const call: ApiRequest = { method: "POST", path: "cache/clean", query: { all }, repeatable: true, signal };
+  /** Runs the cleaner now, and returns what it removed. With `all` it removes every entry that nothing holds, and with `mine` only yours. */
+  async clean(
+    options: CallOptions & { all?: boolean; mine?: boolean } = {},
+  ): Promise<{ entries: number; bytes: number }> {
+    refuseUnknownKeys("clean's options", options, ["all", "mine", "signal"]);
+    const { all, mine, signal } = options;
+    const route = mine ? { path: "cache/clean-mine" } : { path: "cache/clean", query: { all } };
+    const call: ApiRequest = { method: "POST", ...route, repeatable: true, signal };
     return this.#api.json<{ entries: number; bytes: number }>(call, "bytes");
   }
 

@@ -406,6 +406,8 @@ export interface CacheService {
   ): Promise<{ totals: CacheTotals; entries: CacheEntryView[] }>;
   /** Resolves once the space is free. */
   clean(all: boolean, caller: Caller): Promise<{ entries: number; bytes: number }>;
+  /** Gives up the idle entries that count toward the caller's space. */
+  cleanOwn(caller: Caller): Promise<{ entries: number; bytes: number }>;
 }
 
 export type StoredFile = FileRow & { sha256: string };

@@ -7,6 +7,7 @@ import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
 import { CreelClient } from "../../dist/client/index.js";
 import { draftsName } from "../../src/system/blob-layout.ts";
+import { hasBlob } from "../support/caches.ts";
 import { scheduled } from "../support/jobs.ts";
 import { withLimits } from "../support/limits.ts";
 import { Framework } from "../support/mesos.js";
@@ -84,6 +85,23 @@ test("ana's ids, held entries and floods of idle ones take nothing of bo's from 
   const [count, refusal] = await untilRefused(() => ana.upload(randomBytes(10), `?app=${anasId}`));
   expect([count, refusal]).toEqual([17, expect.stringMatching(/limit of 20 cache entries.*user ana hold 17/)]);
   await apiOf(box, "cy").upload(Buffer.from("2"));
+});
+
+test("a user frees their own idle cache entries, and none that is held or is another's", async () => {
+  const box = newSandbox();
+  await box.startServer();
+  const [ana, bo] = ["ana", "bo"].map((user) => apiOf(box, user));
+  await ana.upload(Buffer.from("idle"));
+  const held = await ana.upload(Buffer.from("held"), `?app=${await ana.newId()}`);
+  const [shared, bos] = [await ana.upload(Buffer.from("shared")), await bo.upload(Buffer.from("bo's"))];
+  await bo.upload(Buffer.from("shared"));
+
+  const cleaned = await box.creel(["cache", "clean", "--mine", "--as", "ana"]);
+  expect(cleaned.stdout).toBe("removed 2 entries (10 B)\n");
+  const { entries } = await box.api("GET", "/cache");
+  expect(entries.map(({ key }) => key)).toEqual([held.key, shared.key, bos.key].sort());
+  expect(await ana.call("POST", "/cache/clean-mine")).toEqual({ entries: 0, bytes: 0 });
+  expect(["idle", "shared"].map((text) => hasBlob(box, text))).toEqual([false, true]);
 });
 
 describe("on a small disk", () => {

@@ -72,6 +72,7 @@ const routesByAudience = {
   user: [
     "GET /metrics",
     "GET /jmx",
+    "POST /creel/v1/cache/clean-mine",
     "GET /creel/v1/openapi.json",
     "POST /creel/v1/app-ids",
     "POST /creel/v1/plans",

@@ -27,8 +27,8 @@ export async function release(id: string, keyOrFile: string, flags: ReadFlags): 
   if (flags.json) await print("{}");
 }
 
-export async function clean(flags: ReadFlags & { all?: boolean }): Promise<void> {
-  const removed = await connect(flags).cache.clean({ all: flags.all });
+export async function clean(flags: ReadFlags & { all?: boolean; mine?: boolean }): Promise<void> {
+  const removed = await connect(flags).cache.clean({ all: flags.all, mine: flags.mine });
   await report(flags, removed, ({ entries, bytes }) => [
     `removed ${entries} ${entries === 1 ? "entry" : "entries"} (${formatBytes(bytes)})`,
   ]);

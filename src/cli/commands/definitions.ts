@@ -303,6 +303,7 @@ function addCacheCommands(program: Command): void {
     .action(async (id, entry, flags) => (await cache()).release(id, entry, flags));
   reading(parent, "clean", "remove the stale entries that nothing holds", "cache clean --all")
     .option("--all", "remove the fresh ones too")
+    .option("--mine", "remove only your own, stale or fresh; any user may")
     .action(async (flags) => (await cache()).clean(flags));
 }
 

@@ -15,6 +15,7 @@ import { limits } from "../../model/limits.ts";
 import { formatBytes } from "../../model/resources.ts";
 import type { Settings } from "../../model/settings.ts";
 import { keptForOthers, mayTake, type SharedLimit, withReserve } from "../../model/shared-limits.ts";
+import { present } from "../../util/errors.ts";
 import type { Journal, Snapshot } from "../journal.ts";
 import type { Timers } from "../timers.ts";
 import { type Amount, type Holding, Holdings, measures } from "./holdings.ts";
@@ -191,6 +192,21 @@ export class Cache {
       const oldest = this.#holdings.total.idle.peek();
       return oldest && (all || oldest.lastUsedAt <= staleUntil) ? oldest : this.#surplus();
     });
+  }
+
+  /** Frees the user's space of idle entries, and returns them. One that others have uploaded too stays, as theirs. */
+  disown(user: string): CacheEntry[] {
+    const freed: CacheEntry[] = [];
+    for (const { key } of [...this.#holdings.of(user).idle.items]) {
+      const entry = present(this.#entries.get(key), "an entry");
+      this.#remove(entry);
+      freed.push(entry);
+      entry.owners = entry.owners.filter((owner) => owner !== user);
+      if (entry.owners.length === 0) continue;
+      this.#insert(entry);
+      this.#context.journal.cacheEntries.set(key, entry);
+    }
+    return freed;
   }
 
   /** For an entry whose bytes are missing or wrong. The next use is a miss, and the upload that follows mends it. */

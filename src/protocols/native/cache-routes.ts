@@ -16,6 +16,8 @@ const holder = section(
   '{ "app": "application_…" }',
 );
 
+const cleaned = z.object({ entries: z.int(), bytes: z.int() }).describe("What was removed.");
+
 export function addCacheRoutes(api: Api, services: Services): void {
   const { cache } = services;
   api.get(
@@ -101,10 +103,22 @@ export function addCacheRoutes(api: Api, services: Services): void {
         querystring: z.strictObject({
           all: flagParameter().describe("Remove every unreferenced entry, however fresh."),
         }),
-        response: { 200: z.object({ entries: z.int(), bytes: z.int() }).describe("What was removed.") },
+        response: { 200: cleaned },
       },
     },
     ({ caller, query }) => cache.clean(query.all === "true", caller),
+  );
+
+  api.post(
+    "/cache/clean-mine",
+    {
+      schema: {
+        operationId: "cleanOwnCache",
+        summary: "Remove your own entries that nothing holds. One that others have uploaded too stays theirs.",
+        response: { 200: cleaned },
+      },
+    },
+    ({ caller }) => cache.cleanOwn(caller),
   );
 }
 

@@ -13,6 +13,8 @@ import type { Blobs } from "./blobs.ts";
 import { SingleFlightUploads } from "./single-flight-uploads.ts";
 import type { Space } from "./space.ts";
 
+type Cleaned = { entries: number; bytes: number };
+
 export class SharedCache implements CacheService {
   readonly #commitLoop: CommitLoop;
   readonly #audit: Audit;
@@ -130,13 +132,19 @@ export class SharedCache implements CacheService {
   }
 
   /** Resolves once the space is free. The server's own cleaning has no caller. */
-  clean(all = false, caller?: Caller): Promise<{ entries: number; bytes: number }> {
-    const cleaned = caller ? this.#withReserve(() => this.#clean(all)) : this.#clean(all);
+  clean(all = false, caller?: Caller): Promise<Cleaned> {
+    const clean = () => this.#clean((cache) => cache.clean(all));
+    const cleaned = caller ? this.#withReserve(clean) : clean();
     return this.#audit.record(caller, "cache.clean", { all }, cleaned, (removed) => removed);
   }
 
-  async #clean(all: boolean): Promise<{ entries: number; bytes: number }> {
-    const removed = await this.#commitLoop.run(({ cache }) => cache.clean(all));
+  cleanOwn(caller: Caller): Promise<Cleaned> {
+    const cleaned = this.#withReserve(() => this.#clean((cache) => cache.disown(caller.user)));
+    return this.#audit.record(caller, "cache.clean", { mine: true }, cleaned, (removed) => removed);
+  }
+
+  async #clean(remove: (cache: Cluster["cache"]) => CacheEntry[]): Promise<Cleaned> {
+    const removed = await this.#commitLoop.run(({ cache }) => remove(cache));
     await this.#blobs.collect(removed.map((entry) => entry.key));
     return { entries: removed.length, bytes: removed.reduce((sum, entry) => sum + entry.size, 0) };
   }

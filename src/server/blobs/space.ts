@@ -114,7 +114,7 @@ export class Space implements SpaceService {
     if (more <= availableOn(disk, everybody, bytesOnDisk(own) + arriving)) return;
     throw new QuotaExceeded(
       `the server's disk is full for user ${user}, who has ${describe(own, arriving)} on it; ${keptForOthers}. ` +
-        "`creel space` shows what you have; delete files, or outputs with `creel outputs rm`",
+        "`creel space` shows what you have; delete files, or use `creel outputs rm` or `creel cache clean --mine`",
     );
   }
 

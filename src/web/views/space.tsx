@@ -1,7 +1,9 @@
 import { links, useTitle } from "../address.ts";
+import { call } from "../api.ts";
 import { bytes, shortId } from "../format.ts";
 import { useRoute } from "../live.ts";
 import { RemoveOutputs } from "../outputs/remove.tsx";
+import { ConfirmButton } from "../parts/dialogs.tsx";
 import { Facts, Table, Truncated } from "../parts/figures.tsx";
 import { Pending } from "../parts/notices.tsx";
 import type { Space } from "../types.ts";
@@ -23,6 +25,15 @@ export function SpaceView() {
     <>
       <div class="head">
         <h1>Space</h1>
+        <div class="actions">
+          <ConfirmButton
+            verb="Clean my cache"
+            question="Remove your cache entries that nothing holds?"
+            act={() => call("cache/clean-mine", { method: "POST" })}
+          >
+            <p>A job that needs one of these files again will upload it again.</p>
+          </ConfirmButton>
+        </div>
       </div>
       {space.data ? <Contents {...space.data} /> : <Pending of={space} />}
     </>
