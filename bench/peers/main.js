@@ -7,6 +7,7 @@ import { systems } from "./systems.js";
 const plan = [
   ["latency"],
   ["burst"],
+  ["array"],
   ...Array(3).fill(["start", "memory"]),
   ["allocations"],
   ["spark"],

@@ -43,6 +43,14 @@ function measureBurst(system, { isTrial }) {
   });
 }
 
+function measureArray(system, { isTrial }) {
+  const tasks = isTrial ? 300 : 2000;
+  return repeat(isTrial ? 1 : 3, async () => {
+    await sleep(1000);
+    return (tasks * 1000) / (await system.runArray(["/bin/echo", "done"], tasks));
+  });
+}
+
 async function measureList(system, { isTrial }) {
   const wanted = isTrial ? 120 : 1000;
   const count = async () => JSON.parse(await system.listApps()).apps.app.length;
@@ -96,8 +104,9 @@ async function measureSpark(system, { installed: home, isTrial }) {
 
 /** `run` returns samples. It gets a system that has run one job, on a node of `cpus` CPUs and as many GiB, or 16. */
 export const measures = {
-  latency: { systems: [...managers, "srun", "baseline"], run: measureLatency },
-  burst: { systems: [...managers, "srun", "baseline"], run: measureBurst },
+  latency: { systems: [...managers, "srun", "hyperqueue", "baseline"], run: measureLatency },
+  burst: { systems: [...managers, "srun", "hyperqueue", "baseline"], run: measureBurst },
+  array: { systems: ["creel", "hyperqueue"], run: measureArray },
   start: { systems: managers, run: (_, { coldStartMs }) => [coldStartMs] },
   memory: { systems: managers, run: measureMemory },
   allocations: { systems: speakingYarn, cpus: 1000, install: installHadoop, run: measureAllocations },

@@ -8,6 +8,14 @@ const rows = [
   { title: "submit to first instruction, p50", of: "latency", unit: "ms", against: peers, target: 10 },
   { title: "the same, p99 of 300 jobs", of: "latency", pick: p99, unit: "ms", against: peers, target: 5 },
   { title: "300 jobs from 16 submitters", of: "burst", unit: "ms", against: peers, target: 8 },
+  {
+    title: "an array of 2,000 tiny tasks",
+    of: "array",
+    unit: "a second",
+    moreIsBetter: true,
+    against: ["hyperqueue"],
+    target: 1.2,
+  },
   { title: "cold start to the first job", of: "start", unit: "ms", against: peers, target: 2 },
   { title: "idle memory", of: "memory", unit: "MiB", against: ["yarn"], target: 3 },
   {

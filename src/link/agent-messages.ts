@@ -3,6 +3,7 @@ import { agentCauses } from "../model/container.ts";
 import { digestPattern } from "../model/image-name.ts";
 import { limits } from "../model/limits.ts";
 import { separations } from "../model/node.ts";
+import { smallLogBytes } from "./small-logs.ts";
 
 /** What an agent sends. The server checks it; the agent imports only the types, which keeps it small. */
 
@@ -78,8 +79,14 @@ const logFile = z.object({
   /** Why the file lacks other bytes, or may. */
   missing: z.string().max(4096).optional(),
 });
-/** The blob has the bytes from `start`. An empty file has none. */
-const shippedLog = logFile.extend({ sha256: z.hash("sha256").nullable() });
+/** The bytes from `start` are in the blob, or in `base64` if the container's logs are small. An empty file has neither. */
+const shippedLog = logFile.extend({ sha256: z.hash("sha256").nullable(), base64: z.base64().optional() });
+const shippedLogs = z
+  .array(shippedLog)
+  .max(limits.logFiles)
+  .refine(
+    (logs) => logs.reduce((sum, { base64 = "" }) => sum + Buffer.byteLength(base64, "base64"), 0) <= smallLogBytes,
+  );
 
 export const agentMessage = z.discriminatedUnion("kind", [
   z.object({
@@ -111,8 +118,8 @@ export const agentMessage = z.discriminatedUnion("kind", [
     totalBytes: whole,
     problem: z.string().max(1024).optional(),
   }),
-  /** An ended container is reported again, with `logs`, once those are uploaded. */
-  z.object({ kind: z.literal("container"), report, logs: z.array(shippedLog).max(limits.logFiles).optional() }),
+  /** An end comes with small `logs` at once. Otherwise it is reported again, with `logs`, once those are uploaded. */
+  z.object({ kind: z.literal("container"), report, logs: shippedLogs.optional() }),
   z.object({
     kind: z.literal("log"),
     request: whole,

@@ -61,7 +61,7 @@ test("[quick] while S3 is away containers go on and nothing is forgotten, and th
   const source = await box.upload("cached");
   await files.write("/user/ana/a", "stored");
   const gate = box.gate();
-  const running = await box.submit({ command: `${gate.wait}; echo lasted` });
+  const running = await box.submit({ command: `${gate.wait}; echo lasted; head -c 4096 /dev/zero >&2` });
   await runningContainers(box, running);
 
   await s3.stop();

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { runProgram } from "../../../test/compat/support/install.js";
 import { projectRoot } from "../../../test/support/sandbox.js";
+import { runArray } from "../../array.js";
 import { jsonClient } from "../../json-client.js";
 import { yarnSubmitter } from "../../launch.js";
 import { inFolder, logOf, startDaemon, untilListening } from "../daemons.js";
@@ -17,6 +18,7 @@ function configure({ cpus, memoryMiB, nodeFlags }) {
       const { id } = await call("POST", "/app-ids");
       await call("PUT", `/apps/${id}`, { image, command, resources: { mem: "1G" } });
     },
+    runArray: (words, count) => runArray(call, words, count),
     start() {
       stop = startDaemon("creel", [process.execPath, ...nodeFlags, program, ...up]);
       return untilListening(8088);

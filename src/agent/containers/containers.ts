@@ -158,12 +158,8 @@ export class Containers {
 
   #track(container: Container, life: Promise<void>): void {
     const ended = life.then(() => {
-      const logs = container.logs.files;
-      if (logs.every((log) => log.size === 0))
-        return this.#reportShipped(
-          container,
-          logs.map((log) => ({ ...log, sha256: null })),
-        );
+      const small = container.logs.ifSmall;
+      if (small) return this.#reportShipped(container, small);
       // The container's resources are free now, however long its logs take.
       this.#connection.send({ kind: "container", report: container.report });
       this.#ship(container, firstShipRetryMs);

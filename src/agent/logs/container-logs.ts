@@ -1,8 +1,9 @@
-import { constants, createReadStream } from "node:fs";
+import { closeSync, constants, createReadStream, readSync } from "node:fs";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type { LogFile, ShippedLog } from "../../link/agent-messages.ts";
 import { logChunkBytes } from "../../link/protocol.ts";
+import { smallLogBytes } from "../../link/small-logs.ts";
 import { limits } from "../../model/limits.ts";
 import { formatBytes } from "../../model/resources.ts";
 import { plural } from "../../util/wording.ts";
@@ -122,6 +123,20 @@ export class ContainerLogs {
     return !this.#rotation || find() ? bytes : nothing;
   }
 
+  /** The logs with their bytes, if they are small enough to go with the end, and can be read whole. */
+  get ifSmall(): ShippedLog[] | undefined {
+    const views = this.#views;
+    if (views.reduce((sum, view) => sum + view.end - view.start + view.lastLine.length, 0) > smallLogBytes)
+      return undefined;
+    const logs: ShippedLog[] = [];
+    for (const view of views) {
+      const bytes = this.#readWhole(view);
+      if (!bytes) return undefined;
+      logs.push({ ...describe(view), sha256: null, ...(bytes.length > 0 && { base64: bytes.toString("base64") }) });
+    }
+    return logs;
+  }
+
   async ship(server: ServerAccess): Promise<ShippedLog[]> {
     const shipped: ShippedLog[] = [];
     for (const view of this.#views) {
@@ -146,6 +161,22 @@ export class ContainerLogs {
         missing: [this.#lossOf(name) ?? []].flat(),
       }))
     );
+  }
+
+  #readWhole({ name, start, end, lastLine }: View): Buffer | undefined {
+    if (start === end) return lastLine;
+    const bytes = Buffer.alloc(end - start);
+    let file: number | undefined;
+    try {
+      file = openLog(this.#folder.logs, name, constants.O_RDONLY);
+      const isWhole = file !== undefined && readSync(file, bytes, 0, bytes.length, start) === bytes.length;
+      return isWhole ? Buffer.concat([bytes, lastLine]) : undefined;
+    } catch {
+      // The upload tries again, and says what is missing.
+      return undefined;
+    } finally {
+      if (file !== undefined) closeSync(file);
+    }
   }
 
   #lossOf(name: string): string | undefined {

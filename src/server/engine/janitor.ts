@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { Rejection } from "../../model/errors.ts";
 import { removeOldApps, removeOldContainers, removeOldLogBlobs } from "../../storage/state/retention.ts";
+import { removeOldSmallLogs } from "../../storage/state/small-logs.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import type { BlobCollector } from "../blobs/blob-collector.ts";
 import type { SharedCache } from "../blobs/shared-cache.ts";
@@ -114,6 +115,7 @@ export class Janitor {
       this.#stopping.signal,
     );
     const shippedBefore = clock.dateBefore(Math.min(retention.logsMs, retention.appsMs));
+    await this.#inBatches((db) => removeOldSmallLogs(db, shippedBefore));
     await this.#inBatches(
       (db) => removeOldLogBlobs(db, shippedBefore),
       (checksums) => this.#blobs.collect(checksums),

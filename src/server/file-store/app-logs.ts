@@ -15,12 +15,13 @@ import type { Database } from "../../storage/state/tables.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import type { Blobs } from "../blobs/blobs.ts";
 import type { Logs } from "../logs/logs.ts";
+import { openStoredLog, type StoredBytes } from "../logs/stored-log.ts";
 
 /** In place of the checksum of a file that is made as it is read. */
 export const noBlob = "";
 
 /** Its `size` counts the note, which comes before the blob's bytes. */
-type Log = LogSource & { note: Buffer; sha256: string | null };
+type Log = LogSource & { note: Buffer; stored: StoredBytes };
 type NodeFile = Aggregate<Log> & { size: number };
 
 /** Folders that are made from an application's records as they are read, and have no rows. */
@@ -135,11 +136,11 @@ export class AppLogs implements MadeFolders {
     }
   }
 
-  async *#open({ name, size, note, sha256 }: Log, from: number, to: number): AsyncIterable<Buffer> {
+  async *#open({ name, size, note, stored }: Log, from: number, to: number): AsyncIterable<Buffer> {
     if (from < note.length) yield note.subarray(from, to);
     const [start, end] = [Math.max(0, from - note.length), to - note.length];
     if (end <= 0) return;
-    const bytes = sha256 && (await this.#blobs.open(sha256, start === 0 && to === size ? {} : { start, end: end - 1 }));
+    const bytes = await openStoredLog(this.#blobs, stored, start === 0 && to === size ? {} : { start, end: end - 1 });
     if (!bytes) throw new Rejection("notFound", `the log file ${name} has been removed, or was damaged`);
     yield* bytes;
   }
@@ -147,13 +148,13 @@ export class AppLogs implements MadeFolders {
 
 function withNote(log: ShippedLog): Log {
   const note = Buffer.from(gapLines(log, 0));
-  return { name: log.name, size: note.length + log.size - (log.start ?? 0), note, sha256: log.sha256 };
+  return { name: log.name, size: note.length + log.size - (log.start ?? 0), note, stored: log };
 }
 
 /** Under both names, so that whoever asks for only one of them is told too. */
 function notesOf({ message }: Rejection): Log[] {
   const note = Buffer.from(`creel: ${message}\n`);
-  return ["stderr", "stdout"].map((name) => ({ name, size: note.length, note, sha256: null }));
+  return ["stderr", "stdout"].map((name) => ({ name, size: note.length, note, stored: { sha256: null } }));
 }
 
 function folderOf({ id, user, acls, finishedAt }: AppRecord): FileRow {

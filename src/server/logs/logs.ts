@@ -17,6 +17,7 @@ import type { Blobs } from "../blobs/blobs.ts";
 import type { Space } from "../blobs/space.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { LogRead, LogService, OpenLog } from "../services.ts";
+import { openStoredLog } from "./stored-log.ts";
 
 const agentWaitMs = 5000;
 const retryMs = 100;
@@ -159,8 +160,8 @@ export class Logs implements LogService {
   }
 
   async #openStored(containerId: string, log: ShippedLog | undefined, offset: number): Promise<AsyncIterable<Buffer>> {
-    if (!log?.sha256 || offset >= log.size) return Readable.from([]);
-    const bytes = await this.#blobs.open(log.sha256, { start: offset - (log.start ?? 0) });
+    if (!log || offset >= log.size) return Readable.from([]);
+    const bytes = await openStoredLog(this.#blobs, log, { start: offset - (log.start ?? 0) });
     if (!bytes) throw new Rejection("notFound", `the logs of ${containerId} have been removed, or were damaged`);
     return bytes;
   }

@@ -5,7 +5,7 @@ import { formatContainerId } from "../../model/ids.ts";
 import type { Write } from "./batches.ts";
 import { indexKey } from "./index-keys.ts";
 import { forRow } from "./prepared.ts";
-import type { Database } from "./tables.ts";
+import type { Database, Tables } from "./tables.ts";
 
 /** Reads of applications and containers through indexes. They see only what is committed. */
 
@@ -59,7 +59,11 @@ export interface StoredContainer {
 }
 
 export async function findContainer(db: Database, id: string): Promise<StoredContainer | undefined> {
-  const row = await db.selectFrom("containers").select(["record", "logs"]).where("id", "=", id).executeTakeFirst();
+  const row = await db
+    .selectFrom("containers")
+    .select(["record", "logs", "small_logs"])
+    .where("id", "=", id)
+    .executeTakeFirst();
   return row && storedContainer(row);
 }
 
@@ -70,26 +74,34 @@ export async function findWithLogs(
   after: number,
   limit: number,
 ): Promise<StoredContainer[]> {
-  const query = db.selectFrom("containers").select(["record", "logs"]).where("app_id", "=", appId);
+  const query = db.selectFrom("containers").select(["record", "logs", "small_logs"]).where("app_id", "=", appId);
   return (await query.where("number", ">", after).orderBy("number").limit(limit).execute()).map(storedContainer);
 }
 
-function storedContainer({ record, logs }: { record: string; logs: string | null }): StoredContainer {
-  return { container: JSON.parse(record), logs: logs === null ? null : JSON.parse(logs) };
+function storedContainer(row: Pick<Tables["containers"], "record" | "logs" | "small_logs">): StoredContainer {
+  const logs: ShippedLog[] | null = JSON.parse(row.logs ?? "null");
+  const bytes: (string | null)[] = JSON.parse(row.small_logs ?? "[]");
+  return {
+    container: JSON.parse(row.record),
+    logs: logs?.map((log, index) => (bytes[index] ? { ...log, base64: bytes[index] } : log)) ?? null,
+  };
 }
 
 /** The first shipment stands: a node that sends them again after a crash may have lost a part of them. */
-export function recordLogs(containerId: string, nodeId: string, logs: readonly ShippedLog[]): Write {
-  return putLogs({ logs: JSON.stringify(logs), containerId, nodeId });
+export function recordLogs(containerId: string, nodeId: string, shipped: readonly ShippedLog[]): Write {
+  const logs = JSON.stringify(shipped.map(({ base64: _, ...log }) => log));
+  const bytes = shipped.map(({ base64 }) => base64 ?? null);
+  return putLogs({ logs, small: bytes.some(Boolean) ? JSON.stringify(bytes) : null, containerId, nodeId });
 }
 
-const putLogs = forRow<{ logs: string; containerId: string; nodeId: string }>((db, { logs, containerId, nodeId }) =>
-  db
-    .updateTable("containers")
-    .set({ logs })
-    .where("id", "=", containerId)
-    .where("node_id", "=", nodeId)
-    .where("logs", "is", null),
+const putLogs = forRow<{ logs: string; small: string | null; containerId: string; nodeId: string }>(
+  (db, { logs, small, containerId, nodeId }) =>
+    db
+      .updateTable("containers")
+      .set({ logs, small_logs: small })
+      .where("id", "=", containerId)
+      .where("node_id", "=", nodeId)
+      .where("logs", "is", null),
 );
 
 export async function hasNodes(db: Database): Promise<boolean> {

@@ -14,6 +14,7 @@ import { addNotifications } from "./notifications.ts";
 import { addOutputs } from "./outputs.ts";
 import { addRecentUse } from "./recent-use.ts";
 import { addRestores } from "./restores.ts";
+import { addSmallLogs } from "./small-logs.ts";
 import { splitApplications } from "./split-applications.ts";
 import type { Database } from "./tables.ts";
 import { addTokenExpiry } from "./tokens.ts";
@@ -43,6 +44,7 @@ export const migrations: readonly Migration[] = [
   addUserSpace,
   addUsageRecord,
   addRecentUse,
+  addSmallLogs,
 ];
 
 /**
