@@ -66,9 +66,9 @@ export function sharedDiskSuite(smallDisk: (box: Sandbox) => Promise<object>) {
 
     await new WebHdfs(box, "bo").write("/user/bo/small", "1");
     await bo.upload(Buffer.from("2"));
-    const id = await bo.submit({ command: "echo 3 | tee result" });
+    const id = await bo.submit({ command: "head -c 4K /dev/zero; echo 3 >result" });
     expect(await box.finished(id)).toMatchObject({ state: "succeeded", hasOutputs: true });
-    await expect.poll(bo.space, patience).toMatchObject({ files: 1, cache: 1, logs: 2 });
+    await expect.poll(bo.space, patience).toMatchObject({ files: 1, cache: 1, logs: 4 * kibibyte });
 
     await new WebHdfs(box, "ana").must("DELETE", "/user/ana", { recursive: true });
     await expect.poll(() => ana.upload(randomBytes(64 * kibibyte)).then(Boolean, String), patience).toBe(true);
@@ -88,9 +88,9 @@ export function sharedDiskSuite(smallDisk: (box: Sandbox) => Promise<object>) {
       .poll(async () => (await box.app(second)).diagnostics, patience)
       .toMatch(/waits to store its outputs, because .* full for user ana, who has [\d.]+ MiB of outputs/);
     await box.finished(await ana.submit({ command: `head -c ${900 * kibibyte} /dev/urandom` }));
-    const other = await bo.submit({ command: "echo small | tee result" });
+    const other = await bo.submit({ command: "head -c 4K /dev/zero; echo small >result" });
     expect(await box.finished(other)).toMatchObject({ state: "succeeded", hasOutputs: true });
-    await expect.poll(bo.space, patience).toMatchObject({ logs: 6 });
+    await expect.poll(bo.space, patience).toMatchObject({ logs: 4 * kibibyte });
     expect(await ana.space()).toMatchObject({ logs: 0 });
 
     expect((await box.creel(["space"])).stdout).toMatch(new RegExp(`LARGEST OUTPUTS.*\\n${first} +ana`));

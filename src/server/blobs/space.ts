@@ -63,7 +63,7 @@ export class Space implements SpaceService {
     const growthAt = (count: number): number => Math.max(0, count - (replacedFileBytes ?? count));
     const check = async (more: number): Promise<void> => {
       const growth = growthAt(received + more);
-      if (growth > 0) await this.#requireQuota(user, growth - ofFile);
+      if (growth > 0) await this.#requireQuota(user, growth - ofFile, leaveFiles);
       await this.requireDisk(user, more);
     };
     const count = async ({ length }: Buffer): Promise<void> => {
@@ -137,11 +137,17 @@ export class Space implements SpaceService {
     };
   }
 
-  async #requireQuota(user: string, more: number): Promise<void> {
+  /** `giveWay` is called in the instant of a refusal, or racing uploads could all be refused for each other's bytes. */
+  async #requireQuota(user: string, more: number, giveWay: () => void): Promise<void> {
     const { maxBytesPerUser } = this.#commitLoop.settings.fileStore;
     if (maxBytesPerUser === null) return;
     const { files } = await spaceOf(this.#db, user);
-    requireFileQuota(user, files, (this.#arrivingFiles.get(user) ?? 0) + more, maxBytesPerUser);
+    try {
+      requireFileQuota(user, files, (this.#arrivingFiles.get(user) ?? 0) + more, maxBytesPerUser);
+    } catch (refusal) {
+      giveWay();
+      throw refusal;
+    }
   }
 }
 
