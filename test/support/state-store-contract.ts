@@ -82,8 +82,6 @@ export function stateStoreContract(engine: string, newDatabase) {
 
     test("a migration that fails midway leaves the version before it, and can be run again", async () => {
       const db = await newDatabase();
-      // A new database gets all of its tables in one step.
-      await migrate(db);
       const steps = [...migrations, addTable("whole")];
       // A new store takes all of its steps in one commit, so there is no version before it.
       await expect(migrate(db, [...steps, broken])).rejects.toThrow("cut short");
