@@ -11,6 +11,7 @@ const plan = [
   ...Array(3).fill(["start", "memory"]),
   ["allocations"],
   ["spark"],
+  ["spark-same"],
   ["list"],
   ...Array(5).fill(["image-cold", "image-warm", "image-tag"]),
 ];

@@ -79,18 +79,25 @@ async function measureAllocations(system, { installed: jars, isTrial, cpus }) {
   return [...logOf("allocations").matchAll(/^seconds: (\S+)$/gm)].slice(warmUp).map(([, seconds]) => cpus / seconds);
 }
 
-async function measureSpark(system, { installed: home, isTrial }) {
-  const jvm = lightJvm.join(" ");
+const installSpark = async () => packageFolder(await installFromPyPI("spark", ["pyspark==4.1.2"]), "pyspark");
+
+/** With `isTuned`, both systems get the same settings: Spark's jars are on the node, and its JVMs are set for a short run. */
+async function measureSpark(system, { installed: home, isTrial }, isTuned = false) {
+  const jvm = isTuned ? lightJvm.join(" ") : "";
   const env = {
     ...(await system.hadoopEnv()),
     SPARK_HOME: home,
     SPARK_SUBMIT_OPTS: `${jvm} -Djava.io.tmpdir=${inFolder()} -Duser.home=${inFolder()}`,
   };
+  const tuning = [
+    `spark.yarn.jars=local:${home}/jars/*`,
+    ...["driver", "executor"].map((of) => `spark.${of}.extraJavaOptions=${jvm}`),
+  ];
   const conf = [
     "spark.pyspark.python=/usr/bin/python3",
-    ...["driver", "executor"].map((of) => `spark.${of}.extraJavaOptions=${jvm}`),
     // Otherwise the client hears of the end up to a second late.
     "spark.yarn.report.interval=100ms",
+    ...(isTuned ? tuning : []),
   ];
   const flags = ["--master", "yarn", "--deploy-mode", "cluster", ...conf.flatMap((setting) => ["--conf", setting])];
   const command = [join(home, "bin/spark-submit"), ...flags, join(home, "examples/src/main/python/pi.py")];
@@ -110,11 +117,8 @@ export const measures = {
   start: { systems: managers, run: (_, { coldStartMs }) => [coldStartMs] },
   memory: { systems: managers, run: measureMemory },
   allocations: { systems: speakingYarn, cpus: 1000, install: installHadoop, run: measureAllocations },
-  spark: {
-    systems: speakingYarn,
-    install: async () => packageFolder(await installFromPyPI("spark", ["pyspark==4.1.2"]), "pyspark"),
-    run: measureSpark,
-  },
+  spark: { systems: speakingYarn, install: installSpark, run: measureSpark },
+  "spark-same": { systems: speakingYarn, install: installSpark, run: (...given) => measureSpark(...given, true) },
   list: { systems: speakingYarn, run: measureList },
   ...imageMeasures,
 };

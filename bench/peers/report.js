@@ -26,7 +26,8 @@ const rows = [
     against: ["yarn"],
     target: 3,
   },
-  { title: "a small Spark job, run again", of: "spark", unit: "ms", against: ["yarn"], target: 1 },
+  { title: "a small Spark job, run again", of: "spark", unit: "ms", against: ["yarn"], target: 1.3 },
+  { title: "the same, with the same client settings", of: "spark-same", unit: "ms", against: ["yarn"], target: 1 },
   { title: "a list of 1,000 applications", of: "list", unit: "ms", against: ["yarn"], target: 5 },
   {
     title: "submit to first instruction in an image, warm",

@@ -9,23 +9,33 @@ import { CreelError } from "./errors.ts";
 import { refuseLeavingLinks, warningOfAbsoluteLinks } from "./folder-links.ts";
 import { type FileSnapshot, readEntry, requireExactSize, type SnapshotEntry, snapshot } from "./local-files.ts";
 
+/** Says what a path holds. */
+export type Look = (path: string) => Promise<FileSnapshot>;
+
 /** The bytes by which the cache knows a local path: those of the file, or of the folder's archive. */
 export class LocalContent {
   readonly #source: string;
   readonly #store: ChecksumStore;
   readonly #options: FileOptions;
+  readonly #look: Look;
   #snapshot: FileSnapshot;
 
-  static async open(source: string, store: ChecksumStore, options: FileOptions): Promise<LocalContent> {
-    const found = await snapshot(resolve(options.baseDir ?? ".", source));
+  static async open(
+    source: string,
+    store: ChecksumStore,
+    options: FileOptions,
+    look: Look = snapshot,
+  ): Promise<LocalContent> {
+    const found = await look(resolve(options.baseDir ?? ".", source));
     requireWithinLimit(found.size);
     refuseLeavingLinks(found.members);
     const warning = warningOfAbsoluteLinks(found.members);
     if (warning) options.onWarning?.(`${JSON.stringify(found.path)}: ${warning}`);
-    return new LocalContent(source, found, store, options);
+    return new LocalContent(source, found, store, options, look);
   }
 
-  private constructor(source: string, found: FileSnapshot, store: ChecksumStore, options: FileOptions) {
+  private constructor(source: string, found: FileSnapshot, store: ChecksumStore, options: FileOptions, look: Look) {
+    this.#look = look;
     this.#source = source;
     this.#snapshot = found;
     this.#store = store;
@@ -76,7 +86,7 @@ export class LocalContent {
   /** For when the bytes have turned out not to be those of the checksum. */
   async lookAgain(): Promise<void> {
     this.#store.forget(this.#snapshot);
-    this.#snapshot = await snapshot(this.#snapshot.path);
+    this.#snapshot = await this.#look(this.#snapshot.path);
   }
 
   async *#read(step: FileProgress["step"], totalBytes: number): AsyncIterable<Buffer> {

@@ -28,7 +28,7 @@ export function callOnce<T extends object>(
   return retryPolicy.call(() => api.json<T>(marked, member));
 }
 
-export async function useEntry(api: CreelApi, app: string, key: string, { signal }: CallOptions) {
+export async function useEntry(api: CreelApi, app: string | undefined, key: string, { signal }: CallOptions) {
   const call: ApiRequest = { method: "POST", path: `cache/${key}/use`, json: { app }, repeatable: true, signal };
   return (await api.json<{ path: string | null }>(call, "path")).path;
 }

@@ -6,11 +6,11 @@ import { type Checksum, ChecksumStore } from "./checksum-store.ts";
 import type { CreelApi } from "./creel-api.ts";
 import type { CachedFile, CacheEntry, CacheListing, FileOptions, Job, PutOptions } from "./creel-types.ts";
 import { CreelError, isOutage } from "./errors.ts";
-import { LocalContent } from "./local-content.ts";
+import { LocalContent, type Look } from "./local-content.ts";
 import { ChangedWhileRead } from "./local-files.ts";
 import { isLocalPath } from "./local-path.ts";
 import type { RetryPolicy } from "./retry-policy.ts";
-import { newId, releaseEntry, useEntry } from "./shared-calls.ts";
+import { releaseEntry, useEntry } from "./shared-calls.ts";
 import type { ApiRequest } from "./transport.ts";
 
 type Entry = Exclude<NonNullable<Job["files"]>[number], string>;
@@ -90,8 +90,8 @@ export class Uploads {
     return { ...job, files };
   }
 
-  put(source: string, upload: UploadOptions): Promise<CachedFile> {
-    return this.#namingFile(source, async () => this.#put(await this.#openToUpload(source), upload));
+  put(source: string, upload: UploadOptions, look?: Look): Promise<CachedFile> {
+    return this.#namingFile(source, async () => this.#put(await this.#openToUpload(source, look), upload));
   }
 
   keyOf(source: string): Promise<string> {
@@ -112,12 +112,12 @@ export class Uploads {
     return locals;
   }
 
-  #open(source: string): Promise<LocalContent> {
-    return LocalContent.open(source, this.#store, this.#options);
+  #open(source: string, look?: Look): Promise<LocalContent> {
+    return LocalContent.open(source, this.#store, this.#options, look);
   }
 
-  async #openToUpload(source: string): Promise<LocalContent> {
-    const content = await this.#open(source);
+  async #openToUpload(source: string, look?: Look): Promise<LocalContent> {
+    const content = await this.#open(source, look);
     await requireFitsInCache(content.bytesToHash, () => {
       const call: ApiRequest = { method: "GET", path: "cache", query: totalsOnly, signal: this.#options.signal };
       this.#cacheTotals ??= this.#retryPolicy.call(() => this.#api.json<CacheListing>(call, "totals"));
@@ -161,10 +161,7 @@ export class Uploads {
       if (!entry || (upload.public && !entry.public)) return null;
     }
     // An admin also sees entries that only others may use. A use tells those apart, and puts off the entry's cleaning.
-    const app = upload.app ?? (await newId(this.#api, options));
-    const path = await useEntry(this.#api, app, key, options);
-    if (upload.app === undefined) await releaseEntry(this.#api, app, key, options);
-    return path;
+    return useEntry(this.#api, upload.app, key, options);
   }
 
   async #send(content: LocalContent, checksum: Checksum, upload: UploadOptions): Promise<string> {

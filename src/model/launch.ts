@@ -81,6 +81,8 @@ export interface LaunchFile {
   unpack: Unpacking;
   /** If it is given, the launch fails unless the source's bytes have this SHA-256. */
   sha256: string | null;
+  /** Its source is the path of this entry of the cache, which a submission holds as it does a `cache` source. */
+  cacheKey?: string;
   /** The node puts it in the shared cache, for its user alone or for all. */
   share?: "private" | "public";
   /** If it is a folder or an archive, the container may add files to it. Those that it comes with stay read-only. */

@@ -394,7 +394,7 @@ export interface UploadOptions {
 /** The shared cache, with its bytes. */
 export interface CacheService {
   /** The entry's path on a hit. The file then stays until it is released, or the application ends. */
-  use(caller: Caller, appId: string, key: string): Promise<string | undefined>;
+  use(caller: Caller, appId: string | undefined, key: string): Promise<string | undefined>;
   release(caller: Caller, appId: string, key: string): Promise<void>;
   upload(caller: Caller, bytes: Bytes, options: UploadOptions): Promise<CacheEntryView>;
   /** A find is not counted as a use, and keeps nothing. */

@@ -28,7 +28,7 @@ async function replaceExecutor(box, job, victim) {
   expect(exit).toMatchObject({ cause: "exited", code: 137 });
 }
 
-test("[quick] Spark uploads its own jars, shuffles between two machines, shows its pages, and writes and reads Parquet", async () => {
+test("[quick] Spark takes its jars from the cache, shuffles between two machines, shows its pages, and writes and reads Parquet", async () => {
   const { box, client, daemons, job } = await submitOnMachines({
     mode: "cluster",
     homeOnNodes: null,
@@ -50,7 +50,8 @@ test("[quick] Spark uploads its own jars, shuffles between two machines, shows i
 
   await job.open("seen");
   await job.expectSuccess();
-  expect(job.submit.stderr).toMatch(/Uploading resource \S+__spark_libs__\S+ -> webhdfs:\/\/oak:8088\/user\/ana\//);
+  expect(job.submit.stderr).toMatch(/Not copying webhdfs:\/\/oak:8088\/sharedcache\/\S+\/creel-spark-jars.tar/);
+  expect(job.submit.stderr).not.toContain("__spark_libs__");
   expect(await box.app(job.id)).toMatchObject({ user: "ana", containers: 3 });
   expect(await browse(client, `${base}jobs/`)).toMatchObject({ status: 200, url: expect.stringContaining(":8088/") });
 });

@@ -151,8 +151,8 @@ describe("with tokens", () => {
         expect(await afterHook(hook, [], { HADOOP_PROXY_USER: "bo" })).toMatchObject({ user: "bo" });
     });
 
-    test("leave the Spark of other users as it is", async () => {
-      expect((await hadoopEnv(box, ana.token)).variables).not.toHaveProperty("SPARK_CONF_DIR");
+    test("leave the options of other users' Spark as they are", async () => {
+      expect(readFileSync(spark((await hadoopEnv(box, ana.token)).variables), "utf8")).not.toContain("--proxy-user");
     });
   });
 });

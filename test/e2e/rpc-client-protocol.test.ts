@@ -214,7 +214,7 @@ test("the shared cache misses, hits after an upload, and keeps the entry until i
 
 test("creel env writes a configuration for these ports, and prints lines that a shell can take", async () => {
   const { variables, site } = await hadoopEnv(box);
-  expect(Object.keys(variables)).toEqual(["HADOOP_CONF_DIR", "YARN_CONF_DIR"]);
+  expect(Object.keys(variables)).toEqual(["HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_CONF_DIR"]);
   expect(site("core-site.xml")).toContain(`<value>${box.url.replace("http", "webhdfs")}</value>`);
   expect(site("yarn-site.xml")).toContain(`resourcemanager.address</name><value>127.0.0.1:${rpc.port}<`);
   expect(site("mapred-site.xml")).toMatch(/framework.name<.name><value>yarn<.*sharedcache.mode<.name><value>enabled</s);

@@ -38,7 +38,12 @@ export function addClientCommands(program: Command): void {
   reading(program, "env", "write a Hadoop client configuration, and print its `export` lines for eval", "env")
     .option("--dir <dir>", "where to write it (default: a folder under $XDG_STATE_HOME/creel-env)")
     .option("--from <dir>", "keep the settings of this Hadoop configuration, such as /etc/hadoop/conf")
-    .action(async (flags) => (await import("../env/env.ts")).env(flags));
+    .addOption(new Option("--spark-jars <dir>").hideHelp())
+    .action(async (flags) =>
+      flags.sparkJars === undefined
+        ? (await import("../env/env.ts")).env(flags)
+        : (await import("../env/spark-jars.ts")).storeSparkJars(flags),
+    );
 }
 
 function addJobCommands(program: Command): void {

@@ -11,8 +11,10 @@ import {
   siteFileMark,
   siteFiles,
   sslClientName,
+  storeUrl,
   trustStoreName,
 } from "../../hadoop/files/site-files.ts";
+import { hasOwnDefaultFs } from "../../hadoop/files/site-merge.ts";
 import { formatCredentials } from "../../hadoop/security/credentials.ts";
 import { delegationTokens, rpcTokenAlias } from "../../hadoop/security/delegation.ts";
 import { userKeyStore } from "../../hadoop/security/key-store.ts";
@@ -26,8 +28,9 @@ import { note, print } from "../output/streams.ts";
 import { flinkStandIn, linkOtherFiles, planFlinkFolder } from "./flink.ts";
 import { linkFiles, removeLinksBut } from "./links.ts";
 import { isReplaceable, type OwnFile, writeOwnFiles } from "./own-files.ts";
-import { hadoopHook, linkSparkFiles, planSparkFolder, shellWord, sparkStandIn } from "./proxy-user.ts";
+import { hadoopHook, shellWord } from "./proxy-user.ts";
 import { withoutUiTls, withSparkDefaults } from "./spark.ts";
+import { linkSparkFiles, planSparkFolder, sparkStandIn } from "./spark-folder.ts";
 
 type Access = z.infer<typeof hadoopAccess> & { servers: [Endpoints, ...Endpoints[]] };
 
@@ -79,7 +82,13 @@ export async function env(flags: ReadFlags & { dir?: string; from?: string }): P
   }
   const hookSettings = { folder, user: access.user, servers, tokenFile: flags.tokenFile, from: flags.from };
   if (access.tokens) files.push(hadoopHook(conf, hookSettings));
-  const spark = access.tokens && access.isProxyUser ? planSparkFolder(hookSettings) : undefined;
+  const spark = planSparkFolder({
+    ...hookSettings,
+    conf,
+    store: site && hasOwnDefaultFs(site.settings) ? undefined : storeUrl(access.servers),
+    hasTokens: !!access.tokens,
+    isProxyUser: !!access.tokens && access.isProxyUser,
+  });
   if (spark) files.push(spark.hook);
   const flink = access.keyStore ? await planFlinkFolder(folder, keyStore) : undefined;
   try {

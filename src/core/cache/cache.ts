@@ -96,10 +96,11 @@ export class Cache {
   }
 
   /** Another user's private entry is a miss like any other, so that nobody learns what the cluster holds. */
-  use(reference: CacheReference): Readonly<CacheEntry> | undefined {
-    const entry = this.#usable(reference.key, reference.user);
+  use({ key, user, appId }: Omit<CacheReference, "appId"> & { appId?: string }): Readonly<CacheEntry> | undefined {
+    const entry = this.#usable(key, user);
     this.#count(entry ? { hits: 1, bytesSaved: entry.size } : { misses: 1 });
-    if (entry) this.refer(reference);
+    if (entry && appId !== undefined) this.refer({ key, appId, user });
+    else if (entry) this.#touch(key);
     return entry;
   }
 
@@ -293,5 +294,8 @@ export class Cache {
 }
 
 function cachedFiles({ files }: LaunchSpec): { key: string; path: string }[] {
-  return files.flatMap(({ path, source }) => (source.kind === "cache" ? { key: source.key, path } : []));
+  return files.flatMap(({ path, source, cacheKey }) => {
+    const key = source.kind === "cache" ? source.key : cacheKey;
+    return key === undefined ? [] : { key, path };
+  });
 }

@@ -11,10 +11,8 @@ import type { Services } from "./services.ts";
 import { showCacheEntry } from "./views.ts";
 
 const keyInPath = z.object({ key: z.string() });
-const holder = section(
-  { app: text().describe("The application's id, which need not have been submitted yet, or its name.") },
-  '{ "app": "application_…" }',
-);
+const holderName = text().describe("The application's id, which need not have been submitted yet, or its name.");
+const holderExample = '{ "app": "application_…" }';
 
 const cleaned = z.object({ entries: z.int(), bytes: z.int() }).describe("What was removed.");
 
@@ -65,15 +63,17 @@ export function addCacheRoutes(api: Api, services: Services): void {
     {
       schema: {
         operationId: "useCacheEntry",
-        summary: "On a hit, keep the entry until it is released or the application ends.",
+        summary:
+          "On a hit, keep the entry until it is released or the application ends. With no `app`, only put off its cleaning.",
         params: keyInPath,
-        body: holder,
+        body: section({ app: holderName.optional() }, holderExample),
         response: { 200: z.object({ path: z.string().nullable().describe("In the file store. Null for a miss.") }) },
       },
     },
-    async ({ caller, params, body }) => ({
-      path: (await cache.use(caller, await appIdIn(body.app, caller, services), checksum(params.key))) ?? null,
-    }),
+    async ({ caller, params, body }) => {
+      const appId = body.app === undefined ? undefined : await appIdIn(body.app, caller, services);
+      return { path: (await cache.use(caller, appId, checksum(params.key))) ?? null };
+    },
   );
 
   api.post(
@@ -83,7 +83,7 @@ export function addCacheRoutes(api: Api, services: Services): void {
         operationId: "releaseCacheEntry",
         summary: "Drop your reference. It is no error to have none.",
         params: keyInPath,
-        body: holder,
+        body: section({ app: holderName }, holderExample),
         response: { 200: z.object({}) },
       },
     },

@@ -36,10 +36,10 @@ export class SharedCache implements CacheService {
     });
   }
 
-  async use({ user }: Caller, appId: string, key: string): Promise<string | undefined> {
+  async use({ user }: Caller, appId: string | undefined, key: string): Promise<string | undefined> {
     await this.#verify(key);
     return this.#commitLoop.run((cluster) => {
-      requireLive(cluster, appId);
+      if (appId !== undefined) requireLive(cluster, appId);
       const entry = cluster.cache.use({ key, appId, user });
       return entry && cachePath(entry);
     });

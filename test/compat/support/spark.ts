@@ -29,7 +29,7 @@ export async function installSpark(version = "4.1.2") {
 export interface SparkJob {
   /** SPARK_HOME on the client's machine. */
   home: string;
-  /** And on the nodes. With null they have none, and Spark uploads its jars. */
+  /** And on the nodes. With null they have none, and get its jars from the cache. */
   homeOnNodes?: string | null;
   mode: "cluster" | "client";
   /** See spark_job.py. */

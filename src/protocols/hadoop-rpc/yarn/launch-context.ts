@@ -6,6 +6,7 @@ import { refuseLoginTokens, yarnLaunch } from "../../../hadoop/yarn/container-ru
 import { launchContextRefusal, localResourcePath } from "../../../hadoop/yarn/launch-problems.ts";
 import { readServiceData } from "../../../hadoop/yarn/service-data.ts";
 import { settingsOfExecutor, shuffleServiceProblem } from "../../../hadoop/yarn/spark-executor.ts";
+import { withSparkJarsUnpacked } from "../../../hadoop/yarn/spark-jars.ts";
 import { unpackingOf } from "../../../hadoop/yarn/submissions.ts";
 import { invalid, named, Rejection } from "../../../model/errors.ts";
 import type { FileSource, LaunchFile, LaunchSpec } from "../../../model/launch.ts";
@@ -44,7 +45,9 @@ export function readLaunchContext(context: LaunchContext | undefined, options?: 
   const tokens = credentials?.length ? parseCredentials(credentials).tokens.values() : [];
   const variables = Object.fromEntries(env.map(({ name, value }) => [name, value]));
   const resources = filesWorthParsing(files).map(({ path, resource }) =>
-    named(`the local resource ${quote(path)}`, () => readFile(localResourcePath(path), resource)),
+    named(`the local resource ${quote(path)}`, () =>
+      withSparkJarsUnpacked(readFile(localResourcePath(path), resource)),
+    ),
   );
   const launch: LaunchSpec = {
     ...fromConfiguration(() => named(`in ${fieldNames.environment},`, () => yarnLaunch(words, variables, resources))),

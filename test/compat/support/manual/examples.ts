@@ -50,7 +50,7 @@ export const exampleNames = {
   "docs/spark-and-flink.md": [
     "spark",
     "sparkOnSeveral",
-    "sparkArchive",
+    "sparkLocalJars",
     "sparkDynamic",
     "sparkGpus",
     "sparkImage",

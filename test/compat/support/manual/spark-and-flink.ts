@@ -18,7 +18,7 @@ export const withSparkAndFlink = {
     const mounts = { "/opt/wheels": await buildWheels("spark-wheels", [/pyspark==\S+/.exec(example.spark)[0]]) };
     const { laptop, shell } = await startLaptop(reader, up, mounts);
     await shell.run("export PIP_NO_INDEX=1 PIP_FIND_LINKS=/opt/wheels");
-    for (const commands of [example.spark, example.sparkArchive, example.sparkDynamic])
+    for (const commands of [example.spark, example.sparkLocalJars, example.sparkDynamic])
       expect(await shell.run(commands)).toMatch(answer);
 
     const flags = "--resources 'cpus:4;mem:8G;gpus:2' --attributes 'label:steady;disk:ssd'";
