@@ -225,6 +225,16 @@ describe("maxRunningApps", () => {
     expect(counts(sim, large, small)).toEqual([1, 0]);
   });
 
+  test("gives preempted capacity back when a higher priority takes that slot", () => {
+    const sim = clusterWith({ default: {}, owed: { guaranteed: "50%", preempt: true, maxRunningApps: 1 } });
+    const borrower = sim.submit({ instances: 7, runs: { stopMs: 5000 } });
+    sim.submit({ queue: "owed", resources: { cpus: 3 } });
+    sim.advance(3000);
+    const urgent = sim.submit({ queue: "owed", priority: 1 });
+    sim.advance(10_000);
+    expect(counts(sim, urgent, borrower)).toEqual([1, 7]);
+  });
+
   test("has a form for each user", () => {
     const sim = clusterWith({ default: { maxRunningAppsPerUser: 1 } });
     const ids = ["ana", "ana", "bo"].map((user) => sim.submit({ user, type: "service" }));

@@ -33,6 +33,10 @@ test("a queue's limits are read", () => {
   });
 });
 
+test("a limit that is a bare amount is told how to name its resource", () => {
+  expect(() => read("queues: { a: { maxPerUser: 4 } }")).toThrow(/names no resource.*\{ cpus: 8, gpus: 2 \}/);
+});
+
 test.each([
   [rules("{ users: [ana], queue: team.etl }", '{ users: ["@data"], queue: default }', "{ queue: default }")],
   [rules("{ queue: default, when: [unnamed] }", "{ queue: team.etl }")],

@@ -47,7 +47,17 @@ const amounts = z.strictObject({
   custom: mapOf(problemWithCustomName, quota(parseCount), "{ licence: 2 }").optional(),
 });
 
-export const quotasSchema = z.union([percentSchema, amounts], {
+const percentOfAll = z
+  .string()
+  .check(
+    rule((value) => {
+      if (value.includes("%")) return void parsePercent(value);
+      return `${quote(value)} is not a percent, and names no resource; write one such as 40%, or a map such as { cpus: 8, gpus: 2 }`;
+    }),
+  )
+  .meta(schemaPattern("percent"));
+
+export const quotasSchema = z.union([percentOfAll, amounts], {
   error: "must be a percent, or a map such as { cpus: 8, mem: 25%, gpus: 2 }",
 });
 

@@ -7,7 +7,7 @@ import type { Demand } from "./demand.ts";
 import type { Ledger } from "./ledger/ledger.ts";
 import type { Node } from "./ledger/node.ts";
 import type { UserShare } from "./ledger/user-share.ts";
-import { limitRefusal } from "./limits.ts";
+import { admissionRefusal, limitRefusal } from "./limits.ts";
 import { Backlog } from "./pending/backlog.ts";
 import type { BlockingReason } from "./pending/blocking-reason.ts";
 import { chooseNext, NextInstance, placeGang } from "./placement/placement.ts";
@@ -228,7 +228,13 @@ export class Scheduler {
 
   #reviewWaiting(): void {
     const { now } = this.#timers;
-    for (const { demand, expiresAt } of this.reservations.all) if (expiresAt <= now) this.reservations.release(demand);
+    for (const reservation of this.reservations.all) {
+      const { demand, purpose, expiresAt } = reservation;
+      // A higher priority or a move may have taken the slot, and then what was taken back would only stand idle.
+      const hasLostSlot =
+        purpose === "preempting" && this.reservations.without([reservation], () => admissionRefusal(demand), []);
+      if (expiresAt <= now || hasLostSlot) this.reservations.release(demand);
+    }
     this.#guarantees.review(now);
     this.#hooks.reviewWaiting({
       backlog: this.#backlog,
