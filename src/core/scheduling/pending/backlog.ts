@@ -20,8 +20,7 @@ import { demandKey, SchedulingClass } from "./scheduling-classes.ts";
  */
 const triesBeforeRest = 4;
 const restMs = 1000;
-const reviewedAtOnce = 1000;
-const reviewedOfEachUser = 8;
+const reviewed = { whole: 1000, users: 16, classesOfEach: 8, stretch: 200 };
 
 export interface ReservedCapacity {
   holders(): Demand[];
@@ -64,7 +63,7 @@ export class Backlog {
     runningApps: new Map(),
     timeout: new Map(),
   };
-  readonly #placedUsers = new WeakMap<UserShare, Set<BlockedUser>>();
+  readonly #placedUsers = new Map<UserShare, Set<BlockedUser>>();
   /** Those that may still have a user who can use what has come free. */
   readonly #eased = new Set<BlockedQueue>();
   #totalVersion = 0;
@@ -89,17 +88,19 @@ export class Backlog {
   }
 
   /**
-   * Those that a review looks at. Of a long backlog it takes each user's first few, and a stretch of the others that
-   * moves on each time, so that it costs no more as the backlog grows.
+   * Those that a review looks at. Of a long backlog it takes the front of the blocked queues at these places, and a stretch
+   * of the others that moves on each time, so that it costs no more as the backlog or the number of users grows.
    */
-  forReview(): Iterable<[SchedulingClass, { reason: BlockingReason }]> {
-    if (this.#parked.size <= reviewedAtOnce) return this.#parked;
+  forReview(places: Iterable<NodeSet | Consumer>): Iterable<[SchedulingClass, { reason: BlockingReason }]> {
+    if (this.#parked.size <= reviewed.whole) return this.#parked;
     const chosen = new Map<SchedulingClass, { reason: BlockingReason }>();
-    for (const kind of ["capacity", ...easingLimits] as const) {
-      for (const blocked of this.#blockedQueuesOf(kind))
-        for (const group of blocked.firstOfEachUser(reviewedOfEachUser)) chosen.set(group, blocked);
+    for (const place of places) {
+      for (const kind of ["capacity", "maximum"] as const) {
+        for (const blocked of this.#blockedQueues[kind].get(place)?.values() ?? [])
+          for (const group of blocked.front(reviewed.users, reviewed.classesOfEach)) chosen.set(group, blocked);
+      }
     }
-    for (let left = reviewedAtOnce; left > 0; left--) {
+    for (let left = reviewed.stretch; left > 0; left--) {
       const next = this.#reviewed.next();
       if (next.done) this.#reviewed = this.#parked.entries();
       else chosen.set(...next.value);
@@ -250,8 +251,11 @@ export class Backlog {
     if (shares.changed.size === 0) return;
     for (const share of shares.changed) {
       this.#ready.refresh(share);
-      for (const user of this.#placedUsers.get(share) ?? []) user.blocked.misplace(user);
-      this.#placedUsers.delete(share);
+      const placed = this.#placedUsers.get(share);
+      for (const user of placed ?? []) {
+        user.blocked.misplace(user);
+        placed?.delete(user);
+      }
     }
     shares.changed.clear();
   }
@@ -266,7 +270,7 @@ export class Backlog {
     const ready = goesFirst(blocked.bound);
     if (ready) return this.#wakeUser(blocked, ready);
     const due = this.#nextDue(blocked);
-    blocked.bound = due?.rank;
+    blocked.bound = due && { ...due.rank };
     if (!due) this.#eased.delete(blocked);
     return due !== undefined && this.#wakeUser(blocked, goesFirst(due.rank) ?? due.item.share);
   }

@@ -4,7 +4,7 @@ import type { Node } from "../ledger/node.ts";
 import type { Queue } from "../ledger/queues.ts";
 import type { UserShare } from "../ledger/user-share.ts";
 import { type BlockingReason, mightPass, needOf } from "./blocking-reason.ts";
-import { type Branch, FirstFitTree, isWithin, type Need } from "./first-fit-tree.ts";
+import { type Branch, FirstFitTree, isWithin } from "./first-fit-tree.ts";
 import { compareUserRanks, type UserRank, userRankOf } from "./order.ts";
 import { compareRanks, type Rank, rankOf } from "./rank.ts";
 import type { SchedulingClass } from "./scheduling-classes.ts";
@@ -38,10 +38,11 @@ export class BlockedQueue {
   readonly #misplaced = new Set<BlockedUser>();
   /** By share, since a user's entry goes and comes again when its one class is tried. */
   readonly #hadTurn = new Set<UserShare>();
+  readonly #hasHadTurn = ({ share }: BlockedUser): boolean => this.#hadTurn.has(share);
   /** For all blocked queues together: each user's entries that would be misplaced if the user's use changed. */
-  readonly #placed: WeakMap<UserShare, Set<BlockedUser>>;
+  readonly #placed: Map<UserShare, Set<BlockedUser>>;
 
-  constructor(reason: BlockingReason, leaf: Queue, total: Resources, placed: WeakMap<UserShare, Set<BlockedUser>>) {
+  constructor(reason: BlockingReason, leaf: Queue, total: Resources, placed: Map<UserShare, Set<BlockedUser>>) {
     this.reason = reason;
     this.leaf = leaf;
     this.#total = total;
@@ -73,10 +74,9 @@ export class BlockedQueue {
     };
   }
 
-  firstOfEachUser(count: number): SchedulingClass[] {
-    const found: SchedulingClass[] = [];
-    for (const { classes } of this.#users.values()) classes.collectFirst(found, found.length + count);
-    return found;
+  /** The first classes of the first users, by the order as it was when the reason last eased. */
+  front(users: number, classesOfEach: number): SchedulingClass[] {
+    return this.#order.firstItems(users).flatMap(({ classes }) => classes.firstItems(classesOfEach));
   }
 
   /** Its classes or its use have changed. */
@@ -100,24 +100,20 @@ export class BlockedQueue {
    * class, which may not fit.
    */
   nextDue(withReserved: boolean): Branch<BlockedUser, UserRank> | undefined {
-    for (const user of this.#misplaced) if (!this.#hadTurn.has(user.share)) this.#place(user);
-    const canMeet = (need: Need): boolean =>
-      mightPass(this.reason, need, withReserved ? this.reservedNodes : undefined);
-    let due = this.#order.first(canMeet);
-    while (due && this.#hadTurn.has(due.item.share)) {
-      if (this.#hadTurn.size > turnsSteppedOver) {
-        this.#takeOut(due.item);
-        this.#misplaced.add(due.item);
-      }
-      due = this.#order.first(canMeet, due.rank);
-    }
-    return due;
+    if (this.#misplaced.size > 0)
+      for (const user of this.#misplaced) if (!this.#hadTurn.has(user.share)) this.#place(user);
+    const reservedNodes = withReserved ? this.reservedNodes : undefined;
+    return this.#order.first((need) => mightPass(this.reason, need, reservedNodes), undefined, this.#hasHadTurn);
   }
 
   /** Nothing, if the user has no classes here or has had its turn. */
   takeTurn(share: UserShare): BlockedUser | undefined {
     const user = this.#hadTurn.has(share) ? undefined : this.#users.get(share);
-    if (user) this.#hadTurn.add(share);
+    if (!user) return undefined;
+    if (this.#hadTurn.add(share).size > turnsSteppedOver) {
+      this.#takeOut(user);
+      this.#misplaced.add(user);
+    }
     return user;
   }
 
@@ -135,13 +131,15 @@ export class BlockedQueue {
       isWithin(branch.need, least)
     )
       return;
-    if (branch) this.#order.remove(branch);
-    user.branch = this.#order.add(user, rank, { ...least });
+    if (branch) this.#order.move(branch, rank, least);
+    else user.branch = this.#order.add(user, rank, { ...least });
   }
 
   #takeOut(user: BlockedUser): void {
     if (user.branch) this.#order.remove(user.branch);
     user.branch = undefined;
-    this.#placed.get(user.share)?.delete(user);
+    const placed = this.#placed.get(user.share);
+    placed?.delete(user);
+    if (placed?.size === 0) this.#placed.delete(user.share);
   }
 }

@@ -19,7 +19,7 @@ export interface Branch<T, R> {
 }
 
 /** Items in order of rank, in a treap that finds the first whose need can be met without a look at those before it. */
-export class FirstFitTree<T, R> {
+export class FirstFitTree<T, R extends object> {
   readonly #compare: (a: R, b: R) => number;
   #root: Branch<T, R> | undefined;
   #added = 0;
@@ -40,8 +40,8 @@ export class FirstFitTree<T, R> {
     return branch;
   }
 
-  /** Appends items in order, until the list has this length. */
-  collectFirst(list: T[], length: number): void {
+  firstItems(length: number): T[] {
+    const list: T[] = [];
     const visit = (branch: Branch<T, R> | undefined): void => {
       if (!branch || list.length >= length) return;
       visit(branch.left);
@@ -49,6 +49,7 @@ export class FirstFitTree<T, R> {
       visit(branch.right);
     };
     visit(this.#root);
+    return list;
   }
 
   add(item: T, rank: R, need: Need): Branch<T, R> {
@@ -61,12 +62,30 @@ export class FirstFitTree<T, R> {
     return branch;
   }
 
-  remove(branch: Branch<T, R>): void {
-    this.#root = this.#without(this.#root, branch);
+  /** Gives a branch another rank and need. Its objects are used again, which spares the garbage collector. */
+  move(branch: Branch<T, R>, rank: R, need: Need): void {
+    this.remove(branch);
+    Object.assign(branch.rank, rank);
+    copy(branch.need, need);
+    this.#root = this.#with(this.#root, joined(branch, undefined, undefined));
+  }
+
+  /** It must be in the tree. */
+  remove(gone: Branch<T, R>): void {
+    const above: Branch<T, R>[] = [];
+    for (let at = this.#root; at && at !== gone; at = this.#compare(gone.rank, at.rank) < 0 ? at.left : at.right)
+      above.push(at);
+    const [parent, rest] = [above.at(-1), merge(gone.left, gone.right)];
+    if (!parent) this.#root = rest;
+    else if (parent.left === gone) parent.left = rest;
+    else parent.right = rest;
+    // Above a branch that still has as small a need, nothing changes.
+    for (let at = above.pop(); at; at = above.pop())
+      if (isWithin(joined(at, at.left, at.right).least, gone.need)) return;
   }
 
   /** Whatever `canMeet` refuses, it must also refuse when any figure is larger. */
-  first(canMeet: (need: Need) => boolean, after?: R): Branch<T, R> | undefined {
+  first(canMeet: (need: Need) => boolean, after?: R, skips?: (item: T) => boolean): Branch<T, R> | undefined {
     let met: Need | undefined;
     // Most branches on the way down have the same least need as the one above.
     const test = (need: Need): boolean => {
@@ -78,7 +97,7 @@ export class FirstFitTree<T, R> {
     const search = (branch: Branch<T, R> | undefined): Branch<T, R> | undefined => {
       if (!branch || !test(branch.least)) return undefined;
       if (after && this.#compare(branch.rank, after) <= 0) return search(branch.right);
-      return search(branch.left) ?? (test(branch.need) ? branch : search(branch.right));
+      return search(branch.left) ?? (test(branch.need) && !skips?.(branch.item) ? branch : search(branch.right));
     };
     return search(this.#root);
   }
@@ -97,14 +116,6 @@ export class FirstFitTree<T, R> {
     const isBefore = this.#compare(branch.rank, at) < 0;
     const [before, after] = this.#split(isBefore ? branch.right : branch.left, at);
     return isBefore ? [joined(branch, branch.left, before), after] : [before, joined(branch, after, branch.right)];
-  }
-
-  #without(branch: Branch<T, R> | undefined, gone: Branch<T, R>): Branch<T, R> | undefined {
-    if (!branch) return undefined;
-    if (branch === gone) return merge(branch.left, branch.right);
-    if (this.#compare(gone.rank, branch.rank) < 0)
-      return joined(branch, this.#without(branch.left, gone), branch.right);
-    return joined(branch, branch.left, this.#without(branch.right, gone));
   }
 }
 
@@ -127,15 +138,19 @@ function lower(least: Need, need: Need): void {
   if (need.totalMemoryMiB < least.totalMemoryMiB) least.totalMemoryMiB = need.totalMemoryMiB;
 }
 
+function copy(to: Need, from: Need): void {
+  to.milliCpu = from.milliCpu;
+  to.memoryMiB = from.memoryMiB;
+  to.gpus = from.gpus;
+  to.totalMilliCpu = from.totalMilliCpu;
+  to.totalMemoryMiB = from.totalMemoryMiB;
+}
+
 function joined<B extends Branch<unknown, unknown>>(branch: B, left: B["left"], right: B["right"]): B {
   const { least, need } = branch;
   branch.left = left;
   branch.right = right;
-  least.milliCpu = need.milliCpu;
-  least.memoryMiB = need.memoryMiB;
-  least.gpus = need.gpus;
-  least.totalMilliCpu = need.totalMilliCpu;
-  least.totalMemoryMiB = need.totalMemoryMiB;
+  copy(least, need);
   if (left) lower(least, left.least);
   if (right) lower(least, right.least);
   return branch;

@@ -89,7 +89,7 @@ export class StarvationGuard {
       existing.get(rival.queue)?.every(({ purpose, demand }) => purpose === "starving" && outranks(rival, demand)) ??
       true;
     const starving: Demand[] = [];
-    for (const [group, { reason }] of this.#backlog.forReview()) {
+    for (const [group, { reason }] of this.#backlog.forReview(this.#traffic.keys())) {
       if (!isShortOfCapacity(reason) || !mayReserve(group.head)) continue;
       if (now - group.head.unservedSince >= starvingAfterMs && this.#wasPassedUnfairly(group.head, reason))
         starving.push(group.head);
