@@ -181,6 +181,7 @@ export class Cluster {
     if (submission.jobVersion === undefined) {
       requireTarget(ledger.settings, submission.notify);
       requireWithinLimits(queue, submission, traitsOf(submission));
+      this.#context.specMemory.require(submission.user, submission);
     }
     const record = this.#enrol({ ...submission, queue: queue.path });
     if (!(record.isOfJob && record.workload.kind === "service"))

@@ -2,6 +2,7 @@ import type { AppDescription, AppRecord, Workload } from "../model/application.t
 import type { Fleet } from "../model/pods.ts";
 import type { Settings } from "../model/settings.ts";
 import { present } from "../util/errors.ts";
+import { SpecMemory } from "./apps/spec-memory.ts";
 import type { Budget } from "./budget.ts";
 import { Cache } from "./cache/cache.ts";
 import { Journal, type Snapshot } from "./journal.ts";
@@ -25,6 +26,7 @@ export class Context {
   readonly budget: Budget;
   readonly cache: Cache;
   readonly userIds: UserIds;
+  readonly specMemory = new SpecMemory();
   readonly usage: Accounting = new Accounting(this);
   /** Filled in once, since each controller needs the context. */
   readonly controllers = new Map<Workload["kind"], WorkloadController>();

@@ -64,6 +64,8 @@ export const limits = {
   jobVersions: 10,
   jobRuns: 50,
   queuedRuns: 10,
+  /** Of the applications that wait or run, and of the versions that named jobs keep. */
+  liveSpecBytes: 1024 ** 3,
   /** That wait or run. */
   liveApps: 100_000,
   /** Of one flow, which is one caller and kind of request: those that wait for their turn, and those that wait or are being answered. */

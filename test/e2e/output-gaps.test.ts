@@ -248,12 +248,12 @@ test("`status` says that the logs of a lost node have not arrived, and those of 
 test("a stored log that is damaged is refused at once, with the reason", async () => {
   const box = newSandbox();
   await startCluster(box);
-  const { id } = await box.run({ command: "echo precious" });
+  const { id } = await box.run({ command: "yes precious | head -n 1000" });
   await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
   const blobs = box.path("data/server/blobs");
   const blob = `${blobs}/${readdirSync(blobs, { recursive: true }).find((path) => /[\da-f]{64}$/.test(path))}`;
   chmodSync(blob, 0o600);
-  writeFileSync(blob, "rubbish!\n");
+  writeFileSync(blob, "rubbish!\n".repeat(1000));
   expect(await box.creel(["logs", id])).toMatchObject({
     code: 1,
     stdout: "",

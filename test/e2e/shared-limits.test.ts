@@ -52,6 +52,26 @@ test("ana queues the whole backlog with jobs that fit nowhere, and bo's job stil
   await Framework.subscribe(box, { user: "di" });
 });
 
+test("a few very large jobs cannot fill the server's memory, and give their part back when they end", async () => {
+  const box = newSandbox();
+  const options = withLimits(box, { liveSpecBytes: 350_000 });
+  const server = await box.startServer([], options);
+  const [ana, bo] = ["ana", "bo"].map((user) => apiOf(box, user));
+  const env = { LARGE: "x".repeat(100_000) };
+  const first = await ana.submit({ command: "true", env });
+  await ana.call("PUT", "/jobs/large", scheduled({ name: "large", env }));
+  const refusal = expect.stringMatching(/may have 341.8 KiB in all, and those of user ana have 29\d/);
+  expect(await untilRefused(() => ana.submit({ command: "true", env }))).toEqual([1, refusal]);
+
+  await server.kill();
+  await box.startServer([], options);
+  await expect(ana.call("PUT", "/jobs/more", scheduled({ name: "more", env }))).rejects.toThrow(/user ana have/);
+  await bo.submit({ command: "true" });
+  await box.kill(first);
+  await ana.call("DELETE", "/jobs/large");
+  expect(await untilRefused(() => ana.submit({ command: "true", env }))).toEqual([2, refusal]);
+});
+
 test("two users fill the named jobs together, and a third can still deploy one", async () => {
   const box = newSandbox();
   await box.startServer([], withLimits(box, { jobs: 10, jobsOfUser: 6 }));

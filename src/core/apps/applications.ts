@@ -40,6 +40,7 @@ export class Applications {
   adopt(app: App): void {
     const { record } = app;
     if (record.perNode) this.#perNode.add(app);
+    this.#countSpec(app, 1);
     this.#context.scheduler.demandChanged(app.instances);
     this.#setAlarm(app);
     this.#context.controllerOf(record).adopt?.(app);
@@ -196,6 +197,7 @@ export class Applications {
     record.deadline = deadlineOf(record);
     record.deadline &&= record.deadline + timers.skewMs;
     ledger.removeApp(app);
+    this.#countSpec(app, -1);
     if (app.userShare.limitsApps) this.#context.scheduler.limitsEased(app.userShare);
     cache.releaseAll(record.id);
     this.#perNode.delete(app);
@@ -210,6 +212,12 @@ export class Applications {
     for (const controller of this.#context.controllers.values()) controller.anyFinished?.(app);
     notifyEnd(this.#context, app.spec(record.specVersion).notify, record);
     this.#context.observer?.appFinished(record);
+  }
+
+  /** A named job's specs count as that job's. */
+  #countSpec(app: App, change: 1 | -1): void {
+    const { user, isOfJob, specVersion } = app.record;
+    if (!isOfJob) this.#context.specMemory.count(user, app.spec(specVersion), change);
   }
 
   /** One timer for each application, set for its deadline or for the end of its first back-off. */

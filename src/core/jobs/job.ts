@@ -24,6 +24,7 @@ export class Job {
     this.#context = context;
     this.record = record;
     this.#definitions = definitions;
+    for (const { spec } of definitions.values()) context.specMemory.count(record.user, spec, 1);
   }
 
   get current(): JobDefinition {
@@ -105,6 +106,9 @@ export class Job {
 
   #put(version: number, definition: JobDefinition | null): void {
     const { name } = this.record;
+    const earlier = this.#definitions.get(version);
+    if (earlier) this.#context.specMemory.count(this.record.user, earlier.spec, -1);
+    if (definition) this.#context.specMemory.count(this.record.user, definition.spec, 1);
     if (definition) this.#definitions.set(version, definition);
     else this.#definitions.delete(version);
     this.#context.journal.jobDefinitions.set(holderOf(name, version), { name, version, definition });

@@ -111,6 +111,7 @@ export class Jobs implements AppObserver {
   deploy(user: string, name: string, given: JobDefinition): boolean {
     const definition = this.check(user, name, given);
     if (this.isDeployed(name, definition)) return false;
+    this.#context.specMemory.require(user, definition.spec);
     this.#context.cache.requireFiles(definition.spec.launch, user);
     const version = nextVersionOf(this.find(name));
     const job = this.find(name) ?? this.#create(user, name, definition);
