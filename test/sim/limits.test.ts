@@ -393,6 +393,14 @@ describe("queueRules", () => {
     );
   });
 
+  test("say so when they are why work is refused", () => {
+    const closed = { ...queues, refused: { maxRunningApps: 0 } };
+    const sim = clusterWith(closed, undefined, { groups, queueRules: [{ queue: "refused" }] });
+    expect(() => sim.submit()).toThrow(
+      "queueRules send work of user ana that names no queue to refused, and queue refused is closed, since its maxRunningApps is 0; name a queue",
+    );
+  });
+
   test("can leave an unknown queue refused, or override a named one", () => {
     const queueRules = [
       { users: ["@interns"], queue: "sandbox", when: ["unnamed", "unknown", "named"] },

@@ -21,10 +21,10 @@ export function nvidiaSmi(box, agentName, { cards = 0, slices = 0, failure, load
       <uuid>GPU-${card}</uuid><minor_number>${cards - 1 - card}</minor_number>
     </gpu>`,
   );
-  const busy = each(cards, (card) => `${card}, ${loads[card] ?? "[N/A]"}\n`);
+  const busy = each(cards, (card) => `${card}, ${loads[card] ?? "[N/A]"}, 1\n`);
   const answer = failure
     ? `echo '${failure}'; exit 18`
-    : `case "$*" in -L) printf %s '${list}';; '-q -x') echo '<nvidia_smi_log>${report}</nvidia_smi_log>';; --query-gpu=index,utilization.gpu*) printf %s '${busy}';; *) exit 2;; esac`;
+    : `case "$*" in -L) printf %s '${list}';; '-q -x') echo '<nvidia_smi_log>${report}</nvidia_smi_log>';; --query-gpu=index,utilization.gpu,memory.used*) printf %s '${busy}';; *) exit 2;; esac`;
   const program = box.write(`${agentName}-tools/nvidia-smi`, `#!/bin/sh\n${answer}\n`, { mode: 0o755 });
   return `${dirname(program)}:${process.env.PATH}`;
 }

@@ -33,14 +33,19 @@ test("use is summed over time, and the peak of CPU is that of its busiest ten se
   });
 });
 
-test("a long gap between two samples of the GPUs is missed, and only a long watch says how many were busy", () => {
+test("a long gap between two samples of the GPUs is missed, and only a long watch says how many are needed", () => {
+  const loads = [
+    { busy: 1, holdsData: false },
+    { busy: 0, holdsData: true },
+    { busy: 0, holdsData: false },
+  ];
   const { meter, after } = newMeter();
   meter.commandStarted();
-  after(20_000).sampleGpus([1, 0]);
-  after(100_000).sampleGpus([1, 0]);
+  after(20_000).sampleGpus(loads);
+  after(100_000).sampleGpus(loads);
   expect(meter.read().gpus).toEqual({ used: 10_000, missedMs: 100_000 });
-  for (const _ of [1, 2]) after(20_000).sampleGpus([1, 0]);
-  expect(meter.read().gpus).toEqual({ used: 50_000, missedMs: 100_000, peak: 1 });
+  for (const _ of [1, 2]) after(20_000).sampleGpus(loads);
+  expect(meter.read().gpus).toEqual({ used: 50_000, missedMs: 100_000, peak: 2 });
 });
 
 test("after an adoption, the CPU time from before it is not counted again", () => {

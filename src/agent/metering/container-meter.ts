@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Metered, MeterReading } from "../../model/meter.ts";
 import type { ContainerStats } from "../drivers/driver.ts";
+import type { GpuLoad } from "../node/gpus/nvidia-smi.ts";
 import { mebibyte } from "../node/machine.ts";
 
 /** A young container is sampled often, so that a short job is measured too. */
@@ -55,7 +56,7 @@ export class ContainerMeter {
   readonly #memory = new Integral();
   #peakMiB: number | undefined;
   readonly #gpus = new Integral();
-  readonly #busyGpus = new Set<number>();
+  readonly #neededGpus = new Set<number>();
 
   constructor(now = () => performance.now()) {
     this.#now = now;
@@ -98,12 +99,11 @@ export class ContainerMeter {
     this.#cpu.window = last;
   }
 
-  /** How busy each of its GPUs is, from 0 to 1. */
-  sampleGpus(loads: readonly number[]): void {
-    for (const [index, load] of loads.entries()) if (load > 0) this.#busyGpus.add(index);
+  sampleGpus(loads: readonly GpuLoad[]): void {
+    for (const [index, load] of loads.entries()) if (load.busy > 0 || load.holdsData) this.#neededGpus.add(index);
     this.#gpus.add(
       this.#now(),
-      loads.reduce((sum, load) => sum + load, 0),
+      loads.reduce((sum, load) => sum + load.busy, 0),
     );
   }
 
@@ -116,7 +116,7 @@ export class ContainerMeter {
       const idle = this.#adoption === undefined ? { used: 0, missedMs: 0 } : undefined;
       return { ...reading, cpus: idle, mem: idle, gpus: idle };
     }
-    const gpuPeak = this.#gpus.coveredMs >= leastGpuWatchMs ? this.#busyGpus.size : undefined;
+    const gpuPeak = this.#gpus.coveredMs >= leastGpuWatchMs ? this.#neededGpus.size : undefined;
     return {
       ...reading,
       cpus: this.#readCpu(ageMs),

@@ -1,7 +1,7 @@
 import { invalid } from "../../../model/errors.ts";
 import { plural, quote } from "../../../util/wording.ts";
 import { DeviceFiles } from "./device-files.ts";
-import { type CardDetails, describeCards, type Gpu, listGpus, readLoads } from "./nvidia-smi.ts";
+import { type CardDetails, describeCards, type Gpu, type GpuLoad, listGpus, readLoads } from "./nvidia-smi.ts";
 
 export interface GpuGrant {
   /** For CUDA_VISIBLE_DEVICES. */
@@ -95,8 +95,8 @@ export class Gpus {
       : { problem: "nvidia-smi does not say which device files its GPUs have" };
   }
 
-  /** How busy each is, from 0 to 1, by position. NVIDIA's driver does not say that of a MIG slice. */
-  async loads(): Promise<(number | undefined)[]> {
+  /** How busy each is, by position. NVIDIA's driver does not say that of a MIG slice. */
+  async loads(): Promise<(GpuLoad | undefined)[]> {
     const offered = this.#offered(this.#listed);
     if ("problem" in offered || offered.every(({ slice }) => slice)) return [];
     const loads = await readLoads();

@@ -33,11 +33,26 @@ export async function listGpus(): Promise<Gpu[] | { problem: string } | undefine
   });
 }
 
-/** By the card's number: the share of the last moment in which it ran a kernel. A card that does not say is left out. */
-export async function readLoads(): Promise<Map<number, number>> {
-  const query = ["--query-gpu=index,utilization.gpu", "--format=csv,noheader,nounits"];
+export interface GpuLoad {
+  /** The share of the last moment in which it ran a kernel, from 0 to 1. */
+  busy: number;
+  /** A program has data on it, as a service does that waits for requests with its model loaded. */
+  holdsData: boolean;
+}
+
+/** An unused card shows a few MiB, and a CUDA context alone takes some hundreds. */
+const unusedCardMiB = 100;
+
+/** By the card's number. A card that does not say how busy it is is left out. */
+export async function readLoads(): Promise<Map<number, GpuLoad>> {
+  const query = ["--query-gpu=index,utilization.gpu,memory.used", "--format=csv,noheader,nounits"];
   const { stdout } = await probeCommand(["nvidia-smi", ...query]);
-  return new Map([...stdout.matchAll(/^(\d+), (\d+)$/gm)].map(([, card, load]) => [Number(card), Number(load) / 100]));
+  return new Map(
+    [...stdout.matchAll(/^(\d+), (\d+), (.*)$/gm)].map(([, card, percent, mebibytes]) => [
+      Number(card),
+      { busy: Number(percent) / 100, holdsData: Number(mebibytes) > unusedCardMiB },
+    ]),
+  );
 }
 
 /** By the card's UUID. No shorter report has the minor number. */

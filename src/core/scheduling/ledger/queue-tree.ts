@@ -11,7 +11,7 @@ import {
   type Settings,
   unnamedQueue,
 } from "../../../model/settings.ts";
-import { present } from "../../../util/errors.ts";
+import { messageOf, present } from "../../../util/errors.ts";
 import { Queue } from "./queues.ts";
 
 /** Finds queues by their names, and says which one takes a user's work. */
@@ -55,7 +55,21 @@ export class QueueTree {
     const choice = name === unnamedQueue ? "unnamed" : this.#named(name).some(isLeaf) ? "named" : "unknown";
     const member = { user, groups: groupsOf(this.#groups, user) };
     const rule = this.#rules.find(({ users, when }) => when.includes(choice) && isListed(member, users));
-    return this.admit(rule?.queue ?? (name || defaultQueue), user);
+    if (!rule) return this.admit(name || defaultQueue, user);
+    try {
+      return this.admit(rule.queue, user);
+    } catch (error) {
+      const work = {
+        unnamed: "names no queue",
+        unknown: `names "${name}", which is no leaf queue,`,
+        named: `names "${name}"`,
+      }[choice];
+      const problem = `queueRules send work of user ${user} that ${work} to ${rule.queue}, and ${messageOf(error).split(";")[0]}`;
+      throw new Rejection(
+        "forbidden",
+        `${problem}; ${choice === "named" ? "ask an admin" : "name a queue that `creel queues` lists"}`,
+      );
+    }
   }
 
   /** The named leaf, if it takes this user's work. */
