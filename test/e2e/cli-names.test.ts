@@ -130,7 +130,7 @@ describe("spec", () => {
     expect(first).toMatchObject({ code: 0, stdout: "one\n1.10 hush\n" });
     const job = await client.spec("again");
     const { stdout } = await box.creel(["spec", "again"]);
-    expect(stdout).toMatch(/^name: again\ncommand: \[bash, -c, /);
+    expect(stdout).toMatch(/^name: again\nqueue: default\ncommand: \[bash, -c, /);
     expect(stdout).not.toContain("hush");
     expect(await box.creel(["run", "-q", "-f", box.write("elsewhere/job.yaml", stdout)])).toEqual(first);
     expect(JSON.parse((await box.creel(["spec", "again", "--json"])).stdout)).toEqual(job);
