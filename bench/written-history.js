@@ -49,7 +49,7 @@ function repeatRows(file, run, times, start) {
     `insert into app_specs select ${serial}, version, digest from app_specs a where ${first}`,
     `insert into app_tags select tag, ${serial} from app_tags a where ${first}`,
     `insert into containers
-       select ${renumbered("c.id")}, ${renumbered("app_id")}, number, node_id, @at, ${copied("c.record")}, '[]'
+       select ${renumbered("c.id")}, ${renumbered("app_id")}, number, node_id, @at, ${copied("c.record")}, '[]', null
        from apps a cross join containers c on app_id = a.id where ${first}`,
     `insert into apps
        select ${serial}, ${renumbered("id")}, owner, queue, 'job-' || ${serial}, type, state, @at, @at,

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, statSync, truncateSync, utimesSync } from "node:fs";
+import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { sha256 } from "../support/caches.ts";
 import { newSandbox } from "../support/processes.ts";
@@ -63,11 +64,25 @@ test("nor does a part of a cache entry, or the tail of a log", async () => {
   await expect.poll(async () => (await box.api("GET", "/cache")).entries).toEqual([]);
 
   await box.startAgent();
-  const { id } = await box.run({ command: "echo accuracy=0.93" });
+  const { id } = await box.run({ command: "yes accuracy=0.93 | head -n 200" });
   await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
-  rot(box, "accuracy=0.93\n", 9);
+  rot(box, "accuracy=0.93\n".repeat(200), 9);
   const [container] = await box.containers(id);
   await expect(box.api("GET", `/containers/${container.id}/logs/stdout?offset=-5`)).rejects.toThrow(/damaged|aborted/);
+});
+
+test("nor does a small log, which is in the state", async () => {
+  const { box, server } = await newCluster();
+  await box.startAgent();
+  const { id } = await box.run({ command: "echo accuracy=0.93" });
+  await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
+  await server.kill();
+  const [right, wrong] = ["accuracy=0.93\n", "accuracy=0.98\n"].map(btoa);
+  const state = new Sqlite(box.path("data/server/state.sqlite"));
+  state.prepare("update containers set small_logs = replace(small_logs, ?, ?)").run(right, wrong);
+  state.close();
+  await box.startServer();
+  await expect(box.log(id)).rejects.toThrow(/damaged/);
 });
 
 test("a part costs its blocks, and a file of an older release is read whole only once", async () => {

@@ -5,6 +5,7 @@ import { formatContainerId } from "../../model/ids.ts";
 import type { Write } from "./batches.ts";
 import { indexKey } from "./index-keys.ts";
 import { forRow } from "./prepared.ts";
+import { packSmallLogs, unpackSmallLogs } from "./small-logs.ts";
 import type { Database, Tables } from "./tables.ts";
 
 /** Reads of applications and containers through indexes. They see only what is committed. */
@@ -80,7 +81,7 @@ export async function findWithLogs(
 
 function storedContainer(row: Pick<Tables["containers"], "record" | "logs" | "small_logs">): StoredContainer {
   const logs: ShippedLog[] | null = JSON.parse(row.logs ?? "null");
-  const bytes: (string | null)[] = JSON.parse(row.small_logs ?? "[]");
+  const bytes = unpackSmallLogs(row.small_logs);
   return {
     container: JSON.parse(row.record),
     logs: logs?.map((log, index) => (bytes[index] ? { ...log, base64: bytes[index] } : log)) ?? null,
@@ -90,8 +91,8 @@ function storedContainer(row: Pick<Tables["containers"], "record" | "logs" | "sm
 /** The first shipment stands: a node that sends them again after a crash may have lost a part of them. */
 export function recordLogs(containerId: string, nodeId: string, shipped: readonly ShippedLog[]): Write {
   const logs = JSON.stringify(shipped.map(({ base64: _, ...log }) => log));
-  const bytes = shipped.map(({ base64 }) => base64 ?? null);
-  return putLogs({ logs, small: bytes.some(Boolean) ? JSON.stringify(bytes) : null, containerId, nodeId });
+  const small = packSmallLogs(shipped.map(({ base64 }) => base64 ?? null));
+  return putLogs({ logs, small, containerId, nodeId });
 }
 
 const putLogs = forRow<{ logs: string; small: string | null; containerId: string; nodeId: string }>(

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { sql } from "kysely";
 import type { Database } from "./tables.ts";
 
@@ -12,6 +13,23 @@ export async function addSmallLogs(db: Database): Promise<void> {
     .column("finished_at")
     .where(sql.ref("small_logs"), "is not", null)
     .execute();
+}
+
+/** The base64 of each of a container's logs, or null for one that has none. */
+type SmallLogs = (string | null)[];
+
+const checksumOf = (json: string): string => createHash("sha256").update(json).digest("base64url").slice(0, 16);
+
+/** With a checksum in front, since SQLite would not notice a byte that has rotted, as a blob's reader does. */
+export function packSmallLogs(logs: SmallLogs): string | null {
+  const json = JSON.stringify(logs);
+  return logs.some(Boolean) ? `${checksumOf(json)} ${json}` : null;
+}
+
+/** Empty, if they have been removed or are damaged. */
+export function unpackSmallLogs(packed: string | null): SmallLogs {
+  const [checksum, json] = packed?.split(" ") ?? [];
+  return json !== undefined && checksum === checksumOf(json) ? JSON.parse(json) : [];
 }
 
 /** At most one batch. */

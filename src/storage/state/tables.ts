@@ -66,7 +66,7 @@ export interface Tables {
     record: string;
     /** Null until the agent has shipped them. */
     logs: string | null;
-    /** A list with the base64 of each of `logs`, or null for one that is empty. */
+    /** The bytes of `logs`, if those are small. */
     small_logs: string | null;
   };
   /** The usage record. No row is ever removed. */
