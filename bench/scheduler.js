@@ -27,7 +27,7 @@ const settings = {
   ],
 };
 
-/** Each user may have half as much again as an even part, so that the limits hold back about as many of few users as of many. */
+/** Each user may have half as much again as an even part. That holds back many of 1,000 users, and seldom one of ten. */
 function limitedFor(users, nodes) {
   const part = { percent: 150 / users };
   const team = {

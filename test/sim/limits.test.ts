@@ -242,6 +242,19 @@ describe("maxRunningApps", () => {
     expect(sim.why(ids[1])).toMatchObject({ reason: "maxRunningAppsPerUser", waitingHelps: false });
   });
 
+  test("for each user, starts work that was waiting for capacity once both that and a slot are free", () => {
+    const sim = clusterWith({ team: { maxRunningAppsPerUser: 1 }, "team.a": {}, "team.b": {} }, "cpus:3;mem:16384");
+    const filler = sim.submit({ user: "bo", queue: "a", resources: { cpus: 2 } });
+    const large = sim.submit({ queue: "a", resources: { cpus: 2 } });
+    const small = sim.submit({ queue: "b", retries: 1 });
+    sim.exit(filler);
+    expect(sim.why(large).reason).toBe("maxRunningAppsPerUser");
+    // Between two attempts it has a slot and no capacity, so nothing but the slot comes free.
+    sim.exit(small, { code: 1 });
+    sim.do((core) => core.kill(small, "killed"));
+    expect(sim.count(large)).toBe(1);
+  });
+
   test("of 0 closes the queue, kills nothing, and keeps what waits", () => {
     const sim = clusterWith({ default: { maxRunningApps: 1 } });
     const [running, waiting] = [sim.submit(), sim.submit()];

@@ -31,6 +31,11 @@ export class UserShare extends Consumer {
     return this.queue.path;
   }
 
+  /** The user's part of this queue, or of one above, in which they run as many applications as they may. */
+  get atOwnAppLimit(): UserShare | undefined {
+    return this.appSlots <= 0 ? this : this.above.find(({ appSlots }) => appSlots <= 0);
+  }
+
   /** The part of `free` that the limits let the user take, beside what is `promised` already. */
   headroomIn(free: Resources, ...promised: Resources[]): Resources {
     const allowed = (name: string): number => {

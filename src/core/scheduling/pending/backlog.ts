@@ -7,9 +7,9 @@ import type { Node } from "../ledger/node.ts";
 import type { Queue } from "../ledger/queues.ts";
 import type { UserShare } from "../ledger/user-share.ts";
 import type { NodeSet } from "../placement/node-set.ts";
-import { BlockedQueue, type BlockedUser } from "./blocked-queue.ts";
+import { BlockedQueue, type BlockedUser, type Watchers } from "./blocked-queue.ts";
 import { type BlockingReason, easingLimits, isShortOfCapacity, mightPass, needOf } from "./blocking-reason.ts";
-import type { Branch, FirstFitTree } from "./first-fit-tree.ts";
+import type { Branch } from "./first-fit-tree.ts";
 import { compareUserRanks, type UserRank } from "./order.ts";
 import type { Rank } from "./rank.ts";
 import { ReadyClasses } from "./ready-classes.ts";
@@ -33,8 +33,7 @@ type BlockedQueues = Map<NodeSet | Consumer, Map<Queue, BlockedQueue>>;
 
 /** Walks one user's blocked classes, and wakes the next that might fit only once the one before it has been tried. */
 interface Cursor {
-  tree: FirstFitTree<SchedulingClass, Rank>;
-  reason: BlockingReason;
+  user: BlockedUser;
   /**
    * Dropped at the first scheduling class that may not use reserved capacity: those after it have no higher priority.
    */
@@ -63,7 +62,7 @@ export class Backlog {
     runningApps: new Map(),
     timeout: new Map(),
   };
-  readonly #placedUsers = new Map<UserShare, Set<BlockedUser>>();
+  readonly #watchers: Watchers = { use: new Map(), slots: new Map() };
   /** Those that may still have a user who can use what has come free. */
   readonly #eased = new Set<BlockedQueue>();
   #totalVersion = 0;
@@ -127,7 +126,9 @@ export class Backlog {
       if (this.#cursors.get(group) !== cursor) continue;
       // Most of those that were put forward lose the capacity to another user's, and then stay parked where they are.
       const hasLost =
-        this.#parked.has(group) && cursor.at && !mightPass(cursor.reason, cursor.at.need, cursor.reservedNodes);
+        this.#parked.has(group) &&
+        cursor.at &&
+        !mightPass(cursor.user.blocked.reason, cursor.at.need, cursor.reservedNodes);
       // A class can empty while a pass is paused.
       if (group !== this.#lastTried && !hasLost && group.demands.size > 0) continue;
       if (group !== this.#lastTried) this.#ready.remove(group);
@@ -220,6 +221,14 @@ export class Backlog {
 
   /** Without a list, those of all queues and users. */
   limitsEased(consumers?: readonly Consumer[]): void {
+    for (const consumer of consumers ?? []) {
+      if (consumer.user === undefined || consumer.appSlots <= 0) continue;
+      for (const user of this.#watchers.slots.get(consumer) ?? []) {
+        user.blocked.misplace(user);
+        this.#easeOne(user.blocked);
+      }
+      this.#watchers.slots.delete(consumer);
+    }
     for (const kind of easingLimits) {
       if (this.#blockedQueues[kind].size === 0) continue;
       for (const consumer of consumers ?? this.#blockedQueues[kind].keys()) this.#ease(kind, consumer);
@@ -231,12 +240,14 @@ export class Backlog {
   }
 
   #ease(kind: BlockingReason["kind"], at: NodeSet | Consumer, reservedNode?: Node): void {
-    for (const blocked of this.#blockedQueues[kind].get(at)?.values() ?? []) {
-      if (!this.#eased.has(blocked)) blocked.reservedNodes = [];
-      if (reservedNode && !blocked.reservedNodes.includes(reservedNode)) blocked.reservedNodes.push(reservedNode);
-      blocked.restart();
-      this.#eased.add(blocked);
-    }
+    for (const blocked of this.#blockedQueues[kind].get(at)?.values() ?? []) this.#easeOne(blocked, reservedNode);
+  }
+
+  #easeOne(blocked: BlockedQueue, reservedNode?: Node): void {
+    if (!this.#eased.has(blocked)) blocked.reservedNodes = [];
+    if (reservedNode && !blocked.reservedNodes.includes(reservedNode)) blocked.reservedNodes.push(reservedNode);
+    blocked.restart();
+    this.#eased.add(blocked);
   }
 
   /** Moves the users whose use has changed to their new places, or all of them when the cluster's size has. */
@@ -251,7 +262,7 @@ export class Backlog {
     if (shares.changed.size === 0) return;
     for (const share of shares.changed) {
       this.#ready.refresh(share);
-      const placed = this.#placedUsers.get(share);
+      const placed = this.#watchers.use.get(share);
       for (const user of placed ?? []) {
         user.blocked.misplace(user);
         placed?.delete(user);
@@ -291,12 +302,17 @@ export class Backlog {
   /** Returns whether the user was due a turn. */
   #wakeUser(blocked: BlockedQueue, share: UserShare): boolean {
     const user = blocked.takeTurn(share);
-    if (user) this.#advance({ tree: user.classes, reason: blocked.reason, reservedNodes: blocked.reservedNodes });
+    if (user) this.#advance({ user, reservedNodes: blocked.reservedNodes });
     return user !== undefined;
   }
 
   #advance(cursor: Cursor): void {
-    const { tree, reason } = cursor;
+    const { classes: tree, blocked } = cursor.user;
+    const { reason } = blocked;
+    if (blocked.lacksSlot(cursor.user)) {
+      blocked.awaitSlot(cursor.user);
+      return;
+    }
     const following = cursor.reservedNodes && tree.first(() => true, cursor.at?.rank);
     if (following && !this.#reserved.isOpenTo(following.item.head)) cursor.reservedNodes = undefined;
     cursor.at = tree.first((need) => mightPass(reason, need, cursor.reservedNodes), cursor.at?.rank);
@@ -332,11 +348,7 @@ export class Backlog {
     const blockedQueues = this.#blockedQueues[reason.kind];
     const { queue } = group.userShare;
     const byLeaf = getOrAdd(blockedQueues, reason.at, () => new Map<Queue, BlockedQueue>());
-    const blocked = getOrAdd(
-      byLeaf,
-      queue,
-      () => new BlockedQueue(reason, queue, this.#ledger.total, this.#placedUsers),
-    );
+    const blocked = getOrAdd(byLeaf, queue, () => new BlockedQueue(reason, queue, this.#ledger.total, this.#watchers));
     const leave = blocked.add(group);
     return () => {
       leave();

@@ -1,5 +1,6 @@
 import type { Resources } from "../../../model/resources.ts";
 import { getOrAdd } from "../../../util/collections/maps.ts";
+import type { Consumer } from "../ledger/consumer.ts";
 import type { Node } from "../ledger/node.ts";
 import type { Queue } from "../ledger/queues.ts";
 import type { UserShare } from "../ledger/user-share.ts";
@@ -19,6 +20,16 @@ export interface BlockedUser {
   readonly classes: FirstFitTree<SchedulingClass, Rank>;
   /** Its place among the users, which is out of date while it is misplaced. */
   branch: Branch<BlockedUser, UserRank> | undefined;
+  /** How many of its classes could be placed with no free slot for an application. */
+  started: number;
+  /** Where it is listed until its user's use changes or, if it has no place, until its user has a free slot. */
+  watches: Consumer | undefined;
+}
+
+/** For all blocked queues together: the entries to look at again when something changes for a user. */
+export interface Watchers {
+  use: Map<Consumer, Set<BlockedUser>>;
+  slots: Map<Consumer, Set<BlockedUser>>;
 }
 
 /**
@@ -39,14 +50,13 @@ export class BlockedQueue {
   /** By share, since a user's entry goes and comes again when its one class is tried. */
   readonly #hadTurn = new Set<UserShare>();
   readonly #hasHadTurn = ({ share }: BlockedUser): boolean => this.#hadTurn.has(share);
-  /** For all blocked queues together: each user's entries that would be misplaced if the user's use changed. */
-  readonly #placed: Map<UserShare, Set<BlockedUser>>;
+  readonly #watchers: Watchers;
 
-  constructor(reason: BlockingReason, leaf: Queue, total: Resources, placed: Map<UserShare, Set<BlockedUser>>) {
+  constructor(reason: BlockingReason, leaf: Queue, total: Resources, watchers: Watchers) {
     this.reason = reason;
     this.leaf = leaf;
     this.#total = total;
-    this.#placed = placed;
+    this.#watchers = watchers;
   }
 
   get isEmpty(): boolean {
@@ -61,10 +71,15 @@ export class BlockedQueue {
       blocked: this,
       classes: new FirstFitTree<SchedulingClass, Rank>(compareRanks),
       branch: undefined,
+      started: 0,
+      watches: undefined,
     }));
     const branch = user.classes.add(group, rankOf(group.head), needOf(group.head));
+    const started = Number(group.admission !== "needsSlot");
+    user.started += started;
     this.misplace(user);
     return () => {
+      user.started -= started;
       user.classes.remove(branch);
       this.misplace(user);
       if (user.classes.least) return;
@@ -103,7 +118,25 @@ export class BlockedQueue {
     if (this.#misplaced.size > 0)
       for (const user of this.#misplaced) if (!this.#hadTurn.has(user.share)) this.#place(user);
     const reservedNodes = withReserved ? this.reservedNodes : undefined;
-    return this.#order.first((need) => mightPass(this.reason, need, reservedNodes), undefined, this.#hasHadTurn);
+    for (;;) {
+      const due = this.#order.first((need) => mightPass(this.reason, need, reservedNodes), undefined, this.#hasHadTurn);
+      if (!due || !this.lacksSlot(due.item)) return due;
+      // The last slot has gone to the user's work in another leaf.
+      this.awaitSlot(due.item);
+    }
+  }
+
+  /**
+   * The user's own limit on running applications that holds all these classes up, if one does. They stay here and are
+   * passed over, or they would be woken in vain, be parked for the slot, and come back when that is free.
+   */
+  lacksSlot({ started, share }: BlockedUser): UserShare | undefined {
+    return this.reason.kind === "capacity" && started === 0 ? share.atOwnAppLimit : undefined;
+  }
+
+  /** For a user who `lacksSlot`. */
+  awaitSlot(user: BlockedUser): void {
+    this.#place(user);
   }
 
   /** Nothing, if the user has no classes here or has had its turn. */
@@ -118,12 +151,16 @@ export class BlockedQueue {
   }
 
   #place(user: BlockedUser): void {
-    const { share, branch } = user;
+    const { share } = user;
     const { head, least } = user.classes;
     this.#misplaced.delete(user);
     if (!head || !least) return;
-    const rank = userRankOf(share, head.rank, this.#total);
-    getOrAdd(this.#placed, share, () => new Set()).add(user);
+    const full = this.lacksSlot(user);
+    if (full || !user.branch) this.#takeOut(user);
+    user.watches = full ?? share;
+    getOrAdd(this.#watchers[full ? "slots" : "use"], user.watches, () => new Set()).add(user);
+    if (full) return;
+    const [{ branch }, rank] = [user, userRankOf(share, head.rank, this.#total)];
     if (
       branch &&
       compareUserRanks(rank, branch.rank) === 0 &&
@@ -136,10 +173,13 @@ export class BlockedQueue {
   }
 
   #takeOut(user: BlockedUser): void {
-    if (user.branch) this.#order.remove(user.branch);
-    user.branch = undefined;
-    const placed = this.#placed.get(user.share);
-    placed?.delete(user);
-    if (placed?.size === 0) this.#placed.delete(user.share);
+    const { branch, watches } = user;
+    user.branch = user.watches = undefined;
+    if (branch) this.#order.remove(branch);
+    if (!watches) return;
+    const lists = this.#watchers[branch ? "use" : "slots"];
+    const list = lists.get(watches);
+    list?.delete(user);
+    if (list?.size === 0) lists.delete(watches);
   }
 }

@@ -35,7 +35,10 @@ const loadOf = (share: UserShare, total: Resources): number =>
 /** `first` is the user's work that would go next. */
 export function userRankOf(share: UserShare, first: Rank, total: Resources): UserRank {
   const priority = share.queue.sharesPriority ? first.priority : 0;
-  return { priority, load: loadOf(share, total), recent: share.recentUse, serial: first.serial };
+  // Small integers are kept in the rank itself, and fractions beside it, which costs a search of many users a tenth more.
+  const load = Math.round(Math.min(loadOf(share, total), 3.9) * 2 ** 28) | 0;
+  const recent = Math.round(Math.log2(share.recentUse + 2 ** -60) * 2 ** 23) | 0;
+  return { priority, load, recent, serial: first.serial };
 }
 
 export function compareUserRanks(a: UserRank, b: UserRank): number {
