@@ -34,13 +34,14 @@ test("[quick] the cache, the file store and logs are in the bucket, and damage a
   expect(await files.read("/user/ana/large", { offset: large.length - 2, length: 4 })).toBe(`${large.slice(-2)}en`);
   const source = await box.upload("cached ");
   const app = await box.run({
-    command: "cat a; tail -c3 large",
+    command: "cat a; tail -c3000 large",
     files: [{ source, as: "a" }, "webhdfs:///user/ana/large"],
   });
-  const kept = [`${prefix}/creel-cluster.json`, ...["cached ", `${large}end`, "cached end"].map(keyOf)].sort();
+  const log = `cached ${large.slice(-2997)}end`;
+  const kept = [`${prefix}/creel-cluster.json`, ...["cached ", `${large}end`, log].map(keyOf)].sort();
   await expect.poll(() => s3.keys(prefix)).toEqual(kept);
   await expect.poll(() => readdirSync(box.path("ash/agent/containers"))).toEqual([]);
-  expect(await box.log(app.id)).toBe("cached end");
+  expect(await box.log(app.id)).toBe(log);
   expect(readdirSync(box.path("data/server"))).not.toContain("blobs");
 
   await server.kill();

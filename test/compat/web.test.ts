@@ -116,7 +116,7 @@ test("[quick] what users wrote stays text in every view, and fits a phone", asyn
   const running = await submit({ resources: { cpus: 10 } });
   const waiting = await submit({ placement: { require: { disk: hostile } } });
   const logging = await submit({
-    command: `printf '\\e[31m%s\\e[0m\\0\\xff\\n' "$TEXT" | tee "$LOG_DIRS/<b>#?%.log"`,
+    command: `printf '\\e[31m%s\\e[0m\\0\\xff\\n' "$TEXT" | tee "$LOG_DIRS/<b>#?%.log"; seq 1000 >"$LOG_DIRS/large"`,
     env: { TEXT: `${hostile}<script>alert(2)</script>` },
     placement: { require: { node: "ash" } },
   });

@@ -97,7 +97,7 @@ function atMasterShare({ user, path, limits, expectingUsed, coordinatorsUsed }: 
   return { reason: "masterShare", message, waitingHelps: true };
 }
 
-function atAppLimit({ user, path, limits, runningApps, lastingApps, reservedSlots }: Consumer): Verdict {
+function atAppLimit({ user, path, limits, runningApps, lastingApps, reservedSlots, used }: Consumer): Verdict {
   const reason = user === undefined ? "maxRunningApps" : "maxRunningAppsPerUser";
   const most = limits.maxRunningApps ?? 0;
   if (most === 0)
@@ -109,7 +109,10 @@ function atAppLimit({ user, path, limits, runningApps, lastingApps, reservedSlot
   const waitingHelps = lastingApps < most;
   const problem = `${user === undefined ? "there are" : "its user has"} ${plural(runningApps, "running application")} in queue ${path}, whose ${reason} is ${most}`;
   const kept = reservedSlots > 0 ? ", and the next slot is kept for work that has waited longer" : "";
-  const fix = waitingHelps ? "wait for one to end" : "they are services, so kill one";
+  // One that has started keeps its slot between two attempts, and may itself wait for something that will not come.
+  const isIdle = runningApps > 0 && used.memoryMiB === 0;
+  const otherwise = isIdle ? "none has a container now, so find out why, or kill one" : "wait for one to end";
+  const fix = waitingHelps ? otherwise : "they are services, so kill one";
   return {
     reason,
     message: `${problem.replace("there are 1 ", "there is 1 ")}${kept}; ${fix}, or raise ${reason}`,

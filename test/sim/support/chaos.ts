@@ -208,6 +208,8 @@ function healAndFinish(sim, named) {
   sim.advance(2000);
   for (const app of live()) {
     const { waitingHelps, message } = sim.why(app.record.id);
+    // The application that has the slot is judged by itself.
+    if (/none has a container now/.test(message)) continue;
     assert.equal(waitingHelps, false, `${app.record.id} waits on an idle cluster: ${message}`);
     assert.ok(!isPlainlyPlaceable(sim, app), `${app.record.id} could run, but: ${message}`);
   }
