@@ -115,9 +115,9 @@ class Load {
   }
 
   /** Microseconds for each placement. */
-  measure() {
+  measure(placements = placementsPerRound) {
     const [from, before] = [this.#placed, performance.now()];
-    while (this.#placed - from < placementsPerRound) this.#step();
+    while (this.#placed - from < placements) this.#step();
     return ((performance.now() - before) * 1000) / (this.#placed - from);
   }
 
@@ -200,8 +200,9 @@ function timePerPlacement(nodes, waiting) {
 
 export function benchUsers() {
   const loads = [fewUsers, manyUsers].map((users) => new Load(fewNodes, { queued: queuedByUsers, users }));
-  const times = Array.from({ length: rounds }, () => loads.map((load) => load.measure()));
-  const [few, many] = loads.map((_, side) => median(times.map((pair) => pair[side])));
+  // The machine's speed drifts within seconds, so the turns are short. The mean leaves no garbage collection out.
+  const times = Array.from({ length: rounds * 10 }, () => loads.map((load) => load.measure(placementsPerRound / 5)));
+  const [few, many] = loads.map((_, side) => times.reduce((sum, pair) => sum + pair[side], 0) / times.length);
   return [
     comparison(`a placement on full nodes with ${counted(manyUsers)} users under limits, against ${fewUsers}`, {
       value: many,

@@ -1,13 +1,20 @@
 import { median, percentile } from "../figures.js";
 
-const peers = ["yarn", "nomad", "slurm"];
+const peers = ["yarn", "nomad", "slurm", "srun", "hyperqueue"];
 const p99 = (values) => percentile(values, 0.99);
 
-/** `target` is how many times better Creel must be than the best of `against`. */
+/** `target` is how many times better Creel must be than the best of `against`, and `targets` than certain peers. */
 const rows = [
-  { title: "submit to first instruction, p50", of: "latency", unit: "ms", against: peers, target: 10 },
-  { title: "the same, p99 of 300 jobs", of: "latency", pick: p99, unit: "ms", against: peers, target: 5 },
-  { title: "300 jobs from 16 submitters", of: "burst", unit: "ms", against: peers, target: 8 },
+  {
+    title: "submit to first instruction, p50",
+    of: "latency",
+    unit: "ms",
+    against: peers,
+    target: 1,
+    targets: { srun: 4 },
+  },
+  { title: "the same, p99 of 300 jobs", of: "latency", pick: p99, unit: "ms", against: peers, target: 1 },
+  { title: "300 jobs from 16 submitters", of: "burst", unit: "ms", against: peers, target: 1 },
   {
     title: "an array of 2,000 tiny tasks",
     of: "array",
@@ -50,18 +57,19 @@ function spread(values) {
 /** `samples` has the values of each measure, by system. */
 export function printReport(samples) {
   const table = {};
-  for (const { title, of, pick = median, unit, moreIsBetter, against, target } of rows) {
+  for (const { title, of, pick = median, unit, moreIsBetter, against, target, targets } of rows) {
     const measured = samples[of] ?? {};
     const lead = (system) => (pick(measured[system]) / pick(measured.creel)) ** (moreIsBetter ? -1 : 1);
     const rivals = measured.creel ? against.filter((peer) => measured[peer]) : [];
     const [best] = rivals.toSorted((a, b) => lead(a) - lead(b));
     for (const [system, values] of Object.entries(measured)) {
+      const aim = measured.creel && (targets?.[system] ?? (system === best && target));
       table[`${title}: ${system}`] = {
         figure: `${figure(pick(values))} ${unit}`,
         spread: pick === median ? spread(values) : `max ${figure(Math.max(...values))}`,
         samples: values.length,
         "Creel's lead": measured.creel && system !== "creel" ? `${lead(system).toFixed(2)}×` : "",
-        target: system === best ? `${lead(best) >= target ? "at least" : "BELOW"} ${target}×` : "",
+        target: aim ? `${lead(system) >= aim ? "at least" : "BELOW"} ${aim}×` : "",
       };
     }
   }

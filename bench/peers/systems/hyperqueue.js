@@ -25,6 +25,8 @@ function configure({ installed: python, cpus }) {
       createInterface(child.stdio[3]).on("line", (line) => waiting.shift()(JSON.parse(line)));
     },
     submit: (command) => ask("submit", command),
+    // A task has ended within a millisecond of its timestamp.
+    untilIdle() {},
     runArray: (words, count) => ask("array", words, count),
     describe: () => `HyperQueue ${version}, which stores no state and sets no limits`,
   };
