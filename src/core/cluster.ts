@@ -26,7 +26,7 @@ import { Applications } from "./apps/applications.ts";
 import { pinImage } from "./apps/containers.ts";
 import { InstanceDemand } from "./apps/instance-demand.ts";
 import { IssuedIds } from "./apps/issued-ids.ts";
-import { cappedPriority, followRaisedTimeout, requireMovable, requireWithinLimits } from "./apps/queue-limits.ts";
+import { followRaisedTimeout, requireMovable, requireWithinLimits } from "./apps/queue-limits.ts";
 import type { Resizing } from "./autoscale/autoscaler.ts";
 import { Budget } from "./budget.ts";
 import type { Cache } from "./cache/cache.ts";
@@ -250,7 +250,8 @@ export class Cluster {
     const app = this.#changeable(id);
     // Several demands of one application can be in one heap, which has to be in order whenever one of them moves.
     for (const demand of app.workerDemands) this.#context.scheduler.withdraw(demand);
-    app.record.priority = cappedPriority(app.queue, priority);
+    // As in YARN, whose clients are told the priority that they got.
+    app.record.priority = app.queue.cappedPriority(priority);
     this.#applications.changed(app);
     for (const demand of app.workerDemands) this.#context.scheduler.demandChanged(demand);
   }

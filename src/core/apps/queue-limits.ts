@@ -25,10 +25,6 @@ export function requireWithinLimits(
   if (!queue.allowsTimeout(timeoutMs, traits.isLongRunning)) throw invalid(describeLongTimeout(queue, timeoutMs));
 }
 
-/** As in YARN, whose clients are told the priority that they got. */
-export const cappedPriority = ({ maxPriority }: Queue, priority: number): number =>
-  Math.min(priority, maxPriority?.value ?? priority);
-
 /** The limit that a running application would pass if it moved into the queue holding so much, in words. */
 export function problemWithMove(
   { shares }: Ledger,

@@ -118,7 +118,7 @@ export abstract class Demand implements LedgerEntry, Rank {
   }
 
   get priority(): number {
-    return Math.min(this.record.priority, this.queue.maxPriority?.value ?? this.record.priority);
+    return this.queue.cappedPriority(this.record.priority);
   }
 
   /** Priorities are compared only within one of these. */

@@ -3,6 +3,7 @@ import { poolAttribute } from "../../../model/pods.ts";
 import type { RecentUseRecord } from "../../../model/recent-use.ts";
 import { addTo, amountOf, noResources, type Resources, scaled } from "../../../model/resources.ts";
 import type { Settings } from "../../../model/settings.ts";
+import { UserCounts } from "../../../model/shared-limits.ts";
 import { bump, getOrAdd } from "../../../util/collections/maps.ts";
 import { present } from "../../../util/errors.ts";
 import type { App } from "../../apps/app.ts";
@@ -27,7 +28,7 @@ export class Ledger {
   readonly #memorySizes = new Map<number, number>();
   readonly #countSizes = new Map<string, Map<number, number>>();
   readonly #nodesInPool = new Map<string, number>();
-  readonly #liveApps = new Map<string, number>();
+  readonly liveApps = new UserCounts();
   readonly shares: UserShares;
   /** Rises whenever `total` changes. */
   totalVersion = 0;
@@ -71,13 +72,9 @@ export class Ledger {
     return this.queues.root.children.reduce((free, queue) => addTo(free, queue.used, -1), scaled(this.total));
   }
 
-  liveAppsOf(user: string): number {
-    return this.#liveApps.get(user) ?? 0;
-  }
-
   addApp(app: App): void {
     this.apps.set(app.record.id, app);
-    bump(this.#liveApps, app.record.user, 1);
+    this.liveApps.add(app.record.user, 1);
     if (app.record.progress.containersMade > 0) countRunning(app, 1);
   }
 
@@ -85,7 +82,7 @@ export class Ledger {
     if (app.holdsSlot) countRunning(app, -1);
     this.shares.close(app.userShare);
     this.apps.delete(app.record.id);
-    bump(this.#liveApps, app.record.user, -1);
+    this.liveApps.add(app.record.user, -1);
   }
 
   nodeOf(container: ContainerRecord): Node {

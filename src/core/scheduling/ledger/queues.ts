@@ -50,6 +50,10 @@ export class Queue extends Consumer {
     return this.userLimits.hasQuotas || this.userLimits.maxRunningApps !== null;
   }
 
+  cappedPriority(priority: number): number {
+    return Math.min(priority, this.maxPriority?.value ?? priority);
+  }
+
   /** Work that gives no timeout gets the queue's, unless it is not meant to end. */
   allowsTimeout(timeoutMs: number | null, isLongRunning: boolean): boolean {
     return !this.maxTimeout || (timeoutMs === null ? !isLongRunning : timeoutMs <= this.maxTimeout.value);

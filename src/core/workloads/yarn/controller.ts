@@ -16,7 +16,6 @@ import { awaitsUnmanagedAm, currentAttempt } from "../../../model/yarn-attempts.
 import { present } from "../../../util/errors.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
-import { cappedPriority } from "../../apps/queue-limits.ts";
 import type { Context } from "../../context.ts";
 import type { Survey } from "../../explain/survey.ts";
 import type { Verdict } from "../../explain/verdict.ts";
@@ -78,7 +77,7 @@ export class YarnController implements WorkloadController {
   }
 
   admit(given: Submission, queue: Queue): Submission {
-    const submission = { ...given, priority: cappedPriority(queue, given.priority) };
+    const submission = { ...given, priority: queue.cappedPriority(given.priority) };
     if ((submission.workload as YarnWorkload).unmanaged) return submission;
     const raised = raiseOf(submission.resources, leastMemoryMiB(this.#context.ledger, queue.userLimits.max));
     return { ...submission, resources: withRaise(submission.resources, raised), raised };
