@@ -1,4 +1,4 @@
-/** Bounds on what callers may send. docs/limits.md states each of them. */
+/** Bounds on what callers may send. docs/reference/limits.md states each of them. */
 export const limits = {
   bodyBytes: 4 * 1024 * 1024,
   rpcFrameBytes: 16 * 1024 * 1024,

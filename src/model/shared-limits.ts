@@ -3,7 +3,7 @@ import { bump } from "../util/collections/maps.ts";
 /*
  * The one rule for every limit that users share: a user may have all that the others have left except for a reserve,
  * and always half of what they have left. So the reserve is open only to users who hold little, and however many heavy
- * users there are, each leaves some of it for the next. docs/limits.md explains it to users.
+ * users there are, each leaves some of it for the next. docs/reference/limits.md explains it to users.
  */
 
 export interface SharedLimit {

@@ -412,7 +412,7 @@ export interface CacheService {
 
 export type StoredFile = FileRow & { sha256: string };
 
-/** Named files, with HDFS's rules. docs/file-store.md describes them. */
+/** Named files, with HDFS's rules. docs/reference/file-store.md describes them. */
 export interface HistorySpoolService {
   /** For the history file of a running MapReduce job: what takes the place of the server's origin in the address for its bytes. */
   baseFor(caller: Caller, path: Path): string | undefined;

@@ -20,7 +20,7 @@ const lines = [
   ["run --name my", "run --name my"],
 ];
 
-const fromManual = (start: string) => inline("docs/cli.md", start).replace("\\|", "|");
+const fromManual = (start: string) => inline("docs/reference/cli.md", start).replace("\\|", "|");
 
 test.each([
   ["bash", "--norc", fromManual('eval "$(creel completion bash')],

@@ -45,7 +45,7 @@ async function admissions(clients, queues) {
   return found;
 }
 
-/** `expected` turns YARN's answer into Creel's, for the differences that docs/moving-from-yarn.md lists. */
+/** `expected` turns YARN's answer into Creel's, for the differences that docs/reference/moving-from-yarn.md lists. */
 async function compare({ yarn, creel }, queues, expected = (_case, queue) => queue) {
   const [theirs, ours] = await Promise.all([admissions(yarn, queues), admissions(creel, queues)]);
   expect(ours).toEqual(Object.fromEntries(Object.entries(theirs).map(([key, queue]) => [key, expected(key, queue)])));

@@ -4,7 +4,7 @@ import { eventually, job, YarnRest } from "../support/yarn-rest.ts";
 import { size, TestAm, YarnRpc } from "../support/yarn-rpc.ts";
 import { capacitySite, fairSite, startBoth } from "./support/both-clusters.ts";
 
-// Each pair of figures is YARN's and Creel's. Where they differ, "What a user may hold" in docs/moving-from-yarn.md has a row.
+// Each pair of figures is YARN's and Creel's. Where they differ, "What a user may hold" in docs/reference/moving-from-yarn.md has a row.
 
 /** Unmanaged AMs on either ResourceManager. They hold containers, and launch nothing in them. */
 class Side {

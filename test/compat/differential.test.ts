@@ -8,7 +8,7 @@ import { startCluster, YarnRest } from "../support/yarn-rest.ts";
 import { converse } from "./differential-requests.ts";
 import { startHadoop } from "./support/hadoop.ts";
 
-/** Every difference that may be found, under words that docs/yarn.md must have where it gives the reason. */
+/** Every difference that may be found, under words that docs/reference/yarn.md must have where it gives the reason. */
 const allowed: Record<string, RegExp> = {
   "has only `memory` and `vCores`": /only Hadoop has .*\/maximum-resource-capability\/resourceInformations/,
   "The empty list": /^GET \/apps\b.* => only (Hadoop has \/apps:object|Creel has \/apps(:null|\/app:array))$/,
@@ -115,5 +115,5 @@ test("where Hadoop answers a mistake with a 5xx, Creel answers with a 4xx", () =
 
 test.each(Object.entries(allowed))("the difference in %s is real, and is in the docs", (words, pattern) => {
   expect(differences).toContainEqual(expect.stringMatching(pattern));
-  expect(readFileSync(join(projectRoot, "docs/yarn.md"), "utf8")).toContain(words);
+  expect(readFileSync(join(projectRoot, "docs/reference/yarn.md"), "utf8")).toContain(words);
 });

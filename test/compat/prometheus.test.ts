@@ -28,7 +28,7 @@ test("[quick] promtool finds nothing wrong with the metrics, and the docs name e
   const metrics = await scrape();
   expect(await promtool(["check", "metrics"], metrics)).toEqual({ status: 0, printed: "" });
 
-  const page = readFileSync(join(projectRoot, "docs/monitoring.md"), "utf8");
+  const page = readFileSync(join(projectRoot, "docs/reference/monitoring.md"), "utf8");
   const expand = (name) =>
     /{(.*?)}/
       .exec(name)?.[1]

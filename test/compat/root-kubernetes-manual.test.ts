@@ -10,7 +10,7 @@ import { deployed, type Kubernetes, startKubernetes } from "./support/kubernetes
 import { installDocker } from "./support/kubernetes-images.ts";
 import { example } from "./support/manual/examples.ts";
 
-// The examples of docs/kubernetes.md, unchanged. The project's folder must be readable by every user.
+// The examples of docs/reference/kubernetes.md, unchanged. The project's folder must be readable by every user.
 
 const uids = { root: 0, "an ordinary user": 65534 };
 

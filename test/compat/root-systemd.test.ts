@@ -166,7 +166,7 @@ describe.for([
 
   test("an ordinary user gets cgroups from a scope", async () => {
     await machine.run("useradd --create-home --uid 1000 ana; loginctl enable-linger ana; systemctl start user@1000");
-    const scope = inline("docs/operations.md", "systemd-run");
+    const scope = inline("docs/reference/operations.md", "systemd-run");
     const asAna = "setpriv --reuid ana --regid ana --init-groups --reset-env env XDG_RUNTIME_DIR=/run/user/1000";
     await machine.run(`cd ~ana; unset CREEL_SERVER CREEL_TOKEN; touch up.log; ${asAna} ${scope} &> up.log &`);
     await expect.poll(() => machine.run("cat up.log"), slowly).toContain("joined");

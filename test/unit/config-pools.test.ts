@@ -125,5 +125,5 @@ test.for([
 test("the pools in the docs and in the manifests are valid", () => {
   const [configMap] = parseAllDocuments(project("deploy/kubernetes/server.yaml"));
   expect(read(configMap.toJS().data["creel.yaml"]).pools).toHaveLength(1);
-  expect(read(/```yaml\n(.*?)```/s.exec(project("docs/kubernetes.md"))[1]).pools).toHaveLength(2);
+  expect(read(/```yaml.*?\n(.*?)```/s.exec(project("docs/reference/kubernetes.md"))[1]).pools).toHaveLength(2);
 });

@@ -37,7 +37,7 @@ test.each([
   ["job", "job-file.md"],
   ["creel", "configuration.md"],
 ])("the %s.yaml that opens %s passes its schema", (kind, page) => {
-  const [, text] = /```yaml\n(.*?)```/s.exec(readFileSync(join(root, "docs", page), "utf8"));
+  const [, text] = /```yaml.*?\n(.*?)```/s.exec(readFileSync(join(root, "docs/reference", page), "utf8"));
   expect(verdicts(kind, text)).toEqual({ editor: true, parser: true });
 });
 

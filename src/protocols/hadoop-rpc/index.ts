@@ -37,7 +37,7 @@ const refuseAsStandby = () => Promise.reject(new Rejection("standby", "this serv
 
 const plainAddress = (address = ""): string => address.replace(/^::ffff:/, "");
 
-/** YARN's four protocols over Hadoop's RPC. docs/yarn-rpc.md describes them. */
+/** YARN's four protocols over Hadoop's RPC. docs/reference/yarn-rpc.md describes them. */
 export const hadoopRpcProtocol: RpcProtocol<Services> = (services, log) => {
   const { admissionControl } = services;
   // The key comes from the caller's token. Without tokens there is none, and the cluster is on loopback.

@@ -20,7 +20,7 @@ const streamHeader = "mesos-stream-id";
 /** As in Mesos, a well-formed SUBSCRIBE that is refused gets a stream with one ERROR. */
 const toldInStream: ErrorCode[] = ["notFound", "unknownQueue", "forbidden", "invalid"];
 
-/** Mesos' v1 scheduler API, and the state that frameworks read beside it. docs/mesos.md describes them. */
+/** Mesos' v1 scheduler API, and the state that frameworks read beside it. docs/reference/mesos.md describes them. */
 export const mesosProtocol: Protocol = (http, services) => {
   for (const routes of [schedulerApi, masterRoutes, agentRoutes])
     http.register(async (scope) => routes(scope, services));

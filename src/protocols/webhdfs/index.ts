@@ -9,7 +9,7 @@ import { findOperation } from "./operations.ts";
 import { Parameters } from "./parameters.ts";
 import { acceptRawPaths } from "./raw-paths.ts";
 
-/** The file store, as Hadoop's WebHDFS. docs/file-store.md describes it. */
+/** The file store, as Hadoop's WebHDFS. docs/reference/file-store.md describes it. */
 export const webHdfsProtocol: Protocol<Pick<AllServices, "files" | "historySpools">> = (
   http,
   { files, historySpools },

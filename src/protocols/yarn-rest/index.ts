@@ -13,7 +13,7 @@ import { sendRemoteException } from "./wire/errors.ts";
 import { identify } from "./wire/identity.ts";
 import { apiPrefix, Router } from "./wire/router.ts";
 
-/** YARN's ResourceManager REST API, and the pages that its reports link to. docs/yarn.md describes it. */
+/** YARN's ResourceManager REST API, and the pages that its reports link to. docs/reference/yarn.md describes it. */
 export const yarnRestProtocol: Protocol<Services> = (http, services) => {
   acceptBuffers(http);
   http.setErrorHandler(sendRemoteException);

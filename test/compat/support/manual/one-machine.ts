@@ -36,7 +36,7 @@ export const onOneMachine = {
 
     const count = "import fs from 'fs'; console.log(fs.readFileSync(process.argv[2], 'utf8').split(' ').length)";
     laptop.write({ "main.mjs": example.library, "count.mjs": count, "words.txt": "a b c" });
-    await shell.run(inline("docs/library.md", "npm install").replace("PATH", "~/creel"));
+    await shell.run(inline("docs/reference/library.md", "npm install").replace("PATH", "~/creel"));
     expect(await shell.run("node main.mjs")).toBe("3\nsucceeded 0\n");
   },
 
@@ -58,7 +58,7 @@ export const onOneMachine = {
   },
 
   async "a Mesos framework"(reader: Reader) {
-    const { shell } = await startLaptop(reader, `cd ~/creel; ${inline("docs/mesos.md", "npx creel up")}`);
+    const { shell } = await startLaptop(reader, `cd ~/creel; ${inline("docs/reference/mesos.md", "npx creel up")}`);
     await shell.run(`cd ~/creel\n${example.mesos}`);
     expect((await shell.run("creel logs 1")).match(/hello from r1/g)).toHaveLength(6);
   },

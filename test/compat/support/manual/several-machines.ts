@@ -144,7 +144,7 @@ export const onSeveralMachines = {
     await whileServing("creel server --data /var/lib/creel", () => expectHistory(machine));
 
     await shell.run(/^createuser.*/m.exec(example.postgres)[0], typedTwice);
-    await shell.run(inline("docs/backup.md", "export PGSSLROOTCERT"));
+    await shell.run(inline("docs/reference/backup.md", "export PGSSLROOTCERT"));
     await whileServing(s3Variables + example.copy, async () => {
       await expectHistory(machine);
       await shell.run(`${s3Variables}${databaseVariable}\nBACKUP=$PWD/s3 BLOBS=bucket/creel\n${example.backUpS3}`);

@@ -18,7 +18,7 @@ const retryAfterMs = "1000";
 const idleMs = 180_000;
 const chunkBytes = 256 * 1024;
 
-/** Serves maps' output to the reducers of MapReduce and Tez. docs/shuffle.md describes it. */
+/** Serves maps' output to the reducers of MapReduce and Tez. docs/reference/shuffle.md describes it. */
 export class MapReduceShuffle {
   readonly #apps: ShuffleApps;
   readonly #log: Logger;
