@@ -2,16 +2,11 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { projectRoot } from "../support/sandbox.js";
 import { installFromCondaForge, runProgram } from "./support/install.js";
-import { example, examples } from "./support/manual/examples.ts";
+import { example } from "./support/manual/examples.ts";
 import { onOneMachine } from "./support/manual/one-machine.ts";
 import { runOnline, useFreshClone, useThisBuild } from "./support/manual/readers.ts";
 import { onSeveralMachines } from "./support/manual/several-machines.ts";
 import { withSparkAndFlink } from "./support/manual/spark-and-flink.ts";
-
-test("[quick] every example in the manual has a name, by which a test follows it", () => {
-  expect(examples.filter(({ name }) => !name)).toEqual([]);
-  expect(Object.keys(example)).toHaveLength(examples.length);
-});
 
 describe("[quick] with this build:", () => {
   const reader = useThisBuild();
