@@ -12,6 +12,9 @@ export const everyCommand = (command, path = "creel") => [
     .flatMap((child) => everyCommand(child, `${path} ${child.name()}`)),
 ];
 
+/** Defines `curl -s URL` for a shell, because `npm test` may need no program but Node. */
+export const curlInNode = `curl() { node -e 'fetch(process.argv[1]).then((r) => r.text()).then((text) => process.stdout.write(text))' "$2"; }`;
+
 /** Runs examples of the manual in bash, against the sandbox's server. Returns their stdout. */
 export async function runScript(box: Sandbox, parts: string[]): Promise<string> {
   const creel = `creel() { "${process.execPath}" "${join(projectRoot, "bin/creel.js")}" "$@"; }`;
