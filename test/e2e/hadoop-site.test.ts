@@ -1,4 +1,4 @@
-import { chmodSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { folderWith, properties } from "../support/hadoop-conf.ts";
@@ -35,8 +35,22 @@ test("creel env --from follows the site's folder, and leaves it and the plain co
     expect.not.stringContaining("hdfs://corp"),
   ]);
   for (const name of ["hdfs-site.xml", "log4j.properties"]) rmSync(join(site, name));
-  expect(readdirSync(await conf("--from", site)).sort()).toEqual(written.filter((name) => !/^(hdfs|log4j)/.test(name)));
+  expect(readdirSync(await conf("--from", site)).sort()).toEqual(written.filter((name) => name !== "hdfs-site.xml"));
   expect(readdirSync(site).sort()).toEqual(["core-site.xml", "resource-types.xml", "ssl-server.xml"]);
+});
+
+test("creel env gives Hadoop log settings, unless the site or the user has their own", async () => {
+  const [box, site] = [newSandbox(), folderWith({ "core-site.xml": properties({}) })];
+  await box.startServer();
+  const logSettings = async (...flags) => {
+    const { HADOOP_CONF_DIR } = JSON.parse((await box.creel(["env", "--json", ...flags])).stdout);
+    return readFileSync(join(HADOOP_CONF_DIR, "log4j.properties"), "utf8");
+  };
+  expect(await logSettings("--from", site)).toContain("hadoop.root.logger=INFO,console");
+  writeFileSync(join(site, "log4j.properties"), "the site's");
+  expect(await logSettings("--from", site)).toBe("the site's");
+  box.write("own/conf/log4j.properties", "the user's");
+  expect(await logSettings("--dir", box.path("own"))).toBe("the user's");
 });
 
 test("an agent merges the folder of --from, keeps a closed file closed, and derives Hadoop's homes", async () => {

@@ -27,6 +27,7 @@ import { serversOf, tokenOf } from "../credentials.ts";
 import { note, print } from "../output/streams.ts";
 import { flinkStandIn, linkOtherFiles, planFlinkFolder } from "./flink.ts";
 import { linkFiles, removeLinksBut } from "./links.ts";
+import { logSettings, logSettingsName } from "./log-settings.ts";
 import { isReplaceable, type OwnFile, writeOwnFiles } from "./own-files.ts";
 import { hadoopHook, shellWord } from "./proxy-user.ts";
 import { withoutUiTls, withSparkDefaults } from "./spark.ts";
@@ -99,6 +100,12 @@ export async function env(flags: ReadFlags & { dir?: string; from?: string }): P
     const isUsers = !isReplaceable({ path: sslClient, mark: siteFileMark });
     writeOwnFiles([...files.filter(({ path }) => !isUsers || path !== sslClient), ...(flink ? [flink.config] : [])]);
     if (!written[sslClientName] && !isUsers) rmSync(sslClient, { force: true });
+    // So do the site's log settings, and the user's.
+    const log = logSettings(conf);
+    if (isReplaceable(log)) {
+      if (linked.includes(logSettingsName)) rmSync(log.path, { force: true });
+      else writeOwnFiles([log]);
+    }
     if (site) {
       // The site no longer has it.
       if (!written[hdfsSiteName]) rmSync(join(conf, hdfsSiteName), { force: true });
