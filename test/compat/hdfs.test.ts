@@ -13,7 +13,14 @@ import { sha256, WebHdfs } from "../support/webhdfs.ts";
 import { startHdfs } from "./support/hdfs.ts";
 import { startJavaCommands } from "./support/java-commands.ts";
 import { example } from "./support/manual/examples.ts";
-import { hadoopClassPath, installHadoop, programJar, smallJob, startHadoopJar } from "./support/mapreduce.ts";
+import {
+  hadoopClassPath,
+  installHadoop,
+  installHadoopAsInGuide,
+  programJar,
+  smallJob,
+  startHadoopJar,
+} from "./support/mapreduce.ts";
 import { installSpark } from "./support/spark.ts";
 import { jvmOptions, startYarnJob } from "./support/yarn-job.ts";
 import { compileYarnTools } from "./support/yarn-tools.ts";
@@ -122,6 +129,16 @@ test("MapReduce runs for two users, and a second run finds its jar and files in 
   const his = await runJar("examples", ["pi", "1", "10"], "bo");
   expect(his.printed()).toContain("Estimated value of Pi is 3.6");
   await expect(fs("-ls", "/tmp/hadoop-yarn/staging/bo")).rejects.toThrow("Permission denied");
+});
+
+test("the manual's word count runs as typed", async () => {
+  const HADOOP_HOME = await installHadoopAsInGuide();
+  // The sandbox puts `node creel.js` after the prefix.
+  const script = `cli=("$0" "$1"); creel() { "\${cli[@]}" "$@"; }; PATH=$HADOOP_HOME/bin:$PATH
+    ${example.hdfsSite.replace("/etc/hadoop/conf", site)}`;
+  const typed = box.start([], { prefix: ["bash", "-ec", script], env: { ...clientOf().env, HADOOP_HOME } });
+  expect((await typed.ended).code, typed.stderr).toBe(0);
+  expect(await fs("-cat", "hdfs://corp/user/ana/totals/part-r-00000")).toBe("ash\t3\nbirch\t2\n");
 });
 
 test("Spark stages in HDFS, reads and writes it, and `yarn logs` finds its logs in Creel's store", async () => {

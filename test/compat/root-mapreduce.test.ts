@@ -1,9 +1,12 @@
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { runProgram } from "./support/install.js";
-import { asFlags, hadoopClassPath, programJar, startHadoopClass } from "./support/mapreduce.ts";
+import { example } from "./support/manual/examples.ts";
+import { startLaptop } from "./support/manual/one-machine.ts";
+import { useThisBuild } from "./support/manual/readers.ts";
+import { asFlags, hadoopClassPath, installHadoopAsInGuide, programJar, startHadoopClass } from "./support/mapreduce.ts";
 import { awaitGate, startMapReduceSite } from "./support/mapreduce-site.ts";
 import { killJvm } from "./support/spark.ts";
 import { installTez } from "./support/tez.ts";
@@ -40,6 +43,21 @@ test("[quick] a word count shuffles between two machines, leaves its history, an
     await expect
       .poll(() => ["apps", "shuffle"].flatMap((name) => readdirSync(box.path(node, "agent", name))))
       .toEqual([]);
+});
+
+describe("the guide", () => {
+  const reader = useThisBuild();
+
+  test("its word count runs as typed, and shows its progress", async () => {
+    const mounts = { "/root/hadoop": await installHadoopAsInGuide() };
+    const { shell } = await startLaptop(reader, example.upWithHadoop, mounts);
+    const printed = await shell.run(example.mapReduce);
+    expect(printed).toMatch(/map 100% reduce 100%.*completed successfully.*^ash\t3\nbirch\t2\noak\t1\n$/ms);
+    expect(printed).not.toMatch(/log4j:|SLF4J:/);
+    expect(await shell.run("creel logs -f 1 > /dev/null 2>&1; creel ls")).toMatch(
+      /word count.*succeeded|succeeded.*word count/,
+    );
+  });
 });
 
 test("a user whose name Hadoop shortens to another's stages in a folder of their own", async () => {

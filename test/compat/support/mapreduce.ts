@@ -1,7 +1,8 @@
-import { copyFileSync, linkSync, mkdirSync } from "node:fs";
+import { linkSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
-import type { Sandbox } from "../../support/sandbox.js";
+import { projectRoot, type Sandbox } from "../../support/sandbox.js";
 import { installFromMaven, installOnce, runProgram } from "./install.js";
+import { example } from "./manual/examples.ts";
 import { type Client, jvmOptions, startYarnJob } from "./yarn-job.ts";
 
 const version = "3.4.2";
@@ -30,6 +31,15 @@ export function installHadoop(): Promise<string> {
   });
 }
 
+/** Follows the guide's install, and returns what it has made of ~/hadoop. */
+export async function installHadoopAsInGuide() {
+  const files = ["pom.xml", "bin/hadoop"].map((name) => readFileSync(join(projectRoot, "examples/hadoop", name)));
+  const home = await installOnce("hadoop-guide", [example.installHadoop, ...files], (draft) =>
+    runProgram("env", [`HOME=${draft}`, "bash", "-ec", example.installHadoop], projectRoot),
+  );
+  return join(home, "hadoop");
+}
+
 export const programJar = (home: string, name: keyof typeof programs) =>
   join(home, "tools", `hadoop-${programs[name]}-${version}.jar`);
 
@@ -55,8 +65,7 @@ export const asFlags = (settings: object) => Object.entries(settings).map((pair)
 
 /** Runs one of Hadoop's main classes after `eval "$(creel env)"`, as the `hadoop` script does. `home` is as the client sees it. */
 export function startHadoopClass(box: Sandbox, client: Client, home: string, words: string[], more: string[] = []) {
-  const options = `${jvmOptions} --add-opens=java.base/java.lang=ALL-UNNAMED -Djava.io.tmpdir=. -Dlog4j.configuration=file:log4j.properties`;
-  copyFileSync(join(import.meta.dirname, "log4j.properties"), join(client.home, "log4j.properties"));
+  const options = `${jvmOptions} --add-opens=java.base/java.lang=ALL-UNNAMED -Djava.io.tmpdir=.`;
   const script = `exec java ${options} -cp "$HADOOP_CONF_DIR:$0" "$@"`;
   return startYarnJob(
     box,

@@ -58,9 +58,10 @@ export const onOneMachine = {
   },
 
   async "a Mesos framework"(reader: Reader) {
-    const { shell } = await startLaptop(reader, `cd ~/creel; ${inline("docs/reference/mesos.md", "npx creel up")}`);
+    const { shell } = await startLaptop(reader, `cd ~/creel; ${inline("docs/guides/mesos.md", "npx creel up")}`);
     await shell.run(`cd ~/creel\n${example.mesos}`);
     expect((await shell.run("creel logs 1")).match(/hello from r1/g)).toHaveLength(6);
+    expect(await shell.run(example.mesosLook)).toMatch(/spread.*task-5.*^hello from r1\n$/ms);
   },
 
   async "Hadoop's configuration, and the command at its top"(reader: Reader) {

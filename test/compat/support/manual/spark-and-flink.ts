@@ -9,7 +9,7 @@ import type { Reader } from "./machine.ts";
 import { startLaptop } from "./one-machine.ts";
 import { startSeveralMachines } from "./several-machines.ts";
 
-const up = inline("docs/reference/spark-and-flink.md", "creel up");
+const up = inline("docs/guides/hadoop.md", "creel up");
 const answer = /Pi is roughly 3\.1/;
 
 /** Each follows some examples that start JVMs. */
@@ -48,8 +48,8 @@ export const withSparkAndFlink = {
     await shell.run(`${example.flink}creel logs -f 1`);
     expect(JSON.parse(await shell.run("creel status 1 --json")).app.state).toBe("succeeded");
     expect(await shell.run("creel logs 1 --file taskmanager.out")).toContain("square 9");
-    expect(
-      await shell.run(inline("docs/reference/spark-and-flink.md", "creel logs ID --file").replace("ID", "1")),
-    ).toContain("squares");
+    expect(await shell.run(inline("docs/guides/hadoop.md", "creel logs ID --file").replace("ID", "1"))).toContain(
+      "squares",
+    );
   },
 };
