@@ -33,7 +33,7 @@ import type { Cache } from "./cache/cache.ts";
 import { Context } from "./context.ts";
 import { Inspector } from "./explain/inspector.ts";
 import { Jobs } from "./jobs/jobs.ts";
-import { type Counters, Journal, type Snapshot, type StoredApp } from "./journal.ts";
+import { type Counters, Journal, type ShippedLogs, type Snapshot, type StoredApp } from "./journal.ts";
 import { Membership } from "./nodes/membership.ts";
 import { notifyEnd, requireTarget } from "./notifications.ts";
 import type { Ledger } from "./scheduling/ledger/ledger.ts";
@@ -315,8 +315,9 @@ export class Cluster {
     this.#applications.record(app);
   }
 
-  /** Lets the agent drop its record of an ended container, once all before this is stored. */
-  releaseContainer(nodeId: string, containerId: string): void {
+  /** Lets the agent drop its record of an ended container, once its logs and all before this are stored. */
+  releaseContainer(nodeId: string, containerId: string, logs: ShippedLogs["logs"] = []): void {
+    this.#context.journal.logs.push({ containerId, nodeId, logs });
     this.ledger.nodes.get(nodeId)?.unshipped.delete(containerId);
     this.#context.journal.effects.push({ kind: "forget", nodeId, containerId });
   }

@@ -46,6 +46,13 @@ export interface Snapshot {
   cache: { entries: CacheEntry[]; references: CacheReference[]; counters: CacheCounters };
 }
 
+/** What a node has sent of an ended container's logs. The core only passes it on to the store. */
+export interface ShippedLogs {
+  containerId: string;
+  nodeId: string;
+  logs: readonly { name: string; base64?: string }[];
+}
+
 /** Orders for agents, to be sent in this order. */
 export type Effect = { nodeId: string } & (
   | { kind: "welcome"; session: number }
@@ -73,6 +80,7 @@ export class Journal {
   /** The serials of finished applications whose state rows are all to go. */
   readonly droppedAppState = new Set<number>();
   readonly containers = new Set<ContainerRecord>();
+  readonly logs: ShippedLogs[] = [];
   /** By application and index. `inputs` is the text by which a later job can find a success to reuse. */
   readonly outputs = new Map<string, InstanceOutputs & { mayReplace: boolean; inputs?: string }>();
   readonly nodes = new Set<NodeRecord>();

@@ -30,6 +30,7 @@ import { Store } from "../../src/storage/state/store.ts";
 import { loadTokens, recordToken, removeToken } from "../../src/storage/state/tokens.ts";
 import { addUserSpace, loadSpace, noSpace } from "../../src/storage/state/user-space.ts";
 import { getOrAdd } from "../../src/util/collections/maps.ts";
+import { containerStoreContract } from "./container-store-contract.ts";
 import { seededRandom } from "./random.js";
 import { usageStoreContract } from "./usage-store-contract.ts";
 
@@ -67,6 +68,7 @@ const serialsOf = async (db, filter) =>
 /** What the server relies on, whichever engine holds its state. `newDatabase` gives an empty one. */
 export function stateStoreContract(engine: string, newDatabase) {
   usageStoreContract(engine, newDatabase);
+  containerStoreContract(engine, newDatabase);
   const newStore = async () => Store.open(await newDatabase(), 1000);
 
   describe(`the state store on ${engine}`, () => {

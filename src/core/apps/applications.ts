@@ -226,9 +226,9 @@ export class Applications {
     const [deadline, { outcome }] = [deadlineOf(app.record), app.record];
     timers.cancel(this.#alarms.get(app));
     this.#alarms.delete(app);
-    const times = [deadline ?? [], app.instances.pending.paused[0]?.notBefore ?? []].flat();
-    if (outcome || times.length === 0) return;
-    const alarm = timers.at(Math.min(...times), () => {
+    const at = Math.min(deadline ?? Infinity, app.instances.pending.paused[0]?.notBefore ?? Infinity);
+    if (outcome || at === Infinity) return;
+    const alarm = timers.at(at, () => {
       if (deadline !== null && deadline <= timers.now) this.conclude(app, outcomeAtDeadline(app), "timeout");
       else this.changed(app);
     });

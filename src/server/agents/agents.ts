@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
 import type { WebSocket } from "ws";
+import { z } from "zod";
 import type { Effect } from "../../core/journal.ts";
 import { type AgentMessage, agentMessage, type Hello } from "../../link/agent-messages.ts";
 import { type LaunchSecrets, linkVersion, missedPingsAllowed } from "../../link/protocol.ts";
 import type { Caller } from "../../model/caller.ts";
 import type { LaunchOrder } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
-import { recordLogs } from "../../storage/state/history.ts";
 import type { Leadership } from "../../storage/state/store.ts";
 import { messageOf } from "../../util/errors.ts";
 import type { HadoopTokens } from "../auth/hadoop-tokens.ts";
@@ -115,11 +115,9 @@ export class Agents {
       this.#commitLoop.report((cluster) => cluster.reportPull(nodeId, message.containerId, message));
     } else {
       const { report, logs } = message;
-      this.#commitLoop.report((cluster, writes) => {
+      this.#commitLoop.defer((cluster) => {
         cluster.reportContainer(nodeId, report);
-        if (!logs || !report.end) return;
-        writes.push(recordLogs(report.id, nodeId, logs));
-        cluster.releaseContainer(nodeId, report.id);
+        if (logs && report.end) cluster.releaseContainer(nodeId, report.id, logs);
       });
     }
   }
@@ -211,6 +209,9 @@ function refuseRival(earlier: AgentLink, incarnation: string): Rejection {
   return new Rejection("unavailable", problem);
 }
 
+/** It checks a report in a fraction of the time. Compiling waits for the first, so that a cold start does not pay for it. */
+let compiledMessage: typeof agentMessage | undefined;
+
 function parse(text: string): AgentMessage {
   let raw: { kind?: unknown; linkVersion?: unknown } | null;
   try {
@@ -222,7 +223,8 @@ function parse(text: string): AgentMessage {
     const problem = `the agent speaks link version ${Number(raw.linkVersion)} and the server speaks version ${linkVersion}`;
     throw new Rejection("invalid", `${problem}; run the same release of Creel on both`);
   }
-  const { data, error } = agentMessage.safeParse(raw);
+  if (raw?.kind === "container") compiledMessage ??= z.compile(agentMessage);
+  const { data, error } = (compiledMessage ?? agentMessage).safeParse(raw);
   if (data) return data;
   throw new Rejection(
     "invalid",

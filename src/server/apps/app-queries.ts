@@ -1,4 +1,4 @@
-import { EventEmitter, once } from "node:events";
+import { EventEmitter } from "node:events";
 import { finishedView } from "../../core/explain/inspector.ts";
 import { type Attempt, attemptsOf } from "../../hadoop/yarn/attempts.ts";
 import { type AppRecord, type Ending, isFinal, type JobSpec } from "../../model/application.ts";
@@ -47,7 +47,7 @@ export class AppQueries implements AppQueryService {
       this.#finished = new FinishedViews(db);
     });
     commitLoop.on("committed", ({ apps }) => {
-      for (const app of apps) this.#changes.emit(app.id);
+      for (const app of apps) this.#changes.emit(app.id, app);
     });
   }
 
@@ -66,19 +66,26 @@ export class AppQueries implements AppQueryService {
   }
 
   async getAfter(id: string, revision: number, until: AbortSignal): Promise<AppView> {
-    const done = new AbortController();
-    const giveUp = (): void => done.abort();
+    let wake = (): void => {};
+    const giveUp = (): void => wake();
+    // A large array changes with every commit, and a view of it is dear.
+    const onChange = (app: AppRecord): void => {
+      if (app.revision > revision || isFinal(app.state)) wake();
+    };
     until.addEventListener("abort", giveUp);
+    this.#changes.on(id, onChange);
     try {
       for (;;) {
-        const changed = once(this.#changes, id, { signal: done.signal }).catch(() => {});
+        const changed = new Promise<void>((resolve) => {
+          wake = resolve;
+        });
         const app = await this.get(id);
         if (app.revision > revision || isFinal(app.state) || until.aborted) return app;
         await changed;
       }
     } finally {
       until.removeEventListener("abort", giveUp);
-      giveUp();
+      this.#changes.off(id, onChange);
     }
   }
 

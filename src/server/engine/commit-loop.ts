@@ -145,6 +145,7 @@ export class CommitLoop extends EventEmitter<Events> {
     const cluster = this.#current;
     if (cluster instanceof Rejection) throw cluster;
     try {
+      this.#batch?.runDeferred(cluster);
       cluster.advanceTo(this.clock.now(), this.clock.drift);
       return step(cluster, this.#openBatch().writes);
     } catch (error) {
@@ -153,6 +154,16 @@ export class CommitLoop extends EventEmitter<Events> {
       this.#discardMemory(error, new Rejection("unavailable", new InternalError().message));
       throw new InternalError();
     }
+  }
+
+  /**
+   * Like `report`, for a step that gives and refuses nothing. It runs just before the next commit or step, so nobody can
+   * tell. Steps that run together find their code and data in the CPU's caches, and cost much less than each does alone.
+   */
+  defer(step: (cluster: Cluster) => void): void {
+    const cluster = this.#current;
+    if (cluster instanceof Rejection) throw cluster;
+    this.#openBatch().deferred.push({ step, now: this.clock.now(), drift: this.clock.drift });
   }
 
   /**
@@ -212,6 +223,7 @@ export class CommitLoop extends EventEmitter<Events> {
     if (!batch) return;
     if (cluster instanceof Rejection) return batch.reject(cluster);
     try {
+      batch.runDeferred(cluster);
       cluster.advanceTo(this.clock.now(), this.clock.drift);
       const journal = cluster.takeJournal();
       this.emit("storing", cluster, journal);

@@ -42,8 +42,7 @@ export class Addresses implements AddressService {
   }
 
   own(dialled?: string): Endpoints {
-    const host = this.#fixedHost ?? (dialled === undefined || isLoopback(dialled) ? hostname() : dialled);
-    return { ...this.ports, secure: this.#secure, host };
+    return this.#at(this.#fixedHost ?? (dialled === undefined || isLoopback(dialled) ? hostname() : dialled));
   }
 
   servers(dialled?: string): [Endpoints, ...Endpoints[]] {
@@ -58,8 +57,7 @@ export class Addresses implements AddressService {
 
   /** For the containers of an agent. What it has dialled is known to work from there. */
   serversFor(dialled: string): [Endpoints, ...Endpoints[]] {
-    const [own, ...others] = this.servers();
-    return [{ ...own, host: this.#fixedHost ?? dialled }, ...others];
+    return [this.#at(this.#fixedHost ?? dialled), ...this.#others];
   }
 
   /** All that a container may have resolved that server's name to. */
@@ -67,6 +65,10 @@ export class Addresses implements AddressService {
     const own = ownAddresses().filter((address) => !address.includes(":"));
     // Debian gives a machine's own name this address.
     return [...new Set([host, ...(this.#resolved.get(host) ?? []), ...own, "127.0.1.1"])];
+  }
+
+  #at(host: string): Endpoints {
+    return { host, secure: this.#secure, ...this.ports };
   }
 
   /** Not awaited: a slow resolver must hold up nothing. */

@@ -2,10 +2,8 @@ import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { AppRecord, Ending } from "../../model/application.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { formatContainerId } from "../../model/ids.ts";
-import type { Write } from "./batches.ts";
 import { indexKey } from "./index-keys.ts";
-import { forRow } from "./prepared.ts";
-import { packSmallLogs, unpackSmallLogs } from "./small-logs.ts";
+import { unpackSmallLogs } from "./small-logs.ts";
 import type { Database, Tables } from "./tables.ts";
 
 /** Reads of applications and containers through indexes. They see only what is committed. */
@@ -87,23 +85,6 @@ function storedContainer(row: Pick<Tables["containers"], "record" | "logs" | "sm
     logs: logs?.map((log, index) => (bytes[index] ? { ...log, base64: bytes[index] } : log)) ?? null,
   };
 }
-
-/** The first shipment stands: a node that sends them again after a crash may have lost a part of them. */
-export function recordLogs(containerId: string, nodeId: string, shipped: readonly ShippedLog[]): Write {
-  const logs = JSON.stringify(shipped.map(({ base64: _, ...log }) => log));
-  const small = packSmallLogs(shipped.map(({ base64 }) => base64 ?? null));
-  return putLogs({ logs, small, containerId, nodeId });
-}
-
-const putLogs = forRow<{ logs: string; small: string | null; containerId: string; nodeId: string }>(
-  (db, { logs, small, containerId, nodeId }) =>
-    db
-      .updateTable("containers")
-      .set({ logs, small_logs: small })
-      .where("id", "=", containerId)
-      .where("node_id", "=", nodeId)
-      .where("logs", "is", null),
-);
 
 export async function hasNodes(db: Database): Promise<boolean> {
   return (await db.selectFrom("nodes").select("id").limit(1).execute()).length > 0;

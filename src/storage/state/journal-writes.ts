@@ -1,11 +1,11 @@
 import type { Journal } from "../../core/journal.ts";
 import { type AppRecord, endingOf } from "../../model/application.ts";
-import type { ContainerRecord } from "../../model/container.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
 import { usageWrites } from "../usage/writes.ts";
 import { appStateWrites } from "./app-state.ts";
 import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
+import { containerWrites } from "./container-rows.ts";
 import { indexKey } from "./index-keys.ts";
 import { specRemoval, specWrites } from "./job-specs.ts";
 import { jobWrites } from "./jobs.ts";
@@ -33,7 +33,7 @@ export function journalWrites(journal: Journal): Write[] {
     ...appStateWrites(journal.appState.values(), journal.droppedAppState),
     ...inBatches(retagged, (db, serials) => db.deleteFrom("app_tags").where("serial", "in", serials).execute()),
     ...addTags(tagged.flatMap(({ serial, tags }) => [...new Set(tags)].map((tag) => ({ tag, serial })))),
-    ...putContainers([...journal.containers].map(containerRow)),
+    ...containerWrites(journal.containers, journal.logs),
     ...outputWrites(journal.outputs),
     ...cacheWrites(journal),
     ...recentUseWrites(journal.recentUse),
@@ -56,17 +56,6 @@ function appRow(app: AppRecord) {
     submitted_at: app.submittedAt,
     finished_at: app.finishedAt,
     record: JSON.stringify(app),
-  };
-}
-
-function containerRow(container: ContainerRecord) {
-  return {
-    id: container.id,
-    app_id: container.appId,
-    number: container.number,
-    node_id: container.node.id,
-    finished_at: container.finishedAt,
-    record: JSON.stringify(container),
   };
 }
 
@@ -104,17 +93,6 @@ const putApps = forRows<ReturnType<typeof appRow>>((db, rows) =>
 );
 
 const addTags = forRows<Tables["app_tags"]>((db, rows) => db.insertInto("app_tags").values(rows));
-
-const putContainers = forRows<ReturnType<typeof containerRow>>((db, rows) =>
-  db
-    .insertInto("containers")
-    .values(rows)
-    .onConflict((conflict) =>
-      conflict
-        .column("id")
-        .doUpdateSet(({ ref }) => ({ finished_at: ref("excluded.finished_at"), record: ref("excluded.record") })),
-    ),
-);
 
 const addCounts = forRows<Tables["finished_counts"]>((db, rows) =>
   db

@@ -13,7 +13,11 @@ export function forRows<Row extends object | string>(
 ): (rows: Row[]) => Write[] {
   const [onSqlite, onPostgres] = [new Map<number, CompiledQuery>(), new Map<number, CompiledQuery>()];
   const write = (db: Database, rows: Row[]) => {
-    const parameters = rows.flatMap((row) => (typeof row === "string" ? row : Object.values(row)));
+    const parameters: unknown[] = [];
+    for (const row of rows) {
+      if (typeof row === "string") parameters.push(row);
+      else for (const column in row) parameters.push(row[column]);
+    }
     const query = getOrAdd(isPostgres(db) ? onPostgres : onSqlite, rows.length, () => {
       const { parameters: found, sql, query, queryId } = build(db, rows).compile();
       if (found.length !== parameters.length || found.some((value, index) => value !== parameters[index]))

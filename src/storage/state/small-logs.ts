@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { sql } from "kysely";
 import type { Database } from "./tables.ts";
 
@@ -18,7 +18,7 @@ export async function addSmallLogs(db: Database): Promise<void> {
 /** The base64 of each of a container's logs, or null for one that has none. */
 type SmallLogs = (string | null)[];
 
-const checksumOf = (json: string): string => createHash("sha256").update(json).digest("base64url").slice(0, 16);
+const checksumOf = (json: string): string => hash("sha256", json, "base64url").slice(0, 16);
 
 /** With a checksum in front, since SQLite would not notice a byte that has rotted, as a blob's reader does. */
 export function packSmallLogs(logs: SmallLogs): string | null {

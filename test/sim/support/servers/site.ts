@@ -69,7 +69,7 @@ export class Site {
 
   #report(agent) {
     for (const report of agent.outbox.splice(0)) {
-      agent.server.commitLoop.report((cluster) => {
+      agent.server.commitLoop.defer((cluster) => {
         cluster.reportContainer(agent.id, report);
         if (report.end) cluster.releaseContainer(agent.id, report.id);
       });
