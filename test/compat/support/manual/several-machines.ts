@@ -16,19 +16,23 @@ async function installForAll(reader: Reader, machine: Machine, env = {}) {
   return shell;
 }
 
-/** The cluster of operations.md, with the agent ash. Returns ana's variables too. */
-export async function startSeveralMachines(reader: Reader, { mounts = {} } = {}) {
+/** The cluster of the guide, with the agent ash. Returns ana's variables too. */
+export async function startSeveralMachines(reader: Reader, { mounts = {}, isSelfSigned = false } = {}) {
   const site = await startSite(reader);
   const [server, ash] = [await site.machine("creel.example", mounts), await site.machine("ash")];
-  const [serve, makeTokens, join] = paragraphs(example.severalMachines);
-  server.write({ "creel.yaml": example.settings });
-  await server.terminal().leave(serve, listening);
   const admin = server.terminal();
-  const [token] = /creel_\S+/.exec(await admin.run(makeTokens));
+  if (isSelfSigned) await admin.run(example.selfSigned);
+  server.write({ "creel.yaml": example.settings });
+  await server.terminal().leave(example.startServer, listening);
+  await admin.run(example.makeTokens);
+  const files = {};
+  for (const file of ["cert.pem", "agent.token", "ana.token"]) files[file] = await admin.run(`cat ${file}`);
 
-  ash.write({ "agent.token": await admin.run("cat agent.token") });
-  await (await installForAll(reader, ash)).leave(`chmod 600 agent.token\n${join}`, /joined/);
-  return { site, server, admin, ana: { CREEL_SERVER: "https://creel.example:8088", CREEL_TOKEN: token } };
+  ash.write(files);
+  const trust = /^export .*/m.exec(example.selfSigned)[0];
+  await (await installForAll(reader, ash)).leave(`${trust}\n${example.startAgent}`, /joined/);
+  const ana = { CREEL_SERVER: "https://creel.example:8088", CREEL_TOKEN: files["ana.token"].trim() };
+  return { site, server, admin, ana, files, trust };
 }
 
 const s3Variables = example.s3
@@ -62,13 +66,19 @@ async function expectHistory(machine: Machine) {
 
 /** Each follows some examples that need other machines. */
 export const onSeveralMachines = {
-  async "tokens, TLS and Prometheus"(reader: Reader) {
+  async "tokens, TLS, queues, a drain and Prometheus"(reader: Reader) {
     const mounts = { "/opt/prometheus": await unpackFromDebian("prometheus") };
-    const { site, server, admin, ana } = await startSeveralMachines(reader, { mounts });
-    const laptop = (await site.machine("laptop")).terminal(ana);
-    expect(await laptop.run("creel run -q --require disk=ssd -- bash -c 'echo $CREEL_RACK $(id -un)'")).toBe(
-      "r1 ana\n",
-    );
+    const { site, server, admin, files, trust } = await startSeveralMachines(reader, { mounts, isSelfSigned: true });
+    const laptop = await site.machine("laptop");
+    laptop.write(files);
+    const ana = laptop.terminal();
+    expect(await ana.run(`${trust}\n${example.runAsUser}`)).toMatch(/^ash +active +r1 .*uid\+sandbox.*^ash$/ms);
+    expect(await admin.run(example.twoUsers)).toMatch(/^uid=42001\(ana\).*user bo may not read the logs/ms);
+
+    server.write({ "creel.yaml": example.teamQueues });
+    expect(await admin.run(example.applyQueues)).toMatch(/^production /m);
+    expect(await admin.run(example.drainNode)).toMatch(/^ash +drained .*ash is active/ms);
+    expect(await ana.run("creel run -q --queue production -- id -un")).toBe("ana\n");
 
     await admin.run(example.scrapeToken);
     server.write({ "prometheus.yml": `global: { scrape_interval: 1s }\n${example.scrapeConfig}` });
