@@ -23,3 +23,9 @@ export async function buildLastRelease() {
   });
   return join(folder, "bin/creel.js");
 }
+
+/** The example in a page of the last release's manual that has these words. */
+export async function releasedExample(page, words) {
+  const text = await runProgram("git", ["show", `${releaseCommit}:docs/${page}`], projectRoot);
+  return [...text.matchAll(/^```sh\n(.*?)^```$/gms)].map(([, example]) => example).find((each) => each.includes(words));
+}

@@ -2,8 +2,8 @@
 # An emulated Debian with its own kernel, systemd and cgroup v2, and no network. See virtual-machine.ts.
 #
 #   system RELEASE     make its disk and kernel in the current folder
-#   files PROJECT NODE IMAGE
-#                      make a disk with the project, that `node` program and that OCI layout in the current folder
+#   files PROJECT NODE IMAGE EARLIER
+#                      make a disk with the project, that `node` program, that OCI layout and any earlier release in the current folder
 #   run SYSTEM FILES   start it, with a root shell on standard input and output; it ends with that shell
 set -euo pipefail
 
@@ -34,9 +34,13 @@ END
 files() {
   mkdir -p root/creel
   cp -aH "$1"/{package.json,bin,dist,node_modules,deploy} root/creel
+  if [[ $4 ]]; then
+    mkdir root/earlier
+    cp -aH "$4"/{package.json,bin,dist,node_modules,deploy} root/earlier
+  fi
   cp "$2" root/node
   cp -a "$3" root/image
-  mkfs.ext4 -q -d root disk 2G
+  mkfs.ext4 -q -d root disk 3G
 }
 
 # The disks stay as they are, and the emulator needs no hardware support.

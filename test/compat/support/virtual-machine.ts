@@ -11,9 +11,9 @@ const script = join(import.meta.dirname, "virtual-machine.sh");
 
 /**
  * A release of Debian under QEMU, with this Node on its PATH, this build in /mnt/creel and a busybox image in /mnt/image.
- * Call `close` at the end.
+ * If `earlier` is the folder of an earlier release of Creel, that is in /mnt/earlier. Call `close` at the end.
  */
-export async function startVirtualMachine(release: string) {
+export async function startVirtualMachine(release: string, earlier = "") {
   requireRoot();
   await runProgram("qemu-system-x86_64", ["--version"]);
   const PATH = `PATH=${await unpackFromDebian("mmdebstrap")}:/usr/sbin:/usr/bin`;
@@ -22,7 +22,7 @@ export async function startVirtualMachine(release: string) {
   );
   const layout = (await busyboxImage()).replace(/:image$/, "");
   const files = mkdtempSync(join(tmpdir(), "creel-vm-"));
-  await runProgram("env", [PATH, "bash", script, "files", projectRoot, process.execPath, layout], files);
+  await runProgram("env", [PATH, "bash", script, "files", projectRoot, process.execPath, layout, earlier], files);
   const shell = new Terminal(["setpriv", "--pdeathsig=KILL", "bash", script, "run", system, files], process.env);
   return {
     run: (commands: string) => shell.run(commands),

@@ -5,6 +5,7 @@ import { projectRoot } from "../../../support/sandbox.js";
 export const pages = [
   "README.md",
   "CONTRIBUTING.md",
+  "CHANGELOG.md",
   ...readdirSync(join(projectRoot, "docs"), { recursive: true }).flatMap((name) =>
     name.endsWith(".md") ? `docs/${name}` : [],
   ),
