@@ -4,6 +4,7 @@ import type { ContainerImages } from "./containers/container-images.ts";
 import type { DiskWatch } from "./containers/disk-watch.ts";
 import type { Sweeper } from "./containers/sweeper.ts";
 import type { TemporaryLinks } from "./containers/temporary-links.ts";
+import type { UsedFolders } from "./containers/used-folders.ts";
 import type { Driver } from "./drivers/driver.ts";
 import type { Localiser } from "./files/localiser.ts";
 import type { HadoopSetup } from "./hadoop/setup.ts";
@@ -25,6 +26,7 @@ export interface AgentContext {
   driver: Driver;
   collector: LogCollector;
   sweeper: Sweeper;
+  usedFolders: UsedFolders;
   server: ServerAccess;
   localiser: Localiser;
   images: ContainerImages;

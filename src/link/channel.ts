@@ -15,7 +15,7 @@ export function encodeLine(message: unknown): Buffer {
 }
 
 /**
- * One end of the link: JSON messages over a WebSocket, in two lanes. An urgent message is a text frame, and is sent at once.
+ * One end of the link: JSON messages over a WebSocket, in two lanes. Urgent messages are the lines of a text frame, which is sent at once.
  * Queued messages are lines in a stream of binary frames, which keeps their order and has flow control: only a window of
  * bytes may be unacknowledged. An acknowledgement is a text frame with the number of bytes.
  *
@@ -49,8 +49,8 @@ export class Channel<Outgoing extends object> {
     return this.#framesSent;
   }
 
-  sendUrgent(message: Outgoing): void {
-    this.#write(JSON.stringify(message));
+  sendUrgent(...messages: Outgoing[]): void {
+    this.#write(messages.map((message) => JSON.stringify(message)).join("\n"));
   }
 
   /** The message must not change afterwards, since it is encoded only when its turn comes. A Buffer is from `encodeLine`. */
@@ -69,7 +69,7 @@ export class Channel<Outgoing extends object> {
   receive(frame: Buffer, isBinary: boolean): string[] {
     if (isBinary) return this.#readLines(frame);
     const text = frame.toString();
-    if (!/^\d+$/.test(text)) return [text];
+    if (!/^\d+$/.test(text)) return text.split("\n");
     const bytes = Math.min(Number(text), this.#inFlightBytes);
     this.#inFlightBytes -= bytes;
     this.#carried = { bytes: this.#recentBytes + bytes, at: performance.now() };

@@ -332,7 +332,7 @@ describe.each(["auto", "polling"])("with --isolation %s", (isolation) => {
 test("a supervisor that ends without taking its order is the node's fault, and does not pass for the command", async () => {
   const box = newSandbox();
   await box.startServer();
-  chmodSync(box.write("bash", "#!/bin/sh\nread -r length\n"), 0o755);
+  chmodSync(box.write("bash", "#!/bin/sh\nhead -c 1 >/dev/null\n"), 0o755);
   await box.startAgent("ash", [], { env: { PATH: `${box.path("")}:${process.env.PATH}` } });
   const id = await box.submit({ command: ["true"] });
   await expect.poll(() => box.node()).toMatchObject({ state: "unhealthy" });

@@ -81,7 +81,9 @@ describe("eviction", () => {
     const [ended, running] = [await startHolder("ended"), await startHolder("running")];
     await server.kill();
     ended.gate.open();
-    await expect.poll(() => existsSync(box.path("ash/agent/containers", ended.container.id, "end.json"))).toBe(true);
+    await expect
+      .poll(() => readFileSync(box.path("ash/agent/containers", ended.container.id, "pid"), "utf8"))
+      .toMatch(/^end /m);
     await agent.kill();
     server = await box.startServer();
     agent = await startAgent("1K");

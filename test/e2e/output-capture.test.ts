@@ -138,11 +138,11 @@ test.each([
   const gate = box.gate();
   const id = await box.submit({ command: `echo 0; ${gate.wait}; seq 5000` });
   await printed(box, id, "0");
-  const [collector, exit] = [await collectorOf(box, id), await pathOnNode(box, id, "exit")];
+  const [collector, records] = [await collectorOf(box, id), await pathOnNode(box, id, "pid")];
   if (withAgent) await agent.kill();
   process.kill(collector, "SIGKILL");
   gate.open();
-  if (withAgent) await expect.poll(() => existsSync(exit)).toBe(true);
+  if (withAgent) await expect.poll(() => readFileSync(records, "utf8")).toMatch(/^exit 0/m);
   if (withAgent) await box.startAgent();
   expect(await box.finished(id)).toMatchObject({ state: "succeeded" });
   expect(await box.creel(["logs", id])).toMatchObject({
@@ -151,6 +151,19 @@ test.each([
     stderr: expect.stringMatching(/stdout of instance 0 is not whole: .*may have been lost.*collector was killed/),
   });
   expect(await box.run({ command: "echo next" })).toMatchObject({ stdout: "next\n", exit: { missingOutput: null } });
+});
+
+test("an idle node has no log collector, and the next job's output is kept all the same", async () => {
+  const { box } = await startCluster();
+  const gate = box.gate();
+  const id = await box.submit({ command: `echo 0; ${gate.wait}` });
+  await printed(box, id, "0");
+  const collector = await collectorOf(box, id);
+  gate.open();
+  await expect.poll(() => isRunning(collector)).toBe(false);
+  const next = await box.run({ command: "seq 100000" });
+  expectSame(next.stdout, seq(1, 100_000));
+  expect(next.exit.missingOutput).toBe(null);
 });
 
 test("output waits for a disk that refuses it for a while", async () => {

@@ -90,7 +90,10 @@ interface Records {
   diskWasFull: true;
 }
 
-/** The records that have a file of their own, each with the members without which it is damaged. The rest are late records. */
+/**
+ * The records that may have a file of their own, each with the members without which it is damaged. All but `start` and
+ * `rotation` get one only if they cannot be late records, or are from release 0.1.0.
+ */
 const requiredMembers: { [Name in keyof Records]?: (keyof Records[Name])[] } = {
   start: ["bootId", "startedAt", "memoryMiB", "maxLogBytes", "cacheEntries"],
   stop: ["cause", "message"],
@@ -120,9 +123,9 @@ export class ContainerFolder {
   constructor(path: string) {
     this.id = basename(path);
     this.path = path;
-    this.work = join(path, "work");
-    this.logs = join(path, "logs");
-    this.scratch = join(path, "local");
+    this.work = `${path}/work`;
+    this.logs = `${path}/logs`;
+    this.scratch = `${path}/local`;
   }
 
   /** A YARN command has none, and shares its application's folder instead. */
@@ -130,10 +133,12 @@ export class ContainerFolder {
     return this.#local;
   }
 
-  create(isYarn: boolean, account?: RunAsAccount): void {
+  /** With `isThere`, an earlier container has left the folder as this would make it. */
+  create(isYarn: boolean, account?: RunAsAccount, isThere = false): void {
     this.#account = account;
-    mkdirSync(this.path, { mode: 0o711 });
     if (!isYarn) this.#local = this.scratch;
+    if (isThere) return;
+    mkdirSync(this.path, { mode: 0o711 });
     for (const folder of this.#jobFolders) mkdirSync(folder, { mode: 0o700 });
     for (const name of ["stdout", "stderr"]) this.writeForJob(join(this.logs, name), "");
   }
@@ -175,8 +180,8 @@ export class ContainerFolder {
     const isWritten =
       name === "rotation"
         ? this.#replace(`${name}.json`, record)
-        : (name in requiredMembers && this.#tryToCreate(`${name}.json`, record)) ||
-          appendLateRecord(this.path, name, record);
+        : appendLateRecord(this.path, name, record) ||
+          (name in requiredMembers && this.#tryToCreate(`${name}.json`, record));
     if (isWritten) this.#unwritten.delete(name);
     else this.#unwritten.set(name, record);
     return isWritten;

@@ -35,11 +35,13 @@ import { diskLimitOf } from "./disk-watch.ts";
 import { containerEnvironment } from "./environment.ts";
 import { defaultMaxProcesses, endAtLimit, isBrokenLimit } from "./limits.ts";
 import { removeSecretFiles, writeSecretFiles } from "./secret-files.ts";
+import { kindOf } from "./spares.ts";
 import { withJvmSize } from "./thread-pools.ts";
 
 /** For a container whose start record names none. */
 const fallbackStopTimeoutMs = 4000;
 
+type SendReport = (report: ContainerReport, isUrgent?: boolean) => void;
 type Localised = Pick<StartRecord, "cacheEntries" | "filesMs">;
 type Fetched = Localised & { image?: ContainerImage };
 type Access = Pick<HadoopAccess, "servers"> & { tokenFile: string | undefined; secrets: ContainerSecrets };
@@ -50,7 +52,7 @@ export class Container {
   readonly logs: ContainerLogs;
   readonly meter = new ContainerMeter();
   readonly #context: AgentContext;
-  readonly #send: (report: ContainerReport) => void;
+  readonly #send: SendReport;
   readonly #stopping = new AbortController();
   readonly #ended = new AbortController();
   #start: StartRecord | undefined;
@@ -68,8 +70,9 @@ export class Container {
   #stopReason: StopReason | undefined;
   #end: ContainerEnd | undefined;
   #health: HealthMonitor | undefined;
+  #kind: string | undefined;
 
-  constructor(id: string, folder: ContainerFolder, context: AgentContext, send: (report: ContainerReport) => void) {
+  constructor(id: string, folder: ContainerFolder, context: AgentContext, send: SendReport) {
     this.id = id;
     this.folder = folder;
     this.logs = new ContainerLogs(folder);
@@ -93,6 +96,11 @@ export class Container {
     // Without a process it has only just started or ended, and the sample would pass for one of an idle job.
     if (stats?.residentBytes && !this.#isEmpty) this.meter.sample(stats);
     return stats;
+  }
+
+  /** The kind of container that may have its folder next. */
+  get successorKind(): string | undefined {
+    return this.#kind;
   }
 
   get isLive(): boolean {
@@ -123,7 +131,8 @@ export class Container {
       const isYarn = isYarnLaunch(order.launch);
       if ("refusal" in secrets) throw new Error(secrets.refusal);
       identity = await driver.identify(order);
-      this.folder.create(isYarn, identity.account);
+      this.#kind = identity.account ? undefined : kindOf(order);
+      this.folder.create(isYarn, identity.account, this.#context.usedFolders.moveTo(this.folder, this.#kind));
       const needs = withCheckpoint(order);
       this.#isFetching = needs.launch.files.length > 0 || order.launch.image !== undefined;
       const files = this.#isFetching
@@ -154,7 +163,8 @@ export class Container {
     void runtime.started.then(() => {
       this.#isStarting = false;
       if (this.#end) return;
-      this.#send(this.report);
+      // Nothing waits for the start of one among a job's many instances.
+      this.#send(this.report, kindOf(order) === undefined);
       this.#monitorHealth();
     });
     await this.#finish(await this.#diagnose(await this.#waitForEnd(runtime), order, identity));
@@ -426,7 +436,7 @@ export class Container {
     if (exitStatus.cpuMs !== undefined) this.meter.sampleCpu(exitStatus.cpuMs);
     const meter = this.meter.read();
     await this.logs.capture?.finish();
-    this.logs.maintain();
+    this.logs.settle();
     return { ...this.#endFrom(exitStatus), meter };
   }
 
@@ -482,7 +492,10 @@ export class Container {
     const short = { ...end, message: end.message.slice(0, 2000), ...(missingOutput && { missingOutput }) };
     // This comes first, because destroying the container removes the evidence of a memory kill.
     const isNoted = this.folder.note("end", short);
-    await this.#runtime?.destroy(isNoted && this.logs.capture?.isClean !== false);
+    const mayReuse = isNoted && this.logs.capture?.isClean !== false;
+    // Without a cgroup, a process may have escaped unseen, and still write to the folder.
+    if (!mayReuse || !this.#runtime || this.#context.driver.isolation === "polling") this.#kind = undefined;
+    await this.#runtime?.destroy(mayReuse);
     this.#context.temporaryLinks?.close(this.id);
     removeSecretFiles(this.folder);
     this.#end = await this.#withOutputs(short);

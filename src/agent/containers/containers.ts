@@ -11,11 +11,13 @@ import { messageOf } from "../../util/errors.ts";
 import type { AgentContext } from "../context.ts";
 import type { ContainerStats } from "../drivers/driver.ts";
 import type { Connection } from "../link/connection.ts";
+import type { ReportBatcher } from "../link/report-batcher.ts";
 import { ServerRefusal } from "../link/server-access.ts";
 import { LogCollector } from "../logs/collector.ts";
 import { Metering } from "../metering/metering.ts";
 import { Container } from "./container.ts";
 import { ContainerFolder } from "./container-folder.ts";
+import { UsedFolders } from "./used-folders.ts";
 
 const logPollMs = 50;
 const firstShipRetryMs = 250;
@@ -28,16 +30,23 @@ export class Containers {
   readonly #folder: string;
   readonly #context: AgentContext;
   readonly #connection: Connection;
+  readonly #reports: ReportBatcher;
   readonly #log: Logger;
   readonly #byId = new Map<string, { container: Container; ended: Promise<void>; logs?: ShippedLog[] }>();
   readonly #shipments = pLimit(shipmentsAtOnce);
   #lastShipProblem = "";
   #abandon: ((container: Container) => void) | undefined;
 
-  constructor(agentFolder: string, context: Omit<AgentContext, "collector">, connection: Connection, log: Logger) {
+  constructor(
+    agentFolder: string,
+    context: Omit<AgentContext, "collector" | "usedFolders">,
+    connection: Connection,
+    log: Logger,
+  ) {
     this.#folder = join(agentFolder, "containers");
-    this.#context = { ...context, collector: new LogCollector(log) };
+    this.#context = { ...context, collector: new LogCollector(log), usedFolders: new UsedFolders(context.sweeper) };
     this.#connection = connection;
+    this.#reports = connection.reports;
     this.#log = log;
     this.metering = new Metering(() => this.#all, context.gpus);
   }
@@ -78,6 +87,7 @@ export class Containers {
       if (recovered) this.#track(container, recovered.ended);
       else removals.push(this.#context.sweeper.remove(container.folder.setAside()));
     }
+    this.#context.driver.keepOnly(new Set(this.#byId.keys()));
     await Promise.all(removals);
   }
 
@@ -115,7 +125,7 @@ export class Containers {
     const entry = this.#byId.get(id);
     if (!entry?.logs) return;
     this.#byId.delete(id);
-    void this.#remove(entry.container);
+    this.#context.usedFolders.release(entry.container.folder, entry.container.successorKind);
   }
 
   /** A container that the server has given up may still be stopping. */
@@ -151,8 +161,8 @@ export class Containers {
   }
 
   #newContainer(id: string): Container {
-    return new Container(id, new ContainerFolder(join(this.#folder, id)), this.#context, (report) =>
-      this.#connection.send({ kind: "container", report }),
+    return new Container(id, new ContainerFolder(join(this.#folder, id)), this.#context, (report, isUrgent) =>
+      this.#reports.send({ kind: "container", report }, isUrgent),
     );
   }
 
@@ -161,7 +171,7 @@ export class Containers {
       const small = container.logs.ifSmall;
       if (small) return this.#reportShipped(container, small);
       // The container's resources are free now, however long its logs take.
-      this.#connection.send({ kind: "container", report: container.report });
+      this.#reports.send({ kind: "container", report: container.report });
       this.#ship(container, firstShipRetryMs);
     });
     this.#byId.set(container.id, { container, ended });
@@ -188,12 +198,7 @@ export class Containers {
   #reportShipped(container: Container, logs: ShippedLog[]): void {
     const entry = this.#byId.get(container.id);
     if (entry) entry.logs = logs;
-    this.#connection.send({ kind: "container", report: container.report, logs });
-  }
-
-  #remove({ folder }: Container): Promise<void> {
-    folder.disown();
-    return this.#context.sweeper.remove(folder.path);
+    this.#reports.send({ kind: "container", report: container.report, logs });
   }
 }
 

@@ -35,13 +35,13 @@ export function containerEnvironment(
 ): Record<string, string> {
   const isYarn = isYarnLaunch(order.launch);
   const applies = ([name]: [string, string]): boolean =>
-    !ofImage || !(ofNodeOnly.test(name) || (!isYarn && ofNodesJava.test(name)));
-  return {
-    ...threadPoolVariables(order.resources),
-    ...Object.fromEntries(Object.entries(inherited).filter(applies)),
-    ...(isYarn && withValues(forYarn)),
-    ...ofImage,
-    ...withValues({
+    !(ofNodeOnly.test(name) || (!isYarn && ofNodesJava.test(name)));
+  return withValues(
+    threadPoolVariables(order.resources),
+    ofImage ? Object.fromEntries(Object.entries(inherited).filter(applies)) : inherited,
+    isYarn && forYarn,
+    ofImage,
+    {
       CREEL_APP_ID: order.appId,
       CREEL_INDEX: order.index,
       CREEL_INSTANCES: order.instances,
@@ -53,7 +53,6 @@ export function containerEnvironment(
       CREEL_MEM: order.resources.memoryMiB,
       CREEL_FILES: work,
       TMPDIR: temporary,
-      ...Object.fromEntries(order.ports.map((port, index) => [`PORT${index}`, port])),
       CREEL_PEERS: order.peers?.join(","),
       MASTER_ADDR: order.peers?.[0]?.replace(/^\[|\]?:\d+$/g, ""),
       MASTER_PORT: order.peers?.[0]?.replace(/.*:/, ""),
@@ -68,23 +67,28 @@ export function containerEnvironment(
       USER: order.user,
       LOGNAME: order.user,
       PWD: order.launch.workdir === undefined ? work : undefined,
-      ...Object.fromEntries((order.launch.folderVariables ?? []).map((name) => [name, work])),
       HADOOP_TOKEN_FILE_LOCATION: tokenFile,
-      ...(isYarn && {
-        HADOOP_USER_NAME: order.user,
-        MALLOC_ARENA_MAX: 4,
-        NM_AUX_SERVICE_mapreduce_shuffle: shufflePortBytes(node.port).toString("base64"),
-      }),
-      ...(order.isAm && {
-        APPLICATION_WEB_PROXY_BASE: `/proxy/${order.appId}`,
-        APP_SUBMIT_TIME_ENV: order.submittedAt,
-      }),
-    }),
-  };
+    },
+    Object.fromEntries(order.ports.map((port, index) => [`PORT${index}`, port])),
+    Object.fromEntries((order.launch.folderVariables ?? []).map((name) => [name, work])),
+    isYarn && {
+      HADOOP_USER_NAME: order.user,
+      MALLOC_ARENA_MAX: 4,
+      NM_AUX_SERVICE_mapreduce_shuffle: shufflePortBytes(node.port).toString("base64"),
+    },
+    order.isAm && {
+      APPLICATION_WEB_PROXY_BASE: `/proxy/${order.appId}`,
+      APP_SUBMIT_TIME_ENV: order.submittedAt,
+    },
+  );
 }
 
-function withValues(values: Record<string, string | number | undefined>): Record<string, string> {
-  return Object.fromEntries(
-    Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]])),
-  );
+/** A later source overrides an earlier one. */
+function withValues(
+  ...sources: (Record<string, string | number | undefined> | false | undefined)[]
+): Record<string, string> {
+  const merged: Record<string, string> = {};
+  for (const source of sources)
+    if (source) for (const name in source) if (source[name] !== undefined) merged[name] = String(source[name]);
+  return merged;
 }

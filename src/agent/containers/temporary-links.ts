@@ -1,6 +1,6 @@
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { lchownSync, mkdirSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from "node:fs";
-import { basename, join, relative } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../util/errors.ts";
 import type { RunAsAccount } from "../node/run-as.ts";
 import type { ContainerFolder } from "./container-folder.ts";
@@ -31,7 +31,7 @@ export class TemporaryLinks {
     const link = join(this.#root, nameOf(id));
     const outside = this.#isRootTooLong ? linkOutside(path, account) : undefined;
     // A target this short is kept in the link's inode, and needs no block.
-    const target = outside ?? relative(this.#root, path);
+    const target = outside ?? `../${basename(dirname(path))}/${id}`;
     try {
       symlinkSync(target, link);
     } catch (error) {
@@ -75,7 +75,7 @@ export class TemporaryLinks {
 }
 
 function nameOf(id: string): string {
-  return createHash("sha256").update(id).digest("base64url").slice(0, nameLength);
+  return hash("sha256", id, "base64url").slice(0, nameLength);
 }
 
 /** Nothing, when /tmp cannot be written. */

@@ -32,6 +32,9 @@ export interface Driver {
    */
   recover(recovery: Recovery): Promise<RecoveredContainer | undefined>;
 
+  /** Frees what an earlier agent had kept for containers to come. `ids` are those that have been taken back. */
+  keepOnly(ids: ReadonlySet<string>): void;
+
   /** Whether a command runs in a folder that has no start record. A job with the agent's account can remove the record. */
   isRunningIn(folder: ContainerFolder): Promise<boolean>;
 
@@ -143,7 +146,7 @@ export interface RecoveredContainer {
 
 export interface OutputCapture {
   collector: ProcessInfo;
-  /** The command must not start before this has resolved. */
+  /** The command must not start before this has resolved. Until it does, the pipes may have no writer. */
   attach(pipes: OutputPipes): Promise<void>;
 }
 

@@ -10,6 +10,7 @@ import { withTrustHint } from "../../system/http/failures.ts";
 import { openWebSocket } from "../../system/http/web-socket.ts";
 import type { NodeIdentity } from "../node/identity.ts";
 import { type Order, ReceivedSpecs } from "./received-specs.ts";
+import { ReportBatcher } from "./report-batcher.ts";
 import { accessTo, authorizationOf, leaveOtherServers, type ServerAccess, ServerRefusal } from "./server-access.ts";
 
 const leadersKept = 4;
@@ -33,6 +34,7 @@ export interface LinkHandler {
 export class Connection {
   /** The address in use. Its `url` changes as the agent goes round several. */
   readonly server: ServerAccess;
+  readonly reports = new ReportBatcher((reports) => this.#channel?.sendUrgent(...reports));
   /** Those that were given, and then the last few leaders that standbys have named. */
   #urls: string[] = [];
   #given = 0;
@@ -78,7 +80,7 @@ export class Connection {
 
   /** A message that finds no connection is dropped: the next greeting has all that matters. */
   send(message: AgentMessage): void {
-    this.#channel?.sendUrgent(message);
+    this.#channel?.sendUrgent(...this.reports.takeDue(), message);
   }
 
   /**
@@ -148,6 +150,7 @@ export class Connection {
     socket.on("open", () => {
       clearTimeout(silence);
       silence = setTimeout(end, handshakeMs, "it does not answer");
+      this.reports.clear();
       for (const message of peer.helloMessages()) this.send(message);
     });
     socket.on("unexpected-response", async (_request, response) => {

@@ -51,10 +51,10 @@ export class LogCapture {
   /** Called a few times a second. The pipes keep what a collector that was killed had not yet read. */
   check(): void {
     if (this.#output.isDone || !this.#holder) return;
-    const own = this.#collector.process;
-    const lives = this.#isOwn ? own === this.#holder : isAlive(this.#holder);
+    const lives = this.#isOwn ? this.#collector.process === this.#holder : isAlive(this.#holder);
     if (!this.#isOwn || !lives) this.#output = this.#folder.read("output") ?? this.#output;
-    if (lives || !own || this.#output.isDone) return;
+    const own = lives || this.#output.isDone ? undefined : this.#collector.process;
+    if (!own) return;
     this.#doubt("the node's log collector was killed", !this.#pipes);
     if (!this.#pipes) return;
     this.#folder.note("collector", own);
@@ -66,7 +66,7 @@ export class LogCapture {
     const began = performance.now();
     for (let looks = 0; this.#holder && !this.#output.isDone; looks++) {
       if (performance.now() - began > giveUpMs) return this.#doubt("the node's log collector did not answer", true);
-      if (looks > 0 && this.#isOwn) this.#collector.cutOff(this.#folder.path);
+      if (this.#isOwn) this.#collector.finish(looks === 0 ? "drain" : "cutOff", this.#folder.path);
       if (looks === 1 && !this.#isOwn) this.#folder.note("emptied", true);
       await new Promise<void>((resolve) => {
         const timer = setTimeout(resolve, pollMs);

@@ -23,7 +23,9 @@ export interface CollectorTask {
 
 export type CollectorOrder =
   | ({ kind: "collect" } & CollectorTask)
-  /** The container is empty, so whatever still holds its pipes is not waited for. */
+  /** The container is empty, so its pipes are likely to have reached their end. */
+  | { kind: "drain"; folder: string }
+  /** It has been empty for a while, so whatever still holds its pipes is not waited for. */
   | { kind: "cutOff"; folder: string };
 
 export interface CaptureState {

@@ -1,16 +1,20 @@
-import { type ChildProcess, fork } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
+import { execPath } from "node:process";
+import { fileURLToPath } from "node:url";
 import type { Logger } from "pino";
 import { messageOf } from "../../util/errors.ts";
 import { type ProcessInfo, readProcess } from "../node/processes.ts";
 import type { CaptureState, CollectorOrder, CollectorReport, CollectorTask } from "./collector-messages.ts";
+import { JsonLinesWriter, readJsonLines } from "./json-lines.ts";
 
 const restartMs = 1000;
+/** A collector with nothing to do ends after this long, since it has the memory of a whole Node. A command never waits for the next. */
+const idleMs = 5000;
 
 interface Running {
   child: ChildProcess;
   process: ProcessInfo;
-  /** Until then, a message would be lost if this agent died. */
-  listens: Promise<unknown>;
+  orders: JsonLinesWriter<CollectorOrder>;
 }
 
 /** The agent's end of its log collector, which is collector-main.ts. */
@@ -19,10 +23,10 @@ export class LogCollector {
   readonly #listeners = new Map<string, (output: CaptureState) => void>();
   #running: Running | undefined;
   #startedAt = Number.NEGATIVE_INFINITY;
+  readonly #idle = setTimeout(() => this.#dismissIfIdle(), idleMs).unref();
 
   constructor(log: Logger) {
     this.#log = log;
-    this.#start();
   }
 
   /** A collector that has ended is replaced here. After a start that failed, there is none for a moment. */
@@ -33,52 +37,54 @@ export class LogCollector {
 
   /** For a launch, which cannot wait. */
   require(): ProcessInfo {
+    this.#idle.refresh();
     if (!this.#running) this.#start();
     if (!this.#running) throw new Error("the node's log collector could not be started");
     return this.#running.process;
   }
 
   /** Resolves once the task will be done whatever becomes of this agent, or the collector has ended. */
-  async collect(task: CollectorTask, onReport: (output: CaptureState) => void): Promise<void> {
+  collect(task: CollectorTask, onReport: (output: CaptureState) => void): Promise<unknown> | undefined {
     this.#listeners.set(task.folder, onReport);
-    await this.#send({ kind: "collect", ...task });
+    return this.#running?.orders.write({ kind: "collect", ...task });
   }
 
-  cutOff(folder: string): void {
-    void this.#send({ kind: "cutOff", folder });
+  finish(kind: "drain" | "cutOff", folder: string): void {
+    void this.#running?.orders.write({ kind, folder });
   }
 
-  async #send(order: CollectorOrder): Promise<void> {
-    const running = this.#running;
-    await running?.listens;
-    await new Promise((resolve) => (running?.child.connected ? running.child.send(order, resolve) : resolve(null)));
+  #dismissIfIdle(): void {
+    if (this.#listeners.size > 0) return;
+    this.#running?.child.stdin?.end();
+    this.#running = undefined;
   }
 
   #start(): void {
     this.#startedAt = performance.now();
     try {
-      const child = fork(new URL("./collector-main.js", import.meta.url), {
+      const child = spawn(execPath, [fileURLToPath(new URL("./collector-main.js", import.meta.url))], {
         cwd: "/",
         detached: true,
         env: {},
-        execArgv: [],
-        stdio: ["ignore", "ignore", "ignore", "ipc"],
+        stdio: ["pipe", "pipe", "ignore"],
       });
-      const listens = new Promise((resolve) => child.once("message", resolve).on("exit", resolve));
       child.on("error", (error) => this.#log.warn(`could not start the log collector: ${messageOf(error)}`));
       child.on("exit", (code, signal) => {
-        this.#log.warn(`the log collector ended with ${signal ?? `code ${code}`}; another takes its place`);
         if (this.#running?.child !== child) return;
+        this.#log.warn(`the log collector ended with ${signal ?? `code ${code}`}; another takes its place`);
         this.#running = undefined;
         this.#listeners.clear();
       });
-      child.on("message", (news: CollectorReport | "listening") => {
-        if (news === "listening") return;
-        this.#listeners.get(news.folder)?.(news.output);
-        if (news.output.isDone) this.#listeners.delete(news.folder);
-      });
       const process = child.pid === undefined ? undefined : readProcess(child.pid);
-      this.#running = process && { child, process, listens };
+      if (!process || !child.stdin || !child.stdout) return;
+      readJsonLines<CollectorReport>(child.stdout, (reports) => {
+        for (const { folder, output } of reports) {
+          this.#listeners.get(folder)?.(output);
+          if (output.isDone) this.#listeners.delete(folder);
+        }
+        this.#idle.refresh();
+      });
+      this.#running = { child, process, orders: new JsonLinesWriter(child.stdin) };
     } catch (error) {
       this.#log.warn(`could not start the log collector: ${messageOf(error)}`);
     }

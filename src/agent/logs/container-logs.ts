@@ -11,7 +11,15 @@ import type { ContainerFolder, StartRecord } from "../containers/container-folde
 import { type ServerAccess, storeLog } from "../link/server-access.ts";
 import { LogCapture } from "./capture.ts";
 import type { LogCollector } from "./collector.ts";
-import { listLogs, logExcess, openLog, standardLogs, tooManyFiles } from "./log-files.ts";
+import {
+  type LogEntry,
+  listLogs,
+  logExcess,
+  onlyStandardLogs,
+  openLog,
+  standardLogs,
+  tooManyFiles,
+} from "./log-files.ts";
 import { Rotation } from "./rotation.ts";
 
 /** Enough for the agent to see that the limit is passed. */
@@ -40,6 +48,7 @@ export class ContainerLogs {
   #isYarn = false;
   #wasDiskFull = false;
   #final: View[] | undefined;
+  #settled: LogEntry[] | undefined;
 
   constructor(folder: ContainerFolder) {
     this.#folder = folder;
@@ -56,7 +65,7 @@ export class ContainerLogs {
 
   /** Which limit has been passed; empty when none. A service's logs rotate instead. */
   get excess(): string {
-    return this.#rotation ? "" : logExcess(this.#folder.logs, this.#maxBytes);
+    return this.#rotation ? "" : logExcess(this.#folder.logs, this.#maxBytes, this.#settled);
   }
 
   configure(
@@ -82,6 +91,12 @@ export class ContainerLogs {
     if (this.#wasDiskFull || !this.#folder.isDiskFull) return;
     this.#wasDiskFull = true;
     this.#folder.note("diskWasFull", true);
+  }
+
+  /** Call when the container is empty and its output is in the files. One look at a plain folder then serves for all. */
+  settle(): void {
+    this.maintain();
+    if (!this.#rotation) this.#settled = onlyStandardLogs(this.#folder.logs);
   }
 
   doubt(cause: string): void {
@@ -152,7 +167,7 @@ export class ContainerLogs {
   get #views(): View[] {
     return (
       this.#final ??
-      listLogs(this.#folder.logs).map(({ name, stats }) => ({
+      (this.#settled ?? listLogs(this.#folder.logs)).map(({ name, stats }) => ({
         name,
         start: this.#rotation?.startOf(stats) ?? 0,
         // A sparse file can claim any size.

@@ -50,6 +50,18 @@ export function listLogs(folder: string): LogEntry[] {
   }
 }
 
+/** The two standard logs, if the folder has them and nothing else, as most do. */
+export function onlyStandardLogs(folder: string): LogEntry[] | undefined {
+  try {
+    const parent = lstatSync(folder);
+    if (parent.size > smallFolderBytes || readdirSync(folder).length !== standardLogs.length) return undefined;
+    const entries = standardLogs.toSorted().map((name) => ({ name, stats: lstatSync(`${folder}/${name}`) }));
+    return entries.every(({ stats }) => isLog(stats, parent)) ? entries : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** Up to `most` of all that is in the log folder and below it, those at the top first. */
 export function walkLogs(folder: string, most: number): LogEntry[] {
   const entries: LogEntry[] = [];
@@ -72,8 +84,7 @@ export function walkLogs(folder: string, most: number): LogEntry[] {
 export const tooManyFiles = `its log folder passed the limit of ${limits.logFiles} files, and the rest are dropped`;
 
 /** Which limit the log folder, with all below it, has passed; empty when none. */
-export function logExcess(folder: string, maxBytes: number): string {
-  const entries = walkLogs(folder, limits.logFiles + 1);
+export function logExcess(folder: string, maxBytes: number, entries = walkLogs(folder, limits.logFiles + 1)): string {
   if (entries.length > limits.logFiles) return tooManyFiles;
   return entries.reduce((sum, { stats }) => sum + (stats.isDirectory() ? 0 : stats.size), 0) > maxBytes
     ? `its logs passed the limit of ${formatBytes(maxBytes)}, and are cut there; write less, or raise maxLogSize`

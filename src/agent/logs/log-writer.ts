@@ -21,7 +21,7 @@ export const lossByRemoval: OutputLoss = {
 
 /** Appends one stream to its log file. While the disk refuses writes it holds the bytes, and later counts those that it drops. */
 export class LogWriter {
-  readonly #file: number;
+  readonly #file: number | undefined;
   readonly #mostBytes: number;
   #isRemoved = false;
   readonly #held: Buffer[] = [];
@@ -33,8 +33,8 @@ export class LogWriter {
   #unmarkedBytes = 0;
   #isMidLine = false;
 
-  /** What comes after `mostBytes` is ignored: the agent stops a container that has written so much. */
-  constructor(file: number, mostBytes: number) {
+  /** What comes after `mostBytes` is ignored: the agent stops a container that has written so much. Without a file, all is. */
+  constructor(file: number | undefined, mostBytes: number) {
     this.#file = file;
     this.#mostBytes = mostBytes;
   }
@@ -60,6 +60,7 @@ export class LogWriter {
 
   /** The caller may use `bytes` again. */
   write(bytes: Buffer): void {
+    if (this.#file === undefined) return;
     const { size, nlink } = fstatSync(this.#file);
     // No limit would see a file that the job has removed, so it could fill the disk.
     this.#isRemoved ||= nlink === 0;
@@ -94,7 +95,7 @@ export class LogWriter {
   close(): void {
     this.retry();
     this.#lose(this.#heldBytes);
-    closeSync(this.#file);
+    if (this.#file !== undefined) closeSync(this.#file);
   }
 
   #append(bytes: Buffer): void {
@@ -116,7 +117,7 @@ export class LogWriter {
   #attempt(bytes: Buffer): number {
     let written = 0;
     try {
-      while (written < bytes.length) written += writeSync(this.#file, bytes, written);
+      while (written < bytes.length) written += writeSync(this.#file as number, bytes, written);
     } catch (error) {
       this.#cause = isDiskFull(error) ? "the node's disk was full" : `the node's disk failed (${messageOf(error)})`;
     }

@@ -113,7 +113,7 @@ export class ImageDriver extends ProcessDriver {
         owner: account && { uid: account.uid, gid: account.gid },
       };
       const prepared = this.supervised(withAllowance({ ...config, order: { ...order, resources }, secrets: {} }), {
-        interpreter: [],
+        script: [],
         takeSupervisor: () => supervisor,
         handle: { image: handle },
         spareCgroup: spareCgroups.of(sandbox.folder),

@@ -1,7 +1,12 @@
-import { mkdirSync, readdirSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { basename } from "node:path";
-import { unlessMissing } from "../../../system/errors.ts";
-import { type CgroupFolders, cgroupBelow, foldersOf, removeCgroup } from "../process/isolation/cgroup.ts";
+import {
+  type CgroupFolders,
+  cgroupBelow,
+  foldersOf,
+  removeCgroup,
+  removeEmptyBelow,
+} from "../process/isolation/cgroup.ts";
 import { keyOnMachine, type ProcessHost } from "../process/process-driver.ts";
 
 /**
@@ -39,8 +44,6 @@ export class SpareCgroups {
 
   /** Those of sandboxes that were killed together with an earlier agent. */
   removeLeftovers(): void {
-    for (const folder of this.#parent ? foldersOf(this.#parent) : [])
-      for (const name of unlessMissing(() => readdirSync(folder)) ?? [])
-        if (name.startsWith(this.#prefix)) this.remove(name.slice(this.#prefix.length));
+    if (this.#parent) removeEmptyBelow(this.#parent, this.#prefix);
   }
 }

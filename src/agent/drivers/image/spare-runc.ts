@@ -1,6 +1,6 @@
 import { type CgroupFolders, joiningFiles } from "../process/isolation/cgroup.ts";
 import { quoted } from "../process/launch-script.ts";
-import { heldDescriptor } from "../process/supervisor.ts";
+import { heldDescriptor } from "../process/supervisor-script.ts";
 import {
   agentFolderDescriptor,
   type InitSteps,

@@ -98,6 +98,10 @@ export class WithImages implements Driver {
     return (recovery.handle && "image" in recovery.handle ? this.#forImages : this.#plain).recover(recovery);
   }
 
+  keepOnly(ids: ReadonlySet<string>) {
+    this.#plain.keepOnly(ids);
+  }
+
   isRunningIn(folder: ContainerFolder) {
     return this.#plain.isRunningIn(folder);
   }

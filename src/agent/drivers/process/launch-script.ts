@@ -4,7 +4,6 @@ import { standardLogs } from "../../logs/log-files.ts";
 
 export interface ScriptPaths {
   bash: string;
-  home: string;
   logs: string;
   /** The script's own. */
   script: string;
@@ -19,10 +18,12 @@ const longestKeptScript = 64 * 1024;
  */
 export const secretCarrier = "CREEL_SECRET_";
 
-export const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+export const quoted = (text: string): string => `'${text.includes("'") ? text.replaceAll("'", "'\\''") : text}'`;
 
 export function exportLines(values: Record<string, string>): string[] {
-  return Object.entries(values).map(([name, value]) => `export ${name}=${quoted(value)}`);
+  let line = "";
+  for (const name in values) line += ` ${name}=${quoted(values[name] as string)}`;
+  return line ? [`export${line}`] : [];
 }
 
 /** For the job's own `env`. */
@@ -45,9 +46,17 @@ export function usesPipes(launch: LaunchSpec): boolean {
   return standardLogs.some((stream) => isPiped(launch, stream));
 }
 
-/** The script expands YARN's text, which may ask for `$$`. Only in a shell of its own is that the command's pid. */
-function expandsText({ command, env }: LaunchSpec): boolean {
-  return command.kind === "yarn" && [command.text, ...Object.values(env)].some((text) => /[$`]|\{\{/.test(text));
+/**
+ * The script expands YARN's text, which may ask for `$$`. Only in a shell of its own is that the command's pid. A long script
+ * would stay in its supervisor's memory, and make every later fork slower.
+ */
+export function needsOwnShell({ command, env }: LaunchSpec): boolean {
+  const texts = [
+    ...("argv" in command ? command.argv : "text" in command ? [command.text] : []),
+    ...Object.entries(env).flat(),
+  ];
+  if (texts.reduce((sum, { length }) => sum + length + 4, 0) > longestKeptScript / 4) return true;
+  return command.kind === "yarn" && texts.some((text) => /[$`]|\{\{/.test(text));
 }
 
 /** Until the script has redirected it, stderr is where the driver looks for why a launch has failed. */
@@ -62,20 +71,18 @@ export function launchScript(
   variables: Record<string, string>,
   secretNames: readonly string[],
   paths: ScriptPaths,
-  accountProcesses?: number,
-): { text: string; needsOwnShell: boolean } {
+  { isInFile, accountProcesses }: { isInFile: boolean; accountProcesses: number | undefined },
+): string {
   const { command } = launch;
-  const needsOwnShell = expandsText(launch);
   const redirection = (stream: string, pipe: number): string =>
     isPiped(launch, stream) ? `>&${pipe}` : `>>${quoted(`${paths.logs}/${stream}`)}`;
   const lines = [
     // Not exported. It spares this shell the loading of a locale, which takes as long as all the rest.
-    ...(needsOwnShell ? [] : ["LC_ALL=C"]),
+    ...(isInFile && needsOwnShell(launch) ? [] : ["LC_ALL=C"]),
     ...(accountProcesses ? [`ulimit -u ${accountProcesses} 2>/dev/null`] : []),
     ...(launch.workdir === undefined ? [] : enter(launch.workdir)),
-    `exec 1${redirection("stdout", 5)} 2${redirection("stderr", 6)}`,
-    "exec 5>&- 6>&-",
-    ...exportLines({ HOME: paths.home, SHELL: paths.bash, ...variables }),
+    `exec 1${redirection("stdout", 5)} 2${redirection("stderr", 6)} 5>&- 6>&-`,
+    ...exportLines(variables),
     // Two steps, because a secret's own name may be a carrier's.
     ...(secretNames.length === 0
       ? []
@@ -86,11 +93,12 @@ export function launchScript(
     "export JVM_PID=$BASHPID",
   ];
   for (const line of envLines(launch, paths.logs)) lines.push(line);
-  const endingWith = (exec: string): { text: string; needsOwnShell: boolean } => {
+  const endingWith = (exec: string): string => {
     const head = lines.join("\n");
+    const isLong = isInFile && head.length + exec.length > longestKeptScript;
     // Bash reads a whole line before it runs any of it.
-    const emptying = head.length + exec.length > longestKeptScript ? `true >${quoted(paths.script)}; ` : "";
-    return { text: `${head}\n${emptying}${exec}\n`, needsOwnShell };
+    const emptying = isLong ? `true >${quoted(paths.script)}; ` : "";
+    return `${head}\n${emptying}${exec}\n`;
   };
   if (command.kind !== "yarn") {
     if (command.kind === "entrypoint") throw new Error("only an image has an entry point");

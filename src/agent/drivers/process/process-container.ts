@@ -18,6 +18,8 @@ export interface ContainerParts {
   folder: ContainerFolder;
   /** Nothing after a restart of the machine, which has ended every process. */
   isolator: Isolator | undefined;
+  /** Offers the isolator to a later container. Returns false if it has to be removed. */
+  passOn?(): boolean;
   supervision: Supervision;
   pool: SupervisorPool;
   stopTimeoutMs: number;
@@ -110,7 +112,8 @@ export class ProcessContainer implements RuntimeContainer {
   }
 
   async destroy(mayReuse: boolean): Promise<void> {
-    const { isolator, supervision, pool } = this.#parts;
+    const { passOn, supervision, pool } = this.#parts;
+    const isolator = mayReuse && passOn?.() ? undefined : this.#parts.isolator;
     // The kernel can take a moment to let go of a cgroup whose last process has just died.
     for (let tries = 0; isolator?.remove() === false && tries < 100; tries++) await sleep(10);
     // Without the end on record, a later agent would take the supervisor's next command for this one.
@@ -119,8 +122,9 @@ export class ProcessContainer implements RuntimeContainer {
   }
 
   #exitStatus(report: SupervisorReport | undefined): ExitStatus {
-    const { exit } = this.#records;
-    const code = exit?.code ?? (report && "code" in report ? report.code : null);
+    const told = report && "code" in report ? report : undefined;
+    const exit = told?.at === undefined ? (this.#records.exit ?? told) : told;
+    const code = exit?.code ?? null;
     const cpuMs = this.#parts.isolator?.cpuMs?.();
     return { code, at: exit?.at ?? Date.now(), cpuMs, ...this.#usageAtEnd(), failure: this.#failure(report, code) };
   }

@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import type { LaunchOrder } from "../../../model/container.ts";
 import type { ContainerFolder } from "../../containers/container-folder.ts";
+import { kindOf } from "../../containers/spares.ts";
 import { probeCommand } from "../../node/faults/probe-command.ts";
 import { mebibyte } from "../../node/machine.ts";
 import type { ProcessInfo } from "../../node/processes.ts";
@@ -16,21 +17,31 @@ import type {
   RecoveredContainer,
   Recovery,
 } from "../driver.ts";
+import { isHoldable } from "./held-variables.ts";
 import {
   type CgroupFolders,
   CgroupIsolator,
   cgroupBelow,
   createCgroup,
   joiningFiles,
+  removeEmptyBelow,
   renameCgroup,
 } from "./isolation/cgroup.ts";
 import type { Isolator } from "./isolation/isolator.ts";
 import { PolledIsolator } from "./isolation/polling.ts";
 import { accountProcessCeiling } from "./isolation/process-limits.ts";
-import { envLines, exportLines, launchScript, usesPipes } from "./launch-script.ts";
+import { keepCgroup, takeCgroup } from "./isolation/used-cgroups.ts";
+import { envLines, exportLines, launchScript, needsOwnShell, quoted, usesPipes } from "./launch-script.ts";
 import { type ContainerParts, ProcessContainer } from "./process-container.ts";
 import type { JobSetting } from "./process-entry.ts";
-import { adoptSupervisor, findSupervisor, pipesOf, Supervisor, unsupervised } from "./supervisor.ts";
+import {
+  adoptSupervisor,
+  findSupervisor,
+  pipesOf,
+  type SupervisedCommand,
+  Supervisor,
+  unsupervised,
+} from "./supervisor.ts";
 import { SupervisorPool } from "./supervisor-pool.ts";
 import { SupervisorRecords } from "./supervisor-records.ts";
 
@@ -53,9 +64,9 @@ export interface ProcessSetting {
   init?: ProcessInfo;
 }
 
-interface SupervisedSetting extends Pick<ProcessSetting, "takeSupervisor"> {
-  /** As in `SupervisedCommand`. */
-  interpreter: readonly string[];
+interface SupervisedSetting
+  extends Pick<ProcessSetting, "takeSupervisor">,
+    Pick<SupervisedCommand, "script" | "variables"> {
   /** What the handle has beside the cgroup. */
   handle: { setting?: JobSetting; [member: string]: unknown };
   variableLines?: () => string[];
@@ -109,20 +120,24 @@ export class ProcessDriver implements Driver {
     const { account } = config.identity;
     const { bash, umask } = this.#host;
     const records = new SupervisorRecords(folder);
-    const paths = { bash, home, logs: folder.logs, script: records.script };
+    const paths = { bash, logs: folder.logs, script: records.script };
     const ceiling = this.accountProcessCeiling;
-    const { text, needsOwnShell } = launchScript(order.launch, variables, Object.keys(secrets), paths, ceiling);
-    folder.writeForJob(records.script, umask === undefined ? text : `umask ${umask.toString(8)}\n${text}`);
+    const isInFile = prefix.length > 0 || needsOwnShell(order.launch);
+    const [held, own]: [Record<string, string>, Record<string, string>] = [{}, {}];
+    const all: Record<string, string> = { HOME: home, SHELL: bash, ...variables };
+    for (const name in all) (!isInFile && isHoldable(name) ? held : own)[name] = all[name] as string;
+    const text = launchScript(order.launch, own, Object.keys(secrets), paths, { isInFile, accountProcesses: ceiling });
+    const script = umask === undefined ? text : `umask ${umask.toString(8)}\n${text}`;
+    if (isInFile) folder.writeForJob(records.script, script);
     const owner = account && { uid: account.uid, gid: account.gid };
     const workdir = resolve(folder.work, order.launch.workdir ?? "");
     const prepared = this.supervised(config, {
-      interpreter: prefix.length > 0 || needsOwnShell ? [...prefix, bash] : [],
+      // YARN's text is not quoted, and a syntax error in it must not be the supervisor's.
+      script: isInFile ? [...prefix, bash] : order.launch.command.kind === "yarn" ? `eval ${quoted(script)}` : script,
+      variables: held,
       takeSupervisor,
       handle: { setting: { prefix, owner, workdir, umask, accountProcesses: ceiling, init } },
-      variableLines: () => [
-        ...exportLines({ HOME: home, SHELL: bash, ...variables, ...secrets }),
-        ...envLines(order.launch, folder.logs),
-      ],
+      variableLines: () => [...exportLines({ ...all, ...secrets }), ...envLines(order.launch, folder.logs)],
     });
     return { ...prepared, usesPipes: usesPipes(order.launch), cancel() {} };
   }
@@ -130,18 +145,22 @@ export class ProcessDriver implements Driver {
   /** For a container whose launch script has been written. Its cgroup is made at the start, or by `cgroupFiles` before it. */
   protected supervised(
     { order, folder, identity: { account }, secrets, maxProcesses }: ContainerConfig,
-    { interpreter, takeSupervisor, handle: own, variableLines, spareCgroup }: SupervisedSetting,
+    { script, variables, takeSupervisor, handle: own, variableLines, spareCgroup }: SupervisedSetting,
   ): Pick<PreparedContainer, "handle" | "start"> & { cgroupFiles(): string[] } {
     const { resources, stopTimeoutMs, hardCpuLimit } = order;
     const [cgroup, key] = [this.#cgroupOf(folder.id), this.keyOf(folder.id)];
     const handle = { ...own, cgroup } satisfies Handle;
     const job = { setting: own.setting, cgroup, key, variableLines };
-    let isMade = false;
+    const kind = spareCgroup ? undefined : kindOf(order);
+    let isolator: CgroupIsolator | undefined;
     const cgroupFiles = (): string[] => {
       if (!cgroup) return [];
-      if (!isMade) createCgroup(spareCgroup ?? cgroup, resources, maxProcesses, hardCpuLimit);
-      if (!isMade && spareCgroup) renameCgroup(spareCgroup, cgroup);
-      isMade = true;
+      if (!isolator) {
+        isolator = kind === undefined ? undefined : takeCgroup(kind, cgroup);
+        if (!isolator) createCgroup(spareCgroup ?? cgroup, resources, maxProcesses, hardCpuLimit);
+        if (spareCgroup) renameCgroup(spareCgroup, cgroup);
+        isolator ??= new CgroupIsolator(cgroup, maxProcesses);
+      }
       return joiningFiles(cgroup);
     };
     const start = (capture: OutputCapture | undefined): ProcessContainer => {
@@ -150,18 +169,25 @@ export class ProcessDriver implements Driver {
           folder,
           key,
           cgroupFiles: cgroupFiles(),
-          interpreter,
+          script,
+          variables,
           account,
           capture,
           secrets: Object.values(secrets),
         };
         const supervision = takeSupervisor().supervise(command);
-        const isolator = this.#isolatorOf(folder, cgroup, supervision.process, { ...resources, maxProcesses }, true);
-        const { bash } = this.#host;
-        return this.containerOf(
-          { folder, isolator, supervision, pool: this.#supervisors, stopTimeoutMs, bash, job },
-          handle,
-        );
+        const limits = { memoryMiB: resources.memoryMiB, maxProcesses };
+        const parts = {
+          folder,
+          isolator: isolator ?? this.#isolatorOf(folder, null, supervision.process, limits, true),
+          passOn: () => kind !== undefined && isolator !== undefined && keepCgroup(kind, isolator),
+          supervision,
+          pool: this.#supervisors,
+          stopTimeoutMs,
+          bash: this.#host.bash,
+          job,
+        };
+        return this.containerOf(parts, handle);
       } catch (error) {
         if (cgroup) new CgroupIsolator(cgroup).remove();
         throw error;
@@ -198,6 +224,11 @@ export class ProcessDriver implements Driver {
     const parts = { folder, isolator, supervision, pool: this.#supervisors, stopTimeoutMs, bash, job };
     const runtime = this.containerOf(parts, handle);
     return { runtime, pipes: supervisor && pipesOf(supervisor), damaged: records.damaged };
+  }
+
+  keepOnly(ids: ReadonlySet<string>): void {
+    const { cgroupParent } = this.#host;
+    if (cgroupParent) removeEmptyBelow(cgroupParent, this.keyOf("container_"), (rest) => !ids.has(`container_${rest}`));
   }
 
   async isRunningIn(folder: ContainerFolder): Promise<boolean> {

@@ -22,12 +22,16 @@ export class SupervisorRecords {
     return parseStat(/^.*\n/.exec(this.#folder.text(lateRecordsFile))?.[0] ?? "");
   }
 
+  /** It has a file of its own when it could not be added to `pid`, and in a container of release 0.1.0. */
   get exit(): { code: number; at: number } | undefined {
     const folder = this.#folder;
-    const code = /^(\d{1,3})\n$/.exec(folder.text("exit"))?.[1] ?? lateRecordIn(folder.text(lateRecordsFile), "exit");
-    if (!/^\d{1,3}$/.test(code)) return undefined;
-    const written = statSync(join(folder.path, "exit"), { throwIfNoEntry: false });
-    return { code: Number(code), at: Math.max(0, Math.round(written?.mtimeMs ?? Date.now())) };
+    const late = /^(\d{1,3})(?: (\d+\.\d+)?)?$/.exec(lateRecordIn(folder.text(lateRecordsFile), "exit"));
+    const [, code, seconds] = late ?? /^(\d{1,3})\n$/.exec(folder.text("exit")) ?? [];
+    if (code === undefined) return undefined;
+    // Before version 5, bash cannot tell the time.
+    const written = statSync(join(folder.path, late ? lateRecordsFile : "exit"), { throwIfNoEntry: false });
+    const at = seconds ? Number(seconds) * 1000 : (written?.mtimeMs ?? Date.now());
+    return { code: Number(code), at: Math.max(0, Math.round(at)) };
   }
 
   /** By the supervisor's copy of its cgroup's events. */

@@ -17,103 +17,32 @@ import {
 } from "../../node/processes.ts";
 import type { RunAsAccount } from "../../node/run-as.ts";
 import type { OutputCapture } from "../driver.ts";
-import { markerVariable } from "./isolation/polling.ts";
+import { HeldVariables } from "./held-variables.ts";
 import { quoted, secretCarrier } from "./launch-script.ts";
 import { SupervisorRecords } from "./supervisor-records.ts";
-
-export const supervisorName = "creel-supervisor";
-
-/** Above those that bash takes for itself. */
-export const heldDescriptor = 20;
-
-/**
- * Shell text for the child that becomes the command. It begins with the words of a `start` order as its arguments: the
- * container's folder, its key, a record, the cgroup's files, the secrets, and the interpreter.
- */
-export const commandSteps = {
-  joinCgroup: `export ${markerVariable}="$2"
-    shift 3
-    while [ "$1" != -- ]; do echo 0 >|"$1" || exit 125; shift; done
-    shift`,
-  /** In the container's folder. */
-  runScript: `while [ "$1" != -- ]; do export "$1"; shift; done
-    shift
-    cd work && unset OLDPWD || exit 125
-    [ $# = 0 ] || exec "$@" ../launch.sh
-    . ../launch.sh`,
-};
-
-const runAsChild = `
-run() {
-  (
-    set +C
-    ${commandSteps.joinCgroup}
-    ${commandSteps.runScript}
-  ) </dev/null >/dev/null 2>launch-error 3<&- 4<&-
-}`;
-
-/**
- * An order is its length and then its quoted words. The answer to `start` is the exit code. Creating `pid` with noclobber is the
- * claim on the right to start: see SupervisorRecords.preventStart. The evidence of a memory kill is copied, because systemd removes
- * the cgroups that a stopped agent has left as soon as they are empty.
- *
- * The supervisor first closes whatever the agent has inherited, since Node passes descriptors with high numbers on.
- *
- * Descriptors 3 and 4 are the read ends of two pipes, which the log collector opens through /proc. Since they stay open
- * here, no command gets SIGPIPE. An empty order opens the write ends as 5 and 6, and they are closed after a command that
- * used them, so that the collector sees the end of its output.
- *
- * Descriptors 7 and 8 are for the functions that it is given, and last until the end of one command.
- *
- * When its agent has gone, a supervisor stays until the exit code is recorded and the collector has emptied the pipes.
- */
-const scriptWith = (functions: string, holdsFile: boolean): string => `${functions}
-trap : HUP INT QUIT TERM USR1 USR2 PIPE
-set -C
-for fd in /proc/$$/fd/*; do fd=\${fd##*/}; ((fd < 3${holdsFile ? ` || fd == ${heldDescriptor}` : ""})) || exec {fd}>&-; done
-read -r self </proc/$$/stat
-new_pipes() { exec 3< <(:) 4< <(:); }
-new_pipes
-record_exit() {
-  echo $code >exit || { [ -f pid ] && printf '\\nexit %s\\n' $code >>pid; } && code=
-}
-supervise() {
-  code= collector=
-  cd "$1" && echo "$self$3" >pid || return 125
-  echo claimed
-  collector=$3
-  run "$@"
-  local status=$?
-  code=$status
-  [ -z "$collector" ] || exec 5>&- 6>&-
-  [ $code = 137 ] && mapfile <"\${4%/*}/memory.events" && printf %s "\${MAPFILE[@]}" >memory-events
-  record_exit
-  return $status
-}
-start() {
-  supervise "$@"
-  echo $?
-  exec 7>&- 8<&-
-}
-is_needed() {
-  [ -f pid ] && [ ! -s end.json ] || return 1
-  [ -z "$code" ] || record_exit || return 0
-  [ -n "$collector" ] && mapfile <pid && [[ \${MAPFILE[*]} != *'output {"isDone":true'* ]]
-}
-while read -r length && read -rN "$length" order; do
-  if [ -n "$order" ]; then
-    eval "$order"
-  else
-    exec 5>/proc/$$/fd/3 6>/proc/$$/fd/4 && echo ready || exit 125
-  fi
-done
-exec 5>&- 6>&- 7>&-
-is_needed && exec 7<> <(:) && while is_needed; do read -t 1 -u 7; done`;
+import {
+  type ChildSetting,
+  childText,
+  framed,
+  heldDescriptor,
+  scriptWith,
+  startOrder,
+  supervisorName,
+} from "./supervisor-script.ts";
 
 const adoptedPollMs = 100;
 
-/** How a command ended, as this agent's own supervisor told it. That matters when no `exit` file could be written. */
-export type SupervisorReport = { code: number } | { failed: string };
+let knownLimits: string | undefined;
+
+/** They are read once for all the launches of one turn of the event loop. */
+function ownLimits(): string {
+  if (knownLimits === undefined) setImmediate(() => (knownLimits = undefined)).unref();
+  knownLimits ??= readProcFile("self", "limits");
+  return knownLimits;
+}
+
+/** How a command ended, as this agent's own supervisor told it. Without `at`, the code is that of the supervisor itself. */
+export type SupervisorReport = { code: number; at?: number } | { failed: string };
 
 /** The supervisor's identity is kept in memory, because a job with the agent's account can remove the `pid` file. */
 export interface Supervision {
@@ -148,8 +77,9 @@ export interface SupervisedCommand {
   folder: ContainerFolder;
   key: string;
   cgroupFiles: readonly string[];
-  /** The command that runs the launch script. Without one the supervisor's child reads it, which saves starting a shell. */
-  interpreter: readonly string[];
+  script: ChildSetting["script"];
+  /** Those that the script expects to find exported. */
+  variables?: Record<string, string>;
   account: RunAsAccount | undefined;
   /** The values, in the order in which the launch script names them. */
   secrets: readonly string[];
@@ -158,7 +88,7 @@ export interface SupervisedCommand {
 }
 
 export interface SupervisorOptions {
-  /** Shell functions, among them `run`, which returns the command's exit code. */
+  /** Shell functions, for a subclass's orders. */
   functions?: string;
   /** Each command then gets new pipes, since a job can open its own for reading and hand that to a process that outlives it. */
   servesStrangers?: boolean;
@@ -175,10 +105,12 @@ export class Supervisor {
   readonly #child: ChildProcess;
   readonly #process: ProcessInfo | undefined;
   #onReport: (report: SupervisorReport) => void = () => {};
+  readonly #variables = new HeldVariables();
+  readonly #limits = ownLimits();
   #isGone = false;
   /** Its present command may have started. The `pid` file says so too, unless somebody has removed it. */
   #hasClaimed = false;
-  /** Resolves when the pipes' write ends are open, or the supervisor has gone. It is unset once a command has used them. */
+  /** Resolves when the next command's pipes exist, or the supervisor has gone. */
   #pipes: Promise<void> | undefined;
   #onReady = (): void => {};
 
@@ -186,7 +118,7 @@ export class Supervisor {
   #hasUsedPipes = false;
   #onAnswer: (answer: string) => void = () => {};
 
-  constructor(bash: string, { functions = runAsChild, servesStrangers = false, heldFile }: SupervisorOptions = {}) {
+  constructor(bash: string, { functions = "", servesStrangers = false, heldFile }: SupervisorOptions = {}) {
     this.#servesStrangers = servesStrangers;
     // With a socket for its input, bash would take itself for a remote login and read ~/.bashrc.
     const child = spawn(bash, ["--norc", "-c", scriptWith(functions, heldFile !== undefined), supervisorName], {
@@ -211,18 +143,18 @@ export class Supervisor {
         if (line === "ready") this.#onReady();
         else if (line === "claimed") this.#hasClaimed = true;
         else if (line.startsWith("answer")) this.#onAnswer(line.slice("answer ".length));
-        else this.#onReport({ code: Number(line) });
+        else this.#onReport({ code: Number(line), at: Date.now() });
     });
     this.#child = child;
     this.#process = child.pid === undefined ? undefined : readProcess(child.pid);
   }
 
-  /** Whether its child would get what a new one's would: a job can renice its process group, and limits can change. */
+  /** Whether its child would get what a new one's would: a job can renice its process group, and the agent's limits can change. */
   get isFit(): boolean {
     const pid = this.#process?.pid;
     if (this.#isGone || pid === undefined) return false;
     try {
-      return getPriority(pid) === getPriority() && readProcFile(pid, "limits") === readProcFile("self", "limits");
+      return getPriority(pid) === getPriority() && this.#limits === ownLimits();
     } catch {
       return false;
     }
@@ -249,19 +181,13 @@ export class Supervisor {
 
   protected call(words: readonly string[]): void {
     if (this.#process) this.#child.kill("SIGCONT");
-    this.#send(words);
-  }
-
-  #send(words: readonly string[]): void {
-    const text = words.map(quoted).join(" ");
-    this.#child.stdin?.write(`${Buffer.byteLength(text)}\n${text}`);
+    this.#child.stdin?.write(framed(words.map(quoted).join(" ")));
   }
 
   #openPipes(): Promise<void> {
     this.#pipes ??= new Promise((resolve) => {
       this.#onReady = resolve;
-      if (this.#servesStrangers && this.#hasUsedPipes) this.#send(["new_pipes"]);
-      this.#child.stdin?.write("0\n");
+      this.#child.stdin?.write(framed(`${this.#hasUsedPipes ? "new_pipes; " : ""}open_pipes; echo ready`));
     });
     return this.#pipes;
   }
@@ -287,10 +213,11 @@ export class Supervisor {
     return { process: this.#process, report, ordered, borrowed: this };
   }
 
-  async #order({ folder, key, cgroupFiles, interpreter, account, secrets, capture }: SupervisedCommand): Promise<void> {
+  async #order(command: SupervisedCommand): Promise<void> {
+    const { folder, key, cgroupFiles, script, variables = {}, account, secrets, capture } = command;
     const ready = this.#openPipes();
     if (capture && this.#process) {
-      this.#pipes = undefined;
+      if (this.#servesStrangers) this.#pipes = undefined;
       this.#hasUsedPipes = true;
       await ready;
       if (this.#isGone) return;
@@ -301,7 +228,15 @@ export class Supervisor {
     }
     const record = capture ? `\ncollector ${JSON.stringify(capture.collector)}` : "";
     const carried = secrets.map((value, index) => `${secretCarrier}${index}=${value}`);
-    this.#send(["start", folder.path, key, record, ...cgroupFiles, "--", ...carried, "--", ...interpreter]);
+    const run = this.runText(folder.path, { key, cgroupFiles, secrets: carried, script });
+    this.#child.stdin?.write(
+      framed(this.#variables.changeTo(variables) + startOrder(folder.path, record, run, cgroupFiles[0])),
+    );
+  }
+
+  /** Shell text that runs the command in its container's folder, and has its exit code as its status. */
+  protected runText(_folder: string, child: ChildSetting): string {
+    return childText(child);
   }
 
   dismiss(): void {

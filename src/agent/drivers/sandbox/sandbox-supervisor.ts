@@ -2,8 +2,11 @@ import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Sweeper } from "../../containers/sweeper.ts";
 import { isAlive, type ProcessInfo, parseStat } from "../../node/processes.ts";
-import { commandSteps, Supervisor } from "../process/supervisor.ts";
+import { markerVariable } from "../process/isolation/polling.ts";
+import { quoted } from "../process/launch-script.ts";
+import { Supervisor } from "../process/supervisor.ts";
 import type { SupervisorPool } from "../process/supervisor-pool.ts";
+import type { ChildSetting } from "../process/supervisor-script.ts";
 
 /** In a sandbox's folder. The first is mounted ahead of time. The second, if it is there, once the container is known. */
 export const mountTables = { ahead: "ahead.fstab", atStart: "start.fstab" };
@@ -20,7 +23,7 @@ export interface InitSteps {
   ahead: string;
   /** When no order will come. */
   unused: string;
-  /** It has the order's words as its arguments, and its status is the command's exit code. */
+  /** It has the words of `runText` as its arguments, and its status is the command's exit code. */
   run: string;
 }
 
@@ -31,11 +34,17 @@ const runsLaunchScript: InitSteps = {
   unused: ":",
   run: `(
     folder=$1
-    ${commandSteps.joinCgroup}
+    export ${markerVariable}="$2"
+    shift 3
+    while [ "$1" != -- ]; do echo 0 >"$1" || exit 125; shift; done
+    shift
     ${mountsAtStart} || exit 125
     exec ${agentFolderDescriptor}<&-
     cd "$folder" || exit 125
-    ${commandSteps.runScript}
+    while [ "$1" != -- ]; do export "$1"; shift; done
+    shift
+    cd work && unset OLDPWD && exec "$@" ../launch.sh
+    exit 125
   ) </dev/null >/dev/null 2>../launch-error`,
 };
 
@@ -64,8 +73,10 @@ init() {
   read_order || { ${unused}; exit; }
   eval "set -- $order"
   ${run}
-  echo $?
-  exec ${outsideDescriptor}<&- 5>&- 6>&- >/dev/null
+  code=$?
+  exec 5>&- 6>&-
+  echo $code
+  exec ${outsideDescriptor}<&- >/dev/null
   until_alone
 }
 set -m
@@ -173,6 +184,10 @@ export class SandboxSupervisor extends Supervisor {
   /** Gives PID 1 of the sandbox that was taken an order ahead of the command's own. No claim precedes it. */
   tell(words: readonly string[]): void {
     this.call(["tell", ...words]);
+  }
+
+  protected override runText(folder: string, { key, cgroupFiles, secrets, script }: ChildSetting): string {
+    return ["run", folder, key, "", ...cgroupFiles, "--", ...secrets, "--", ...script].map(quoted).join(" ");
   }
 
   override dismiss(): void {

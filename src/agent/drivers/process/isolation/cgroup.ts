@@ -9,8 +9,9 @@ import {
   writeFileSync,
 } from "node:fs";
 import { availableParallelism } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Resources } from "../../../../model/resources.ts";
+import { getOrAdd } from "../../../../util/collections/maps.ts";
 import { codeOf } from "../../../../util/errors.ts";
 import { figureIn } from "../../../node/own-cgroup.ts";
 import { signal } from "../../../node/processes.ts";
@@ -117,6 +118,13 @@ export function removeCgroup(cgroup: CgroupFolders): boolean {
   }
 }
 
+/** Removes the cgroups that have no process, and whose names are `prefix` and a rest that `isUnwanted`. */
+export function removeEmptyBelow(parent: CgroupFolders, prefix: string, isUnwanted = (_rest: string) => true): void {
+  for (const folder of foldersOf(parent))
+    for (const name of unlessGone(() => readdirSync(folder)) ?? [])
+      if (name.startsWith(prefix) && isUnwanted(name.slice(prefix.length))) removeCgroup(cgroupBelow(parent, name));
+}
+
 /** By version 2's `memory.events`, in which `oom` counts only what this cgroup's own limit has caused. */
 export function memoryKillIn(events: string): BrokenLimit | undefined {
   if (figureIn(events, "oom_kill") === 0) return undefined;
@@ -130,10 +138,28 @@ export class CgroupIsolator implements Isolator {
   readonly #peak: MemoryPeak;
   #brokenLimit: BrokenLimit | undefined;
 
-  constructor(folders: CgroupFolders, maxProcesses?: number) {
+  /** No process had to be killed, and the job has made no cgroup of its own. */
+  #isUnchanged = true;
+
+  constructor(folders: CgroupFolders, maxProcesses?: number, peak = new MemoryPeak(folders.version)) {
     this.#folders = folders;
     this.#maxProcesses = maxProcesses;
-    this.#peak = new MemoryPeak(folders.version);
+    this.#peak = peak;
+  }
+
+  /** By the last reading, which has to be from after its last process. A file in a tmpfs would count against the next container. */
+  get isReusable(): boolean {
+    return this.#folders.version === 1 && this.#isUnchanged && !this.#brokenLimit && this.#peak.shared === 0;
+  }
+
+  /** Gives the cgroup another name, and starts its counters again. */
+  reuseAs(next: CgroupFolders): CgroupIsolator {
+    const { memory, cpu } = this.#folders;
+    set(memory, "memory.max_usage_in_bytes", 0);
+    if (countsCpu(cpu)) set(cpu, "cpuacct.usage", 0);
+    const targets = foldersOf(next);
+    for (const [index, source] of foldersOf(this.#folders).entries()) renameSync(source, targets[index] as string);
+    return new CgroupIsolator(next, this.#maxProcesses, this.#peak.restarted());
   }
 
   pids(): number[] {
@@ -157,9 +183,9 @@ export class CgroupIsolator implements Isolator {
     return this.#peak.used;
   }
 
-  /** Version 1 counts in a controller of its own, which most machines mount together with `cpu`. */
   cpuMs(): number | undefined {
     const { version, cpu } = this.#folders;
+    if (version === 1 && !countsCpu(cpu)) return undefined;
     const text = read(cpu, version === 1 ? "cpuacct.usage" : "cpu.stat");
     if (text === "") return undefined;
     return version === 1 ? Number(text) / 1e6 : figureIn(text, "usage_usec") / 1000;
@@ -167,6 +193,7 @@ export class CgroupIsolator implements Isolator {
 
   kill(pids: readonly number[]): void {
     const folder = this.#folders.pids;
+    this.#isUnchanged = false;
     // Each death would otherwise make room for another fork.
     if (folder) unlessGone(() => set(folder, "pids.max", 0));
     for (const pid of pids) signal(pid, "SIGKILL");
@@ -195,9 +222,19 @@ export class CgroupIsolator implements Isolator {
   }
 
   #listed(name: string): number[] {
-    const lines = subtree(this.#folders.memory).flatMap((folder) => read(folder, name).split("\n"));
+    const folders = subtree(this.#folders.memory);
+    if (folders.length !== 1) this.#isUnchanged = false;
+    const lines = folders.flatMap((folder) => read(folder, name).split("\n"));
     return lines.map(Number).filter((pid) => pid > 0);
   }
+}
+
+const hasCpuCounter = new Map<string, boolean>();
+
+/** Version 1 counts CPU time in a controller of its own, which most machines mount together with `cpu`. */
+function countsCpu(folder: string): boolean {
+  const parent = dirname(folder);
+  return getOrAdd(hasCpuCounter, parent, () => existsSync(join(parent, "cpuacct.usage")));
 }
 
 function read(folder: string, name: string): string {

@@ -8,7 +8,7 @@ import { pageBytes } from "../../../node/processes.ts";
 export class MemoryPeak {
   bytes: number | null = null;
   readonly #version: 1 | 2;
-  #last = { used: 0, cache: 0, faults: 0, kernelPeak: 0 };
+  #last = { used: 0, shared: 0, cache: 0, faults: 0, kernelPeak: 0 };
 
   constructor(version: 1 | 2) {
     this.#version = version;
@@ -17,6 +17,18 @@ export class MemoryPeak {
   /** At the latest reading. */
   get used(): number {
     return this.#last.used;
+  }
+
+  /** What it has in a tmpfs or in shared memory, at the latest reading. */
+  get shared(): number {
+    return this.#last.shared;
+  }
+
+  /** For the same cgroup, once it is empty and the kernel's peak has been reset. */
+  restarted(): MemoryPeak {
+    const next = new MemoryPeak(this.#version);
+    next.#last = { ...this.#last, used: 0, kernelPeak: 0 };
+    return next;
   }
 
   /** `stat` is the text of `memory.stat`. Before Linux 5.19, version 2 keeps no peak, and `kernelPeak` is 0. */
@@ -28,7 +40,7 @@ export class MemoryPeak {
         : ["anon", "shmem", "file", "pgfault"]
     ).map((name) => figureIn(stat, name)) as [number, number, number, number];
     // Files in a tmpfs cannot be dropped, so they are the job's.
-    const now = { used: anonymous + shared, cache: Math.max(0, files - shared), faults, kernelPeak };
+    const now = { used: anonymous + shared, shared, cache: Math.max(0, files - shared), faults, kernelPeak };
     const last = this.#last;
     // A file may have come and gone since the last reading. But a process gets its memory by faults, and `write` needs none.
     const between = Math.min(
