@@ -8,6 +8,9 @@ export const ownFailureCode = 125;
 
 /** An expected failure, Creel's or the system's, has a code and needs only its message. Anything else is a bug. */
 export function describeFailure(error: unknown): string {
+  // npm may have been told to run no package's install script. The loader's error has no code.
+  if (/^Could not locate the bindings file.*better_sqlite3\.node/s.test(messageOf(error)))
+    return "its install did not fetch or compile SQLite's binary; run `npm rebuild better-sqlite3 --ignore-scripts=false` in its folder";
   if (error instanceof Error && !("code" in error)) return error.stack ?? error.message;
   if (codeOf(error) === "ERR_DLOPEN_FAILED" && messageOf(error).includes("NODE_MODULE_VERSION"))
     return `it was installed with another version of Node than this ${process.version}; install it again, or run \`npm rebuild better-sqlite3\` in its folder`;

@@ -1,4 +1,5 @@
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { join, relative } from "node:path";
 import { afterEach, beforeEach, expect, test } from "vitest";
 import { projectRoot, Sandbox } from "../support/sandbox.js";
 
@@ -65,4 +66,18 @@ test("Ctrl-C ends the job and the cluster", async () => {
   expect((await running.kill("SIGINT")).code).toBe(130);
   expect(existsSync(`/proc/${pid}`)).toBe(false);
   expect(leftovers()).toEqual([]);
+});
+
+test("an install that has skipped SQLite's binary says how to get it", async () => {
+  const sqlite = "node_modules/better-sqlite3";
+  for (const name of ["bin", "dist/bin", "package.json", `${sqlite}/lib`, `${sqlite}/package.json`])
+    cpSync(join(projectRoot, name), box.path("install", name), { recursive: true });
+  for (const name of readdirSync(join(projectRoot, "node_modules")).filter((each) => each !== "better-sqlite3"))
+    symlinkSync(join(projectRoot, "node_modules", name), box.path("install/node_modules", name));
+
+  const entry = relative(projectRoot, box.path("install/bin/creel.js"));
+  expect(await box.creel(["run", "--local", "--", "true"], { entry })).toMatchObject({
+    code: 125,
+    stderr: expect.stringMatching(/^creel: .*SQLite's binary; run `npm rebuild better-sqlite3 .*\n$/),
+  });
 });
