@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { readAllProcesses, readProcFile } from "../../src/agent/node/processes.ts";
 import { tarOf } from "../support/archives.ts";
+import { runScript } from "../support/commands.ts";
 import { execIn, inTerminal, startJob } from "../support/exec.ts";
 import { newSandbox, runningContainers } from "../support/processes.ts";
 import { scriptedServer } from "../support/scripted-server.ts";
@@ -321,6 +322,8 @@ test("[quick] the manual's examples run", async () => {
   await box.startAgent("ash", ["--allow-mount", `${data}:ro`]);
   const [, ...words] = example.image.replace("debian:12", images.debian).trim().split(" ");
   expect(await box.creel(words)).toMatchObject({ code: 0, stdout: readFileSync("/etc/debian_version", "utf8") });
+  const fetched = await runScript(box, [example.imageWithFiles.replace("debian:12", images.debian)]);
+  expect(fetched).toBe(readFileSync("/etc/debian_version", "utf8"));
 
   await box.creel(["secret", "set", "REGISTRY_LOGIN"], { prefix: ["sh", "-c", 'echo ana:unused | "$@"', "sh"] });
   const image = await images.push("train:1.4", { entrypoint: ["sh", "-c", "cat /data/set; echo $*", "train"] });

@@ -1,12 +1,9 @@
 import { readFileSync } from "node:fs";
 import { Agent } from "node:http";
-import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { freePort } from "../support/ports.js";
 import { isRunning, liveContainers, newSandbox } from "../support/processes.ts";
-import { projectRoot } from "../support/sandbox.js";
 import { agentWithOwnPorts, anyPort, ask, deployed, rolledOut, webService } from "../support/traffic.ts";
-import { runProgram } from "./support/install.js";
 import { example } from "./support/manual/examples.ts";
 import { startTraefik } from "./support/traefik.ts";
 
@@ -120,14 +117,4 @@ test("Traefik takes any job's name, a service without instances, a crash, and th
   for (const name of ["silent", ...names]) await box.api("DELETE", `/jobs/${name}`);
   await expect.poll(() => traefik.ask("shop").catch(({ message }) => message)).toMatch(/^404/);
   expect(traefik.log).not.toContain("ERR");
-});
-
-test("the manual's service answers on its exposed port", async () => {
-  const [box, port] = [newSandbox(), String(await freePort())];
-  await box.startServer(anyPort(box));
-  await agentWithOwnPorts(box);
-  box.write("job.yaml", example.exposedJob.replace("8000", port).replace("$PORT0", "--bind 127.0.0.1 $PORT0"));
-  const creel = `creel() { CREEL_SERVER=${box.url} "${process.execPath}" "${join(projectRoot, "bin/creel.js")}" "$@"; }`;
-  const printed = await runProgram("bash", ["-ec", `${creel}\n${example.expose.replace("8000", port)}`], box.dir);
-  expect(printed).toContain("Directory listing for /");
 });

@@ -17,15 +17,14 @@ const countInPython = "import sys\nprint(sum(len(open(name).read().split()) for 
 
 /** Each follows some examples that need only Creel. */
 export const onOneMachine = {
-  async "the README's cluster that stays"(reader: Reader) {
-    const { shell } = await startLaptop(reader, `cd ~/creel; ${inline("README.md", "npx creel up")}`);
-    const printed = await shell.run(`cd ~/creel\n${example.firstCluster}`);
-    expect(printed).toMatch(/^Linux laptop .*_0002 .*hello.*9999 GiB.*{"apps":/ms);
+  async "the tutorial's first job and service, on the default ports"(reader: Reader) {
+    const { shell } = await startLaptop(reader, example.tutorialUp);
+    expect(await shell.run(example.tutorialFirstJob)).toContain("Hello from Creel\n");
+    expect(await shell.run(example.tutorialDeploy)).toMatch(/^Hello$/m);
     expect(await shell.run("curl -sfL -H accept:text/html,application/xhtml+xml http://127.0.0.1:8088")).toContain(
       "<title>Creel",
     );
-    const states = JSON.parse(await shell.run("creel ls --json")).map(({ state }) => state);
-    expect(states).toEqual(["killed", "killed", "succeeded"]);
+    await shell.run(example.tutorialCleanUp);
   },
 
   async "Creel's API, YARN's, and the library"(reader: Reader) {
