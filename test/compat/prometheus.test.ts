@@ -19,7 +19,7 @@ async function promtool(args: string[], input?: string) {
 
 test("[quick] promtool finds nothing wrong with the metrics, and the docs name each of them", async () => {
   const box = newSandbox();
-  await box.startServer(["--config", join(projectRoot, "examples/creel.yaml")]);
+  await box.startServer(["--config", box.write("creel.yaml", example.settings)]);
   const scrape = async () => (await box.request("GET", "/metrics")).text;
   expect(await promtool(["check", "metrics"], await scrape())).toEqual({ status: 0, printed: "" });
 

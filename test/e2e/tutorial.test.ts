@@ -9,7 +9,6 @@ import { newSandbox } from "../support/processes.ts";
 import { projectRoot } from "../support/sandbox.js";
 
 const page = "docs/tutorial.md";
-const stepsThatFail = ["tutorialSweep", "tutorialBrokenDeploy"];
 
 /** The lines of output that the page shows right below an example. */
 function shownAfter(text: string) {
@@ -44,20 +43,33 @@ test("the tutorial, followed from its first line to its last, prints what it sho
   const shell = openTerminal({ CREEL_SERVER: url });
   await shell.run(curlInNode);
 
-  const printed = {};
-  for (const { name, text } of examples.filter((each) => each.page === page && each.name !== "tutorialUp")) {
+  const followed = [example.tutorialUp];
+  async function follow(text: string, { fails = false } = {}) {
+    followed.push(text);
     const typed = text.replaceAll("8000", port).trimEnd();
-    printed[name] = await shell.run(stepsThatFail.includes(name) ? `${typed} || echo "exit $?"` : typed);
-    const lines = withoutIdsAndTimes(printed[name]).split("\n");
-    expect(lines, name).toEqual(expect.arrayContaining(shownAfter(text).map(withoutIdsAndTimes)));
+    const printed = await shell.run(fails ? `${typed} || echo "exit $?"` : typed);
+    const shown = [...shownAfter(text), ...(fails ? ["exit 1"] : [])].map(withoutIdsAndTimes);
+    expect(withoutIdsAndTimes(printed).split("\n"), text).toEqual(expect.arrayContaining(shown));
+    return printed;
   }
 
+  expect(await follow(example.tutorialFolder)).toMatch(/^ash +active/m);
+  await follow(example.tutorialFirstJob);
+  expect(await follow(example.tutorialWhy)).toMatch(/huge +waiting.*needs 9999 GiB.*killed/s);
+
+  await follow(example.tutorialSweepProgram);
+  await follow(example.tutorialSweep, { fails: true });
+  await follow(example.tutorialFailure);
+  expect(await follow(example.tutorialSweepAgain)).toContain("2 of its 3 instances have succeeded before");
+  await follow(example.tutorialResults);
   expect(shownAfter(example.tutorialResults)).toHaveLength(4);
-  for (const name of stepsThatFail) expect(printed[name]).toMatch(/^exit 1$/m);
-  expect(printed.tutorialFolder).toMatch(/^ash +active/m);
-  expect(printed.tutorialWhy).toMatch(/huge +waiting.*needs 9999 GiB.*killed/s);
-  expect(printed.tutorialSweepAgain).toContain("2 of its 3 instances have succeeded before");
-  expect(printed.tutorialUpdate).toContain('+ env.GREETING: "Howdy"');
-  expect(printed.tutorialCleanUp).toBe("web is removed\n");
+
+  await follow(example.tutorialDeploy);
+  expect(await follow(example.tutorialUpdate)).toContain('+ env.GREETING: "Howdy"');
+  await follow(example.tutorialRollback);
+  await follow(example.tutorialBrokenDeploy, { fails: true });
+  expect(await follow(example.tutorialCleanUp)).toBe("web is removed\n");
+
+  expect(followed).toEqual(examples.filter((each) => each.page === page).map(({ text }) => text));
   expect(await (await fetch(`${url}/ui/`)).text()).toContain("<title>Creel");
 });

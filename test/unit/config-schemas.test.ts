@@ -24,13 +24,11 @@ function verdicts(kind: string, text: string) {
   }
 }
 
-const examples = readdirSync(join(root, "examples"), { recursive: true }).filter((name) =>
-  /(job|creel)\.yaml$/.test(name),
-);
+const examples = readdirSync(join(root, "examples"), { recursive: true }).filter((name) => name.endsWith("job.yaml"));
 
 test.each(examples)("examples/%s passes its schema", (name) => {
   const text = readFileSync(join(root, "examples", name), "utf8");
-  expect(verdicts(name.endsWith("job.yaml") ? "job" : "creel", text)).toEqual({ editor: true, parser: true });
+  expect(verdicts("job", text)).toEqual({ editor: true, parser: true });
 });
 
 test.each([

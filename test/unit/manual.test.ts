@@ -1,7 +1,9 @@
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { createProgram } from "../../src/cli/program.ts";
 import { examples, textOf } from "../compat/support/manual/examples.ts";
+import { everyCommand } from "../support/commands.ts";
 import { anchorsOf, linksIn } from "../support/markdown.ts";
 import { projectRoot } from "../support/sandbox.js";
 
@@ -84,4 +86,22 @@ describe("every example", () => {
   test("that a test uses is in the manual", () => {
     expect([...used].filter((name) => !examples.some((each) => each.name === name))).toEqual([]);
   });
+});
+
+test("the contents list every page", () => {
+  const listed = linksIn(textOf("docs/README.md")).map((link) => join("docs", link));
+  const pages = [...anchorsByPage.keys()].filter((page) => page.startsWith("docs/") && page !== "docs/README.md");
+  expect(pages.filter((page) => !listed.includes(page))).toEqual([]);
+});
+
+test("the cheat sheet has only commands and flags that exist", () => {
+  const commands = everyCommand(createProgram());
+  const lines = [...textOf("docs/cheat-sheet.md").matchAll(/\| `(creel .*?)`/g)].map(([, line]) => line);
+  expect(lines).not.toEqual([]);
+  for (const line of lines) {
+    const [path, { options }] = commands.findLast(([each]) => `${line} `.startsWith(`${each} `));
+    expect(path, line).not.toBe("creel");
+    for (const flag of line.match(/(?<= )--?[a-z][a-z-]*/g) ?? [])
+      expect(flag, line).toBeOneOf(options.flatMap(({ short, long }) => [short, long]));
+  }
 });
