@@ -81,3 +81,9 @@ test("an install that has skipped SQLite's binary says how to get it", async () 
     stderr: expect.stringMatching(/^creel: .*SQLite's binary; run `npm rebuild better-sqlite3 .*\n$/),
   });
 });
+
+test("a job that fails for lack of a file that was not uploaded is told so", async () => {
+  box.write("count.sh", "echo 3");
+  const { stderr } = await start("run", ["--", "sh", "count.sh"]).ended;
+  expect(stderr).toMatch(/^creel: .*without your count.sh; if it needs that, add count.sh to its `files`/m);
+});

@@ -12,6 +12,7 @@ import { LogPrinter } from "../logs/printer.ts";
 import { Reconnector } from "../logs/reconnector.ts";
 import { describeExit } from "../output/figures.ts";
 import { note, print, stdout, toJson } from "../output/streams.ts";
+import { adviceOnFailure } from "./advice.ts";
 import { withCluster } from "./cluster.ts";
 import { Interruption, onAbort } from "./interruption.ts";
 import { readJob } from "./job.ts";
@@ -33,7 +34,7 @@ export async function run(words: string[], flags: RunFlags): Promise<void> {
     const uploaded = await withLocalFiles(flags, (options) => client.upload(id, job, { ...options, baseDir, signal }));
     return () => client.submit(uploaded, { id });
   };
-  process.exitCode = await new Run(job, prepare, flags).exitCode();
+  process.exitCode = await new Run(job, prepare, flags, baseDir).exitCode();
 }
 
 export async function rerun(name: string, flags: RunFlags & { failed?: boolean }): Promise<void> {
@@ -53,6 +54,7 @@ class Run {
   readonly #job: Job;
   readonly #prepare: Prepare;
   readonly #flags: RunFlags;
+  readonly #baseDir: string;
   readonly #interruption = new Interruption(() => this.#sayItMayGoOn());
   /** Set from the moment that the job may exist, until it is known to have ended. */
   #liveId: string | undefined;
@@ -61,10 +63,11 @@ class Run {
   readonly #bar = new ProgressBar();
   readonly #pulls = new PullProgress((text) => this.#progress(text));
 
-  constructor(job: Job, prepare: Prepare, flags: RunFlags) {
+  constructor(job: Job, prepare: Prepare, flags: RunFlags, baseDir = ".") {
     this.#job = job;
     this.#prepare = prepare;
     this.#flags = flags;
+    this.#baseDir = baseDir;
   }
 
   async exitCode(): Promise<number> {
@@ -117,6 +120,8 @@ class Run {
 
     if (app.state === "succeeded") this.#progress(describeOutcome(app));
     else note(describeOutcome(app));
+    const advice = adviceOnFailure(this.#job, this.#baseDir, app);
+    if (advice) this.#progress(advice);
     if (app.instances.failed > 0 && app.instances.total > 1 && !this.#flags.local)
       note(`\`creel status ${id}\` groups the failures, and \`creel rerun ${id} --failed\` runs them again`);
     await reconnector.retry(() => deliverOutputs(client, app, this.#flags));
