@@ -3,11 +3,12 @@ import { example } from "../compat/support/manual/examples.ts";
 import { curlInNode, runScript } from "../support/commands.ts";
 import { freePort } from "../support/ports.js";
 import { newSandbox } from "../support/processes.ts";
+import { agentWithOwnPorts } from "../support/traffic.ts";
 
 test("the examples of the guide to services do what it says", async () => {
   const [box, port] = [newSandbox(), await freePort()];
   await box.startServer(["--config", box.write("creel.yaml", `exposePorts: ${port}-${port}`)]);
-  await box.startAgent();
+  await agentWithOwnPorts(box);
   box.write("server.mjs", example.serviceProgram + example.onSigterm);
   box.write("web.yaml", `${example.serviceJob.replace("8000", port)}update: { drain: 0s }`);
   const follow = (text: string) => runScript(box, [curlInNode, text.replaceAll("8000", port)]);

@@ -7,6 +7,7 @@ import { curlInNode } from "../support/commands.ts";
 import { freePort } from "../support/ports.js";
 import { newSandbox } from "../support/processes.ts";
 import { projectRoot } from "../support/sandbox.js";
+import { ownPorts } from "../support/traffic.ts";
 
 const page = "docs/tutorial.md";
 
@@ -38,7 +39,7 @@ test("the tutorial, followed from its first line to its last, prints what it sho
 
   // Only the ports, which must be free here, and the node's name differ from what a reader types.
   const config = box.write("ports.yaml", `exposePorts: ${port}-${port}`);
-  const up = `${example.tutorialUp.trim()} --port 0 --config ${config} --name ash`;
+  const up = `${example.tutorialUp.trim()} --port 0 --config ${config} --resources '${ownPorts()}' --name ash`;
   const [, url] = /listening on (\S+)\n/.exec(await openTerminal().leave(up, /listening on \S+\n/));
   const shell = openTerminal({ CREEL_SERVER: url });
   await shell.run(curlInNode);

@@ -37,15 +37,15 @@ export function webService(more = {}, onSigterm = 'process.on("SIGTERM", () => s
 /** Settings with which a test may expose any port that the kernel has given it. */
 export const anyPort = (box: Sandbox) => ["--config", box.write("creel.yaml", "exposePorts: 1024-65535")];
 
-/** Test files run side by side, and every agent hands out the same ports by default. */
-export function agentWithOwnPorts(box: Sandbox, name = "ash", flags: string[] = [], options = {}) {
+/** For `--resources`. Test files run side by side, and every agent hands out the same ports by default. */
+export function ownPorts() {
   const first = 10_000 + 20 * Math.floor(Math.random() * 1000);
+  return `ports:[${first}-${first + 19}]`;
+}
+
+export function agentWithOwnPorts(box: Sandbox, name = "ash", flags: string[] = [], options = {}) {
   const account = box.token ? ["--run-as", userInfo().username] : [];
-  return box.startAgent(
-    name,
-    [...account, "--resources", `cpus:4;mem:4096;ports:[${first}-${first + 19}]`, ...flags],
-    options,
-  );
+  return box.startAgent(name, [...account, "--resources", `cpus:4;mem:4096;${ownPorts()}`, ...flags], options);
 }
 
 /** Waits for the end of the job's latest deploy or restart, and gives how it ended. */
