@@ -1,9 +1,8 @@
-import type { Command } from "commander";
 import { CreelError } from "../client/errors.ts";
 import { codeOf, messageOf } from "../util/errors.ts";
 import { printable } from "../util/wording.ts";
 
-/** What `creel run`, `wait` and `exec` exit with when the failure is not the command's, as `docker run` and `timeout` do. */
+/** What `creel run`, `rerun`, `wait` and `exec` exit with when the failure is not the command's, as `docker run` and `timeout` do. */
 export const ownFailureCode = 125;
 
 /** An expected failure, Creel's or the system's, has a code and needs only its message. Anything else is a bug. */
@@ -30,12 +29,4 @@ function fixForUnreachable(cause: string): string {
   if (cause === "EPROTO") return "if it does not use TLS, write http:// in its address";
   if (cause === "ECONNRESET") return "if it uses TLS, write https:// in its address";
   return "start one with `creel up`, or give its address in --server or CREEL_SERVER";
-}
-
-/** Commander's complaint on one line, with where to look. */
-export function describeMisuse(complaint: string, command: Command): string {
-  const words = (each: Command): string => (each.parent ? `${words(each.parent)} ${each.name()}` : each.name());
-  const line = complaint.replace(/^error: |\.$/g, "").replace("\n(Did you", " (did you");
-  const misplaced = !command.parent && line.startsWith("unknown option") ? "flags go after the command; " : "";
-  return `${printable(line)}; ${misplaced}see \`${words(command)} --help\``;
 }

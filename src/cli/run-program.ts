@@ -1,5 +1,6 @@
 import { type Command, CommanderError } from "commander";
-import { describeFailure, describeMisuse, ownFailureCode } from "./failure.ts";
+import { describeFailure, ownFailureCode } from "./failure.ts";
+import { describeMisuse } from "./misuse.ts";
 import { exit, note } from "./output/streams.ts";
 import { createProgram } from "./program.ts";
 
@@ -20,10 +21,10 @@ export async function runProgram(): Promise<never> {
   } catch (error) {
     const isCommander = error instanceof CommanderError;
     if (!isCommander) note(describeFailure(error));
-    else if (error.exitCode !== 0 && error.code !== "commander.help") note(describeMisuse(error.message, chosen));
-    // Low codes from `creel run`, `wait` and `exec` are the command's.
-    if (!isCommander || error.exitCode !== 0)
-      process.exitCode = ["run", "wait", "exec"].includes(chosen.name()) ? ownFailureCode : 1;
+    else if (error.exitCode !== 0 && error.code !== "commander.help") note(describeMisuse(error, chosen));
+    // Low codes from these commands are the job's. `creel jobs run` only shares a name with one.
+    const passesOnCodes = chosen.parent === program && ["run", "rerun", "wait", "exec"].includes(chosen.name());
+    if (!isCommander || error.exitCode !== 0) process.exitCode = passesOnCodes ? ownFailureCode : 1;
   }
   return exit();
 }

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { settingsSchema } from "./cluster/settings-file.ts";
+import { described, type JsonSchema } from "./descriptions/describe.ts";
+import { jobKeys } from "./descriptions/job-keys.ts";
+import { settingsKeys } from "./descriptions/settings-keys.ts";
 import { jobSchema } from "./job/job.ts";
-
-type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 /** In a file, unlike in a request, any scalar can be text, and a section with nothing under it is empty. */
 function asInFiles(schema: JsonSchema | boolean | undefined): void {
@@ -15,12 +16,9 @@ function asInFiles(schema: JsonSchema | boolean | undefined): void {
   if (schema.type === "object" && !schema.required?.length) Object.assign(schema, { type: ["object", "null"] });
 }
 
-function forEditors(title: string, schema: z.ZodType): JsonSchema {
-  // Draft 7 is the one that every editor knows. The copy is because zod shares parts with its own records.
-  const result = structuredClone({
-    title,
-    ...z.toJSONSchema(schema, { io: "input", target: "draft-7" }),
-  }) as JsonSchema;
+function forEditors(title: string, schema: z.ZodType, descriptions: Record<string, string>): JsonSchema {
+  // Draft 7 is the one that every editor knows.
+  const result = described({ title, ...z.toJSONSchema(schema, { io: "input", target: "draft-7" }) }, descriptions);
   asInFiles(result);
   return result;
 }
@@ -28,7 +26,7 @@ function forEditors(title: string, schema: z.ZodType): JsonSchema {
 /** By file name. Rules that span several keys are left to the parser. */
 export function editorSchemas(): Record<string, JsonSchema> {
   return {
-    "job.schema.json": forEditors("A Creel job", jobSchema),
-    "creel.schema.json": forEditors("A Creel cluster's settings", settingsSchema),
+    "job.schema.json": forEditors("A Creel job", jobSchema, jobKeys),
+    "creel.schema.json": forEditors("A Creel cluster's settings", settingsSchema, settingsKeys),
   };
 }

@@ -265,6 +265,7 @@ describe("the command line", () => {
     const stderr = expect.stringMatching(/^creel: cannot reach a server: .*`creel up`.*CREEL_SERVER\n$/);
     expect(await box.creel(["ls", "--server", dead])).toMatchObject({ code: 1, stderr });
     expect(await box.creel(["run", "--server", dead, "--", "true"])).toMatchObject({ code: 125, stderr });
+    expect(await box.creel(["rerun", "1", "--server", dead])).toMatchObject({ code: 125, stderr });
     expect((await box.creel(["ls"], { env: { CREEL_SERVER: `${dead},${box.url}` } })).code).toBe(0);
   });
 
@@ -274,6 +275,7 @@ describe("the command line", () => {
     ["ls --state done", /"done" is not one of waiting/],
     ["ls --since 01/02/2025", /is ambiguous; write 2025-02-01 or 2025-01-02/],
     ["nodes drain", /missing required argument 'name'; see `creel nodes drain --help`/],
+    ["jobs run", /missing required argument 'job'/],
     ["scale 1 many", /Give a whole number/],
     ["status ..", /is not an application id/],
     ["cache put x", /x": there is no such file/],

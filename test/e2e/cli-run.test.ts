@@ -169,7 +169,7 @@ describe("exit codes", () => {
     [["-e", "NOVALUE", "--", "true"], /--env.*Write NAME=VALUE/],
     [["--queue", "nowhere", "--", "true"], /nowhere/],
     [["--upload", "absent.txt", "--", "true"], /absent.txt": there is no such file/],
-    [["-f", "typo.yaml"], /typo.yaml line 2: instance: unknown key; the nearest valid key is "instances"/],
+    [["-f", "typo.yaml"], /typo.yaml line 2: instance: unknown key; did you mean "instances"/],
     [["--local", "--detach", "--", "true"], /cannot go with --detach/],
     [["--local", "--server", "http://127.0.0.1:1", "--", "true"], /cannot go with --server/],
     [["--config", "creel.yaml", "--", "true"], /only with --local/],

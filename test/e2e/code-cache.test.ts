@@ -34,7 +34,18 @@ test("a server starts from the cache, and loads the dear parts only when they ar
   const atStart = loadedIn(server.stderr);
   // On Node 20 the cache no longer serves after the first second, which a busy machine may need for less than this.
   expect(loadedIn(server.stderr, "cached")).toEqual(expect.arrayContaining(["main", "server"]));
-  const dear = ["settings-file", "job-of", "croner", "re2js", "tokens_pb", "hadoop-rpc", "proxy", "native", "mesos"];
+  const dear = [
+    "settings-file",
+    "job-of",
+    "job-keys",
+    "croner",
+    "re2js",
+    "tokens_pb",
+    "hadoop-rpc",
+    "proxy",
+    "native",
+    "mesos",
+  ];
   expect(atStart.filter((name) => dear.includes(name) || name.endsWith("_pb"))).toEqual([]);
 
   await Promise.all([box.api("GET", "/apps"), box.api("GET", "/nodes"), box.request("GET", "/master/state")]);

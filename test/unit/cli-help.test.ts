@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { tasks } from "../../src/cli/help.ts";
 import { createProgram } from "../../src/cli/program.ts";
 import { everyCommand } from "../support/commands.ts";
 
@@ -36,4 +37,21 @@ test.each(commands)("%s has a description, and examples that it accepts", (path,
   expect(examples).not.toEqual([]);
   // An example may stand inside `$(…)`.
   for (const example of examples) expect(`${parse(/creel [^)]*/.exec(example)[0])} `, example).toMatch(`${path} `);
+});
+
+test("the help puts every command under a task, and fits a terminal", () => {
+  const help = createProgram().helpInformation();
+  expect(help.match(/^\w.*:$/gm)).toEqual(["Options:", ...Object.keys(tasks).map((task) => `${task}:`), "Get help:"]);
+  expect(help).toMatch(/^Run jobs:\n {2}run +Run a job/m);
+  for (const [path, command] of commands) {
+    const tooWide = (line: string) => line.length > 80;
+    expect(command.helpInformation().split("\n").filter(tooWide), path).toEqual([]);
+  }
+});
+
+test("a job flag's help is the start of its key's description, with the default", () => {
+  const [, run] = commands.find(([path]) => path === "creel run");
+  expect(run.helpInformation().replace(/\s+/g, " ")).toContain(
+    "--retries <count> How many more times a failed instance is tried. Default: 0. --",
+  );
 });

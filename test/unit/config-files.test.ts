@@ -183,7 +183,7 @@ queues:
     [["root: { max: 50% }"], "root is the whole cluster"],
     [["a: { weight: 0 }"], "queues.a.weight: must be a number above 0"],
     [["a: { guaranteed: 40 }"], '"40" is not a percent'],
-    [["a: { max: { cpu: 1 } }"], 'the nearest valid key is "cpus"'],
+    [["a: { max: { cpu: 1 } }"], 'did you mean "cpus"'],
     [["a: { guaranteed: 60% }", "b.c: { guaranteed: 50% }"], "add up to 110% of the cluster (a: 60%"],
     [["a: { guaranteed: 100% }", "b: { guaranteed: { cpus: 1 } }"], "100% of the cluster plus 1 CPU"],
     [
@@ -204,7 +204,7 @@ queues:
     ["cache: { maxsize: 20G }", "creel.yaml line 1: cache.maxsize: unknown key"],
     ["retention: { logs: 0s }", "retention.logs: must be at least 1s"],
     ["nodeTimeout: 500ms", "nodeTimeout: must be at least 1s"],
-    ["nodetimeout: 1m", 'the nearest valid key is "nodeTimeout"'],
+    ["nodetimeout: 1m", 'did you mean "nodeTimeout"'],
   ])("refuses %s", (content, message) => {
     expect(() => settings(content)).toThrow(refusal(message));
   });

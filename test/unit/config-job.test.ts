@@ -111,8 +111,8 @@ test.each([
   [{ command: [] }, "command: is empty"],
   [{ command: ["echo", "a\0"] }, "command[1]: holds a NUL byte"],
   [{ command: "é".repeat(62_000) }, "command: is above the limit of 120 KiB"],
-  [{ command: undefined, comand: "x" }, 'comand: unknown key; the nearest valid key is "command"'],
-  [{ resources: { memory: 5 } }, 'resources.memory: unknown key; the nearest valid key is "mem"'],
+  [{ command: undefined, comand: "x" }, 'comand: unknown key; did you mean "command"'],
+  [{ resources: { memory: 5 } }, 'resources.memory: unknown key; did you mean "mem"'],
   [{ cpus: 2 }, 'cpus: unknown key; it belongs under "resources"'],
   [{ "\x1b[2J\x9b": 1 }, '["\\u001b[2J\\u{9b}"]: unknown key'],
   [{ resources: { cpus: 0.001 } }, "resources.cpus: must be a number from 0.01"],
@@ -158,20 +158,12 @@ test.each([
   );
 });
 
-test("the JSON Schema describes every field", () => {
-  const descriptions = [];
-  const schema = z.toJSONSchema(jobSchema, { io: "input" });
-  JSON.stringify(schema, (key, value) => {
-    if (key === "properties") descriptions.push(...Object.values(value).map((field) => field.description));
-    return value;
-  });
-  expect(schema).toMatchObject({
+test("the JSON Schema asks for a command unless there is an image", () => {
+  expect(z.toJSONSchema(jobSchema, { io: "input" })).toMatchObject({
     if: { required: ["image"] },
     else: { required: ["command"] },
     additionalProperties: false,
   });
-  expect(descriptions.length).toBeGreaterThan(25);
-  expect(descriptions).not.toContain(undefined);
 });
 
 test("a command that starts with an assignment does not lend it to the job's name, which every user sees", () => {

@@ -49,7 +49,7 @@ test("only what makes a different pod changes a pool's revision", () => {
 test.each([
   [pool({}, "Big_Ones"), 'line 2: pools.Big_Ones: "Big_Ones" cannot be part of a pod\'s name'],
   [pool({ max: "" }), "line 2: pools.general.max: is missing"],
-  [pool({ maximum: 5 }), 'line 6: pools.general.maximum: unknown key; the nearest valid key is "max"'],
+  [pool({ maximum: 5 }), 'line 6: pools.general.maximum: unknown key; did you mean "max"'],
   [pool({ min: 6 }), "line 6: pools.general.min: is above max"],
   [pool({ size: "{ cpus: 2 }" }), "line 3: pools.general.size.mem: is missing"],
   [pool({ attributes: "{ pool: a }" }), "line 6: pools.general.attributes.pool: is built in"],

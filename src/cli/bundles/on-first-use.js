@@ -7,6 +7,7 @@ const packages = ["croner", "re2js"];
 const sources = [
   /src\/hadoop\/wire\/proto\/tokens_pb\.ts$/,
   /src\/config\/job\/job(-definition|-of)?\.ts$/,
+  /src\/config\/descriptions\/job-keys\.ts$/,
   /src\/config\/cluster\/settings-file\.ts$/,
   /src\/hadoop\/wire\/(encoder|messages|refusal|xml)\.ts$/,
 ];

@@ -1,4 +1,5 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { jobKeys } from "../../config/descriptions/job-keys.ts";
 import { type ConnectionFlags, defaultServer } from "../credentials.ts";
 
 /** Values stay as typed, for the job's schema to judge. */
@@ -80,89 +81,130 @@ function pairs(text: string, earlier: Pair[] = []): Pair[] {
 }
 
 export function addConnectionFlags(command: Command, whichToken = "your token"): Command {
-  return command
-    .option(
+  const flags = [
+    new Option(
       "--server <urls>",
-      `the server's address, or several with commas (default: $CREEL_SERVER, or ${defaultServer})`,
-    )
-    .option("--token-file <file>", `a file with ${whichToken} (default: $CREEL_TOKEN)`);
+      `The server's address, or several with commas. Default: \`$CREEL_SERVER\`, or ${defaultServer}.`,
+    ),
+    new Option("--token-file <file>", `A file that holds ${whichToken}. Default: the token in \`$CREEL_TOKEN\`.`),
+  ];
+  for (const flag of flags) command.addOption(flag.helpGroup(connectionHeading));
+  return command;
 }
+
+export const connectionHeading = "Reaching the server:";
 
 export function addLocalFlags(command: Command): Command {
   return command
-    .option("--local", "use a temporary cluster on this machine, which ends with this command")
-    .option("--config <file>", "with --local, that cluster's creel.yaml");
+    .option("--local", "Use a temporary cluster on this machine, which ends with this command.")
+    .option("--config <file>", "The creel.yaml of the temporary cluster, with `--local`.");
+}
+
+/** A flag that sets a key of job.yaml. Its help is the key's, unless its value has a form of its own to explain. */
+export class KeyFlag extends Option {
+  readonly key: keyof typeof jobKeys;
+
+  constructor(...[flags, key, description, parse]: KeyFlagRow) {
+    super(flags, description);
+    this.key = key;
+    if (parse) this.argParser(parse as (text: string, earlier: unknown) => unknown);
+  }
+}
+
+type KeyFlagRow = [
+  flags: string,
+  key: keyof typeof jobKeys,
+  description?: string,
+  parse?: typeof repeated | typeof pairs,
+];
+
+/** By their heading in the help. */
+const keyFlags: Record<string, KeyFlagRow[]> = {
+  "The job (flags override its file):": [
+    ["--name <name>", "name"],
+    ["--type <type>", "type"],
+    ["-n, --instances <count>", "instances"],
+    ["--queue <queue>", "queue"],
+    ["--priority <number>", "priority"],
+    ["--timeout <duration>", "timeout"],
+    ["--stop-timeout <duration>", "stopTimeout"],
+    ["--upload <source>", "files", "Put a local file or folder, or a URL's file, in the working folder.", repeated],
+    ["-e, --env <name=value>", "env", "Set an environment variable.", pairs],
+    ["--secret <name[:file]>", "secrets", "Give the job one of your secrets, as a variable or as this file.", repeated],
+    ["--workdir <folder>", "workdir"],
+    ["--tag <tag>", "tags", "Add a tag.", repeated],
+    ["--notify <target>", "notify.to"],
+    ["--image <name>", "image"],
+    ["--image-secret <name>", "imageSecret"],
+    ["--mount <source[:target][:ro]>", "mounts", "Show this folder of the node inside the image.", repeated],
+  ],
+  "Resources and placement:": [
+    ["--cpus <number>", "resources.cpus"],
+    ["--mem <size>", "resources.mem"],
+    ["--disk <size>", "resources.disk"],
+    ["--gpus <count>", "resources.gpus"],
+    ["--ports <count>", "resources.ports"],
+    [
+      "--require <name=value>",
+      "placement.require",
+      "Use only nodes with this attribute. Two values for one name mean either.",
+      pairs,
+    ],
+    ["--allow <name=value>", "placement.allow", "Also use the nodes that are reserved for this attribute.", pairs],
+    ["--spread <by>", "placement.spread", "Spread the instances evenly by `rack`, `node` or an attribute."],
+    ["--max-per-node <count>", "placement.maxPerNode"],
+  ],
+  "A batch job:": [
+    ["--retries <count>", "retries"],
+    ["--instance-timeout <duration>", "instanceTimeout"],
+    ["--output <path>", "outputs", "Keep only this file or folder, which the command must make.", repeated],
+    ["--each <file>", "each"],
+    ["--max-running <count>", "maxRunning"],
+    ["--reuse", "reuse"],
+    ["--after <id>", "after", "Start only when this application has succeeded.", repeated],
+    ["--checkpoint <folder>", "checkpoint"],
+    ["--gang", "placement.gang"],
+    ["--leader", "placement.leader"],
+  ],
+  "A service:": [
+    ["--health-http <path>", "health.http"],
+    ["--health-tcp", "health.tcp"],
+    ["--health-command <line>", "health.command"],
+    ["--health-every <duration>", "health.every"],
+    ["--health-timeout <duration>", "health.timeout"],
+    ["--health-failures <count>", "health.failures"],
+    ["--start-within <duration>", "health.startWithin"],
+    ["--parallel <count>", "update.parallel"],
+    ["--canary <count>", "update.canary"],
+    ["--drain <duration>", "update.drain"],
+    ["--expose <port>", "expose"],
+  ],
+  "A schedule:": [
+    ["--cron <expression>", "schedule.cron"],
+    ["--zone <zone>", "schedule.zone"],
+    ["--overlap <rule>", "schedule.overlap"],
+  ],
+};
+
+/** The flag that sets this key of job.yaml, if the command line has it. */
+export function flagGivenFor(key: string, given: JobFlags): string | undefined {
+  const row = Object.values(keyFlags)
+    .flat()
+    .find((each) => each[1] === key);
+  const flag = row && new KeyFlag(...row);
+  return flag && flag.attributeName() in given ? flag.long : undefined;
 }
 
 /** The help leaves out the `refused` flags. They are still read, so that the refusal can say what to do instead. */
 export function addJobFlags(command: Command, refused: string[] = []): Command {
   command
     .usage("[options] [-f job.yaml] [-- COMMAND...]")
-    .argument("[command...]", "after --, the program and its arguments, run as given")
-    .optionsGroup("The job (flags override the file):")
-    .option("-f, --file <job.yaml>", "the job file")
-    .option("--name <name>", command.name() === "deploy" ? "the job's name" : "default: the command's first word")
-    .option("--image <name>", "run in this container image; without a command, the image's own runs")
-    .option("--image-secret <name>", "your secret with the login for the image's registry")
-    .option("--mount <source[:target][:ro]>", "with an image, show it this folder of the node; repeatable", repeated)
-    .option("--type <type>", "batch, or service to keep it running (default: batch)")
-    .option("--queue <queue>", "default: default")
-    .option("-n, --instances <count>", "a number, or per-node (default: 1)")
-    .option("--retries <count>", "how often a failed instance runs again (default: 0)")
-    .option("--timeout <duration>", "such as 90s or 2h")
-    .option("--stop-timeout <duration>", "from SIGTERM to SIGKILL when an instance is stopped (default: 30s)")
-    .option("--instance-timeout <duration>", "for each attempt of an instance")
-    .option("--each <file>", "one instance for each row of this CSV, TSV or JSON Lines, with its columns as variables")
-    .option("--reuse", "skip the instances whose inputs equal those of an earlier success")
-    .option("--max-running <count>", "the most instances that run at once")
-    .option("--after <id>", "start when this application has succeeded; repeatable", repeated)
-    .option("--output <path>", "keep only this file or folder, which it must make; repeatable", repeated)
-    .option("--checkpoint <folder>", "save this folder when an attempt stops, and put it back for the next")
-    .option("--priority <number>", "higher goes first within the queue (default: 0)")
-    .option("--tag <tag>", "add a tag; repeatable", repeated)
-    .option("-e, --env <name=value>", "set a variable; repeatable", pairs)
-    .option(
-      "--secret <name[:file]>",
-      "give it one of your secrets as a variable, or as this file; repeatable",
-      repeated,
-    )
-    .option(
-      "--upload <source>",
-      "put a local file or folder, or a URL's file, in the working folder; repeatable",
-      repeated,
-    )
-    .option(
-      "--workdir <folder>",
-      "start in this folder of the node or the image; the job's files are then in $CREEL_FILES",
-    )
-    .option("--cpus <number>", "for each instance (default: 1)")
-    .option("--mem <size>", "for each instance, such as 2G (default: 512M)")
-    .option("--disk <size>", "a soft limit on each instance's own files, such as 20G")
-    .option("--gpus <count>", "for each instance")
-    .option("--ports <count>", "for each instance, given as $PORT0, $PORT1 and so on")
-    .option("--require <name=value>", "an attribute that nodes must have; repeat a name for any of", pairs)
-    .option("--allow <name=value>", "a reserved attribute whose nodes it may use; repeatable", pairs)
-    .option("--spread <by>", "keep instances even across rack, node or an attribute")
-    .option("--max-per-node <count>", "the most instances on one node")
-    .option("--gang", "place all instances together or none; one failure stops all")
-    .option("--leader", "end the gang when instance 0 ends")
-    .option("--notify <target>", "tell this target of creel.yaml about failures")
-    .optionsGroup("A service:")
-    .option("--health-http <path>", "an instance is ready while a GET of this path on $PORT0 succeeds")
-    .option("--health-tcp", "or while $PORT0 accepts a connection")
-    .option("--health-command <line>", "or while this shell command succeeds inside it")
-    .option("--health-every <duration>", "between two checks (default: 5s)")
-    .option("--health-timeout <duration>", "for one check (default: 2s)")
-    .option("--health-failures <count>", "replace an instance after so many in a row (default: 3)")
-    .option("--start-within <duration>", "for a new instance to pass its first check (default: 2m)")
-    .option("--parallel <count>", "how many instances are replaced at once (default: 1)")
-    .option("--canary <count>", "how many get a new version before the deploy waits for promote")
-    .option("--drain <duration>", "how long an instance runs on after it has left the rotation")
-    .option("--expose <port>", "a port of the server that leads to the ready instances")
-    .optionsGroup("A schedule:")
-    .option("--cron <expression>", "when it runs, such as '30 2 * * *'")
-    .option("--zone <zone>", "such as Europe/Berlin (default: UTC)")
-    .option("--overlap <rule>", "skip, queue or replace, while the last run is live (default: skip)");
-  for (const option of command.options) if (refused.includes(option.name())) option.hideHelp();
+    .argument("[command...]", "The program and its arguments, after `--`. They run as given, with no shell.")
+    .option("-f, --file <job.yaml>", "The job file.");
+  for (const [heading, rows] of Object.entries(keyFlags))
+    for (const row of rows) {
+      const flag = new KeyFlag(...row).helpGroup(heading);
+      command.addOption(flag.hideHelp(refused.includes(flag.name())));
+    }
   return command;
 }

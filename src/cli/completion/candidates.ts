@@ -48,7 +48,7 @@ export function candidatesFor(program: Command, words: string[]): Candidates {
     if (value === undefined)
       return startingWith(
         current,
-        help.visibleOptions(command).map(({ long, short, description }) => [long ?? short ?? "", description]),
+        help.visibleOptions(command).map((flag) => [flag.long ?? flag.short ?? "", help.optionDescription(flag)]),
       );
     const flag = flagOf(command, name);
     return flag?.required || flag?.optional ? valuesOf(flag, flag.flags, value) : [];
@@ -56,7 +56,7 @@ export function candidatesFor(program: Command, words: string[]): Candidates {
   if (command.commands.length > 0 && position === 0)
     return startingWith(
       current,
-      help.visibleCommands(command).map((each) => [each.name(), each.description()]),
+      help.visibleCommands(command).map((each) => [each.name(), help.subcommandDescription(each)]),
     );
   return argument ? valuesOf(argument, argument.name(), current) : [];
 }

@@ -5,12 +5,12 @@ import { addAgentFlags, addCommonFlags, addServerFlags } from "./flags.ts";
 // Each command loads its code only when it runs: clients start quickly, and the agent stays small.
 export function addDaemonCommands(program: Command): void {
   addAgentFlags(addServerFlags(addCommonFlags(program.command("up"))))
-    .description("start a server and one local agent, in the foreground")
+    .description("Start a server and one agent on this machine. They run in the foreground.")
     .addHelpText("after", "\nExample:\n  creel up --resources 'cpus:4;mem:8192'")
     .action(async (flags) => (await import("./up.ts")).up(flags));
 
   addServerFlags(addCommonFlags(program.command("server")))
-    .description("start a server, in the foreground")
+    .description("Start a server, which decides where work runs. It runs in the foreground.")
     .addHelpText(
       "after",
       "\nExample:\n  creel server --host 0.0.0.0 --auth token --tls-cert cert.pem --tls-key key.pem",
@@ -18,33 +18,33 @@ export function addDaemonCommands(program: Command): void {
     .action(async (flags) => (await import("./server.ts")).serve(flags));
 
   addConnectionFlags(addAgentFlags(addCommonFlags(program.command("agent"))), "an agent's token")
-    .description("offer this machine to a server, in the foreground")
+    .description("Start an agent, which runs a server's work on this machine. It runs in the foreground.")
     .addHelpText("after", "\nExample:\n  creel agent --server https://creel.example:8088 --token-file agent.token")
     .action(async (flags) => (await import("./agent.ts")).join(flags));
 
   program
     .command("backup")
-    .description("back up a cluster's SQLite state, files and logs; its server may be running")
-    .argument("<dir>", "a new folder, or one with an earlier backup of this cluster, which is brought up to date")
-    .option("--data <dir>", "the server's data folder (default: $XDG_STATE_HOME/creel)")
-    .option("--json", "print JSON")
+    .description("Back up a cluster's SQLite state, files and logs. Its server may be running.")
+    .argument("<dir>", "A new folder, or one with an earlier backup of this cluster, which is brought up to date.")
+    .option("--data <dir>", "The server's data folder. Default: `$XDG_STATE_HOME/creel`.")
+    .option("--json", "Print JSON.")
     .addHelpText("after", "\nExample:\n  creel backup --data /var/lib/creel /mnt/backups/creel")
     .action(async (dir, flags) => (await import("./backup.ts")).backup(dir, flags));
 
   program
     .command("restore")
-    .description("take a stopped cluster back to a backup")
-    .argument("[dir]", "the backup's folder")
-    .option("--data <dir>", "the server's data folder (default: $XDG_STATE_HOME/creel)")
-    .option("--skip-damaged", "go on without the stored files and logs that are damaged or missing in the backup")
+    .description("Take a stopped cluster back to a backup.")
+    .argument("[dir]", "The backup's folder.")
+    .option("--data <dir>", "The server's data folder. Default: `$XDG_STATE_HOME/creel`.")
+    .option("--skip-damaged", "Go on without the files and logs that are damaged or missing in the backup.")
     .addOption(
       // The variable alone does not choose this, because a bare `creel restore` would then end a healthy cluster's jobs.
       new Option(
         "--database [url]",
-        "instead, finish the restore of a PostgreSQL database, after pg_restore (default: $CREEL_DATABASE)",
+        "Finish the restore of a PostgreSQL database instead, after `pg_restore`. Without a URL, it takes `$CREEL_DATABASE`.",
       ).conflicts(["data", "skipDamaged"]),
     )
-    .option("--json", "print JSON")
+    .option("--json", "Print JSON.")
     .addHelpText(
       "after",
       "\nExamples:\n  creel restore --data /var/lib/creel /mnt/backups/creel\n  creel restore --database postgres://creel@db/creel",
@@ -53,13 +53,17 @@ export function addDaemonCommands(program: Command): void {
 
   program
     .command("copy-cluster")
-    .description("copy a stopped cluster's state to PostgreSQL, and its files and logs to S3")
-    .option("--data <dir>", "the stopped server's data folder (default: $XDG_STATE_HOME/creel)")
-    .addOption(
-      new Option("--database <url>", "an empty postgres:// database").env("CREEL_DATABASE").makeOptionMandatory(),
+    .description(
+      "Copy a stopped cluster to PostgreSQL and S3. The state goes to the database, and the files and logs to the bucket.",
     )
-    .requiredOption("--blobs <url>", "an empty s3://bucket/prefix, or the one that the cluster has already")
-    .option("--json", "print JSON")
+    .option("--data <dir>", "The server's data folder. Default: `$XDG_STATE_HOME/creel`.")
+    .addOption(
+      new Option("--database <url>", "The `postgres://` URL of an empty database.")
+        .env("CREEL_DATABASE")
+        .makeOptionMandatory(),
+    )
+    .requiredOption("--blobs <url>", "An empty `s3://bucket/prefix`, or the one that the cluster has already.")
+    .option("--json", "Print JSON.")
     .addHelpText(
       "after",
       "\nExample:\n  creel copy-cluster --data /var/lib/creel --database postgres://creel@db/creel --blobs s3://bucket/creel",

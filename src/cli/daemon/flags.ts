@@ -114,74 +114,132 @@ function localDirs(text: string, earlier: string[] = []): string[] {
 
 export function addCommonFlags(command: Command): Command {
   return command
-    .option("--data <dir>", "where state is kept (default: $XDG_STATE_HOME/creel)")
-    .option("--advertise <host>", "the name by which other machines reach this one", host)
-    .addOption(new Option("--log-format <format>", "of the log on stderr").choices(["text", "json"]).default("text"));
+    .optionsGroup("This process:")
+    .option(
+      "--data <dir>",
+      "The folder in which all state is kept. Default: `$XDG_STATE_HOME/creel`, or `~/.local/state/creel`.",
+    )
+    .option("--advertise <host>", "The name or address by which other machines reach this one.", host)
+    .addOption(
+      new Option("--log-format <format>", "The format of the log on stderr.").choices(["text", "json"]).default("text"),
+    );
 }
 
 export function addServerFlags(command: Command): Command {
   return command
+    .optionsGroup("The server:")
     .option(
       "--host <address>",
-      "the address to listen on; any but loopback needs --auth token and TLS",
+      "The address to listen on. Any but loopback needs `--auth token` and TLS.",
       host,
       "127.0.0.1",
     )
-    .option("--port <port>", "the HTTP port", port, 8088)
-    .option("--config <file>", "creel.yaml: queues, racks and timeouts")
+    .option("--port <port>", "The port of the API and the web page.", port, 8088)
+    .option("--config <file>", "The creel.yaml with the cluster's queues and other settings.")
     .addOption(
-      new Option("--auth <mode>", "whether every request needs a token").choices(["none", "token"]).default("none"),
+      new Option("--auth <mode>", "Whether every request needs a token.").choices(["none", "token"]).default("none"),
     )
-    .option("--tls-cert <file>", "serve HTTPS with this PEM certificate, which may be renewed at any time")
-    .option("--tls-key <file>", "the certificate's PEM key")
-    .option("--plain-http", "do without TLS off loopback, where something else encrypts the network")
-    .option("--key-file <file>", "the key that encrypts users' secrets (default: one that it makes under --data)")
-    .option("--forget-key <id>", "start without this lost key, and give up all secrets")
-    .option("--proxy-port <port>", "for applications' own pages, such as Spark's (default: 8089)", port)
-    .option("--rpc-ports <ports>", "for Hadoop's RPC (default: 8032,8030,8045)", (text) => text.split(",").map(port))
+    .option("--tls-cert <file>", "Serve HTTPS with this PEM certificate. You may renew the file while the server runs.")
+    .option("--tls-key <file>", "The certificate's private key, as a PEM file.")
+    .option("--plain-http", "Do without TLS on a network address, because something else encrypts the traffic.")
+    .option(
+      "--key-file <file>",
+      "The key that encrypts users' secrets. Default: one that the server makes under `--data`.",
+    )
+    .option("--forget-key <id>", "Start without this key, which has been lost, and give up all secrets.")
+    .option(
+      "--proxy-port <port>",
+      "The port that shows applications' own web pages, such as Spark's. Default: `8089`.",
+      port,
+    )
+    .option("--rpc-ports <ports>", "The ports of Hadoop's RPC, with commas. Default: `8032,8030,8045`.", (text) =>
+      text.split(",").map(port),
+    )
     .addOption(
-      new Option("--database <url>", "keep the state in PostgreSQL: postgres://USER:PASSWORD@HOST/DATABASE").env(
-        "CREEL_DATABASE",
-      ),
+      new Option(
+        "--database <url>",
+        "Keep the state in PostgreSQL, at `postgres://USER:PASSWORD@HOST/DATABASE`, in place of SQLite.",
+      ).env("CREEL_DATABASE"),
     )
     .option(
       "--blobs <url>",
-      "keep files and logs in s3://bucket/prefix, with the usual AWS_ settings (default: under --data)",
+      "Keep files and logs in `s3://bucket/prefix`, with the credentials that AWS's own tools would find. Default: under `--data`.",
     );
 }
 
 export function addAgentFlags(command: Command): Command {
   return command
-    .option("--name <name>", "the node's name, unique in the cluster (default: the host name)", nodeName)
-    .option("--node-port <port>", "for YARN's masters and for shuffle data (default: any free one, then kept)", port)
-    .option("--mesos-port <port>", "serve Mesos tasks' sandboxes and statistics there; Singularity dials 5051", port)
-    .option("--resources <list>", "such as 'cpus:4;mem:8192;gpus:2;ports:[31000-32000]' (default: detected)")
-    .option("--attributes <list>", "such as 'rackid:r1;disk:ssd'")
-    .option("--cache-size <size>", "above this, the node's unused copies of job files are evicted (default: 10G)")
-    .option("--local-dir <dir>", "a disk for YARN jobs' scratch files (default: under --data); repeatable", localDirs)
+    .optionsGroup("The agent:")
+    .option("--name <name>", "The node's name, which is unique in the cluster. Default: the host name.", nodeName)
+    .option(
+      "--node-port <port>",
+      "The port on which YARN's programs start containers and fetch shuffle data. Default: any free one, which is then kept.",
+      port,
+    )
+    .option(
+      "--mesos-port <port>",
+      "Serve the files and statistics of Mesos tasks on this port. Singularity expects 5051.",
+      port,
+    )
+    .option(
+      "--resources <list>",
+      "What the node offers to jobs, such as `'cpus:4;mem:8G;ports:[31000-32000]'`. Default: what the agent detects.",
+    )
+    .option("--attributes <list>", "Attributes by which jobs can choose this node, such as `'rackid:r1;disk:ssd'`.")
+    .option(
+      "--cache-size <size>",
+      "Above this size, the node removes the copies of job files that no container uses. Default: `10G`.",
+    )
+    .option(
+      "--local-dir <dir>",
+      "A folder for YARN jobs' scratch files. Repeat it for several disks. Default: under `--data`.",
+      localDirs,
+    )
     .option(
       "--max-processes <count>",
-      "the most processes and threads in one container (default: 4096, or 512 for each of its CPUs if that is more)",
+      "The most processes and threads in one container. Default: 4096, or 512 for each of its CPUs if that is more.",
       processCount,
     )
-    .option("--pass-env <name>", "give this variable of the agent's to every job; repeatable", passedNames)
-    .option("--from <dir>", "keep the settings of this Hadoop configuration for YARN's containers")
-    .option("--allow-bucket <name>", "let jobs' s3: sources use this agent's credentials there; repeatable", buckets)
-    .option("--allow-mount <path[:ro]>", "let jobs in images mount this folder, or what is in it; repeatable", mounts)
+    .option(
+      "--pass-env <name>",
+      "Give this variable of the agent's environment to every job. Repeat it for several.",
+      passedNames,
+    )
+    .option("--from <dir>", "Keep the settings of this Hadoop configuration for YARN's containers.")
+    .option(
+      "--allow-bucket <name>",
+      "Let jobs fetch files from this S3 bucket with the agent's credentials. Repeat it for several.",
+      buckets,
+    )
+    .option(
+      "--allow-mount <path[:ro]>",
+      "Let jobs in images mount this folder, or anything in it. With `:ro` they may only read. Repeat it for several.",
+      mounts,
+    )
     .option(
       "--allow-registry <host>",
-      "pull images only from this registry (default: from any); repeatable",
+      "Pull images only from this registry. Repeat it for several. Default: any registry.",
       registries,
     )
-    .option("--cdi-spec-dir <dir>", "where GPUs' CDI files are (default: /etc/cdi, /var/run/cdi); repeatable", folders)
-    .option("--run-as <user>", "run all users' containers as this one account (needs root)")
+    .option(
+      "--cdi-spec-dir <dir>",
+      "A folder with the Container Device Interface files that describe GPUs. Repeat it for several. Default: `/etc/cdi` and `/var/run/cdi`.",
+      folders,
+    )
+    .option("--run-as <user>", "Run all users' containers as this one account. The agent must run as root.")
     .addOption(
-      new Option("--sandbox <when>", "keep users' jobs apart; auto does so with tokens, and on insists on a sandbox")
+      new Option(
+        "--sandbox <when>",
+        "Whether users' jobs are kept apart. `auto` does so when the cluster has tokens, and `on` always, with a sandbox.",
+      )
         .choices(["auto", "on", "off"])
         .default("auto"),
     )
     .addOption(
-      new Option("--isolation <how>", "how limits are kept; auto uses a cgroup where it may")
+      new Option(
+        "--isolation <how>",
+        "How containers are held to their limits. `auto` uses cgroups if the agent may make them, and otherwise polls.",
+      )
         .choices(["auto", "cgroup", "polling"])
         .default("auto"),
     );

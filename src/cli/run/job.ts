@@ -10,37 +10,9 @@ import { parseSecretWord } from "../../model/secrets.ts";
 import { codeOf, messageOf } from "../../util/errors.ts";
 import { firstBytes } from "../../util/streams.ts";
 import { quote } from "../../util/wording.ts";
-import type { JobFlags, Pair } from "../commands/flags.ts";
+import { flagGivenFor, type JobFlags, type Pair } from "../commands/flags.ts";
 
 const largestRowsFile = 32 * 1024 * 1024;
-
-/** The flags that do not have their key's name. */
-const flagNames: Record<string, string> = {
-  tags: "tag",
-  files: "upload",
-  secrets: "secret",
-  imageSecret: "image-secret",
-  mounts: "mount",
-  outputs: "output",
-  maxRunning: "max-running",
-  instanceTimeout: "instance-timeout",
-  maxPerNode: "max-per-node",
-  stopTimeout: "stop-timeout",
-  "health.http": "health-http",
-  "health.tcp": "health-tcp",
-  "health.command": "health-command",
-  "health.every": "health-every",
-  "health.timeout": "health-timeout",
-  "health.failures": "health-failures",
-  "health.startWithin": "start-within",
-  "update.parallel": "parallel",
-  "update.canary": "canary",
-  "update.drain": "drain",
-  "schedule.cron": "cron",
-  "schedule.zone": "zone",
-  "schedule.overlap": "overlap",
-  "notify.to": "notify",
-};
 
 /** The job that a command line describes, and the folder that its relative paths start from. */
 export async function readJob(words: string[], flags: JobFlags): Promise<{ job: Job; baseDir: string }> {
@@ -116,10 +88,9 @@ export async function readJob(words: string[], flags: JobFlags): Promise<{ job: 
 
   // The file was good by itself, so whatever is wrong now comes from a flag, or from the two together.
   const locate = ([top, inner]: Path): string => {
-    const key = String(top === "resources" || top === "placement" ? inner : top);
-    const flag = flagNames[`${key}.${String(inner)}`] ?? flagNames[key] ?? key;
-    if (flag.replace(/-(.)/g, (_, letter) => letter.toUpperCase()) in flags) return `--${flag}`;
-    if (key === "command") return "after --";
+    const flag = flagGivenFor(`${String(top)}.${String(inner)}`, flags) ?? flagGivenFor(String(top), flags);
+    if (flag) return flag;
+    if (top === "command") return "after --";
     return flags.file === undefined ? "" : `${flags.file} with these flags`;
   };
   return { job: check(jobSchema, job, locate), baseDir: dirname(flags.file ?? ".") };

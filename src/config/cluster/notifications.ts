@@ -18,11 +18,8 @@ function problemWithUrl(text: string): string | false {
 
 const target = section(
   {
-    url: label(4096).check(rule(problemWithUrl)).describe("The webhook. It is never shown or logged."),
-    format: z
-      .enum(notificationFormats, { error: `must be one of ${notificationFormats.join(", ")}` })
-      .optional()
-      .describe("The form of the body. Default: google-chat or teams for those services' hosts, and otherwise json."),
+    url: label(4096).check(rule(problemWithUrl)),
+    format: z.enum(notificationFormats, { error: `must be one of ${notificationFormats.join(", ")}` }).optional(),
   },
   "{ url: https://chat.example/hook }",
 );

@@ -20,14 +20,11 @@ const kubernetesName = (most: number) => `use up to ${most} small letters and di
 
 export const kubernetesSchema = section(
   {
-    kubeconfig: label(limits.pathBytes)
-      .optional()
-      .describe("A file, relative to this one. Default: the service account of the server's own pod."),
-    context: label().optional().describe("Of the kubeconfig. Default: its current one."),
+    kubeconfig: label(limits.pathBytes).optional(),
+    context: label().optional(),
     namespace: text()
       .check(rule((name) => !namespaceName.test(name) && `cannot name a namespace; ${kubernetesName(63)}`))
-      .optional()
-      .describe("Where the pools' pods go. Default: that of the context, or of the server's pod."),
+      .optional(),
   },
   "{ namespace: creel-pools }",
 );
@@ -42,7 +39,7 @@ const amounts = mapOf(() => undefined, z.union([text(), z.number()], { error: "m
 const container = open(
   {
     name: label().optional(),
-    image: label().describe("The first container's entry point must be the creel command."),
+    image: label(),
     args: listOf(text()).optional(),
     env: listOf(open({ name: label(), value: text().optional() }, "{ name: TZ, value: UTC }")).optional(),
     volumeMounts: listOf(open({ mountPath: label() }, "{ name: data, mountPath: /data }")).optional(),
@@ -96,21 +93,16 @@ const pool = section(
         custom: mapOf(problemWithCustomName, wholeNumber(0, largestCount), "{ licence: 1 }").optional(),
       },
       "{ cpus: 4, mem: 16G }",
-    ).describe("What each pod offers to jobs."),
-    attributes: mapOf(problemWithAttributeName, attributeValue, "{ disk: ssd }")
-      .optional()
-      .describe("Of each pod's node, beside pool and its rack."),
-    min: wholeNumber(0, limits.pods).optional().describe("Pods that are kept without work. Default: 0."),
-    max: wholeNumber(0, limits.pods).describe("The most pods at one time."),
-    idleTimeout: duration(1000, "1s").optional().describe("How long a pod is kept without work. Default: 5m."),
+    ),
+    attributes: mapOf(problemWithAttributeName, attributeValue, "{ disk: ssd }").optional(),
+    min: wholeNumber(0, limits.pods).optional(),
+    max: wholeNumber(0, limits.pods),
+    idleTimeout: duration(1000, "1s").optional(),
     runAs: text()
       .check(rule((name) => !/^\w[\w.-]{0,31}$/.test(name) && "must be the name of a user in the image"))
       .check(rule((name) => /^(root|0+)$/.test(name) && "would let jobs read the agent's token; name another user"))
-      .optional()
-      .describe(
-        "One account in the image for all users' jobs, which needs a privileged pod. Default: a uid for each user.",
-      ),
-    template: template.describe("A Kubernetes pod template. Its first container runs the agent."),
+      .optional(),
+    template,
   },
   "{ size: { cpus: 4, mem: 16G }, max: 10, template: … }",
 );

@@ -14,13 +14,12 @@ export const queueRulesSchema = z
   .array(
     section(
       {
-        users: usersSchema().optional().describe("Whose work the rule is for. Default: everyone's."),
-        queue: label().describe("The leaf queue to which that work goes."),
+        users: usersSchema().optional(),
+        queue: label(),
         when: z
           .array(z.enum(queueChoices, { error: `must be one of ${queueChoices.join(", ")}` }), { error: choices })
           .min(1, choices)
-          .optional()
-          .describe("What the work says of its queue. Default: [unnamed, unknown]."),
+          .optional(),
       },
       `{ users: ["@data"], queue: analytics }`,
     ),

@@ -29,43 +29,18 @@ function problemWithQueuePath(spelling: string): string | undefined {
 const weightError = "must be a number above 0, up to 1000000";
 const queueSchema = section(
   {
-    weight: z
-      .number({ error: weightError })
-      .positive(weightError)
-      .max(1e6, weightError)
-      .optional()
-      .describe("Its share against its siblings. Default: 1."),
-    guaranteed: quotasSchema
-      .optional()
-      .describe("What it gets first: a percent of its parent's guarantee, or { cpus, mem, gpus, custom }."),
-    max: quotasSchema
-      .optional()
-      .describe("The most that it may hold: a percent of its parent's maximum, or { cpus, mem, gpus, custom }."),
-    maxPerUser: quotasSchema
-      .optional()
-      .describe("The most that one user may hold in it: a percent of its maximum, or { cpus, mem, gpus, custom }."),
-    maxRunningApps: wholeNumber(0, 2 ** 31 - 1)
-      .optional()
-      .describe("How many applications may run in it at once. 0 closes it. Default: any number."),
-    maxRunningAppsPerUser: wholeNumber(1, 2 ** 31 - 1)
-      .optional()
-      .describe("How many of one user's applications may run in it at once. Default: any number."),
-    maxPriority: wholeNumber(0, 2 ** 31 - 1)
-      .optional()
-      .describe("The highest priority that a job may have. With it, priority counts between users too."),
-    maxTimeout: duration(1000, "1s")
-      .optional()
-      .describe("The longest timeout that a job may have, and the timeout of one that gives none."),
-    preempt: flag().optional().describe("Takes capacity back when it is below its guarantee. Default: false."),
-    admins: usersSchema()
-      .optional()
-      .describe("Who may see, kill and change the applications in it and below it. Default: nobody but admins."),
-    submit: usersSchema()
-      .optional()
-      .describe("Who may submit. A user must also pass the list of every queue above. Default: everyone."),
-    masterShare: percentSchema
-      .optional()
-      .describe("The percent of its maximum that the first containers of YARN submissions may hold."),
+    weight: z.number({ error: weightError }).positive(weightError).max(1e6, weightError).optional(),
+    guaranteed: quotasSchema.optional(),
+    max: quotasSchema.optional(),
+    maxPerUser: quotasSchema.optional(),
+    maxRunningApps: wholeNumber(0, 2 ** 31 - 1).optional(),
+    maxRunningAppsPerUser: wholeNumber(1, 2 ** 31 - 1).optional(),
+    maxPriority: wholeNumber(0, 2 ** 31 - 1).optional(),
+    maxTimeout: duration(1000, "1s").optional(),
+    preempt: flag().optional(),
+    admins: usersSchema().optional(),
+    submit: usersSchema().optional(),
+    masterShare: percentSchema.optional(),
   },
   "{ weight: 2 }",
 );

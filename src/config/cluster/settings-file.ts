@@ -36,79 +36,58 @@ export const settingsSchema = section(
     rackAttribute: label()
       .check(rule(problemWithAttributeName))
       .check(rule((name) => name === "node" && `"node" is built in; name an attribute that agents set, such as rackid`))
-      .optional()
-      .describe("The node attribute that names its rack. Default: rackid."),
-    defaultRack: label().optional().describe("The rack of a node without that attribute. Default: DEFAULT."),
-    nodeTimeout: period().describe("How long a node may be silent before it is lost. Default: 2m."),
-    preemptAfter: duration(0, "0s")
-      .optional()
-      .describe("How long work in a queue with preempt waits before it takes room back. Default: 15s."),
-    hardCpuLimits: flag()
-      .optional()
-      .describe("Keeps each container from using idle CPU beyond what it asked for. Default: false."),
-    maxLogSize: size(1)
-      .optional()
-      .describe("The most log output of one container. A service's logs rotate there. Default: 10G."),
-    maxOutputSize: size(1).optional().describe("The most that is kept of what one batch instance makes. Default: 5G."),
-    stopTimeout: duration(0, "0s")
-      .optional()
-      .describe("From SIGTERM to SIGKILL, unless a job sets its own. Default: 30s, and 4s for YARN and Mesos."),
+      .optional(),
+    defaultRack: label().optional(),
+    nodeTimeout: period(),
+    preemptAfter: duration(0, "0s").optional(),
+    hardCpuLimits: flag().optional(),
+    maxLogSize: size(1).optional(),
+    maxOutputSize: size(1).optional(),
+    stopTimeout: duration(0, "0s").optional(),
     minimumAllocation: section(
       {
-        mem: size(0)
-          .optional()
-          .describe(
-            "The least memory that a YARN container gets. Default: 1G, or less on nodes with less for each CPU.",
-          ),
+        mem: size(0).optional(),
       },
       "{ mem: 1G }",
     ).optional(),
-    reservedAttributes: attributeChoices("{ lifecycle: [spot] }")
-      .optional()
-      .describe("A node with one of these values takes only jobs that require or allow it."),
+    reservedAttributes: attributeChoices("{ lifecycle: [spot] }").optional(),
     userIds: label()
       .check(
         rule(
           (text) => !parseUserIds(text) && "must be a range from 1000 up without 65534 and 65535, such as 70000-99999",
         ),
       )
-      .optional()
-      .describe("The range from which each new user gets a uid on the nodes. Default: 70000-99999."),
+      .optional(),
     exposePorts: z
       .union([z.string(), z.number()], { error: notPorts })
       .check(rule((written) => !parsePorts(written) && notPorts))
-      .optional()
-      .describe("The server's ports that services may take with expose. Default: 8000-8079."),
-    groups: groupsSchema.optional().describe(`Each group's users. Any list of users can then have "@name".`),
-    proxyUsers: proxyUsersSchema.optional().describe("For each user that may act for others, a list of those."),
-    queueRules: queueRulesSchema
-      .optional()
-      .describe("Where work goes that names no queue, or an unknown one. The first rule that matches counts."),
-    queues: queuesSchema.optional().describe("Dotted paths, each with its settings. Default: only the queue default."),
-    hdfs: hdfsSchema.optional().describe("For each name in hdfs: URLs, the web addresses of its NameNodes."),
-    notifications: notificationsSchema.optional().describe("For each name that jobs may use in notify, a webhook."),
-    pools: poolsSchema.optional().describe("Agents in Kubernetes pods, made as work needs them. Default: none."),
-    kubernetes: kubernetesSchema.optional().describe("Where the pools' pods are made."),
+      .optional(),
+    groups: groupsSchema.optional(),
+    proxyUsers: proxyUsersSchema.optional(),
+    queueRules: queueRulesSchema.optional(),
+    queues: queuesSchema.optional(),
+    hdfs: hdfsSchema.optional(),
+    notifications: notificationsSchema.optional(),
+    pools: poolsSchema.optional(),
+    kubernetes: kubernetesSchema.optional(),
     cache: section(
       {
-        maxSize: size(1).optional().describe("The most that the shared cache holds. Default: 20G."),
-        staleAfter: period().describe("How long an entry that nothing holds is kept. Default: 7d."),
+        maxSize: size(1).optional(),
+        staleAfter: period(),
       },
       "{ maxSize: 20G, staleAfter: 7d }",
     ).optional(),
     fileStore: section(
       {
-        maxPerUser: size(1)
-          .optional()
-          .describe("The most that one user's files in the file store hold. Default: no quota."),
+        maxPerUser: size(1).optional(),
       },
       "{ maxPerUser: 100G }",
     ).optional(),
     retention: section(
       {
-        apps: period().describe("How long an application is kept after its end. Default: 90d."),
-        logs: period().describe("How long its logs are kept. Default: 14d."),
-        outputs: period().describe("How long its outputs are kept. Default: 30d."),
+        apps: period(),
+        logs: period(),
+        outputs: period(),
       },
       "{ apps: 90d, logs: 14d }",
     ).optional(),

@@ -21,30 +21,22 @@ const pathInWork = label().check(
 
 /** The keys that only a batch job may have. */
 export const batchFields = {
-  retries: wholeNumber(0, limits.retries)
-    .optional()
-    .describe("How often a failed instance of a batch job runs again. Default: 0."),
+  retries: wholeNumber(0, limits.retries).optional(),
   outputs: z
     .array(pathInWork, { error: "must be a list, such as [model.pkl, plots/]" })
     .max(limits.declaredOutputs, `has more than ${limits.declaredOutputs} entries; name a folder that holds them`)
-    .optional()
-    .describe("The files and folders to keep, which a successful instance must have made. Default: all that it made."),
-  checkpoint: pathInWork
-    .optional()
-    .describe("A folder that is saved when an attempt stops, and put back for the next."),
-  each: eachSchema.optional().describe("A table with one instance for each row, whose columns become variables."),
-  reuse: flag().optional().describe("Skip an instance whose inputs equal those of an earlier success. Default: false."),
-  maxRunning: wholeNumber(1, limits.instances).optional().describe("The most instances that run at once."),
-  instanceTimeout: duration(1, "1ms")
-    .optional()
-    .describe("Stops an attempt that has run this long, which then counts as failed."),
+    .optional(),
+  checkpoint: pathInWork.optional(),
+  each: eachSchema.optional(),
+  reuse: flag().optional(),
+  maxRunning: wholeNumber(1, limits.instances).optional(),
+  instanceTimeout: duration(1, "1ms").optional(),
   after: z
     .array(z.union([label(), z.int().positive()], { error: "must be an application's id, number or name" }), {
       error: "must be a list, such as [12]",
     })
     .max(limits.dependencies, `has more than ${limits.dependencies} entries; put a job between them`)
-    .optional()
-    .describe("Applications that must have succeeded before it starts."),
+    .optional(),
 };
 
 export type BatchKeys = z.input<z.ZodObject<typeof batchFields>>;

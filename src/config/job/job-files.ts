@@ -26,15 +26,12 @@ const source = label(limits.sourceBytes).check(rule((value) => void parseSource(
 
 const fileEntry = section(
   {
-    source: source.describe(
-      "sha256:<hex> of a cache entry, output:<application>, a webhdfs:, hdfs:, s3:, http(s): or file: URL or, in a job file, a local path.",
-    ),
-    as: label().optional().describe("Its path in the working folder. Default: the source's base name."),
-    unpack: flag().optional().describe("Unpack this zip or tar, compressed or not, into a folder. Default: false."),
+    source,
+    as: label().optional(),
+    unpack: flag().optional(),
     sha256: text()
       .regex(/^[0-9a-fA-F]{64}$/, "must be 64 hexadecimal digits")
-      .optional()
-      .describe("The checksum that its bytes must have."),
+      .optional(),
   },
   "{ source: env.tar.gz, as: env, unpack: true }",
 );

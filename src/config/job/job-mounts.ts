@@ -5,9 +5,9 @@ import { rule, section, text } from "../reader/fields.ts";
 
 const mount = section(
   {
-    source: text().describe("A folder or file on the node, which its agent's --allow-mount covers."),
-    target: text().optional().describe("Its path in the image. Default: the same as source."),
-    readOnly: z.boolean({ error: "must be true or false" }).optional().describe("Default: false."),
+    source: text(),
+    target: text().optional(),
+    readOnly: z.boolean({ error: "must be true or false" }).optional(),
   },
   "{ source: /data, target: /data, readOnly: true }",
 );

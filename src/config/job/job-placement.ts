@@ -37,8 +37,8 @@ const percentByValue = mapOf(
 
 const spread = z.strictObject(
   {
-    by: label().check(rule(problemWithAttributeName)).describe("rack, node or the name of an attribute."),
-    strict: flag().optional().describe("Wait rather than go uneven. Default: false."),
+    by: label().check(rule(problemWithAttributeName)),
+    strict: flag().optional(),
   },
   {
     error: ({ input }) => {
@@ -50,19 +50,13 @@ const spread = z.strictObject(
 
 export const placementSchema = section(
   {
-    require: attributeChoices("{ disk: ssd }")
-      .optional()
-      .describe("Attributes that a node must have. A list means any of; rack and node are built in."),
-    allow: attributeChoices("{ lifecycle: spot }")
-      .optional()
-      .describe("Reserved attributes whose nodes the job may use."),
-    minimums: mapOf(problemWithAttributeName, percentByValue, "{ lifecycle: { on-demand: 70 } }")
-      .optional()
-      .describe("Attribute name to value to the percent of instances, rounded up, that must be on such nodes."),
-    spread: spread.optional().describe("Keep the instances even across racks, nodes or an attribute's values."),
-    maxPerNode: wholeNumber(1, limits.instances).optional().describe("The most instances on one node."),
-    gang: flag().optional().describe("Place all instances together or none; one failure stops all. Default: false."),
-    leader: flag().optional().describe("End the gang when instance 0 ends. Default: false."),
+    require: attributeChoices("{ disk: ssd }").optional(),
+    allow: attributeChoices("{ lifecycle: spot }").optional(),
+    minimums: mapOf(problemWithAttributeName, percentByValue, "{ lifecycle: { on-demand: 70 } }").optional(),
+    spread: spread.optional(),
+    maxPerNode: wholeNumber(1, limits.instances).optional(),
+    gang: flag().optional(),
+    leader: flag().optional(),
   },
   "{ require: { disk: ssd } }",
 );

@@ -8,10 +8,8 @@ import { label, section, text } from "../reader/fields.ts";
 
 const table = section(
   {
-    columns: z.array(text(), { error: "must be a list of variables' names" }).describe("The variables."),
-    rows: z
-      .array(z.array(text(), { error: "must be a list of values" }), { error: "must be a list of rows" })
-      .describe("For each instance, a value for each column."),
+    columns: z.array(text(), { error: "must be a list of variables' names" }),
+    rows: z.array(z.array(text(), { error: "must be a list of values" }), { error: "must be a list of rows" }),
   },
   "{ columns: [RATE], rows: [['0.1'], ['0.2']] }",
 );

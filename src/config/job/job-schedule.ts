@@ -5,15 +5,9 @@ import { label, rule, section } from "../reader/fields.ts";
 
 export const scheduleSchema = section(
   {
-    cron: label(256).check(rule(problemWithCron)).describe('Minute, hour, day, month and weekday, as in "30 2 * * *".'),
-    zone: label(64)
-      .check(rule(problemWithZone))
-      .optional()
-      .describe("A time zone, such as Europe/Berlin. Default: UTC."),
-    overlap: z
-      .enum(overlapRules, { error: "must be skip, queue or replace" })
-      .optional()
-      .describe("What happens when a time falls due while the last run is live. Default: skip."),
+    cron: label(256).check(rule(problemWithCron)),
+    zone: label(64).check(rule(problemWithZone)).optional(),
+    overlap: z.enum(overlapRules, { error: "must be skip, queue or replace" }).optional(),
   },
   '{ cron: "30 2 * * *", zone: Europe/Berlin }',
 );
@@ -26,14 +20,13 @@ const kinds = notificationKinds.join(", ");
 
 export const notifySchema = section(
   {
-    to: label().describe("A target under notifications in creel.yaml."),
+    to: label(),
     on: z
       .array(z.enum(notificationKinds, { error: `must be one of ${kinds}` }), {
         error: "must be a list, such as [failed]",
       })
       .min(1, `is an empty list; name some of ${kinds}`)
-      .optional()
-      .describe("What is told. Default: all but finished."),
+      .optional(),
   },
   "{ to: team-chat, on: [failed] }",
 );

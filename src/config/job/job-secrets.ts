@@ -7,8 +7,8 @@ export const secretName = text().check(rule((value) => !isSecretName(value) && s
 
 const asFile = section(
   {
-    name: secretName.describe("As given to `creel secret set`."),
-    as: label().describe("The file's path in the working folder."),
+    name: secretName,
+    as: label(),
   },
   "{ name: TLS_KEY, as: key.pem }",
 );

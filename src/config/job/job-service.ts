@@ -17,9 +17,8 @@ const health = section(
     http: text()
       .max(limits.nameLength, `is too long; the limit is ${limits.nameLength} characters`)
       .check(rule((path) => !/^\/[!-~]*$/.test(path) && "must be a path with no spaces, such as /healthz"))
-      .optional()
-      .describe("A path on the first port. A GET has to answer with a status from 200 to 399."),
-    tcp: z.literal(true, { error: "must be true" }).optional().describe("The first port has to accept a connection."),
+      .optional(),
+    tcp: z.literal(true, { error: "must be true" }).optional(),
     command: z
       .union([word, z.array(word).max(1000)], { error: "must be a line for the shell, or a list of words" })
       .check(rule((command) => ([command].flat()[0] ?? "").trim() === "" && "is empty; name a program to run"))
@@ -30,40 +29,29 @@ const health = section(
             `is longer than ${longestCommand} characters; put it in a script among the files`,
         ),
       )
-      .optional()
-      .describe("It runs inside the instance, and has to exit with 0."),
-    every: duration(100, "100ms").optional().describe("The time between two checks. Default: 5s."),
-    timeout: duration(10, "10ms").optional().describe("A check that takes longer has failed. Default: 2s."),
-    failures: wholeNumber(1, 1000).optional().describe("After so many in a row, the instance is replaced. Default: 3."),
-    startWithin: duration(100, "100ms")
-      .optional()
-      .describe("How long a new instance has to pass its first check. Default: 2m."),
+      .optional(),
+    every: duration(100, "100ms").optional(),
+    timeout: duration(10, "10ms").optional(),
+    failures: wholeNumber(1, 1000).optional(),
+    startWithin: duration(100, "100ms").optional(),
   },
   "{ http: /healthz }",
 );
 
 const update = section(
   {
-    parallel: wholeNumber(1, 1000).optional().describe("How many instances are replaced at once. Default: 1."),
-    canary: wholeNumber(0, limits.instances)
-      .optional()
-      .describe("How many get a new version before the deploy waits for promote. Default: 0."),
-    drain: duration(0, "0s")
-      .optional()
-      .describe(
-        "How long an instance runs on after it has left the rotation. Default: 15s with a port, and otherwise 0s.",
-      ),
+    parallel: wholeNumber(1, 1000).optional(),
+    canary: wholeNumber(0, limits.instances).optional(),
+    drain: duration(0, "0s").optional(),
   },
   "{ parallel: 2 }",
 );
 
 /** The keys that only a service may have. */
 export const serviceFields = {
-  health: health.optional().describe("How an instance shows that it is ready, and that it still works."),
-  update: update.optional().describe("How a deploy or a restart replaces the instances."),
-  expose: wholeNumber(1, 65_535)
-    .optional()
-    .describe("A port of the server that leads to the first port of the ready instances."),
+  health: health.optional(),
+  update: update.optional(),
+  expose: wholeNumber(1, 65_535).optional(),
 };
 
 export type ServiceKeys = { [Key in keyof typeof serviceFields]?: z.input<(typeof serviceFields)[Key]> };

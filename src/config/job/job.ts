@@ -32,21 +32,12 @@ export function problemWithCustomName(name: string): string | undefined {
 const cpusError = `must be a number from 0.01 to ${mostCpus}`;
 const resources = section(
   {
-    cpus: z
-      .number({ error: cpusError })
-      .min(0.01, cpusError)
-      .max(mostCpus, cpusError)
-      .optional()
-      .describe("CPUs, rounded to thousandths. Default: 1."),
-    mem: size(4).optional().describe("Memory, such as 512M or 2G; a bare number is MiB. Default: 512 MiB."),
-    disk: size(1)
-      .optional()
-      .describe("A soft limit on its working folder and temporary files, such as 20G. Default: none."),
-    gpus: wholeNumber(0, 1024).optional().describe("GPUs, listed in CUDA_VISIBLE_DEVICES. Default: 0."),
-    ports: wholeNumber(0, 1024).optional().describe("How many ports, given as PORT0, PORT1 and so on. Default: 0."),
-    custom: mapOf(problemWithCustomName, wholeNumber(0, largestCount), "{ licence: 1 }")
-      .optional()
-      .describe("Counts of other resources that nodes declare."),
+    cpus: z.number({ error: cpusError }).min(0.01, cpusError).max(mostCpus, cpusError).optional(),
+    mem: size(4).optional(),
+    disk: size(1).optional(),
+    gpus: wholeNumber(0, 1024).optional(),
+    ports: wholeNumber(0, 1024).optional(),
+    custom: mapOf(problemWithCustomName, wholeNumber(0, largestCount), "{ licence: 1 }").optional(),
   },
   "{ cpus: 0.5, mem: 2G }",
 );
@@ -66,62 +57,33 @@ const tag = label(limits.tagLength).check(
 
 const jobFields = z.strictObject(
   {
-    name: label().optional().describe("Default: the command's first word, or the image's name."),
-    type: z
-      .enum(["batch", "service"], { error: "must be batch or service" })
-      .optional()
-      .describe("A batch job runs to its end; a service is kept running. Default: batch."),
-    queue: label()
-      .optional()
-      .describe(
-        "The dotted path of a leaf queue. Default: the one that the cluster's queueRules give, or else default.",
-      ),
-    image: word.optional().describe("A container image to run in, such as registry.example/team/train:1.4."),
-    imageSecret: secretName
-      .optional()
-      .describe("Your secret with the registry's login, as USER:PASSWORD or a Docker config.json."),
-    mounts: mountsSchema.optional().describe("Folders of the node that the job sees in its image."),
-    command: command
-      .optional()
-      .describe("A string runs in bash; a list runs as given. With an image, the default is the image's own."),
-    workdir: workdir
-      .optional()
-      .describe(
-        "A folder on the node, or in the image, in which the command starts. Default: its working folder, which is $CREEL_FILES.",
-      ),
+    name: label().optional(),
+    type: z.enum(["batch", "service"], { error: "must be batch or service" }).optional(),
+    queue: label().optional(),
+    image: word.optional(),
+    imageSecret: secretName.optional(),
+    mounts: mountsSchema.optional(),
+    command: command.optional(),
+    workdir: workdir.optional(),
     instances: z
       .union([wholeNumber(0, limits.instances, instancesError), z.literal("per-node")], { error: instancesError })
-      .optional()
-      .describe(
-        "How many copies run, or per-node for one on each matching node. Only a service may have 0. Default: 1.",
-      ),
+      .optional(),
     ...batchFields,
-    schedule: scheduleSchema.optional().describe("When a batch job runs. Such a job is for creel deploy."),
+    schedule: scheduleSchema.optional(),
     ...serviceFields,
-    notify: notifySchema.optional().describe("Where failures and other news are sent."),
-    timeout: duration(1, "1ms")
-      .optional()
-      .describe("Fails the job this long after its first placement, such as 90s, 2h or 1h30m."),
-    stopTimeout: duration(0, "0s")
-      .optional()
-      .describe("How long a stopped instance has from SIGTERM to SIGKILL. Default: the cluster's, which is 30s."),
-    priority: wholeNumber(-(2 ** 31), 2 ** 31 - 1)
-      .optional()
-      .describe("Of a user's jobs in a queue, the higher goes first. Default: 0."),
+    notify: notifySchema.optional(),
+    timeout: duration(1, "1ms").optional(),
+    stopTimeout: duration(0, "0s").optional(),
+    priority: wholeNumber(-(2 ** 31), 2 ** 31 - 1).optional(),
     tags: z
       .array(tag, { error: "must be a list, such as [nightly]" })
       .max(limits.tags, `has more than ${limits.tags} tags; remove some`)
-      .optional()
-      .describe("Labels to find the job by, stored in lower case."),
-    resources: resources.optional().describe("What each instance gets."),
-    env: mapOf(() => undefined, word, "{ MODE: fast }", envNamePattern)
-      .optional()
-      .describe("Environment variables, set literally."),
-    secrets: secretsSchema
-      .optional()
-      .describe("Your secrets, from `creel secret set`. A name becomes a variable, and { name, as } a file."),
-    files: filesSchema.optional().describe("What is put in each instance's working folder."),
-    placement: placementSchema.optional().describe("Which nodes the instances may use."),
+      .optional(),
+    resources: resources.optional(),
+    env: mapOf(() => undefined, word, "{ MODE: fast }", envNamePattern).optional(),
+    secrets: secretsSchema.optional(),
+    files: filesSchema.optional(),
+    placement: placementSchema.optional(),
   },
   { error: "must be a map that describes a job, such as { command: echo hello }" },
 );

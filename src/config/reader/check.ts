@@ -2,7 +2,8 @@ import type { z } from "zod";
 import { ownValue } from "../../model/attributes.ts";
 import { invalid } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
-import { nearest, quote } from "../../util/wording.ts";
+import { meantBy } from "../../util/spelling.ts";
+import { quote } from "../../util/wording.ts";
 import { keysOf, type Path, type Shape, shapeAt, shapeOf } from "./shape.ts";
 
 export interface Problem {
@@ -78,9 +79,13 @@ function explain(issue: z.core.$ZodIssue, root: Shape, document: unknown): Probl
 
 function suggestKey(key: string, shape: Shape): string {
   const valid = keysOf(shape);
-  const home = valid.find((parent) => keysOf(shapeAt(shape, parent)).includes(key));
-  if (home) return `it belongs under "${home}"`;
-  return `the nearest valid key is "${nearest(key, valid)}" (valid here: ${valid.join(", ")})`;
+  const inner = valid.flatMap((parent) => keysOf(shapeAt(shape, parent)).map((name) => ({ parent, name })));
+  const misplaced = inner.find(({ name }) => name === key);
+  if (misplaced) return `it belongs under "${misplaced.parent}"`;
+  const meant = meantBy(key, [...valid, ...inner.map(({ name }) => name)]);
+  if (!meant) return `the keys here are ${valid.join(", ")}`;
+  const home = valid.includes(meant) ? undefined : inner.find(({ name }) => name === meant);
+  return `did you mean "${meant}"${home ? ` under "${home.parent}"` : ""}?`;
 }
 
 function describe(value: unknown): string {

@@ -1,5 +1,7 @@
 import Fastify, { type FastifyInstance, type FastifySchema, type RouteOptions } from "fastify";
 import { z } from "zod";
+import { described } from "../../config/descriptions/describe.ts";
+import { jobKeys } from "../../config/descriptions/job-keys.ts";
 import { jobSchema } from "../../config/job/job.ts";
 import { version } from "../../system/version.ts";
 import { namedJob } from "./job-schemas.ts";
@@ -85,5 +87,5 @@ function json(schema: z.ZodType): object {
 function jsonSchema(schema: z.ZodType): object {
   // As "input", replies stay open to members that a later release adds.
   const { $schema: _, ...rest } = z.toJSONSchema(schema, { io: "input" });
-  return rest;
+  return schema === jobSchema ? described(rest, jobKeys) : rest;
 }

@@ -1,7 +1,8 @@
 import type { Rejection } from "../../../model/errors.ts";
 import { invalid, named } from "../../../model/errors.ts";
 import { limits } from "../../../model/limits.ts";
-import { editDistance, printable, quote } from "../../../util/wording.ts";
+import { editDistance } from "../../../util/spelling.ts";
+import { printable, quote } from "../../../util/wording.ts";
 import type { Tree } from "./bodies.ts";
 import { oneOf } from "./query.ts";
 

@@ -1,5 +1,6 @@
 import { invalid } from "../../../../model/errors.ts";
-import { nearest, quote } from "../../../../util/wording.ts";
+import { meantBy } from "../../../../util/spelling.ts";
+import { quote } from "../../../../util/wording.ts";
 import { parametersOfService } from "./login-files.ts";
 import { parametersInUrl } from "./url.ts";
 
@@ -82,8 +83,9 @@ export function readParameters(url: string): Parameters {
   const written = new Map([...(service ? parametersOfService(service) : []), ...inUrl]);
   for (const name of written.keys()) {
     if (Object.hasOwn(known, name)) continue;
-    const guess = nearest(name, Object.keys(known));
-    throw invalid(`has the parameter ${quote(name)}, which psql does not know either; remove it, or write ${guess}`);
+    const meant = meantBy(name, Object.keys(known));
+    const fix = meant ? `remove it, or write ${meant}` : "remove it";
+    throw invalid(`has the parameter ${quote(name)}, which psql does not know either; ${fix}`);
   }
   const parameters: Parameters = {};
   for (const [name, [variable, rule]] of Object.entries(known)) {
