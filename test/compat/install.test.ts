@@ -1,9 +1,10 @@
 import { execFile, spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync } from "node:fs";
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { promisify } from "node:util";
-import { afterEach, beforeEach, expect, test } from "vitest";
+import { afterAll, afterEach, beforeEach, describe, expect, test } from "vitest";
 import { projectRoot, Sandbox } from "../support/sandbox.js";
+import { installFromCondaForge } from "./support/install.js";
 
 let box;
 beforeEach(() => {
@@ -19,10 +20,12 @@ const compilerCache = spawnSync("ccache", ["--version"]).status === 0 && {
   CCACHE_SLOPPINESS: "include_file_ctime,include_file_mtime",
 };
 
-async function run(cwd, program, ...args) {
+const run = (cwd, program, ...args) => runWith({}, cwd, program, ...args);
+
+async function runWith(variables, cwd, program, ...args) {
   // What `npm run` exports would point the inner npm back at the checkout.
   const outside = Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)/.test(name));
-  const env = { ...Object.fromEntries(outside), ...compilerCache };
+  const env = { ...Object.fromEntries(outside), ...compilerCache, ...variables };
   const { stdout } = await promisify(execFile)(program, args, { cwd, env }).catch((error) => {
     throw new Error(`${error.message}\n${error.stdout}`);
   });
@@ -46,10 +49,42 @@ export async function runJob(): Promise<App["state"]> {
 console.log(client.constructor.name, YarnClient.name, CreelError.name);
 `;
 
-async function installAndUse(spec) {
-  const project = box.path("consumer");
+/** Each source is made once, for all tests. */
+const shared = new Sandbox();
+afterAll(() => shared.close());
+
+function once(make) {
+  let made;
+  return () => (made ??= make());
+}
+
+const sources = {
+  "npm pack": once(async () => {
+    mkdirSync(shared.path("packed"));
+    await run(projectRoot, "npm", "pack", "--pack-destination", shared.path("packed"));
+    return shared.path("packed", readdirSync(shared.path("packed"))[0]);
+  }),
+  "a git URL": once(async () => {
+    // A repository of its own, so that what is tested is the working tree and not the last commit.
+    const repository = shared.path("repository");
+    const filter = (path) => !["node_modules", "dist", ".git"].includes(relative(projectRoot, path));
+    cpSync(projectRoot, repository, { recursive: true, filter });
+    const git = (...args) => run(repository, "git", "-c", "user.name=test", "-c", "user.email=test@localhost", ...args);
+    await git("init");
+    await git("add", ".");
+    await git("commit", "--no-gpg-sign", "-m", "Snapshot");
+    return `git+file://${repository}`;
+  }),
+};
+
+async function install(source, variables = {}) {
   box.write("consumer/package.json", JSON.stringify({ type: "module", allowScripts: { "better-sqlite3": true } }));
-  await run(project, "npm", "install", spec);
+  await runWith(variables, box.path("consumer"), "npm", "install", await sources[source]());
+  return box.path("consumer");
+}
+
+async function installAndUse(source) {
+  const project = await install(source);
 
   box.write("consumer/greet.sh", "#!/bin/sh\necho hello from $CREEL_INDEX\n", { mode: 0o755 });
   box.write("consumer/job.yaml", "command: ./greet.sh\nfiles: [greet.sh]\n");
@@ -64,20 +99,20 @@ async function installAndUse(spec) {
   expect(await run(project, process.execPath, "main.js")).toBe("CreelClient YarnClient CreelError\n");
 }
 
-test("[quick] installed from npm pack, it runs a job and its types resolve", async () => {
-  mkdirSync(box.path("packed"));
-  await run(projectRoot, "npm", "pack", "--pack-destination", box.path("packed"));
-  await installAndUse(box.path("packed", readdirSync(box.path("packed"))[0]));
-});
+test("[quick] installed from npm pack, it runs a job and its types resolve", () => installAndUse("npm pack"));
 
-test("installed from a git URL, it runs a job and its types resolve", async () => {
-  // A repository of its own, so that what is tested is the working tree and not the last commit.
-  const repository = box.path("repository");
-  const filter = (path) => !["node_modules", "dist", ".git"].includes(relative(projectRoot, path));
-  cpSync(projectRoot, repository, { recursive: true, filter });
-  const git = (...args) => run(repository, "git", "-c", "user.name=test", "-c", "user.email=test@localhost", ...args);
-  await git("init");
-  await git("add", ".");
-  await git("commit", "--no-gpg-sign", "-m", "Snapshot");
-  await installAndUse(`git+file://${repository}`);
+test("installed from a git URL, it runs a job and its types resolve", () => installAndUse("a git URL"));
+
+describe.for(Object.keys(sources))("the tutorial runs after an install from %s", (source) => {
+  test.for(["20", "22", "24"])("on Node %s", { timeout: 1_800_000 }, async (version) => {
+    const nodeFolder = await installFromCondaForge("node", [`nodejs=${version}`]);
+    // SQLite's binding is compiled against the headers in `nodedir`.
+    const withThatNode = { PATH: `${nodeFolder}:${process.env.PATH}`, npm_config_nodedir: dirname(nodeFolder) };
+    const project = await install(source, withThatNode);
+    expect(await runWith(withThatNode, project, "node", "--version")).toMatch(`v${version}.`);
+
+    const forTutorial = { TUTORIAL_PATH: `${join(project, "node_modules/.bin")}:${nodeFolder}`, NO_COLOR: "1" };
+    const vitest = ["node_modules/vitest/vitest.mjs", "run", "test/e2e/tutorial.test.ts"];
+    expect(await runWith(forTutorial, projectRoot, process.execPath, ...vitest)).toMatch(/Tests +\d+ passed \(/);
+  });
 });
