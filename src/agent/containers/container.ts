@@ -41,7 +41,14 @@ import { withJvmSize } from "./thread-pools.ts";
 /** For a container whose start record names none. */
 const fallbackStopTimeoutMs = 4000;
 
-type SendReport = (report: ContainerReport, isUrgent?: boolean) => void;
+/**
+ * A task that ends within this time is reported only once, and storing its start takes no CPU from it. Little waits for one
+ * among many instances. A framework or an AM waits to hear that its worker runs.
+ */
+const startReportWaitMs = (order: LaunchOrder): number =>
+  kindOf(order) !== undefined ? 50 : order.launch.outputs || order.isAm ? 10 : 0;
+
+type SendReport = (report: ContainerReport, waitMs?: number) => void;
 type Localised = Pick<StartRecord, "cacheEntries" | "filesMs">;
 type Fetched = Localised & { image?: ContainerImage };
 type Access = Pick<HadoopAccess, "servers"> & { tokenFile: string | undefined; secrets: ContainerSecrets };
@@ -163,8 +170,7 @@ export class Container {
     void runtime.started.then(() => {
       this.#isStarting = false;
       if (this.#end) return;
-      // Nothing waits for the start of one among a job's many instances.
-      this.#send(this.report, kindOf(order) === undefined);
+      this.#send(this.report, startReportWaitMs(order));
       this.#monitorHealth();
     });
     await this.#finish(await this.#diagnose(await this.#waitForEnd(runtime), order, identity));

@@ -161,8 +161,8 @@ export class Containers {
   }
 
   #newContainer(id: string): Container {
-    return new Container(id, new ContainerFolder(join(this.#folder, id)), this.#context, (report, isUrgent) =>
-      this.#reports.send({ kind: "container", report }, isUrgent),
+    return new Container(id, new ContainerFolder(join(this.#folder, id)), this.#context, (report, waitMs) =>
+      this.#reports.send({ kind: "container", report }, waitMs),
     );
   }
 

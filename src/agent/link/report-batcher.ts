@@ -4,8 +4,6 @@ type Report = Extract<AgentMessage, { kind: "container" }>;
 
 /** After one batch, the next waits this long. The server would not store it any sooner. */
 const gapMs = 4;
-/** A task that ends within this time is reported only once. */
-const unhurriedMs = 50;
 
 /** Sends containers' reports many at a time, since each frame wakes the server. The first after a pause goes at once. */
 export class ReportBatcher {
@@ -19,16 +17,17 @@ export class ReportBatcher {
     this.#send = send;
   }
 
-  send(message: Report, isUrgent = true): void {
+  /** A later report of the same container within `waitMs` takes this one's place. */
+  send(message: Report, waitMs = 0): void {
     const { id } = message.report;
-    if (isUrgent) {
+    if (waitMs === 0) {
       this.#unhurried.delete(id);
       this.#due.set(id, message);
       if (!this.#gap) this.#flush();
       return;
     }
     this.#unhurried.set(id, message);
-    setTimeout(() => this.#unhurried.get(id) === message && this.send(message), unhurriedMs);
+    setTimeout(() => this.#unhurried.get(id) === message && this.send(message), waitMs);
   }
 
   /** For what must not overtake them. */

@@ -24,7 +24,7 @@ export const yarnRestProtocol: Protocol<Services> = (http, services) => {
       const router = new Router(api);
       for (const addRoutes of [addClusterRoutes, addAppRoutes, addChangeRoutes, addAttemptRoutes])
         addRoutes(router, services);
-      refuseOtherPaths(api);
+      refuseOtherPaths(api, router);
     },
     { prefix: apiPrefix },
   );

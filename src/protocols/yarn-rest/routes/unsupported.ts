@@ -1,7 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { invalid, Rejection } from "../../../model/errors.ts";
 import { quote } from "../../../util/wording.ts";
-import { apiPrefix } from "../wire/router.ts";
+import { answerOtherMethod, apiPrefix, type Router } from "../wire/router.ts";
 
 /** Hadoop's other routes, by their path below the prefix. */
 const missingFeatures: [path: RegExp, message: string][] = [
@@ -16,9 +16,11 @@ const missingFeatures: [path: RegExp, message: string][] = [
   [/^\/queues\/[^/]+\/access\b/, "queue access checks are not supported; read queueAcls in /scheduler"],
 ];
 
-export function refuseOtherPaths(api: FastifyInstance): void {
-  api.setNotFoundHandler(async ({ url }) => {
-    const [path = ""] = url.split("?");
+export function refuseOtherPaths(api: FastifyInstance, router: Router): void {
+  api.setNotFoundHandler(async (request, reply) => {
+    const [path = ""] = request.url.split("?");
+    const allowed = router.allowedAt(path.slice(apiPrefix.length));
+    if (allowed) return answerOtherMethod(request, reply, allowed);
     const feature = missingFeatures.find(([pattern]) => pattern.test(path.slice(apiPrefix.length)));
     throw feature ? invalid(feature[1]) : new Rejection("notFound", `there is nothing at ${quote(path)}`);
   });

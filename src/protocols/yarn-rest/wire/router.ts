@@ -32,12 +32,16 @@ type Handler = (call: RestRequest) => Promise<Document | undefined>;
 
 export class Router {
   readonly #http: FastifyInstance;
+  readonly #allowed = new Map<string, string>();
 
   constructor(http: FastifyInstance) {
     this.#http = http;
   }
 
-  /** It takes every method, so that a wrong one is a 405 and not an unknown path. */
+  /**
+   * It always takes OPTIONS, and GET, for which a path such as /apps/new-application must not pass for an id. Other wrong methods are left
+   * to `allowedAt`, since a route for each would take a twentieth of the server's start.
+   */
   add(
     path: string,
     handlers: Partial<Record<"GET" | "POST" | "PUT", Handler>>,
@@ -45,22 +49,34 @@ export class Router {
   ): void {
     const byMethod = new Map(Object.entries(handlers));
     const allowed = [...byMethod.keys()].join(", ");
-    this.#http.all(path, { config }, async (request, reply) => {
+    this.#allowed.set(path, allowed);
+    const method = [...new Set(["GET", "HEAD", "OPTIONS", ...byMethod.keys()])];
+    const serve = async (request: FastifyRequest, reply: FastifyReply) => {
       const handler = byMethod.get(request.method === "HEAD" ? "GET" : request.method);
-      if (!handler) {
-        reply.header("allow", allowed);
-        // Hadoop's tools ask with OPTIONS how to authenticate, and go on only after a 200.
-        if (request.method === "OPTIONS") return reply.send();
-        throw new HttpRefusal(405, `this path does not take ${request.method}; use ${allowed}`);
-      }
+      if (!handler) return answerOtherMethod(request, reply, allowed);
       const format = acceptedFormat(request.headers.accept);
       if (!format) throw new HttpRefusal(406, "the Accept header must allow application/json or application/xml");
       const call = callOf(request, reply);
       const document = await handler(call);
       warn(reply, call.warnings);
       return document ? sendDocument(reply, document, format) : reply.send();
-    });
+    };
+    this.#http.route({ method, url: path, config, handler: serve });
   }
+
+  /** The methods that a path below the prefix takes. Nothing, when there is no such path. */
+  allowedAt(path: string): string | undefined {
+    const plain = path.replace(/\/$/, "") || "/";
+    const matches = (route: string): boolean => new RegExp(`^${route.replace(/:\w+/g, "[^/]+")}$`).test(plain);
+    return this.#allowed.get(plain) ?? [...this.#allowed].find(([route]) => matches(route))?.[1];
+  }
+}
+
+export function answerOtherMethod({ method }: FastifyRequest, reply: FastifyReply, allowed: string): FastifyReply {
+  reply.header("allow", allowed);
+  // Hadoop's tools ask with OPTIONS how to authenticate, and go on only after a 200.
+  if (method === "OPTIONS") return reply.send();
+  throw new HttpRefusal(405, `this path does not take ${method}; use ${allowed}`);
 }
 
 function callOf(request: FastifyRequest, reply: FastifyReply): RestRequest {
