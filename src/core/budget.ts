@@ -21,6 +21,10 @@ export class Budget {
     return this.#triesLeft <= 0;
   }
 
+  get triesLeft(): number {
+    return this.#triesLeft;
+  }
+
   spend(tries: number): void {
     this.#triesLeft -= tries;
   }

@@ -64,13 +64,14 @@ export class Cluster {
   readonly #membership: Membership;
   readonly #issuedIds: IssuedIds;
   readonly #hooks: SchedulerHooks = {
-    place: (demand, instance, node) => {
+    place: (demand, instance, node, count) => {
       const app = this.#app(demand.record.id);
       if (demand instanceof InstanceDemand) this.#applications.place(app, demand, instance, node);
-      else this.#context.controllerOf(app.record).placeWorker?.(demand, node);
+      else this.#context.controllerOf(app.record).placeWorker?.(demand, node, count);
     },
     preempt: (container) => this.#applications.preempt(container),
     goesFirstOn: (node, rival) => this.#controllers.some((controller) => controller.goesFirstOn?.(node, rival)),
+    mayGoFirst: () => this.#controllers.some((controller) => controller.mayGoFirst?.()),
     reviewWaiting: (review) => {
       for (const controller of this.#controllers) controller.reviewWaiting?.(review);
     },

@@ -1,6 +1,6 @@
 import type { AppRecord, JobSpec } from "../model/application.ts";
 import type { CacheCounters, CacheEntry, CacheReference, IssuedId } from "../model/cache.ts";
-import type { ContainerRecord, LaunchOrder } from "../model/container.ts";
+import type { ContainerRecord, LaunchOrder, Run } from "../model/container.ts";
 import type { ClusterEvent } from "../model/events.ts";
 import type { JobDefinition, JobRecord, StoredJob } from "../model/job.ts";
 import type { Notice } from "../model/mesos.ts";
@@ -24,6 +24,8 @@ export interface StateRow {
   key: string;
   /** In a journal, nothing stands for a removal. */
   value: unknown;
+  /** In a journal: the store has no such entry yet. */
+  isNew?: boolean;
 }
 
 export interface StoredApp {
@@ -80,6 +82,8 @@ export class Journal {
   /** The serials of finished applications whose state rows are all to go. */
   readonly droppedAppState = new Set<number>();
   readonly containers = new Set<ContainerRecord>();
+  /** The new runs of more than one. Their members are in `containers` too. */
+  readonly runs: Run[] = [];
   readonly logs: ShippedLogs[] = [];
   /** By application and index. `inputs` is the text by which a later job can find a success to reuse. */
   readonly outputs = new Map<string, InstanceOutputs & { mayReplace: boolean; inputs?: string }>();

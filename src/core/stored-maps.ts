@@ -1,12 +1,15 @@
 import type { Journal, StateRow } from "./journal.ts";
 
+/** `wasAbsent` says that the map had no such key. */
+type Write<Value> = (key: string, value: Value | undefined, wasAbsent: boolean) => void;
+
 /** A map whose entries are stored one by one, so that a change to a large application costs only what it changes. */
 export class StoredMap<Value> {
   /** Made on first use, since most of the maps of most applications stay empty. */
   #entries: Map<string, Value> | undefined;
-  readonly #write: (key: string, value: Value | undefined) => void;
+  readonly #write: Write<Value>;
 
-  constructor(rows: readonly StateRow[], write: (key: string, value: Value | undefined) => void) {
+  constructor(rows: readonly StateRow[], write: Write<Value>) {
     if (rows.length > 0) this.#entries = new Map(rows.map(({ key, value }) => [key, value as Value]));
     this.#write = write;
   }
@@ -27,12 +30,13 @@ export class StoredMap<Value> {
   /** Call it again after changing a value in place. A key has to be short, because it is indexed. */
   set(key: string | number, value: Value): void {
     this.#entries ??= new Map();
+    const { size } = this.#entries;
     this.#entries.set(String(key), value);
-    this.#write(String(key), value);
+    this.#write(String(key), value, this.#entries.size > size);
   }
 
   delete(key: string | number): void {
-    if (this.#entries?.delete(String(key))) this.#write(String(key), undefined);
+    if (this.#entries?.delete(String(key))) this.#write(String(key), undefined, false);
   }
 
   clear(): void {
@@ -78,9 +82,13 @@ export class StoredMaps {
     const serial = this.#serial;
     const rows = this.#loaded.filter((row) => row.map === map);
     if (rows.length > 0) this.#loaded = this.#loaded.filter((row) => row.map !== map);
-    return new StoredMap<Value>(rows, (key, value) => {
+    return new StoredMap<Value>(rows, (key, value, wasAbsent) => {
+      const [{ appState }, name] = [this.#context.journal, `${serial} ${map} ${key}`];
+      const isNew = appState.get(name)?.isNew ?? wasAbsent;
       this.#hasRows = true;
-      this.#context.journal.appState.set(`${serial} ${map} ${key}`, { serial, map, key, value });
+      // An entry that comes and goes between two commits costs no write.
+      if (isNew && value === undefined) appState.delete(name);
+      else appState.set(name, { serial, map, key, value, isNew });
     });
   }
 

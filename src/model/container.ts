@@ -1,4 +1,5 @@
 import type { CheckResult, HealthCheck } from "./health.ts";
+import { formatContainerId } from "./ids.ts";
 import type { ImageInUse } from "./image.ts";
 import type { LaunchSpec } from "./launch.ts";
 import type { Accounted, MeterReading } from "./meter.ts";
@@ -174,6 +175,20 @@ export interface ContainerRecord {
     diskMiB?: number /** As its framework was last told. */;
     isHealthy?: boolean;
   };
+}
+
+/**
+ * The containers that one ask has got on one node in one step. Those that have ports or GPUs come singly, so the members of
+ * a run differ only in their numbers until they are launched.
+ */
+export type Run = [first: ContainerRecord, ...later: ContainerRecord[]];
+
+export function inSameRun(granted: ContainerRecord, number: number): ContainerRecord {
+  const other = { ...granted };
+  other.id = formatContainerId(granted.appId, granted.attempt, number);
+  other.number = other.index = number;
+  other.allocation = granted.allocation && { ...granted.allocation };
+  return other;
 }
 
 /** `placedAt` in cluster time. */

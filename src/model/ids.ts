@@ -36,6 +36,8 @@ export function parseAttemptId(text: string): { id: string; appId: string; attem
   return { id: formatAttemptId(app.id, attempt), appId: app.id, attempt };
 }
 
+export const numberInId = (containerId: string): number => Number(containerId.slice(containerId.lastIndexOf("_") + 1));
+
 export function parseContainerId(text: string): { id: string; appId: string; attempt: number } | undefined {
   const match = /^container_(\d+_\d+)_(\d{1,9})_(\d{1,13})$/.exec(text);
   const app = match && parseAppId(`application_${match[1]}`);

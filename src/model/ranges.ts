@@ -18,3 +18,13 @@ export function rangesWithout(ranges: readonly Range[], taken: readonly Range[])
 export function rangesOverlap(a: readonly Range[], b: readonly Range[]): boolean {
   return a.some(([first, last]) => b.some(([otherFirst, otherLast]) => first <= otherLast && otherFirst <= last));
 }
+
+export function rangesOf(ascending: Iterable<number>): Range[] {
+  const ranges: [number, number][] = [];
+  for (const index of ascending) {
+    const last = ranges.at(-1);
+    if (last?.[1] === index - 1) last[1] = index;
+    else ranges.push([index, index]);
+  }
+  return ranges;
+}

@@ -1,5 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
+import { Ask } from "../../src/core/workloads/yarn/ask.ts";
 import { limits } from "../../src/model/limits.ts";
+import { seededRandom } from "../support/random.js";
 import { SimulatedMaster } from "./support/master.ts";
 import { Simulation } from "./support/simulation.ts";
 
@@ -125,6 +127,60 @@ describe("asks", () => {
     const places = Array.from({ length: limits.askedPlaces + 1 }, (_, index) => `host:h${index}`);
     expect(() => master.ask(1, { places })).toThrow(/at most 50000 hosts and racks/);
     expect(sim.app(master.id)).toMatchObject({ liveContainers: 0, waitingInstances: 0 });
+  });
+});
+
+describe("a run of equal grants", () => {
+  function history(seed: number) {
+    const { below, pick } = seededRandom(seed);
+    const queues = { a: { max: { cpus: 9 } }, b: { maxPerUser: { mem: 5000 } }, c: { maxRunningApps: 2 } };
+    const sim = cluster({ queues });
+    const masters = [0, 1, 2].map(() => unmanaged(sim, { queue: pick(["a", "b", "c"]), user: pick(["ana", "bo"]) }));
+    for (let step = 0; step < 25; step++) {
+      const master = pick(masters);
+      const releases = [...master.granted.keys()].filter((id) => !master.ended.has(id) && below(3) > 0);
+      const places = pick([[], [], ["host:birch"], ["host:cedar", "rack:r1"]]);
+      const size = { cpus: pick([0.25, 0.5, 1]), mem: pick([256, 700]), priority: below(2), places };
+      master.ask(below(20), size, { releases });
+      if (below(8) === 0) sim.restartServer();
+    }
+    return masters.map(({ granted }) => [...granted.values()]);
+  }
+
+  test("goes where its containers would have gone one at a time", () => {
+    const seeds = [1, 2, 3, 4, 5, 6, 7, 8];
+    const longestRunOn = vi.spyOn(Ask.prototype, "longestRunOn");
+    const inRuns = seeds.map(history);
+    expect(longestRunOn.mock.results.some(({ value }) => value > 1)).toBe(true);
+    longestRunOn.mockReturnValue(1);
+    const singly = seeds.map(history);
+    longestRunOn.mockRestore();
+    expect(inRuns).toEqual(singly);
+  });
+
+  test("loses only the members that end before their master hears of them, and asks for those again", () => {
+    const sim = cluster(undefined, {});
+    const master = unmanaged(sim);
+    master.ask(4);
+    sim.addNode("ash");
+    const ids = [...sim.core.ledger.containers.keys()];
+    for (const id of [ids[0], ids[2]]) sim.do((core) => core.yarn.stopContainer(master.ref, id));
+    sim.restartServer();
+    const { granted, ended } = master.allocate();
+    expect(granted.map(({ id }) => Number(id.slice(-6))).sort()).toEqual([2, 4, 5, 6]);
+    expect(ended).toEqual([]);
+  });
+
+  test("expires but for the members that were launched", () => {
+    const sim = cluster();
+    const master = unmanaged(sim);
+    const [first, ...others] = master.ask(3).granted;
+    master.start([first]);
+    for (const _ of [1, 2]) {
+      sim.advance(301_000);
+      master.allocate();
+    }
+    expect([...master.ended].map(([id, { cause }]) => [id, cause])).toEqual(others.map(({ id }) => [id, "expired"]));
   });
 });
 

@@ -2,11 +2,11 @@ import { create, fromBinary, ScalarType, toBinary } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { encodeAmClaim } from "../../src/hadoop/wire/am-claim.ts";
-import { encode } from "../../src/hadoop/wire/encoder.ts";
+import { encode, sharing } from "../../src/hadoop/wire/encoder.ts";
 import { wireAttemptId } from "../../src/hadoop/wire/ids.ts";
 import * as calls from "../../src/hadoop/wire/proto/calls_pb.ts";
 import * as ipc from "../../src/hadoop/wire/proto/ipc_pb.ts";
-import { PrioritySchema } from "../../src/hadoop/wire/proto/records_pb.ts";
+import { ContainerSchema, PrioritySchema } from "../../src/hadoop/wire/proto/records_pb.ts";
 import * as tokens from "../../src/hadoop/wire/proto/tokens_pb.ts";
 import { AmClaimSchema } from "../../src/hadoop/wire/proto/tokens_pb.ts";
 import { EventSchema } from "../../src/protocols/mesos/scheduler_pb.ts";
@@ -52,6 +52,17 @@ test("every message is written as the library writes it, also when it has been d
     };
     fc.assert(fc.property(anyMessage(schema), isAlike), { seed: 1, numRuns: 20 });
   }
+});
+
+test("a message with shared fields is read as if it had been written whole", () => {
+  fc.assert(
+    fc.property(anyMessage(ContainerSchema), ({ id, token, ...shared }) => {
+      const whole = fromBinary(ContainerSchema, encode(ContainerSchema, { id, token, ...shared }));
+      const inParts = encode(ContainerSchema, sharing(ContainerSchema, shared)({ id, token }));
+      expect(fromBinary(ContainerSchema, inParts)).toEqual(whole);
+    }),
+    { seed: 1, numRuns: 30 },
+  );
 });
 
 test.each([2 ** 31, 0.5, Number.NaN])("%s is no int32", (value) => {

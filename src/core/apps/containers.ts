@@ -5,8 +5,10 @@ import {
   type ContainerReport,
   containerLifecycle,
   type Exit,
+  inSameRun,
   isWorker,
   placedTime,
+  type Run,
   type StopCause,
   startedTime,
   stopMessages,
@@ -96,6 +98,22 @@ export function createContainer(
   context.journal.containers.add(container);
   context.journal.events.push({ kind: "containerPlaced", appId: record.id, containerId: container.id });
   return container;
+}
+
+/** Grants more containers like the one that has just been made, and returns all `count` of them. */
+export function extendToRun({ ledger, journal }: Context, first: ContainerRecord, count: number): Run {
+  const run: Run = [first];
+  if (count === 1) return run;
+  const { progress } = ledger.appOf(first).record;
+  while (run.length < count) {
+    const container = inSameRun(first, ++progress.containersMade);
+    run.push(container);
+    journal.containers.add(container);
+    journal.events.push({ kind: "containerPlaced", appId: first.appId, containerId: container.id });
+  }
+  ledger.addRestOfRun(first, run.slice(1));
+  journal.runs.push(run);
+  return run;
 }
 
 export function launchWorker(context: Context, container: ContainerRecord, launch: LaunchSpec): void {

@@ -158,6 +158,11 @@ export abstract class Demand implements LedgerEntry, Rank {
     return this.placement.gang ? this.waitingInstances : 1;
   }
 
+  /** How many instances in a row would choose this node, if it had the room, and could be placed there as one run. */
+  longestRunOn(_node: Node, _defaultRack: string): number {
+    return 1;
+  }
+
   /** Whether it has an instance to place now. A gang starts again only when all of its last attempt is gone. */
   get isPending(): boolean {
     if (this.record.outcome || (this.placement.gang && this.containers.size > 0)) return false;

@@ -1,5 +1,6 @@
 import type { PendingInstance } from "../../model/application.ts";
 import type { ContainerRecord } from "../../model/container.ts";
+import { timesFitting } from "../../model/resources.ts";
 import { present } from "../../util/errors.ts";
 import type { Budget } from "../budget.ts";
 import type { Timer, Timers } from "../timers.ts";
@@ -26,10 +27,13 @@ export interface Review {
 
 /** What the scheduler's decisions lead to, and the points at which workload controllers have a say. */
 export interface SchedulerHooks {
-  place(demand: Demand, instance: PendingInstance, node: Node): void;
+  /** `count` is at most the demand's `longestRunOn`. */
+  place(demand: Demand, instance: PendingInstance, node: Node, count: number): void;
   preempt(container: ContainerRecord): void;
   /** True means that capacity on the node has been reserved for somebody else, and the search starts again. */
   goesFirstOn(node: Node, rival: UserShare): boolean;
+  /** False means that `goesFirstOn` is false for every node and rival. */
+  mayGoFirst(): boolean;
   reviewWaiting(review: Review): void;
   beforePass(): void;
   afterPass(): void;
@@ -166,31 +170,46 @@ export class Scheduler {
     while (!this.#budget.isSpent) {
       const group = this.#backlog.nextToTry();
       if (!group) return;
-      const reason = this.#attempt(group.head);
+      const reason = this.#attempt(group.head, this.#backlog.isUncontested);
       if (reason) this.#backlog.park(group, reason);
     }
   }
 
-  /** Places one instance, or a whole gang; or says what is in the way. */
-  #attempt(demand: Demand): BlockingReason | undefined {
+  /** Places one instance, a run of them or a whole gang; or says what is in the way. */
+  #attempt(demand: Demand, isUncontested = false): BlockingReason | undefined {
     const { now } = this.#timers;
     let found = this.#findWithReservations(demand);
     while (!("kind" in found) && found.some(({ node }) => this.#hooks.goesFirstOn(node, demand.userShare)))
       found = this.#findWithReservations(demand);
-    this.#budget.spend("kind" in found ? 1 : found.length);
-    if ("kind" in found) return found;
+    if ("kind" in found) {
+      this.#budget.spend(1);
+      return found;
+    }
+    const count = isUncontested && found[0] ? this.#lengthOfRun(demand, found[0].node) : 1;
+    this.#budget.spend(count * found.length);
     this.reservations.release(
       demand,
       Math.max(0, (this.reservations.of(demand)?.instances ?? 0) - found.length),
       found[0]?.node,
     );
     for (const { node, instance } of found) {
-      this.#hooks.place(demand, instance ?? present(demand.nextInstance(), "a gang's instance"), node);
+      this.#hooks.place(demand, instance ?? present(demand.nextInstance(), "a gang's instance"), node, count);
       this.#starvation.notePlacement(demand, node, now);
     }
     demand.unservedSince = now;
     this.demandChanged(demand);
     return undefined;
+  }
+
+  /** As many as would go to the node one at a time. A node that is the tightest fit stays so until it is full. */
+  #lengthOfRun(demand: Demand, node: Node): number {
+    const wanted = demand.longestRunOn(node, this.#ledger.settings.defaultRack);
+    if (wanted === 1 || this.reservations.all.length > 0 || this.#hooks.mayGoFirst()) return 1;
+    const { resources, userShare, admission } = demand;
+    // Its first container may wake other demands of its application.
+    if (admission !== "granted") return 1;
+    const allowed = userShare.consumers.map((each) => each.timesLeft(resources, each.used, each.reserved));
+    return Math.min(wanted, this.#budget.triesLeft, timesFitting(resources, node.available), ...allowed);
   }
 
   /** Unreserved capacity comes first. A large reservation is opened one node at a time, since opening it has a cost. */

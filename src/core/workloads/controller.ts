@@ -23,8 +23,8 @@ interface AppHooks {
   admit?(submission: Submission, queue: Queue): Submission;
   /** The application has been admitted, or loaded with its containers. */
   adopt?(app: App): void;
-  /** The scheduler has found a node for one of the demands that this controller added to `app.workerDemands`. */
-  placeWorker?(demand: Demand, node: Node): void;
+  /** The scheduler has found a node for `count` workers of a demand that this controller added to `app.workerDemands`. */
+  placeWorker?(demand: Demand, node: Node, count: number): void;
   instancePlaced?(app: App, container: ContainerRecord): void;
   /** With `hasEnded`, the same report tells of its end, and `containerEnded` follows at once. */
   containerStarted?(app: App, container: ContainerRecord, hasEnded: boolean): void;
@@ -67,6 +67,8 @@ interface Reporting {
 interface ClusterHooks {
   /** Asked before work is placed on the node. True means that the controller has reserved capacity there. */
   goesFirstOn?(node: Node, rival: UserShare): boolean;
+  /** Required with `goesFirstOn`. While it is true, work is placed one container at a time. */
+  mayGoFirst?(): boolean;
   beforePass?(): void;
   afterPass?(): void;
   /** For an application of any kind. */

@@ -17,6 +17,12 @@ class Output {
     this.bytes = larger;
   }
 
+  raw(bytes: Uint8Array): void {
+    this.makeRoom(bytes.length);
+    this.bytes.set(bytes, this.end);
+    this.end += bytes.length;
+  }
+
   /** Up to 2^53. */
   unsigned(value: number): void {
     this.makeRoom(10);
@@ -103,9 +109,7 @@ const scalars: Partial<Record<ScalarType, [wireType: number, Writer]>> = {
     delimited,
     (output, bytes: Uint8Array) => {
       output.unsigned(bytes.length);
-      output.makeRoom(bytes.length);
-      output.bytes.set(bytes, output.end);
-      output.end += bytes.length;
+      output.raw(bytes);
     },
   ],
 };
@@ -144,7 +148,23 @@ function planOf({ fields }: DescMessage) {
     });
 }
 
+const sharedBytes = Symbol("shared fields");
+
+/**
+ * For many messages that have these fields in common, which are then encoded only once. The result takes a message's other
+ * fields. The shared ones are written first, which readers do not mind.
+ */
+export function sharing<Schema extends DescMessage>(schema: Schema, shared: MessageInitShape<Schema>) {
+  const bytes = encode(schema, shared);
+  return (own: MessageInitShape<Schema>): MessageInitShape<Schema> => {
+    (own as { [sharedBytes]?: Uint8Array })[sharedBytes] = bytes;
+    return own;
+  };
+}
+
 function writeFields(output: Output, schema: DescMessage, message: object): void {
+  const shared = (message as { [sharedBytes]?: Uint8Array })[sharedBytes];
+  if (shared) output.raw(shared);
   for (const { name, isList, isRequired, tag, write } of getOrAdd(plans, schema, () => planOf(schema))) {
     const value = (message as Record<string, unknown>)[name];
     // A decoded message inherits the defaults of the fields that were not set.

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { Rejection } from "../../model/errors.ts";
-import { formatContainerId, parseAppId, parseContainerId } from "../../model/ids.ts";
+import { formatContainerId, numberInId, parseAppId, parseContainerId } from "../../model/ids.ts";
 import type { AttemptRef } from "../../model/yarn.ts";
 import { present } from "../../util/errors.ts";
 import type {
@@ -40,5 +40,5 @@ export function wireAttemptId({ appId, attempt }: AttemptRef): MessageInitShape<
 
 export function wireContainerId(id: string): MessageInitShape<typeof ContainerIdSchema> {
   const attempt = wireAttemptId(present(parseContainerId(id), "a well-formed id"));
-  return { attempt, number: BigInt(id.slice(id.lastIndexOf("_") + 1)) };
+  return { attempt, number: BigInt(numberInId(id)) };
 }

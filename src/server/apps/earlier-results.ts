@@ -1,7 +1,7 @@
 import { type AppRecord, type JobSpec, reuseInputsOf, type Submission } from "../../model/application.ts";
 import { type ContainerRecord, succeeded } from "../../model/container.ts";
 import type { InstanceOutputs } from "../../model/outputs.ts";
-import type { Range } from "../../model/resources.ts";
+import { rangesOf } from "../../model/ranges.ts";
 import type { SecretInfo } from "../../model/secrets.ts";
 import { findContainers } from "../../storage/state/history.ts";
 import { findReusable, reuseKeyOf } from "../../storage/state/outputs.ts";
@@ -83,14 +83,4 @@ export async function findSucceeded(
     else if (hasCheckpoint && each.manifest) inherited.push({ ...each, succeeded: false, isReusable: false });
   }
   return { inherited, done: rangesOf([...indexes].sort((a, b) => a - b)) };
-}
-
-function rangesOf(ascending: readonly number[]): Range[] {
-  const ranges: [number, number][] = [];
-  for (const index of ascending) {
-    const last = ranges.at(-1);
-    if (last?.[1] === index - 1) last[1] = index;
-    else ranges.push([index, index]);
-  }
-  return ranges;
 }

@@ -1,4 +1,4 @@
-import { createHmac, createSecretKey, type KeyObject, timingSafeEqual } from "node:crypto";
+import { timingSafeEqual } from "node:crypto";
 import type { Endpoints } from "../../hadoop/files/site-files.ts";
 import {
   type Credentials,
@@ -20,6 +20,8 @@ import type { LaunchOrder } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
 import { isYarnLaunch, type LaunchSpec } from "../../model/launch.ts";
 import type { AttemptRef } from "../../model/yarn.ts";
+import { getOrAdd } from "../../util/collections/maps.ts";
+import { hmacWithPrefix } from "../../util/hmac.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { Addresses } from "../net/addresses.ts";
 import type { HadoopTokenService } from "../services.ts";
@@ -33,21 +35,22 @@ const never = 2n ** 63n - 1n;
  * that it names as its renewer. One with a real user also needs `proxyUsers` to allow it, at every use.
  */
 export class HadoopTokens implements HadoopTokenService {
-  readonly #secret: KeyObject;
+  readonly #secret: string;
+  readonly #signers = new Map<TokenKind, (identifier: Uint8Array) => Buffer>();
   readonly #commitLoop: CommitLoop;
   /** Not given when the server needs no tokens. AMs have theirs even then. */
   readonly #tokens: Tokens | undefined;
   readonly #addresses: Addresses;
 
   constructor(secret: string, commitLoop: CommitLoop, tokens: Tokens | undefined, addresses: Addresses) {
-    this.#secret = createSecretKey(secret, "utf8");
+    this.#secret = secret;
     this.#commitLoop = commitLoop;
     this.#tokens = tokens;
     this.#addresses = addresses;
   }
 
   sign(kind: TokenKind, identifier: Uint8Array, service = ""): HadoopToken {
-    const password = createHmac("sha256", this.#secret).update(`${kind}\0`).update(identifier).digest();
+    const password = getOrAdd(this.#signers, kind, () => hmacWithPrefix(this.#secret, `${kind}\0`))(identifier);
     return { identifier, password, kind: tokenKinds[kind], service };
   }
 

@@ -1,7 +1,8 @@
 import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { AppRecord, Ending } from "../../model/application.ts";
 import type { ContainerRecord } from "../../model/container.ts";
-import { formatContainerId } from "../../model/ids.ts";
+import { formatContainerId, numberInId, parseContainerId } from "../../model/ids.ts";
+import { findInRuns } from "./granted-runs.ts";
 import { indexKey } from "./index-keys.ts";
 import { unpackSmallLogs } from "./small-logs.ts";
 import type { Database, Tables } from "./tables.ts";
@@ -37,9 +38,14 @@ export async function findContainers(
   appId: string,
   { after = 0, live, limit }: ContainerPage,
 ): Promise<ContainerRecord[]> {
+  const granted = await findInRuns(db, appId, after, limit);
   let query = db.selectFrom("containers").select("record").where("app_id", "=", appId).where("number", ">", after);
   if (live) query = query.where("finished_at", "is", null);
-  return (await query.orderBy("number").limit(limit).execute()).map((row) => JSON.parse(row.record));
+  const rows = await query.orderBy("number").limit(limit).execute();
+  // The runs are read first, so a container that leaves its run meanwhile is found twice and is not missed.
+  const all: ContainerRecord[] = [...granted, ...rows.map((row) => JSON.parse(row.record))];
+  const byNumber = new Map(all.map((container) => [container.number, container]));
+  return granted.length === 0 ? all : [...byNumber.values()].sort((a, b) => a.number - b.number).slice(0, limit);
 }
 
 /** The first container of each attempt of a YARN submission, of the latest hundreds. */
@@ -58,6 +64,17 @@ export interface StoredContainer {
 }
 
 export async function findContainer(db: Database, id: string): Promise<StoredContainer | undefined> {
+  // The last look is for one that has left its run between the other two.
+  return (await findRow(db, id)) ?? (await findGranted(db, id)) ?? (await findRow(db, id));
+}
+
+async function findGranted(db: Database, id: string): Promise<StoredContainer | undefined> {
+  const appId = parseContainerId(id)?.appId;
+  const [container] = appId ? await findInRuns(db, appId, numberInId(id) - 1, 1) : [];
+  return container?.id === id ? { container, logs: null } : undefined;
+}
+
+async function findRow(db: Database, id: string): Promise<StoredContainer | undefined> {
   const row = await db
     .selectFrom("containers")
     .select(["record", "logs", "small_logs"])
@@ -66,7 +83,7 @@ export async function findContainer(db: Database, id: string): Promise<StoredCon
   return row && storedContainer(row);
 }
 
-/** In the order in which they were placed. */
+/** In the order in which they were placed. It may leave out those that have not been launched. */
 export async function findWithLogs(
   db: Database,
   appId: string,

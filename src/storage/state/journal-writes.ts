@@ -6,6 +6,7 @@ import { appStateWrites } from "./app-state.ts";
 import { inBatches, type Write } from "./batches.ts";
 import { cacheWrites } from "./cache-rows.ts";
 import { containerWrites } from "./container-rows.ts";
+import type { GrantedRuns } from "./granted-runs.ts";
 import { indexKey } from "./index-keys.ts";
 import { specRemoval, specWrites } from "./job-specs.ts";
 import { jobWrites } from "./jobs.ts";
@@ -17,7 +18,8 @@ import type { Tables } from "./tables.ts";
 import { userIdWrites } from "./user-ids.ts";
 
 /** Copies every record now, so that the writes do not see later changes. */
-export function journalWrites(journal: Journal): Write[] {
+export function journalWrites(journal: Journal, grantedRuns: GrantedRuns): Write[] {
+  const runs = grantedRuns.split(journal);
   const { counters } = journal;
   const apps = [...journal.apps].map(appRow);
   const tagged = [...new Set([...journal.newApps, ...journal.retagged])];
@@ -33,7 +35,8 @@ export function journalWrites(journal: Journal): Write[] {
     ...appStateWrites(journal.appState.values(), journal.droppedAppState),
     ...inBatches(retagged, (db, serials) => db.deleteFrom("app_tags").where("serial", "in", serials).execute()),
     ...addTags(tagged.flatMap(({ serial, tags }) => [...new Set(tags)].map((tag) => ({ tag, serial })))),
-    ...containerWrites(journal.containers, journal.logs),
+    ...runs.writes,
+    ...containerWrites(runs.single, journal.logs),
     ...outputWrites(journal.outputs),
     ...cacheWrites(journal),
     ...recentUseWrites(journal.recentUse),

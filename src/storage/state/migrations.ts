@@ -7,6 +7,7 @@ import { addSecrets } from "../secrets/migration.ts";
 import { addUsageRecord } from "../usage/migration.ts";
 import { addClock } from "./clock.ts";
 import { inLockingTransaction, isPostgres } from "./engine.ts";
+import { addGrantedRuns } from "./granted-runs.ts";
 import { shortenIndexKeys } from "./index-keys.ts";
 import { addJobs } from "./jobs.ts";
 import { isLeaseHeld } from "./lease.ts";
@@ -45,6 +46,7 @@ export const migrations: readonly Migration[] = [
   addUsageRecord,
   addRecentUse,
   addSmallLogs,
+  addGrantedRuns,
 ];
 
 /**

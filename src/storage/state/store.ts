@@ -10,6 +10,7 @@ import { type Write, withoutAnswers } from "./batches.ts";
 import { loadCache } from "./cache-rows.ts";
 import { type ClockReading, loadClock, recordClock, type StoredClock } from "./clock.ts";
 import { inLockingTransaction, isPostgres } from "./engine.ts";
+import { GrantedRuns } from "./granted-runs.ts";
 import { loadSpecs } from "./job-specs.ts";
 import { loadJobs } from "./jobs.ts";
 import { journalWrites } from "./journal-writes.ts";
@@ -33,6 +34,7 @@ export class Store {
   readonly leadership: Leadership;
   /** Apart from `db` where that is a pool, so that slow reads cannot hold a commit up. */
   readonly #writer: Database;
+  readonly #grantedRuns = new GrantedRuns();
   #fence: CompiledQuery | undefined;
   /** Gives the encryption key at each load. Without it, no credentials are loaded, and none can be stored. */
   unlock: ((transaction: Database) => Promise<EncryptionKey>) | undefined;
@@ -110,7 +112,7 @@ export class Store {
       userIds: await loadUserIds(db),
       nodes: nodes.map((row) => JSON.parse(row.record)),
       apps: storedApps,
-      containers: containers.map((row) => JSON.parse(row.record)),
+      containers: [...containers.map((row) => JSON.parse(row.record)), ...(await this.#grantedRuns.load(db))],
     };
   }
 
@@ -128,7 +130,7 @@ export class Store {
     more: readonly Write[],
     readClock?: (hasMore: boolean) => ClockReading | undefined,
   ): Promise<boolean> {
-    const writes = [...journalWrites(journal), ...credentialWrites(journal, this.#key), ...more];
+    const writes = [...journalWrites(journal, this.#grantedRuns), ...credentialWrites(journal, this.#key), ...more];
     const reading = readClock?.(writes.length > 0);
     if (reading) writes.push(recordClock(reading));
     if (writes.length > 0) await this.#fenced(writes);

@@ -69,6 +69,8 @@ export interface Tables {
     /** The bytes of `logs`, if those are small. */
     small_logs: string | null;
   };
+  /** `record` is that of the container with `last_number`, as it was granted, and `numbers` has the ranges that are left. */
+  granted_runs: { app_id: string; last_number: number; record: string; numbers: string };
   /** The usage record. No row is ever removed. */
   usage_sums: UsageRow;
   usage_sizings: SizingRow;

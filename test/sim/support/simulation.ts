@@ -56,6 +56,13 @@ export class Simulation {
       auditLimits(ledger, container);
       addContainer(container);
     };
+    const addRestOfRun = ledger.addRestOfRun.bind(ledger);
+    ledger.addRestOfRun = (first, rest) => {
+      // Each has to pass the audits as if it had been placed alone.
+      for (const container of rest) ledger.addContainer(container);
+      for (const container of rest) ledger.removeContainer(container);
+      addRestOfRun(first, rest);
+    };
     this.#then();
   }
 

@@ -156,6 +156,18 @@ export class Ledger {
     if (isLeaving(container)) entry.footprint?.countStaying(node, -1);
   }
 
+  /** Adds the rest of a run, with one charge. `first` is in the ledger already. */
+  addRestOfRun(first: ContainerRecord, rest: readonly ContainerRecord[]): void {
+    const [app, node] = [this.appOf(first), this.nodeOf(first)];
+    for (const container of rest) {
+      this.containers.set(container.id, container);
+      node.containers.add(container);
+      app.count(container, 1);
+    }
+    this.charge({ resources: scaled(first.resources, rest.length), userShare: app.userShare }, node, 1);
+    this.shares.noteUse(app.userShare);
+  }
+
   removeContainer(container: ContainerRecord): void {
     const [app, node] = [this.appOf(container), this.nodeOf(container)];
     const entry = entryOf(app, container);

@@ -82,6 +82,11 @@ export class Backlog {
     return this.#classes.size;
   }
 
+  /** Whether the class that is being tried would stay first, however much its user were given. */
+  get isUncontested(): boolean {
+    return this.#ready.users === 1 && this.#eased.size === 0;
+  }
+
   get parked(): ReadonlyMap<SchedulingClass, { reason: BlockingReason }> {
     return this.#parked;
   }

@@ -26,6 +26,10 @@ export class ReadyClasses {
     this.#total = total;
   }
 
+  get users(): number {
+    return this.#users.size;
+  }
+
   get shares(): Iterable<UserShare> {
     return this.#users.keys();
   }

@@ -307,6 +307,10 @@ export class MesosController implements WorkloadController {
     return this.#offers.goesFirstOn(node, rival);
   }
 
+  mayGoFirst(): boolean {
+    return this.#offers.hasSessions;
+  }
+
   beforePass(): void {
     this.#claims.advance();
   }

@@ -134,6 +134,10 @@ export class OfferBook {
     return false;
   }
 
+  get hasSessions(): boolean {
+    return this.#sessions.size > 0;
+  }
+
   /** Offers all that is free on the node in one piece, past any filter, and keeps it from everybody else for a turn. */
   offerClaimed(session: FrameworkSession, node: Node): OpenOffer | undefined {
     for (const open of session.offersOn.get(node) ?? []) this.#rescind(session, open);

@@ -1,10 +1,12 @@
 import { anywhere, type PendingInstance } from "../../../model/application.ts";
 import type { ImageSpec } from "../../../model/image.ts";
 import { withRaise } from "../../../model/minimum-allocation.ts";
+import { amountOf } from "../../../model/resources.ts";
 import type { AppView } from "../../../model/views.ts";
 import type { AskRecord } from "../../../model/yarn.ts";
 import type { App } from "../../apps/app.ts";
 import { Demand } from "../../scheduling/demand.ts";
+import type { Node } from "../../scheduling/ledger/node.ts";
 import { workerTraits } from "../traits.ts";
 import { AskLocality } from "./locality.ts";
 
@@ -40,6 +42,14 @@ export class Ask extends Demand {
 
   nextInstance(): PendingInstance | undefined {
     return this.wanted.count > 0 ? anyInstance : undefined;
+  }
+
+  override longestRunOn(node: Node, defaultRack: string): number {
+    const { resources, wanted } = this;
+    if (amountOf(resources, "ports") + amountOf(resources, "gpus") > 0) return 1;
+    // Once a place has had all that it wants, another may be preferred.
+    const served = this.locality.served(node, defaultRack);
+    return Math.min(wanted.count, ...served.map((place) => wanted.places[place] ?? 1));
   }
 
   override view(): AppView["asks"][number] {

@@ -15,10 +15,10 @@ import type { Context } from "../../context.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { StoredMap, StoredValue } from "../../stored-maps.ts";
 import { Ask } from "./ask.ts";
-import type { UntoldAllocation } from "./outbox.ts";
+import { lengthOf, type UntoldRun } from "./outbox.ts";
 import type { YarnWorkload } from "./traits.ts";
 
-const keyOf = ({ asked, ...allocation }: UntoldAllocation): string =>
+const keyOf = ({ asked, ...allocation }: UntoldRun): string =>
   askKey({ ...allocation, resources: asked ?? allocation.resources });
 
 /** Keeps one AM's asks and blacklist the same in the store and in the scheduler. */
@@ -93,11 +93,11 @@ export class Asks {
   }
 
   /** The AM's counts do not yet allow for the allocations that it is about to be told of. */
-  change(changes: readonly AskChange[], untold: readonly UntoldAllocation[]): void {
+  change(changes: readonly AskChange[], untold: readonly UntoldRun[]): void {
     const untoldCounts = new Map<string, number>();
     for (const allocation of changes.length > 0 ? untold : []) {
       const key = keyOf(allocation);
-      for (const place of [null, ...allocation.served]) bump(untoldCounts, key + place, 1);
+      for (const place of [null, ...allocation.served]) bump(untoldCounts, key + place, lengthOf(allocation));
     }
     for (const change of changes) {
       const key = askKey(change);
@@ -112,15 +112,15 @@ export class Asks {
     }
   }
 
-  /** Counts an allocation, and returns the places that it serves. */
-  take(ask: Ask, node: Node): ResourceLocation[] {
+  /** Counts so many allocations, and returns the places that they serve. */
+  take(ask: Ask, node: Node, count: number): ResourceLocation[] {
     const served = ask.locality.served(node, this.#context.ledger.settings.defaultRack);
-    this.#count(ask, served, -1);
+    this.#count(ask, served, -count);
     return served;
   }
 
-  /** For an allocation that ended before its AM heard of it. */
-  giveBack(allocation: UntoldAllocation): void {
+  /** For one of the run that ended before its AM heard of it. */
+  giveBack(allocation: UntoldRun): void {
     const ask = this.#byKey.get(keyOf(allocation));
     if (!ask) return;
     this.#count(ask, allocation.served, 1);
@@ -160,7 +160,7 @@ export class Asks {
     return ask;
   }
 
-  #count(ask: Ask, places: readonly ResourceLocation[], change: 1 | -1): void {
+  #count(ask: Ask, places: readonly ResourceLocation[], change: number): void {
     ask.wanted.count += change;
     for (const place of places) this.#setPlace(ask, place, (ask.wanted.places[place] ?? 0) + change);
     this.#store(ask);

@@ -89,9 +89,9 @@ export class YarnController implements WorkloadController {
     if (app.record.am) this.#asking.add(yarnApp);
   }
 
-  placeWorker(demand: Demand, node: Node): void {
+  placeWorker(demand: Demand, node: Node, count: number): void {
     const ask = demand as Ask;
-    this.#of(ask.app).allocateOn(ask, node);
+    this.#of(ask.app).allocateOn(ask, node, count);
   }
 
   containerEnded(app: App, container: ContainerRecord, exit: Exit): void {

@@ -1,11 +1,11 @@
-import { type ContainerRecord, placedTime, type StopCause } from "../../../model/container.ts";
+import { type ContainerRecord, placedTime, type Run, type StopCause } from "../../../model/container.ts";
 import type { LaunchSpec } from "../../../model/launch.ts";
 import { type Allocation, AmRefusal, allocationExpiryMs } from "../../../model/yarn.ts";
 import { currentAttempt } from "../../../model/yarn-attempts.ts";
 import { present } from "../../../util/errors.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
-import { createContainer, launchWorker } from "../../apps/containers.ts";
+import { createContainer, extendToRun, launchWorker } from "../../apps/containers.ts";
 import type { Context } from "../../context.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { Timer } from "../../timers.ts";
@@ -13,13 +13,19 @@ import type { Ask } from "./ask.ts";
 
 const longestNoticeMs = 15_000;
 
+/** A run shares one. `left` counts the containers to which it still applies. */
+interface Deadline {
+  timer: Timer;
+  left: number;
+}
+
 /** The containers that one application's AMs have asked for, from their allocation to their end. */
 export class Workers {
   readonly #context: Context;
   readonly #applications: Applications;
   readonly #app: App;
   /** When each is stopped, unless its AM launches or releases it first. */
-  readonly #deadlines = new Map<ContainerRecord, Timer>();
+  readonly #deadlines = new Map<ContainerRecord, Deadline>();
   readonly #preempted = new Set<ContainerRecord>();
 
   constructor(context: Context, applications: Applications, app: App) {
@@ -27,10 +33,10 @@ export class Workers {
     this.#applications = applications;
     this.#app = app;
     for (const container of app.containers) {
-      if (container.state === "granted") this.#awaitLaunch(container);
+      if (container.state === "granted") this.#awaitLaunch([container]);
       if (!container.allocation || container.stopCause !== "preempted") continue;
       this.#preempted.add(container);
-      this.#stopAt(container, context.timers.now, "preempted");
+      this.#stopAt([container], context.timers.now, "preempted");
     }
   }
 
@@ -39,13 +45,14 @@ export class Workers {
     return [...this.#preempted].flatMap(({ id, stopCause }) => (stopCause === "preempted" ? id : []));
   }
 
-  allocate({ resources, wanted: { priority, requestId } }: Ask, node: Node): Allocation {
+  allocate({ resources, wanted: { priority, requestId } }: Ask, node: Node, count: number): Run {
     const { record } = this.#app;
     const instance = { index: record.progress.containersMade + 1, attempt: currentAttempt(record), failures: 0 };
     const allocation = { priority, requestId, launched: false };
     const container = createContainer(this.#context, this.#app, node, resources, instance, { allocation });
-    this.#awaitLaunch(container);
-    return allocationOf(container);
+    const run = extendToRun(this.#context, container, count);
+    this.#awaitLaunch(run);
+    return run;
   }
 
   /** Nothing, when it has been launched before. */
@@ -78,7 +85,7 @@ export class Workers {
     ledger.amendContainer(container, { stopCause: "preempted" });
     journal.containers.add(container);
     this.#preempted.add(container);
-    this.#stopAt(container, timers.now + Math.min(longestNoticeMs, ledger.settings.preemptAfterMs), "preempted");
+    this.#stopAt([container], timers.now + Math.min(longestNoticeMs, ledger.settings.preemptAfterMs), "preempted");
     return true;
   }
 
@@ -92,23 +99,30 @@ export class Workers {
     return container?.allocation && container.appId === this.#app.record.id ? container : undefined;
   }
 
-  #awaitLaunch(container: ContainerRecord): void {
-    this.#stopAt(container, placedTime(container) + allocationExpiryMs, "expired");
+  #awaitLaunch(run: Run): void {
+    this.#stopAt(run, placedTime(run[0]) + allocationExpiryMs, "expired");
   }
 
-  #stopAt(container: ContainerRecord, at: number, cause: "expired" | "preempted"): void {
-    this.#clearDeadline(container);
-    const deadline = this.#context.timers.giveUpAt(at, () => {
-      if (container.state === "stopping") return;
-      this.#applications.stop(container, cause);
-      this.#applications.changed(this.#app);
+  #stopAt(containers: readonly ContainerRecord[], at: number, cause: "expired" | "preempted"): void {
+    const timer = this.#context.timers.giveUpAt(at, () => {
+      for (const container of containers) {
+        if (this.#deadlines.get(container) !== deadline || container.state === "stopping") continue;
+        this.#applications.stop(container, cause);
+        this.#applications.changed(this.#app);
+      }
     });
-    this.#deadlines.set(container, deadline);
+    const deadline: Deadline = { timer, left: containers.length };
+    for (const container of containers) {
+      this.#clearDeadline(container);
+      this.#deadlines.set(container, deadline);
+    }
   }
 
   #clearDeadline(container: ContainerRecord): void {
-    this.#context.timers.cancel(this.#deadlines.get(container));
+    const deadline = this.#deadlines.get(container);
+    if (!deadline) return;
     this.#deadlines.delete(container);
+    if (--deadline.left === 0) this.#context.timers.cancel(deadline.timer);
   }
 }
 

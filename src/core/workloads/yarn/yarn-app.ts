@@ -81,7 +81,7 @@ export class YarnApp {
   allocate(request: AllocateRequest): AllocateResponse {
     const am = this.#requireRegistered();
     const outbox = this.#outbox;
-    const { call } = outbox.answered;
+    const call = outbox.lastCall;
     if (request.call < call)
       throw new AmRefusal("staleCall", `response id ${request.call} is stale; the next one is at least ${call + 1}`);
     // An AM that is on its way out is told nothing more, but its last calls must not fail.
@@ -96,7 +96,7 @@ export class YarnApp {
     this.asks.requireWithinLimits(request);
     this.reportedProgress = request.progress;
     this.asks.changeBlacklist(blacklist);
-    this.asks.change(asks, outbox.allocations.values());
+    this.asks.change(asks, outbox.untoldRuns);
     for (const id of releases) this.workers.stop(id, "released");
     this.#context.scheduler.run();
     // Most calls change nothing, and then cost no write.
@@ -137,12 +137,12 @@ export class YarnApp {
     this.#applications.conclude(this.#app, outcome, "masterEnded");
   }
 
-  allocateOn(ask: Ask, node: Node): void {
-    const served = this.asks.take(ask, node);
-    const allocation = this.workers.allocate(ask, node);
-    this.nodes.add({ node: allocation.node, rack: node.rack });
+  allocateOn(ask: Ask, node: Node, count: number): void {
+    const served = this.asks.take(ask, node, count);
+    const [first, ...later] = this.workers.allocate(ask, node, count);
+    this.nodes.add(first);
     const asked = ask.wanted.raised && ask.wanted.resources;
-    this.#outbox.allocations.set(allocation.id, { ...allocation, served, asked });
+    this.#outbox.addRun({ laterIds: later.map(({ id }) => id), served, asked, ...allocationOf(first) });
     this.#applications.record(this.#app);
   }
 
@@ -162,12 +162,10 @@ export class YarnApp {
     this.workers.ended(container);
     if (record.outcome || exit.cause === "masterEnded") return;
     const problem = this.#images.ended(container, exit);
-    const untold = this.#outbox.allocations.get(id);
+    const untold = problem ? undefined : this.#outbox.withdraw(id);
     if (problem) this.abandon(`its containers cannot start: ${problem}`);
-    else if (untold) {
-      this.#outbox.allocations.delete(id);
-      this.asks.giveBack(untold);
-    } else if (container.attempt === currentAttempt(record) || (record.workload as YarnWorkload).keepContainers) {
+    else if (untold) this.asks.giveBack(untold);
+    else if (container.attempt === currentAttempt(record) || (record.workload as YarnWorkload).keepContainers) {
       this.#outbox.completions.set(id, { id, exit });
     }
   }

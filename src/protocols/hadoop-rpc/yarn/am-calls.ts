@@ -1,32 +1,26 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import { encode } from "../../../hadoop/wire/encoder.ts";
-import { containerIdOf, wireAttemptId, wireContainerId } from "../../../hadoop/wire/ids.ts";
+import { containerIdOf, wireContainerId } from "../../../hadoop/wire/ids.ts";
 import * as calls from "../../../hadoop/wire/proto/calls_pb.ts";
-import type { Ask, ContainerSchema, NodeTokenSchema } from "../../../hadoop/wire/proto/records_pb.ts";
-import { ContainerClaimSchema, NodeClaimSchema } from "../../../hadoop/wire/proto/tokens_pb.ts";
+import type { Ask } from "../../../hadoop/wire/proto/records_pb.ts";
 import { formatAcl } from "../../../hadoop/yarn/acls.ts";
-import { nodeIdOf, queueOf, roundedDown } from "../../../hadoop/yarn/figures.ts";
+import { queueOf, roundedDown } from "../../../hadoop/yarn/figures.ts";
 import { finalStatuses } from "../../../hadoop/yarn/states.ts";
 import { invalid } from "../../../model/errors.ts";
-import { parseAppId } from "../../../model/ids.ts";
 import { limits } from "../../../model/limits.ts";
 import type { Resources } from "../../../model/resources.ts";
 import {
-  type Allocation,
   AmRefusal,
   type AskChange,
   type AttemptRef,
-  allocationExpiryMs,
   hostLocation,
   type ResourceLocation,
   rackLocation,
 } from "../../../model/yarn.ts";
 import { hasUnregistered } from "../../../model/yarn-attempts.ts";
-import type { HadoopTokenService } from "../../../server/services.ts";
 import type { Services } from "../services.ts";
 import { type Methods, method } from "../transport/dispatcher.ts";
 import { noticeReport } from "./cluster-reports.ts";
-import { containerStatus, wireNodeId } from "./reports.ts";
+import { handOver } from "./hand-over.ts";
+import { containerStatus } from "./reports.ts";
 import {
   badAsk,
   readSize,
@@ -149,34 +143,4 @@ function readAsk(ask: Ask, largest: Resources | undefined): AskChange {
     relaxed: ask.relaxed,
     require: readLabels(ask.labels),
   };
-}
-
-/** Each container with the token that starts it, and a token for each of their nodes. */
-function handOver(allocations: readonly Allocation[], ref: AttemptRef, user: string, tokens: HadoopTokenService) {
-  const nodeTokens = new Map<string, MessageInitShape<typeof NodeTokenSchema>>();
-  const clusterTimestamp = BigInt(parseAppId(ref.appId)?.clusterTimestamp ?? 0);
-  const containers = allocations.map((allocation): MessageInitShape<typeof ContainerSchema> => {
-    const [id, node, address] = [
-      wireContainerId(allocation.id),
-      wireNodeId(allocation.node),
-      nodeIdOf(allocation.node),
-    ];
-    const [size, priority] = [wireSize(allocation.resources, { echo: true }), { value: allocation.priority }];
-    if (!nodeTokens.has(address)) {
-      const claim = encode(NodeClaimSchema, { attempt: wireAttemptId(ref), node, user });
-      nodeTokens.set(address, { node, token: tokens.sign("node", claim, address) });
-    }
-    const claim = encode(ContainerClaimSchema, {
-      container: id,
-      node: address,
-      user,
-      size,
-      expiresAt: BigInt(allocation.placedAt + allocationExpiryMs),
-      clusterTimestamp,
-      priority,
-    });
-    const token = tokens.sign("container", claim, address);
-    return { id, node, httpAddress: address, size, priority, token, requestId: BigInt(allocation.requestId) };
-  });
-  return { containers, nodeTokens: [...nodeTokens.values()] };
 }
