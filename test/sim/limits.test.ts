@@ -213,6 +213,26 @@ describe("maxRunningApps", () => {
     },
   );
 
+  test("for each user, starts a starving job as soon behind a long backlog as behind none", () => {
+    const secondsToStart = (backlog) => {
+      const sim = clusterWith({ default: { maxRunningAppsPerUser: 2 }, other: {} }, "cpus:5;mem:16384");
+      sim.eager = false;
+      for (let n = 0; n < backlog; n++) sim.submit({ queue: "other", resources: { cpus: 64, mem: 16 + n } });
+      for (let n = 0; n < 20; n++) sim.submit({ runs: { ms: n === 0 ? 5000 : 10_000 } });
+      sim.submit({ user: "bo", queue: "other", instances: 100, maxRunning: 1, runs: { ms: 2600 } });
+      sim.settle();
+      const large = sim.submit({ priority: 1, resources: { cpus: 4 } });
+      sim.settle();
+      sim.eager = true;
+      let seconds = 0;
+      for (; seconds < 60 && sim.count(large) === 0; seconds++) sim.advance(1000);
+      return seconds;
+    };
+    const alone = secondsToStart(0);
+    expect(alone).toBeLessThan(30);
+    expect(secondsToStart(2000)).toBe(alone);
+  });
+
   test("keeps the last slot for the job for which work is being preempted", () => {
     const sim = clusterWith({ default: {}, owed: { guaranteed: "50%", preempt: true, maxRunningApps: 1 } });
     sim.submit({ instances: 7, runs: { stopMs: 5000 } });

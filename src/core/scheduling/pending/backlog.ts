@@ -20,7 +20,6 @@ import { demandKey, SchedulingClass } from "./scheduling-classes.ts";
  */
 const triesBeforeRest = 4;
 const restMs = 1000;
-const reviewed = { whole: 1000, users: 16, classesOfEach: 8, stretch: 200 };
 
 export interface ReservedCapacity {
   holders(): Demand[];
@@ -66,7 +65,6 @@ export class Backlog {
   /** Those that may still have a user who can use what has come free. */
   readonly #eased = new Set<BlockedQueue>();
   #totalVersion = 0;
-  #reviewed = this.#parked.entries();
   readonly #cursors = new Map<SchedulingClass, Cursor>();
   #lastTried: SchedulingClass | undefined;
   readonly #tries = new WeakMap<SchedulingClass, { since: number; count: number; containersMade: number }>();
@@ -91,25 +89,8 @@ export class Backlog {
     return this.#parked;
   }
 
-  /**
-   * Those that a review looks at. Of a long backlog it takes the front of the blocked queues at these places, and a stretch
-   * of the others that moves on each time, so that it costs no more as the backlog or the number of users grows.
-   */
-  forReview(places: Iterable<NodeSet | Consumer>): Iterable<[SchedulingClass, { reason: BlockingReason }]> {
-    if (this.#parked.size <= reviewed.whole) return this.#parked;
-    const chosen = new Map<SchedulingClass, { reason: BlockingReason }>();
-    for (const place of places) {
-      for (const kind of ["capacity", "maximum"] as const) {
-        for (const blocked of this.#blockedQueues[kind].get(place)?.values() ?? [])
-          for (const group of blocked.front(reviewed.users, reviewed.classesOfEach)) chosen.set(group, blocked);
-      }
-    }
-    for (let left = reviewed.stretch; left > 0; left--) {
-      const next = this.#reviewed.next();
-      if (next.done) this.#reviewed = this.#parked.entries();
-      else chosen.set(...next.value);
-    }
-    return chosen;
+  blockedAt(kind: BlockingReason["kind"], at: NodeSet | Consumer): Iterable<BlockedQueue> {
+    return this.#blockedQueues[kind].get(at)?.values() ?? [];
   }
 
   /** Whether the demand has been tried, and some node could hold it. */
@@ -245,7 +226,7 @@ export class Backlog {
   }
 
   #ease(kind: BlockingReason["kind"], at: NodeSet | Consumer, reservedNode?: Node): void {
-    for (const blocked of this.#blockedQueues[kind].get(at)?.values() ?? []) this.#easeOne(blocked, reservedNode);
+    for (const blocked of this.blockedAt(kind, at)) this.#easeOne(blocked, reservedNode);
   }
 
   #easeOne(blocked: BlockedQueue, reservedNode?: Node): void {

@@ -1,4 +1,5 @@
 import type { Resources } from "../../../model/resources.ts";
+import { Carousel } from "../../../util/collections/carousel.ts";
 import { getOrAdd } from "../../../util/collections/maps.ts";
 import type { Consumer } from "../ledger/consumer.ts";
 import type { Node } from "../ledger/node.ts";
@@ -46,6 +47,7 @@ export class BlockedQueue {
   readonly #total: Resources;
   readonly #users = new Map<UserShare, BlockedUser>();
   readonly #order = new FirstFitTree<BlockedUser, UserRank>(compareUserRanks);
+  readonly #inRotation = new Carousel(this.#users);
   readonly #misplaced = new Set<BlockedUser>();
   /** By share, since a user's entry goes and comes again when its one class is tried. */
   readonly #hadTurn = new Set<UserShare>();
@@ -89,9 +91,13 @@ export class BlockedQueue {
     };
   }
 
-  /** The first classes of the first users, by the order as it was when the reason last eased. */
+  /**
+   * The first classes of the first users, by the order as it was when the reason last eased. As many other users are added in
+   * rotation, because one who lacks a slot or has just had a turn has no place in that order.
+   */
   front(users: number, classesOfEach: number): SchedulingClass[] {
-    return this.#order.firstItems(users).flatMap(({ classes }) => classes.firstItems(classesOfEach));
+    const chosen = new Set([...this.#order.firstItems(users), ...this.#inRotation.next(users).map(([, user]) => user)]);
+    return [...chosen].flatMap(({ classes }) => classes.firstItems(classesOfEach));
   }
 
   /** Its classes or its use have changed. */

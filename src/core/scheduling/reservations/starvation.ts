@@ -11,6 +11,7 @@ import type { Backlog } from "../pending/backlog.ts";
 import { type BlockingReason, isShortOfCapacity } from "../pending/blocking-reason.ts";
 import { fairOrder, outranks, shareOrder } from "../pending/order.ts";
 import type { NodeSet } from "../placement/node-set.ts";
+import { BacklogSample } from "./backlog-sample.ts";
 import { planReservation } from "./plan.ts";
 import type { Reservation, Reservations } from "./reservations.ts";
 
@@ -49,6 +50,7 @@ interface Plan {
 export class StarvationGuard {
   readonly #ledger: Ledger;
   readonly #backlog: Backlog;
+  readonly #sample: BacklogSample;
   readonly #reservations: Reservations;
   readonly #traffic = new Map<NodeSet | Consumer, Traffic>();
   readonly #history = new WeakMap<Demand, History>();
@@ -56,6 +58,7 @@ export class StarvationGuard {
   constructor(ledger: Ledger, backlog: Backlog, reservations: Reservations) {
     this.#ledger = ledger;
     this.#backlog = backlog;
+    this.#sample = new BacklogSample(backlog);
     this.#reservations = reservations;
   }
 
@@ -89,7 +92,7 @@ export class StarvationGuard {
       existing.get(rival.queue)?.every(({ purpose, demand }) => purpose === "starving" && outranks(rival, demand)) ??
       true;
     const starving: Demand[] = [];
-    for (const [group, { reason }] of this.#backlog.forReview(this.#traffic.keys())) {
+    for (const [group, { reason }] of this.#sample.take(this.#traffic.keys())) {
       if (!isShortOfCapacity(reason) || !mayReserve(group.head)) continue;
       if (now - group.head.unservedSince >= starvingAfterMs && this.#wasPassedUnfairly(group.head, reason))
         starving.push(group.head);
