@@ -107,6 +107,11 @@ export type ContainerEnd = Omit<Exit, "cause"> & {
   meter?: MeterReading;
 };
 
+/** A success is a failure when its outputs are not kept. Any other end keeps its own cause. */
+export function withFailedOutputs(end: ContainerEnd, message: string): ContainerEnd {
+  return end.cause === "exited" && end.code === 0 ? { ...end, cause: "outputsFailed", code: null, message } : end;
+}
+
 /** What an agent knows of one container. */
 export interface ContainerReport {
   id: string;

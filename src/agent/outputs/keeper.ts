@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
-import type { ContainerEnd } from "../../model/container.ts";
+import { type ContainerEnd, withFailedOutputs } from "../../model/container.ts";
 import { noOutputs, type OutputListing, type OutputPlan, type OutputSet } from "../../model/outputs.ts";
 import { DownloadRetryPolicy, TransientFault } from "../../system/http/retries.ts";
 import { messageOf } from "../../util/errors.ts";
@@ -48,12 +48,10 @@ export class OutputKeeper {
     // The command never ran, so the last attempt's checkpoint stands.
     if (end.cause === "launchFailed" || end.cause === "nodeFault") return end;
     if (!plan.declared?.length && isUntouched(folder)) return { ...end, outputs: noOutputs };
-    const failed = (message: string | undefined): ContainerEnd =>
-      message && hasSucceeded ? { ...end, cause: "outputsFailed", code: null, message } : end;
     try {
       const survey = await surveyOutputs(folder, plan, hasSucceeded);
       const { entries, notKept, problem, missing } = survey;
-      const told = { ...failed(problem), ...(missing && { missingFiles: missing }) };
+      const told = { ...(problem ? withFailedOutputs(end, problem) : end), ...(missing && { missingFiles: missing }) };
       if (entries.length + notKept.length === 0) return missing ? told : { ...told, outputs: noOutputs };
       // A file may look whole, and lack what had not reached the disk.
       if (!isSameBoot)
@@ -61,7 +59,7 @@ export class OutputKeeper {
       return { ...told, outputs: await this.#upload(folder, survey, isWanted) };
     } catch (error) {
       const message = `its outputs could not be stored: ${messageOf(error)}`.slice(0, 1000);
-      return { ...failed(message), missingFiles: message };
+      return { ...withFailedOutputs(end, message), missingFiles: message };
     }
   }
 

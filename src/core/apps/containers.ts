@@ -12,6 +12,7 @@ import {
   type StopCause,
   startedTime,
   stopMessages,
+  withFailedOutputs,
 } from "../../model/container.ts";
 import { listening } from "../../model/health.ts";
 import { formatContainerId } from "../../model/ids.ts";
@@ -251,9 +252,7 @@ export function orderStop({ journal }: Pick<Context, "journal">, { id, node, sto
 function withLostOutputs(end: ContainerEnd, keepsOutputs: () => boolean): ContainerEnd {
   const { missingFiles, ...rest } = end;
   if (missingFiles === undefined || end.outputs) return end;
-  if (!keepsOutputs()) return rest;
-  const hasSucceeded = end.cause === "exited" && end.code === 0;
-  return hasSucceeded ? { ...end, cause: "outputsFailed", code: null, message: missingFiles } : end;
+  return keepsOutputs() ? withFailedOutputs(end, missingFiles) : rest;
 }
 
 export function endContainer(context: Context, container: ContainerRecord, reported: ContainerEnd): Exit {
