@@ -160,6 +160,21 @@ test("outputs are in the file store, and only their owner and admins read them, 
     ).rejects.toMatchObject({ status: 403 });
 });
 
+test("the file store lists a job's instances and their files from any name on", async () => {
+  const command = "[ $CREEL_INDEX = 10 ] || { mkdir -p d/empty; touch a d/b z; ln -s a link; }";
+  const { id } = await box.run({ command, instances: 12, resources: { cpus: 0.1, mem: 32 } });
+  const namesAfter = async (path: string, name: string) => {
+    const url = `/webhdfs/v1/app-outputs/${id}${path}?op=LISTSTATUS_BATCH&startafter=${name}`;
+    const { partialListing, remainingEntries } = JSON.parse((await box.request("GET", url)).text).DirectoryListing;
+    expect(remainingEntries).toBe(0);
+    return partialListing.FileStatuses.FileStatus.map((each) => `${each.pathSuffix} ${each.type}`);
+  };
+  expect(await namesAfter("", "8")).toEqual(["9 DIRECTORY", "11 DIRECTORY"]);
+  expect(await namesAfter("/11", "a")).toEqual(["d DIRECTORY", "z FILE"]);
+  expect(await namesAfter("/11/d", "b")).toEqual(["empty DIRECTORY"]);
+  expect(await namesAfter("/11", "z")).toEqual([]);
+});
+
 test("--local copies the outputs to a new folder, also when --out is in the way", async () => {
   const local = (...flags: string[]) =>
     box.creel(["run", "--local", ...flags, "--", "sh", "-c", "echo new >x"], { env: { CREEL_TOKEN: undefined } });

@@ -93,11 +93,16 @@ export class Outputs implements OutputService {
     );
   }
 
-  async totals(who: Principal, app: AppRecord) {
+  /** Refuses anyone who may not read them, and outputs that have been removed. */
+  async requireKept(who: Principal, app: AppRecord): Promise<void> {
     requireOwner(who, app);
-    const { rows, ...totals } = await totalOutputs(this.#db, app.id);
-    if (rows > 0 || !app.hasOutputs) return totals;
-    throw new Rejection("notFound", `the outputs of ${app.id} have been removed, by retention or on request`);
+    if (app.hasOutputs && (await findOutputs(this.#db, app.id, 0, 1)).length === 0)
+      throw new Rejection("notFound", `the outputs of ${app.id} have been removed, by retention or on request`);
+  }
+
+  async totals(who: Principal, app: AppRecord) {
+    await this.requireKept(who, app);
+    return totalOutputs(this.#db, app.id);
   }
 
   async instances(who: Principal, app: AppRecord, from: number, limit: number): Promise<InstanceOutputs[]> {
@@ -111,7 +116,7 @@ export class Outputs implements OutputService {
     requireOwner(who, app);
     if (index >= app.progress.instances) throw new Rejection("notFound", `${app.id} has no instance ${index}`);
     const found = await this.ofInstance(app.id, index);
-    if (!found) await this.totals(who, app);
+    if (!found) await this.requireKept(who, app);
     return this.manifestOf(found);
   }
 
@@ -127,7 +132,7 @@ export class Outputs implements OutputService {
     const remove = async (): Promise<OutputTotals> => {
       requireOwner(caller, app, "remove");
       if (app.finishedAt === null) throw new Rejection("conflict", `${app.id} has not ended; wait for it, or kill it`);
-      const { rows: _, ...totals } = await this.whileKept(async () => {
+      const totals = await this.whileKept(async () => {
         const needer = this.#commitLoop.report((cluster) => cluster.dependentOf(app.id));
         if (needer) throw new Rejection("conflict", `${needer} comes after ${app.id}; wait for it, or kill it`);
         const found = await totalOutputs(this.#db, app.id);

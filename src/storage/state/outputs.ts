@@ -106,20 +106,18 @@ export async function findOutputs(
   return (await query.orderBy("instance").limit(limit).execute()).map(recordOf);
 }
 
-/** `rows` counts the instances that made nothing too. */
 export async function totalOutputs(db: Database, appId: string) {
   const totals = await db
     .selectFrom("outputs")
     .where("app_id", "=", appId)
     .select(({ fn }) => [
-      fn.countAll().as("rows"),
       fn.count("manifest").as("instances"),
       fn.sum("files").as("files"),
       fn.sum("bytes").as("bytes"),
     ])
     .executeTakeFirstOrThrow();
-  const { rows, instances, files, bytes } = totals;
-  return { rows: Number(rows), instances: Number(instances), files: Number(files), bytes: Number(bytes) };
+  const { instances, files, bytes } = totals;
+  return { instances: Number(instances), files: Number(files), bytes: Number(bytes) };
 }
 
 /** The latest success for each of these keys. */
