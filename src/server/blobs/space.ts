@@ -15,13 +15,11 @@ import { findLargestOutputs } from "../../storage/state/outputs.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import { loadSpace, noSpace, spaceOf, totalBytes } from "../../storage/state/user-space.ts";
 import { noSpaceLeft, storageFailure } from "../../system/errors.ts";
-import { bump } from "../../util/collections/maps.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { SpaceService } from "../services.ts";
+import { Arrivals, type Upload } from "./arrivals.ts";
 import type { Blobs } from "./blobs.ts";
 
-/** Of all of a user's uploads together, so that many small ones at once are checked as often as one large one. */
-const checkEveryBytes = 256 * 1024;
 const outputsListed = 10;
 
 /** Whose an upload is. */
@@ -39,10 +37,7 @@ export class Space implements SpaceService {
   readonly #db: Database;
   readonly #blobs: Blobs;
   readonly #store: Pick<BlobStore, "space">;
-  /** These three are bytes by user: of the uploads that are under way, that those add to the file store, and since the last check. */
-  readonly #arriving = new Map<string, number>();
-  readonly #arrivingFiles = new Map<string, number>();
-  readonly #unchecked = new Map<string, number>();
+  readonly #arrivals = new Arrivals();
 
   constructor(commitLoop: CommitLoop, db: Database, blobs: Blobs, store: Pick<BlobStore, "space">) {
     this.#commitLoop = commitLoop;
@@ -52,52 +47,31 @@ export class Space implements SpaceService {
   }
 
   /** As `Blobs.store`. For a file, `name` must check the quota once more, since only its transaction sees all others. */
-  async store<T>(
+  store<T>(
     { user, size = 0, replacedFileBytes }: Uploader,
     bytes: AsyncIterable<Buffer>,
     expected: Expected,
     name: (blob: Blob) => Promise<T>,
   ): Promise<T> {
-    let [received, ofFile] = [0, 0];
-    /** What the user's files will have gained by then. */
-    const growthAt = (count: number): number => Math.max(0, count - (replacedFileBytes ?? count));
-    const check = async (more: number): Promise<void> => {
-      const growth = growthAt(received + more);
-      if (growth > 0) await this.#requireQuota(user, growth - ofFile, leaveFiles);
-      await this.requireDisk(user, more);
-    };
-    const count = async ({ length }: Buffer): Promise<void> => {
-      if (bump(this.#unchecked, user, length) >= checkEveryBytes) {
-        await check(length);
-        this.#unchecked.delete(user);
+    return this.#arrivals.during(user, replacedFileBytes, async (upload) => {
+      const check = async (more: number): Promise<void> => {
+        if (upload.fileBytesAfter(more) > 0) await this.#requireQuota(user, upload, more);
+        await this.requireDisk(user, more);
+      };
+      async function* counted(): AsyncIterable<Buffer> {
+        for await (const chunk of bytes) {
+          await upload.add(chunk.length, check);
+          yield chunk;
+        }
       }
-      received += length;
-      bump(this.#arriving, user, length);
-      bump(this.#arrivingFiles, user, growthAt(received) - ofFile);
-      ofFile = growthAt(received);
-    };
-    async function* counted(): AsyncIterable<Buffer> {
-      for await (const chunk of bytes) {
-        await count(chunk);
-        yield chunk;
-      }
-    }
-    const leaveFiles = (): void => {
-      bump(this.#arrivingFiles, user, -ofFile);
-      ofFile = 0;
-    };
-    await check(size);
-    try {
-      return await this.#blobs.store(counted(), expected, async (blob) => {
+      await check(size);
+      return this.#blobs.store(counted(), expected, async (blob) => {
         // Before its commit, or the user's other uploads could count it twice, and be refused although they fit.
-        leaveFiles();
+        upload.leaveFiles();
         await this.requireDisk(user, 0);
         return name(blob);
       });
-    } finally {
-      leaveFiles();
-      if (bump(this.#arriving, user, -received) === 0) this.#unchecked.delete(user);
-    }
+    });
   }
 
   /** Throws unless the user may have this much more of the disk. */
@@ -109,8 +83,8 @@ export class Space implements SpaceService {
     const disk = this.#store.space() ?? early;
     if (more > disk.free || disk.free === 0) throw storageFailure(noSpaceLeft());
     const cache = this.#commitLoop.report(({ cache }) => ({ own: cache.bytesOf(user), all: cache.totals.bytesHeld }));
-    const [own, arriving] = [{ ...stored, cache: cache.own }, this.#arriving.get(user) ?? 0];
-    const everybody = [...this.#arriving.values()].reduce((sum, each) => sum + each, total + cache.all);
+    const [own, arriving] = [{ ...stored, cache: cache.own }, this.#arrivals.of(user).bytes];
+    const everybody = total + cache.all + this.#arrivals.bytes;
     if (more <= availableOn(disk, everybody, bytesOnDisk(own) + arriving)) return;
     throw new QuotaExceeded(
       `the server's disk is full for user ${user}, who has ${describe(own, arriving)} on it; ${keptForOthers}. ` +
@@ -137,15 +111,16 @@ export class Space implements SpaceService {
     };
   }
 
-  /** `giveWay` is called in the instant of a refusal, or racing uploads could all be refused for each other's bytes. */
-  async #requireQuota(user: string, more: number, giveWay: () => void): Promise<void> {
+  async #requireQuota(user: string, upload: Upload, more: number): Promise<void> {
     const { maxBytesPerUser } = this.#commitLoop.settings.fileStore;
     if (maxBytesPerUser === null) return;
     const { files } = await spaceOf(this.#db, user);
+    const ofOtherUploads = this.#arrivals.of(user).fileBytes - upload.fileBytes;
     try {
-      requireFileQuota(user, files, (this.#arrivingFiles.get(user) ?? 0) + more, maxBytesPerUser);
+      requireFileQuota(user, files, ofOtherUploads + upload.fileBytesAfter(more), maxBytesPerUser);
     } catch (refusal) {
-      giveWay();
+      // In the instant of the refusal, or racing uploads could all be refused for each other's bytes.
+      upload.leaveFiles();
       throw refusal;
     }
   }
