@@ -71,6 +71,7 @@ function systemUser(): string | undefined {
 }
 
 export const appPath = (id: string): string => `apps/${segment("an application id", id)}`;
+export const containerPath = (id: string): string => `containers/${segment("a container id", id)}`;
 
 /** One part of a path. URLs resolve dots even when they are escaped, so those would name another route. */
 export function segment(what: string, text: string): string {

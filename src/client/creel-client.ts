@@ -1,10 +1,9 @@
-import { describeRotation, gapsIn } from "../link/log-gaps.ts";
 import { isAppName } from "../model/ids.ts";
 import { limits } from "../model/limits.ts";
 import { isSecretName, secretNameRule } from "../model/secrets.ts";
 import { CacheClient, fileKeys } from "./cache-client.ts";
 import type { CallOptions } from "./connection.ts";
-import { appPath, CreelApi, segment } from "./creel-api.ts";
+import { appPath, CreelApi, containerPath, segment } from "./creel-api.ts";
 import type {
   App,
   AppFilter,
@@ -19,7 +18,6 @@ import type {
   FileOptions,
   Job,
   LogFile,
-  LogGap,
   LogOptions,
   NewToken,
   Plan,
@@ -36,6 +34,7 @@ import type {
 } from "./creel-types.ts";
 import { CreelError, refuseUnknownKeys, unlessNotFound } from "./errors.ts";
 import { JobsClient } from "./jobs-client.ts";
+import { listLogs, readLog } from "./logs.ts";
 import { OutputsClient } from "./outputs-client.ts";
 import { pause, RetryPolicy } from "./retry-policy.ts";
 import { waitForRollout } from "./rollouts.ts";
@@ -45,11 +44,6 @@ import { UsageClient } from "./usage-client.ts";
 
 const waitKeys = ["signal", "maxOutageMs"];
 const containersPerPage = 10_000;
-/** A log that stayed open this long was being served, even if it was silent. */
-const steadyAfterMs = 5000;
-
-const containerPath = (id: string): string => `containers/${segment("a container id", id)}`;
-const logsPath = (id: string): string => `${containerPath(id)}/logs`;
 
 /** A wrong name may be a value, which must stay out of URLs and messages. */
 function secretPath(name: string): string {
@@ -247,57 +241,13 @@ export class CreelClient {
   }
 
   async logFiles(containerId: string, { signal }: CallOptions = {}): Promise<LogFile[]> {
-    return this.#api.list({ method: "GET", path: logsPath(containerId), signal }, "files");
+    return listLogs(this.#api, containerId, signal);
   }
 
   /** The bytes of one log file. After a lost connection it resumes, with none lost or repeated. */
   async *logs(containerId: string, options: LogOptions = {}): AsyncIterable<Uint8Array> {
     refuseUnknownKeys("logs' options", options, ["file", "offset", "follow", "onGap", ...waitKeys]);
-    const { file = "stdout", follow, signal } = options;
-    const path = `${logsPath(containerId)}/${segment("a log file's name", file)}`;
-    const retryPolicy = new RetryPolicy(options);
-    const warn = ({ message }: LogGap): void =>
-      process.emitWarning(`${file} of ${containerId}: ${message}`, "CreelWarning");
-    const { onGap = warn } = options;
-    let { offset = 0 } = options;
-    let missing: string | undefined;
-    if (offset < 0) {
-      // The end moves, so only a position from the start can be resumed.
-      const files = await retryPolicy.call(() => this.logFiles(containerId, { signal }));
-      offset = Math.max(0, (files.find(({ name }) => name === file)?.size ?? 0) + offset);
-    }
-    for (;;) {
-      const response = await this.#api
-        .stream({ method: "GET", path, query: { offset, follow }, signal })
-        .catch((cause) => retryPolicy.waitToRetry(cause));
-      if (!response) continue;
-      const openedAt = performance.now();
-      retryPolicy.answered();
-      response.socket?.setKeepAlive(true, 15_000); // Or a machine that vanished would look like a silent log.
-      const told = gapsIn(response.headers);
-      try {
-        if (told.offset > offset) {
-          offset = told.offset;
-          onGap({ kind: "rotated", message: describeRotation(offset), offset });
-        }
-        if (told.missing && told.missing !== missing) onGap({ kind: "missing", message: told.missing, offset });
-        missing = told.missing;
-      } catch (error) {
-        response.destroy();
-        throw error;
-      }
-      try {
-        for await (const chunk of response as AsyncIterable<Buffer>) {
-          offset += chunk.length;
-          retryPolicy.succeeded();
-          yield chunk;
-        }
-        return;
-      } catch (cause) {
-        if (performance.now() - openedAt > steadyAfterMs) retryPolicy.succeeded();
-        await retryPolicy.waitToRetry(new CreelError("unreachable", `${file} of ${containerId} broke off`, { cause }));
-      }
-    }
+    yield* readLog(this.#api, containerId, options);
   }
 
   async nodes({ signal }: CallOptions = {}): Promise<ClusterNode[]> {

@@ -1,12 +1,12 @@
 import type { CallOptions } from "./connection.ts";
-import { type CreelApi, segment } from "./creel-api.ts";
+import { appPath, type CreelApi, segment } from "./creel-api.ts";
 import type { Downloaded, DownloadOptions, OutputListing, OutputSummary, WaitOptions } from "./creel-types.ts";
 import { CreelError, refuseUnknownKeys } from "./errors.ts";
 import { RetryPolicy } from "./retry-policy.ts";
 
 const instancesPerPage = 10_000;
 
-const outputsPath = (id: string): string => `apps/${segment("an application id", id)}/outputs`;
+const outputsPath = (id: string): string => `${appPath(id)}/outputs`;
 const instancePath = (id: string, index: number): string => `${outputsPath(id)}/${segment("an index", String(index))}`;
 
 /** What batch jobs have made. */
@@ -69,7 +69,7 @@ export class OutputsClient {
   /** Copies outputs into `folder/INDEX/…`, or into `folder` itself for one instance. */
   async download(id: string, folder: string, options: DownloadOptions = {}): Promise<Downloaded> {
     refuseUnknownKeys("download's options", options, ["index", "overwrite", "signal", "maxOutageMs"]);
-    const call = { method: "GET", path: `apps/${segment("an application id", id)}`, signal: options.signal } as const;
+    const call = { method: "GET", path: appPath(id), signal: options.signal } as const;
     const app = await this.#api.json<{ id: string; instances: { total: number } }>(call, "instances");
     const { download } = await import("./download.ts");
     return download(this, app.id, folder, {

@@ -1,8 +1,6 @@
 import type { AppRecord, Workload } from "../../../model/application.ts";
 import type { ContainerRecord, Exit } from "../../../model/container.ts";
 import { Rejection } from "../../../model/errors.ts";
-import { problemWithHdfsFiles } from "../../../model/hdfs.ts";
-import { limits } from "../../../model/limits.ts";
 import {
   frameworkIdOf,
   type Subscription,
@@ -12,39 +10,27 @@ import {
   type TaskView,
   type UnknownTask,
 } from "../../../model/mesos.ts";
-import { rangesWithout } from "../../../model/ranges.ts";
-import {
-  addTo,
-  amountOf,
-  firstShortage,
-  fits,
-  formatAmount,
-  type Range,
-  type Resources,
-  scaled,
-} from "../../../model/resources.ts";
+import type { Resources } from "../../../model/resources.ts";
 import { defaultStopTimeoutMs } from "../../../model/settings.ts";
 import type { Explanation } from "../../../model/views.ts";
 import { present } from "../../../util/errors.ts";
 import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
-import { createContainer, launchWorker, orderStop } from "../../apps/containers.ts";
+import { orderStop } from "../../apps/containers.ts";
 import type { Context } from "../../context.ts";
-import { nameOf } from "../../explain/limits.ts";
 import type { Verdict } from "../../explain/verdict.ts";
 import type { Node } from "../../scheduling/ledger/node.ts";
 import type { UserShare } from "../../scheduling/ledger/user-share.ts";
-import { admissionRefusal, maximumRefusal } from "../../scheduling/limits.ts";
-import type { Timer } from "../../timers.ts";
 import type { WorkloadController } from "../controller.ts";
 import { defaultTraits, type Traits } from "../traits.ts";
 import { Appetite } from "./appetite.ts";
 import { Claims } from "./claims.ts";
-import { freeDiskMiB } from "./disk.ts";
+import type { Framework } from "./framework.ts";
 import { diskOf, OfferBook, sizeOf } from "./offer-book.ts";
 import { limitOnOffers } from "./offer-limits.ts";
 import { FrameworkSession } from "./session.ts";
+import { launchTask, type OfferedCapacity } from "./task-launch.ts";
 import { TaskUpdates } from "./task-updates.ts";
 
 export type MesosWorkload = Extract<Workload, { kind: "mesos" }>;
@@ -57,25 +43,6 @@ export const mesosTraits: Traits = {
 
 /** A framework asks a node where a task's sandbox is when it hears of the task, which may have ended by then. */
 const endedTasksKept = 200;
-
-interface Framework {
-  readonly app: App;
-  /** The live ones, by the framework's own ids. */
-  readonly tasks: Map<string, ContainerRecord>;
-  readonly updates: TaskUpdates;
-  readonly appetite: Appetite;
-  /** It has one or the other. */
-  session?: FrameworkSession;
-  failover?: Timer;
-}
-
-/** What is left of the offers that one call accepts. */
-interface OfferedCapacity {
-  node: Node;
-  resources: Resources;
-  portRanges: Range[];
-  diskMiB: number;
-}
 
 /** Mesos' frameworks: their connections, their answers to offers, and their tasks. */
 export class MesosController implements WorkloadController {
@@ -154,8 +121,9 @@ export class MesosController implements WorkloadController {
       offered.length > 1 ? "its offers are of more than one agent" : "an offer is unknown, or no longer stands";
     const refusals = tasks.flatMap((task): TaskRefusal[] => {
       const refusal = isUsable
-        ? this.#launch(framework, spare, task)
+        ? launchTask(this.#context, framework, spare, task)
         : { cause: "staleOffer" as const, message: stale };
+      if (!refusal) this.#applications.record(framework.app);
       return refusal ? [{ taskId: task.id, nodeId: task.nodeId, ...refusal }] : [];
     });
     // A framework that came too late has refused nothing.
@@ -331,56 +299,6 @@ export class MesosController implements WorkloadController {
   beforeQueueChange(): void {
     this.#claims.releaseAll();
     this.#offers.rescindAll();
-  }
-
-  #launch(
-    { app, tasks, updates, appetite }: Framework,
-    spare: OfferedCapacity,
-    asked: Task,
-  ): Pick<TaskRefusal, "cause" | "message"> | undefined {
-    const invalid = (message: string) => ({ cause: "invalid" as const, message });
-    const { node } = spare;
-    const task = { ...asked, resources: scaled(asked.resources) };
-    const diskMiB = node.record.diskMiB ? amountOf(task.resources, "disk") : 0;
-    if (diskMiB > 0) delete task.resources.counts.disk;
-    const ports = task.ports.map((port): Range => [port, port]);
-    const short = firstShortage(task.resources, spare.resources);
-    if (task.nodeId !== node.record.id) return invalid("its agent is not the one that was offered");
-    if (tasks.has(task.id) || updates.latest(task.id)) return invalid("another task of this framework has its id");
-    if (Math.max(tasks.size, updates.size) >= limits.tasks)
-      return invalid(`a framework may have at most ${limits.tasks} tasks that run or wait to be acknowledged`);
-    if (short !== undefined) {
-      const [wanted, left] = [task.resources, spare.resources].map((each) =>
-        formatAmount(short, amountOf(each, short)),
-      );
-      return invalid(`it needs ${wanted}, and what is left of its offers has ${left}`);
-    }
-    if (diskMiB > spare.diskMiB)
-      return invalid(`it needs ${diskMiB} disk, and what is left of its offers has ${spare.diskMiB} disk`);
-    const unmapped = problemWithHdfsFiles(task.launch, this.#context.ledger.settings.hdfs);
-    if (unmapped) return invalid(unmapped);
-    const [foreign] = rangesWithout(ports, spare.portRanges);
-    if (foreign) return invalid(`port ${foreign[0]} is not in what is left of its offers`);
-    if (!node.takesWork || !fits(task.resources, node.available) || (diskMiB > 0 && diskMiB > freeDiskMiB(node)))
-      return { cause: "staleOffer", message: "the room has been taken" };
-    const full = admissionRefusal(app.instances) ?? maximumRefusal(app.userShare, task.resources);
-    if (full) {
-      const limit = full.kind === "maximum" ? "maximum" : "limit on running applications";
-      return { cause: "queueFull", message: `${nameOf(full.at)} has reached its ${limit}` };
-    }
-
-    addTo(spare.resources, task.resources, -1);
-    spare.diskMiB -= diskMiB;
-    spare.portRanges = rangesWithout(spare.portRanges, ports);
-    const resources = addTo(task.resources, { milliCpu: 0, memoryMiB: 0, counts: { ports: ports.length } });
-    const instance = { index: app.record.progress.containersMade, attempt: 1, failures: 0 };
-    const origin = { task: { id: task.id, name: task.name, diskMiB } };
-    const container = createContainer(this.#context, app, node, resources, instance, origin, task.ports);
-    launchWorker(this.#context, container, task.launch);
-    tasks.set(task.id, container);
-    appetite.show(this.#context.timers.now, resources);
-    this.#applications.record(app);
-    return undefined;
   }
 
   #report({ record }: App, container: ContainerRecord, exit: Exit | null): void {

@@ -1,48 +1,23 @@
-import type { AppDescription } from "../../../model/application.ts";
 import { type ContainerRecord, type Exit, isReady, startedTime } from "../../../model/container.ts";
 import { listening } from "../../../model/health.ts";
-import { isActive, type Rollout, type RolloutState } from "../../../model/rollout.ts";
+import type { Rollout, RolloutState } from "../../../model/rollout.ts";
 import { present } from "../../../util/errors.ts";
-import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
 import type { Applications } from "../../apps/applications.ts";
 import { suitsNode } from "../../apps/per-node.ts";
 import { problemWithNewVersion } from "../../apps/queue-limits.ts";
 import type { Context } from "../../context.ts";
-import { explain } from "../../explain/explain.ts";
 import { aboutApp, notify } from "../../notifications.ts";
 import type { Demand } from "../../scheduling/demand.ts";
-import type { Ledger } from "../../scheduling/ledger/ledger.ts";
-import { limitRefusal } from "../../scheduling/limits.ts";
-import { chooseNext } from "../../scheduling/placement/placement.ts";
-import type { StoredValue } from "../../stored-maps.ts";
 import type { Timer } from "../../timers.ts";
 import { describeFailure } from "../failures.ts";
 import { isBlameless } from "../retries.ts";
 import { comesBack, type Instances, isOutgoing } from "./instances.ts";
 import { LateReplacements } from "./late-replacements.ts";
 import { hasServed } from "./restarts.ts";
+import { type Plan, RolloutPlan, type Target } from "./rollout-plan.ts";
+import { Stalls } from "./stalls.ts";
 import { Steps } from "./steps.ts";
-
-/** A version, with the settings that take effect once every instance runs it. */
-export interface Target extends Pick<AppDescription, "queue" | "priority" | "tags"> {
-  version: number;
-  instances: number | "per-node";
-}
-
-/** What a rollout needs beside the part that users see. */
-interface Plan {
-  target: Target;
-  fallback?: Target;
-  /** The number of the last container that was placed before it began. */
-  after: number;
-  /** For the restart of one instance. */
-  index?: number;
-  /** How many more instances it may begin on before it needs a promotion. */
-  canaries?: number;
-  /** It has had to stop an old instance first, and so no longer waits for capacity before it does. */
-  isCramped?: true;
-}
 
 interface ServiceActions {
   settleOn(target: Target): void;
@@ -52,9 +27,6 @@ interface ServiceActions {
 }
 
 const tickMs = 1000;
-/** How long a replacement waits for capacity before an old instance makes way. A pod takes longer to come than a job to end. */
-const patienceMs = { usual: 10_000, withPools: 120_000 };
-const startWithinMs = 600_000;
 /** However high `parallel` is, so that a turn of the event loop stays short. */
 const stepsAtOnce = 1000;
 
@@ -72,7 +44,8 @@ export class RollingUpdate {
   readonly #service: ServiceActions;
   readonly #steps: Steps;
   readonly #late: LateReplacements;
-  readonly #plan: StoredValue<Plan>;
+  readonly #plan: RolloutPlan;
+  readonly #stalls: Stalls;
   /** The indexes that may need a step, the next last. */
   #ahead: number[] = [];
   /** Set once every old instance is gone, and the deploy waits only for further ones to be ready. */
@@ -90,12 +63,16 @@ export class RollingUpdate {
     this.#service = service;
     this.#steps = new Steps(context, app, instances);
     this.#late = new LateReplacements(context, applications, app, instances, this.#steps);
-    this.#plan = app.stored.openValue("rollout");
+    this.#plan = new RolloutPlan(app, this.#steps);
+    this.#stalls = new Stalls(context, app, instances, this.#steps, this.#late, this.#plan, {
+      review: (index) => this.review(index),
+      resize: (count) => service.resize(count),
+    });
     this.#resumedAt = context.timers.now;
   }
 
   get isActive(): boolean {
-    return isActive(this.#app.record.rollout);
+    return this.#plan.isActive;
   }
 
   isReplacing(index: number): boolean {
@@ -103,7 +80,7 @@ export class RollingUpdate {
   }
 
   resume(): void {
-    const plan = this.#plan.get();
+    const plan = this.#plan.stored;
     if (!plan || !this.isActive) {
       this.#late.watch();
       return;
@@ -118,7 +95,7 @@ export class RollingUpdate {
   deploy(target: Target, { isFirst, hasCanaries }: { isFirst: boolean; hasCanaries: boolean }): void {
     const { record } = this.#app;
     const isUnproven = this.isActive && record.rollout?.kind === "deploy" && record.rollout.state !== "rollingBack";
-    const fallback = isUnproven ? this.#plan.get()?.fallback : isFirst ? undefined : this.#stable;
+    const fallback = isUnproven ? this.#plan.stored?.fallback : isFirst ? undefined : this.#plan.stable;
     const isSame = this.#app.generationOf({ specVersion: target.version }) === this.#app.generationOf(record);
     const plan: Plan = { target, fallback, after: record.progress.containersMade };
     this.#open("deploy", plan);
@@ -134,19 +111,19 @@ export class RollingUpdate {
   }
 
   restart(index: number | undefined): void {
-    this.#open("restart", { target: this.#stable, after: this.#app.record.progress.containersMade, index });
+    this.#open("restart", { target: this.#plan.stable, after: this.#app.record.progress.containersMade, index });
     this.#changing(() => this.#aim());
   }
 
   promote(): void {
-    this.#amend({ canaries: undefined });
+    this.#plan.amend({ canaries: undefined });
     this.#enter("rolling");
   }
 
   /** Goes back to the version before, if there is one. */
   fail(message: string, container?: ContainerRecord): void {
     const { record } = this.#app;
-    const [rollout, { fallback, target }] = [this.#rollout, this.#current];
+    const [rollout, { fallback, target }] = [this.#plan.rollout, this.#plan.current];
     Object.assign(rollout, { message, failedContainerId: container?.id ?? null });
     if (rollout.kind === "restart") {
       this.#changing(() => this.#callOffRestart());
@@ -174,18 +151,18 @@ export class RollingUpdate {
 
   scaled(instances: number): void {
     if (!this.isActive) return;
-    const { target, fallback } = this.#current;
-    this.#amend({ target: { ...target, instances }, fallback: fallback && { ...fallback, instances } });
+    const { target, fallback } = this.#plan.current;
+    this.#plan.amend({ target: { ...target, instances }, fallback: fallback && { ...fallback, instances } });
   }
 
   /** The agent stops a container that is late for a check of the job's own, but not one that merely does not listen. */
   started(container: ContainerRecord): void {
     const { timers } = this.#context;
     const startedAt = startedTime(container);
-    if (startedAt === null || !container.isChecked || !this.#isOnTrial(container)) return;
+    if (startedAt === null || !container.isChecked || !this.#plan.isOnTrial(container)) return;
     if (this.#app.spec(container.specVersion).launch.health) return;
     timers.giveUpAt(Math.max(startedAt, this.#resumedAt) + listening.startWithinMs, () => {
-      if (container.readyAt !== undefined || container.exit || !this.#isOnTrial(container)) return;
+      if (container.readyAt !== undefined || container.exit || !this.#plan.isOnTrial(container)) return;
       this.fail(`instance ${container.index} did not listen on its first port within 2 minutes`, container);
       this.#applications.changed(this.#app);
     });
@@ -194,7 +171,7 @@ export class RollingUpdate {
   ended(container: ContainerRecord, exit: Exit): void {
     const { index, node, stopCause } = container;
     const isOwnFault = !isBlameless(exit) && exit.cause !== "lost";
-    const isOnTrial = this.#isOnTrial(container);
+    const isOnTrial = this.#plan.isOnTrial(container);
     // It may have been starting for longer than a replacement may wait.
     if (isOnTrial && container.startedAt !== null) this.#steps.restartClock(index);
     if (isOnTrial && isOwnFault && (exit.cause === "unhealthy" || !hasServed(container, this.#context.timers.now)))
@@ -206,7 +183,7 @@ export class RollingUpdate {
 
   /** Call when something has become of that index. */
   review(index: number): void {
-    if (this.#steps.endIfOver(index)) this.#rollout.replaced++;
+    if (this.#steps.endIfOver(index)) this.#plan.rollout.replaced++;
   }
 
   /** Follows every change of the service. */
@@ -216,23 +193,6 @@ export class RollingUpdate {
     if (record.outcome) this.#giveUp(record.outcome.message);
     else if (this.isActive) this.#changing(() => this.#advance());
     if (this.#instances.candidate) this.#context.scheduler.demandChanged(this.#instances.candidate);
-  }
-
-  get #rollout(): Rollout {
-    return present(this.#app.record.rollout, "a rollout");
-  }
-
-  get #current(): Plan {
-    return present(this.#plan.get(), "a rollout's plan");
-  }
-
-  get #stable(): Target {
-    const { specVersion: version, queue, priority, tags, perNode, progress } = this.#app.record;
-    return { version, queue, priority, tags, instances: perNode ? "per-node" : progress.instances };
-  }
-
-  #amend(change: Partial<Plan>): void {
-    this.#plan.set({ ...this.#current, ...change });
   }
 
   /** A scale-down reports each index that it removes, and the rollout must not act on a change that is half made. */
@@ -263,9 +223,9 @@ export class RollingUpdate {
   }
 
   #enter(state: RolloutState): void {
-    this.#rollout.state = state;
+    this.#plan.rollout.state = state;
     if (!this.isActive) {
-      this.#rollout.finishedAt = this.#context.timers.date;
+      this.#plan.rollout.finishedAt = this.#context.timers.date;
       this.#steps.clear();
       this.#plan.set(undefined);
       this.#ahead = [];
@@ -276,35 +236,22 @@ export class RollingUpdate {
     this.#context.observer?.rolloutChanged(this.#app.record);
   }
 
-  #isCurrent(container: ContainerRecord): boolean {
-    const { target, after, index = container.index } = this.#current;
-    if (this.#rollout.kind === "restart") return container.number > after || container.index !== index;
-    return this.#app.generationOf(container) === this.#app.generationOf({ specVersion: target.version });
-  }
-
-  /** Whether its failure is the rollout's. A rollback has nothing to go back to, and just goes on trying. */
-  #isOnTrial(container: ContainerRecord): boolean {
-    if (!this.isActive || this.#rollout.state === "rollingBack" || !comesBack(container)) return false;
-    if (this.#rollout.kind === "restart") return this.#steps.has(container.index) && this.#isCurrent(container);
-    return this.#isCurrent(container) && (container.number > this.#current.after || container.readyAt === undefined);
-  }
-
   /** What the new version has no use for keeps serving until the end. */
   #isOutdated(container: ContainerRecord): boolean {
     const { ledger } = this.#context;
-    const { instances } = this.#current.target;
+    const { instances } = this.#plan.current.target;
     const demand = this.#instances.candidate ?? this.#app.instances;
     const isKept =
       instances === "per-node" ? suitsNode(ledger, demand, ledger.nodeOf(container)) : container.index < instances;
     const isLive = comesBack(container) || (isOutgoing(container) && !this.#late.isHeldUp(container));
-    return isKept && isLive && !this.#isCurrent(container);
+    return isKept && isLive && !this.#plan.isCurrent(container);
   }
 
   /** Turns the steps that are under way toward the present target, and finds the rest. */
   #aim(): void {
     this.#fillingSince = undefined;
     for (const { index } of this.#steps.all) this.#begin(index);
-    this.#rollout.replaced = 0;
+    this.#plan.rollout.replaced = 0;
     this.#survey();
     this.#tickSoon();
   }
@@ -312,11 +259,11 @@ export class RollingUpdate {
   /** What a superseded deploy has begun, or has given the same containers, counts among the canaries. */
   #limitTo(canary: number): void {
     const done = [...this.#app.containers].filter(
-      (each) => comesBack(each) && this.#isCurrent(each) && !this.#steps.has(each.index),
+      (each) => comesBack(each) && this.#plan.isCurrent(each) && !this.#steps.has(each.index),
     ).length;
-    this.#rollout.replaced += done;
-    this.#rollout.toReplace += done;
-    this.#amend({ canaries: Math.max(0, canary - done - this.#steps.size) });
+    this.#plan.rollout.replaced += done;
+    this.#plan.rollout.toReplace += done;
+    this.#plan.amend({ canaries: Math.max(0, canary - done - this.#steps.size) });
   }
 
   #survey(): void {
@@ -326,7 +273,7 @@ export class RollingUpdate {
     const worth = (each: ContainerRecord): number =>
       !isReady(each) ? 0 : this.#app.generationOf(each) === stable ? 2 : 1;
     this.#ahead = outdated.sort((a, b) => worth(b) - worth(a) || b.index - a.index).map(({ index }) => index);
-    this.#rollout.toReplace = this.#rollout.replaced + this.#steps.size + this.#ahead.length;
+    this.#plan.rollout.toReplace = this.#plan.rollout.replaced + this.#steps.size + this.#ahead.length;
   }
 
   #begin(index: number): void {
@@ -339,7 +286,7 @@ export class RollingUpdate {
     // An earlier deploy has begun on a node that this version will leave, so until then that node gets the stable one.
     if (candidate && app.record.perNode && node && !suitsNode(ledger, candidate, node))
       this.#steps.begin(index, app.instances, (each) => app.generationOf(each) === app.generationOf(app.record));
-    else this.#steps.begin(index, candidate ?? app.instances, (each) => this.#isCurrent(each));
+    else this.#steps.begin(index, candidate ?? app.instances, (each) => this.#plan.isCurrent(each));
     this.#service.handOver(index);
     this.review(index);
   }
@@ -351,18 +298,18 @@ export class RollingUpdate {
     while (
       this.#steps.size < Math.min(parallel, stepsAtOnce) &&
       this.#ahead.length > 0 &&
-      this.#current.canaries !== 0
+      this.#plan.current.canaries !== 0
     ) {
       const index = present(this.#ahead.pop(), "an index");
       if (this.#steps.has(index) || !this.#instances.at(index).some((each) => this.#isOutdated(each))) continue;
-      const { canaries } = this.#current;
-      if (canaries !== undefined) this.#amend({ canaries: canaries - 1 });
+      const { canaries } = this.#plan.current;
+      if (canaries !== undefined) this.#plan.amend({ canaries: canaries - 1 });
       this.#begin(index);
     }
     this.#tickSoon();
     if (this.#steps.size > 0) return;
-    if (this.#current.canaries !== undefined && this.#rollout.replaced > 0) {
-      if (this.#rollout.state === "rolling") this.#enter("awaitingPromotion");
+    if (this.#plan.current.canaries !== undefined && this.#plan.rollout.replaced > 0) {
+      if (this.#plan.rollout.state === "rolling") this.#enter("awaitingPromotion");
     } else if (this.#ahead.length === 0) {
       this.#complete();
     }
@@ -370,7 +317,7 @@ export class RollingUpdate {
 
   #complete(): void {
     const { record, ready } = this.#app;
-    const { kind, state } = this.#rollout;
+    const { kind, state } = this.#plan.rollout;
     if (this.#fillingSince === undefined) {
       this.#survey();
       if (this.#ahead.length > 0) return;
@@ -380,14 +327,14 @@ export class RollingUpdate {
       this.fail("no node matches its placement and is large enough for it");
       return;
     }
-    const problem = candidate && this.#problemWithQueueOf(this.#current.target);
+    const problem = candidate && this.#problemWithQueueOf(this.#plan.current.target);
     if (problem) {
       this.fail(`it can no longer move to its new queue, since ${problem}`);
       return;
     }
     if (candidate) {
-      this.#amend({ canaries: undefined });
-      this.#service.settleOn(this.#current.target);
+      this.#plan.amend({ canaries: undefined });
+      this.#service.settleOn(this.#plan.current.target);
     }
     if (kind === "deploy" && state !== "rollingBack" && ready.size < record.progress.instances)
       this.#fillingSince ??= this.#context.timers.now;
@@ -412,7 +359,7 @@ export class RollingUpdate {
 
   #tickSoon(): void {
     const { timers } = this.#context;
-    const isIdle = this.#rollout.state === "awaitingPromotion" && !this.#instances.candidate?.pending.size;
+    const isIdle = this.#plan.rollout.state === "awaitingPromotion" && !this.#instances.candidate?.pending.size;
     if (this.#tick || isIdle) return;
     this.#tick = timers.at(timers.now + tickMs, () => {
       this.#tick = undefined;
@@ -428,73 +375,17 @@ export class RollingUpdate {
   }
 
   #reviewWaiting(): void {
-    const { ledger, timers } = this.#context;
-    const { record, instances, ready } = this.#app;
-    const patience = ledger.settings.pools.length > 0 ? patienceMs.withPools : patienceMs.usual;
-    // A large image or file can take longer to fetch than any fixed limit.
-    const { health } = this.#app.spec(this.#current.target.version).launch;
-    const limitMs = Math.max(startWithinMs, health?.startWithinMs ?? 0);
-    for (const { index, since } of this.#steps.all) {
-      this.review(index);
-      if (!this.#steps.has(index) || this.#instances.staying(index)?.startedAt) continue;
-      const heldUp = this.#instances.at(index).find((each) => this.#late.isHeldUp(each));
-      if (heldUp) {
-        this.#passOver(heldUp);
-        continue;
-      }
-      const waitedMs = timers.now - Math.max(since, this.#resumedAt);
-      const demand = this.#instances.demandAt(index);
-      if (waitedMs >= limitMs && this.#rollout.state !== "rollingBack") {
-        const why = this.#whyWaiting(demand);
-        this.fail(`instance ${index} did not start within ${Math.round(limitMs / 60_000)} minutes${why && `: ${why}`}`);
-        return;
-      }
-      const isBlocked = this.#instances.pendingAt(index) && hasNowhereToGo(ledger, demand);
-      if (isBlocked && (this.#current.isCramped || waitedMs >= patience)) this.#makeWay(index, demand);
-    }
-    const { waitingInstances } = instances;
-    if (this.#fillingSince === undefined || timers.now - this.#fillingSince < patience) return;
-    const areOthersReady = ready.size > 0 && ready.size + waitingInstances >= record.progress.instances;
-    if (!areOthersReady || !hasNowhereToGo(ledger, instances)) return;
-    this.#rollout.message = `${plural(waitingInstances, "instance")} must still wait: ${this.#whyWaiting(instances)}`;
+    const failure = this.#stalls.reviewSteps(this.#resumedAt);
+    if (failure) this.fail(failure);
+    const rest = failure ? undefined : this.#stalls.whyTheRestWait(this.#fillingSince);
+    if (!rest) return;
+    this.#plan.rollout.message = rest;
     this.#enter("succeeded");
-  }
-
-  #passOver({ index, node }: ContainerRecord): void {
-    const { canaries } = this.#current;
-    this.#steps.giveUp(index);
-    this.#rollout.toReplace--;
-    if (canaries !== undefined) this.#amend({ canaries: canaries + 1 });
-    if (this.#rollout.state !== "rollingBack")
-      this.#rollout.message = `an instance whose node takes no work, such as ${node.name}, is replaced once it does`;
-  }
-
-  #makeWay(index: number, demand: Demand): void {
-    const { record, containers } = this.#app;
-    const { instances } = this.#current.target;
-    const why = this.#current.isCramped ? "" : this.#whyWaiting(demand);
-    if (this.#steps.makeWay(index)) {
-      if (this.#current.isCramped) return;
-      this.#amend({ isCramped: true });
-      if (this.#rollout.state !== "rollingBack")
-        this.#rollout.message = `each old instance stops before its replacement starts, which had to wait: ${why.replace(/;.*/s, "")}`;
-      return;
-    }
-    // Fewer and larger instances may fit only where those have been that the new version does without.
-    const hasSurplus = instances !== "per-node" && record.progress.instances > instances;
-    const isStill = containers.size <= record.progress.instances && this.#app.ready.size >= containers.size;
-    if (hasSurplus && isStill && this.#context.ledger.nodeSets.get(demand.selector).couldEverFit(demand.resources))
-      this.#service.resize(record.progress.instances - 1);
-  }
-
-  #whyWaiting(demand: Demand): string {
-    const { ledger, timers } = this.#context;
-    return demand.waitingInstances > 0 ? explain(ledger, demand, timers.now, () => undefined).message : "";
   }
 
   /** What it was about to replace goes on, and an instance that has lost its old container starts again as usual. */
   #callOffRestart(): void {
-    const { after } = this.#current;
+    const { after } = this.#plan.current;
     for (const { index } of this.#steps.all) {
       const hasOld = this.#instances.at(index).some(({ number, stopCause }) => number <= after && !stopCause);
       if (hasOld) this.#steps.begin(index, this.#app.instances, ({ number }) => number <= after);
@@ -504,11 +395,7 @@ export class RollingUpdate {
 
   #giveUp(why: string): void {
     if (!this.isActive) return;
-    this.#rollout.message = `the service has stopped: ${why}`;
+    this.#plan.rollout.message = `the service has stopped: ${why}`;
     this.#enter("failed");
   }
-}
-
-function hasNowhereToGo(ledger: Ledger, demand: Demand): boolean {
-  return demand.isPending && (limitRefusal(demand, 1) !== undefined || !chooseNext(ledger, demand));
 }

@@ -12,7 +12,8 @@ import { describeFailure } from "../failures.ts";
 import { comesBack, Instances } from "./instances.ts";
 import { misplacedInstance } from "./rebalance.ts";
 import { restartOf } from "./restarts.ts";
-import { RollingUpdate, type Target } from "./rolling-update.ts";
+import { RollingUpdate } from "./rolling-update.ts";
+import type { Target } from "./rollout-plan.ts";
 
 /** An instance without a check is ready when it has run this long. One that replaces a moved instance has to run this long too. */
 const settledAfterMs = 5000;
