@@ -3,8 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { readSettingsFile } from "../../src/config/cluster/settings-file.ts";
-import { readJobFile } from "../../src/config/job/job-file.ts";
 import { defaultSettings, plainQueue } from "../../src/model/settings.ts";
+import { readJobFile } from "../support/job-file.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "creel-config-"));
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -5,8 +5,8 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { readSettingsFile } from "../../src/config/cluster/settings-file.ts";
 import { editorSchemas } from "../../src/config/editor-schemas.ts";
-import { readJobFile } from "../../src/config/job/job-file.ts";
 import { folderWith } from "../support/hadoop-conf.ts";
+import { readJobFile } from "../support/job-file.ts";
 
 const root = join(import.meta.dirname, "../..");
 const ajv = new Ajv({ allowUnionTypes: true, strictTypes: false, schemas: editorSchemas() });

@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 import { describeMisuse } from "../../src/cli/misuse.ts";
 import { createProgram } from "../../src/cli/program.ts";
 import { readSettingsFile } from "../../src/config/cluster/settings-file.ts";
-import { readJobFile } from "../../src/config/job/job-file.ts";
 import { everyCommand } from "../support/commands.ts";
 import { folderWith } from "../support/hadoop-conf.ts";
+import { readJobFile } from "../support/job-file.ts";
 
 function complaintAbout(line: string) {
   const program = createProgram();
