@@ -8,10 +8,11 @@ interface Rung<T> {
   items: T[];
 }
 
+/** It must not be used once it has been removed. */
 export interface Entry<T> {
-  readonly item: T;
-  readonly level: Rung<Rung<Entry<T>>>;
-  readonly bucket: Rung<Entry<T>>;
+  item: T;
+  level: Rung<Rung<Entry<T>>>;
+  bucket: Rung<Entry<T>>;
   position: number;
 }
 
@@ -21,23 +22,34 @@ export interface Entry<T> {
  */
 export class SizeIndex<T> {
   readonly #levels: Rung<Rung<Entry<T>>>[] = [];
+  // Every placement moves its node in several indexes, so what a removal frees is used again. Beside a large backlog V8 would
+  // put each new entry straight into its old generation, which is slow to fill and to collect.
+  readonly #spareLevels: Rung<Rung<Entry<T>>>[] = [];
+  readonly #spareBuckets: Rung<Entry<T>>[] = [];
+  #spareEntry: Entry<T> | undefined;
 
   add(item: T, size: Size): Entry<T> {
-    const level = rungFor(this.#levels, size.milliCpu);
-    const bucket = rungFor(level.items, size.memoryMiB);
-    const entry = { item, level, bucket, position: bucket.items.length };
-    bucket.items.push(entry);
+    const level = rungFor(this.#levels, size.milliCpu, this.#spareLevels);
+    const bucket = rungFor(level.items, size.memoryMiB, this.#spareBuckets);
+    const entry = this.#spareEntry ?? { item, level, bucket, position: 0 };
+    this.#spareEntry = undefined;
+    entry.item = item;
+    entry.level = level;
+    entry.bucket = bucket;
+    entry.position = bucket.items.push(entry) - 1;
     return entry;
   }
 
-  remove({ level, bucket, position }: Entry<T>): void {
+  remove(entry: Entry<T>): void {
+    const { level, bucket, position } = entry;
     const last = bucket.items.pop() as Entry<T>;
     if (position < bucket.items.length) {
       bucket.items[position] = last;
       last.position = position;
     }
-    if (bucket.items.length === 0) level.items.splice(lowerBound(level.items, bucket.amount), 1);
-    if (level.items.length === 0) this.#levels.splice(lowerBound(this.#levels, level.amount), 1);
+    if (bucket.items.length === 0) dropRung(level.items, bucket, this.#spareBuckets);
+    if (level.items.length === 0) dropRung(this.#levels, level, this.#spareLevels);
+    this.#spareEntry = entry;
   }
 
   /**
@@ -67,11 +79,20 @@ function lowerBound(rungs: readonly Rung<unknown>[], amount: number): number {
   return low;
 }
 
-function rungFor<T>(rungs: Rung<T>[], amount: number): Rung<T> {
+/** These two shift the rungs themselves, because `splice` makes an array at each call. */
+function rungFor<T>(rungs: Rung<T>[], amount: number, spares: Rung<T>[]): Rung<T> {
   const position = lowerBound(rungs, amount);
   const found = rungs[position];
   if (found?.amount === amount) return found;
-  const rung = { amount, items: [] };
-  rungs.splice(position, 0, rung);
+  const rung = spares.pop() ?? { amount, items: [] };
+  rung.amount = amount;
+  for (let at = rungs.push(rung) - 1; at > position; at--) rungs[at] = rungs[at - 1] as Rung<T>;
+  rungs[position] = rung;
   return rung;
+}
+
+function dropRung<T>(rungs: Rung<T>[], empty: Rung<T>, spares: Rung<T>[]): void {
+  for (let at = lowerBound(rungs, empty.amount) + 1; at < rungs.length; at++) rungs[at - 1] = rungs[at] as Rung<T>;
+  rungs.pop();
+  spares.push(empty);
 }
