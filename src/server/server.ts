@@ -58,6 +58,7 @@ import { reportDamage } from "./net/damage-check.ts";
 import { addAdmissionControl, admitConnections } from "./net/http-admission.ts";
 import { createHttp, type Route } from "./net/http-server.ts";
 import { LateProtocol } from "./net/late-protocol.ts";
+import { RepeatedRefusals } from "./net/repeated-refusals.ts";
 import { SidePorts } from "./net/side-ports.ts";
 import { NotificationSender } from "./notifications/sender.ts";
 import { Audit } from "./observe/audit.ts";
@@ -229,6 +230,7 @@ async function assemble(
   );
   onStop(() => pools.stop());
   const admissionControl = new AdmissionControl(log);
+  const repeatedRefusals = new RepeatedRefusals(admissionControl);
   const ids = { clusterTimestamp, restores: await loadRestores(db) };
   const commands = new AppCommands(commitLoop, db, apps, audit, admissionControl, ids, secrets, outputs);
   const madeFolders = [new AppLogs(db, logs, blobs), new AppOutputs(db, outputs)];
@@ -283,14 +285,14 @@ async function assemble(
     servers,
     (instance) => {
       reportDamage(instance, state);
-      addAdmissionControl(instance, admissionControl);
+      addAdmissionControl(instance, admissionControl, repeatedRefusals);
     },
   );
   // The port is not closed until the agents' sockets are.
   onStop(() => Promise.all([http.close(), agents.stop(), execs.stop()]));
   onStop(() => services.frameworks.hangUpAll());
   onStop(() => http.drain.finish());
-  admitConnections(http.server, admissionControl, tls !== undefined);
+  admitConnections(http.server, admissionControl, repeatedRefusals, tls !== undefined);
   addMetrics(http, commitLoop, admissionControl, exposedPorts, notifications.metrics.registry);
   const work = new NodeWork(commitLoop, db, agents, signingKey);
   const upgradeExec = execUpgrader(execs, accounts, authenticator);

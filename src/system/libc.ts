@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 
-type LibcFunction = (...values: (number | string)[]) => number;
+type LibcFunction = (...values: (number | string | Buffer)[]) => number;
 
 /** The little that is used of an optional package, which the build must not need. */
 interface Koffi {

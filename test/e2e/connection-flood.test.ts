@@ -96,6 +96,21 @@ test("past the queue each request is refused as its client expects, and health c
   expect((await box.run({ command: "true" })).state).toBe("succeeded");
 });
 
+test("repeats of a refused request are refused unread while its line is crowded, and others are served", async () => {
+  const box = newSandbox();
+  const server = await box.startServer([], withLimits(box, { waitingRequestsOfFlow: 200 }));
+  const port = Number(new URL(box.url).port);
+  // The API is loaded at its first request.
+  await box.api("GET", "/apps");
+  const ana = requestOf("GET /creel/v1/apps");
+  const bo = ana.replace("Host:", "Creel-User: bo\r\nHost:");
+  const replies = await flood(server, port, [...times(size, ana), bo, requestOf("POST /creel/v1/app-ids")]);
+  expect(replies.splice(size).map(statusOf)).toEqual(["200", "200"]);
+  expect(new Set(replies.map(statusOf))).toEqual(new Set(["200", "429"]));
+  expect(replies.filter((reply) => reply.includes("more new connections")).length).toBeGreaterThan(0);
+  expect((await flood(server, port, [ana])).map(statusOf)).toEqual(["200"]);
+});
+
 test("a refusal reaches a client that is still sending its body, on a connection that closes afterwards", async () => {
   const box = newSandbox();
   await box.startServer([], withLimits(box, { waitingRequests: 0 }));

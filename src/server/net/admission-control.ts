@@ -85,6 +85,11 @@ export class AdmissionControl implements AdmissionService {
     });
   }
 
+  /** Whether the flow has so many waiting that it will not run dry if the next few are refused. */
+  isCrowded(key: string): boolean {
+    return (this.#flows.get(key)?.length ?? 0) > limits.waitingRequestsOfFlow / 2;
+  }
+
   leave(key: string): void {
     const open = (this.#open.get(key) ?? 0) - 1;
     if (open > 0) this.#open.set(key, open);

@@ -1,4 +1,4 @@
-import { closeSync, readSync, writeSync } from "node:fs";
+import { closeSync, writeSync } from "node:fs";
 import { type Server, type ServerOpts, Socket } from "node:net";
 import { limits } from "../../model/limits.ts";
 import { lazy } from "../../util/lazy.ts";
@@ -12,10 +12,12 @@ const busyTurns = 4;
 /** Each becomes a request in the next turn, which has to stay short. */
 const servedPerTurn = 64;
 const [closeOnExec, nonBlocking] = [0o2000000, 0o4000];
+const peek = 2;
 const [readBytes, mostReads] = [64 * 1024, 16];
 
 const machine = lazy(() => ({
   accept: libcFunction("int accept4(int, intptr_t, intptr_t, int)"),
+  receive: libcFunction("long recv(int, void *, size_t, int)"),
   mostQueued: Math.min(limits.waitingConnections, Math.floor(mostOpenFiles() / 4)),
   space: Buffer.allocUnsafe(readBytes),
 }));
@@ -29,11 +31,18 @@ export const mayManyConnectionsWait = (): boolean => !hasAccepted || queued > ma
 /** From the first bytes of a connection that cannot wait: what to write before it is closed, or null to serve it after all. */
 export type RefusalFor = (first: string) => string | null;
 
+export interface KnownRefusals {
+  /** The whole requests that would be refused now, as Latin-1. */
+  current(): Pick<ReadonlySet<string>, "size" | "has">;
+}
+
 export interface AcceptOptions {
   /** As the server was made with. */
   socket: Pick<ServerOpts, "allowHalfOpen" | "noDelay" | "keepAlive" | "keepAliveInitialDelay">;
   /** Without it, a connection that cannot wait is only closed. */
   refusalFor?: RefusalFor;
+  /** A connection that brings one of these gets `refusalFor` at once. */
+  knownRefusals?: KnownRefusals;
   onRefused?: () => void;
 }
 
@@ -97,8 +106,17 @@ class AcceptQueue {
       if (queued > mostQueued && this.#waiting.length > Math.min(servedPerTurn, mostQueued)) shed();
     }
     while (now - (this.#waiting[0]?.since ?? now) > limits.connectionWaitMs) shed();
-    for (let left = servedPerTurn; left > 0 && this.#waiting.length > 0 && this.#hasRoom; left--)
-      this.#serve(this.#take());
+    const known = this.#options.knownRefusals?.current();
+    for (let left = servedPerTurn; left > 0 && this.#waiting.length > 0 && this.#hasRoom; ) {
+      const descriptor = this.#take();
+      if (known?.size && known.has(whatHasCome(descriptor, peek))) {
+        this.#refuse(descriptor, false);
+        this.#options.onRefused?.();
+      } else {
+        this.#serve(descriptor);
+        left--;
+      }
+    }
   }
 
   get #hasRoom(): boolean {
@@ -112,15 +130,14 @@ class AcceptQueue {
 
   /** False if it was served after all. */
   #refuse(descriptor: number, maySpare: boolean): boolean {
-    const { space } = machine();
-    const first = space.toString("latin1", 0, readWhatHasCome(descriptor, space));
+    const first = whatHasCome(descriptor);
     const refusal = this.#options.refusalFor?.(first);
     if (refusal === null && maySpare && this.#hasRoom) {
       this.#serve(descriptor, Buffer.from(first, "latin1"));
       return false;
     }
     // A close with bytes unread is a reset, which could overtake the refusal.
-    for (let left = mostReads; left > 0 && readWhatHasCome(descriptor, space) > 0; ) left--;
+    for (let left = mostReads; left > 0 && whatHasCome(descriptor) !== ""; ) left--;
     try {
       writeSync(descriptor, refusal ?? this.#options.refusalFor?.("") ?? "");
     } catch {
@@ -141,10 +158,8 @@ class AcceptQueue {
   }
 }
 
-function readWhatHasCome(descriptor: number, space: Buffer): number {
-  try {
-    return readSync(descriptor, space);
-  } catch {
-    return 0;
-  }
+/** Not through `readSync`, whose error when nothing has come would be the dearest part of a refusal. */
+function whatHasCome(descriptor: number, flags = 0): string {
+  const { receive, space } = machine();
+  return space.toString("latin1", 0, Math.max(0, receive?.(descriptor, space, space.length, flags) ?? 0));
 }
