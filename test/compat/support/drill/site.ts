@@ -1,4 +1,5 @@
 import { chmodSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { onTestFinished } from "vitest";
 import { newSandbox } from "../../../support/processes.ts";
 import { TestPostgres } from "../postgres.js";
@@ -6,7 +7,14 @@ import { newNamespace } from "../root.ts";
 import { startS3 } from "../s3.ts";
 
 const serverNames = ["alder", "beech", "cherry"];
-export const agentNames = ["dogwood", "elm", "fir"];
+/** One for each way in which a root agent runs jobs. */
+const agents = {
+  dogwood: { separation: "uid+sandbox", flags: ["--sandbox", "on"] },
+  elm: { separation: "sandbox", flags: ["--sandbox", "on", "--run-as", "nobody"] },
+  fir: { separation: "none", flags: ["--sandbox", "off", "--run-as", "nobody"] },
+};
+export const agentNames = Object.keys(agents);
+export const separations = Object.fromEntries(agentNames.map((name) => [name, agents[name].separation]));
 const front = (n: number) => `192.0.2.${n}`;
 const back = (n: number) => `198.51.100.${n}`;
 
@@ -44,16 +52,21 @@ export async function buildSite() {
   onTestFinished(() => s3.close());
   const box = newSandbox();
   chmodSync(box.dir, 0o755);
+  // Jobs know it as /srv/journal, because a sandbox has a /tmp of its own.
+  const journal = box.write("srv/journal", "");
+  chmodSync(journal, 0o666);
   const database = await postgres.newDatabase();
 
   async function newMachine(name: string, addresses: Record<string, string>) {
-    const machine = await newNamespace("net");
+    const machine = await newNamespace("net", "mount");
+    machine.sh(`mount --bind '${dirname(journal)}' /srv`);
     for (const [bridge, address] of Object.entries(addresses)) {
       hub.sh(`ip link add ${name}-${bridge} type veth peer name ${bridge} netns ${machine.pid}
         ip link set ${name}-${bridge} master ${bridge} up`);
       machine.sh(`ip link set lo up; ip link set ${bridge} up; ip address add ${address}/24 dev ${bridge}`);
     }
-    return machine;
+    // Linux shares the CPUs among sessions, and each container has one. In the test's own, the daemons would starve.
+    return { prefix: [...machine.prefix, "setpriv", "--pdeathsig=KILL", "setsid"] };
   }
 
   const servers = {};
@@ -85,7 +98,7 @@ export async function buildSite() {
   const { stdout: token } = await box.creel(["token", "create", "--agent"], hub);
   const startAgent = async (name: string, n: number) => {
     const { prefix } = await newMachine(name, { front: front(n + 21) });
-    const flags = ["--advertise", front(n + 21), "--run-as", "nobody"];
+    const flags = ["--advertise", front(n + 21), ...agents[name].flags];
     processes.push([name, await box.startAgent(name, flags, { prefix, env: { CREEL_TOKEN: token } })]);
   };
   await Promise.all(agentNames.map(startAgent));
@@ -107,6 +120,15 @@ export async function buildSite() {
             .map((line) => `${line} [${name}]`),
         )
         .sort(),
+    /** What the jobs themselves have written down. */
+    journaled: () =>
+      readFileSync(journal, "utf8")
+        .trim()
+        .split("\n")
+        .map((line) => {
+          const [kind, workload, id, node] = line.split(" ");
+          return { kind, workload, id, node };
+        }),
     async witnessed() {
       const rows = await postgres.query("select * from witness order by n", database);
       const nameOf = (sender) => serverNames.find((name) => servers[name].sender === sender);
