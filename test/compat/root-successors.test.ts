@@ -65,6 +65,32 @@ test("[quick] each instance has a cgroup of its own name, its own peak, and all 
   expect(new Set(ended.map(({ stdout }) => stdout))).toEqual(new Set([expect.stringMatching(/^[1-9]\n$/)]));
 });
 
+test("the page cache that an instance leaves does not hide the next one's peak", async () => {
+  const hold = "head -c 60M /dev/zero | tail -c 60M >/dev/null";
+  const fill = `dd if=/dev/zero of=${box.path("cached")} bs=1M count=90 2>/dev/null`;
+  const pair = [fill, `rm ${box.path("cached")}; ${hold}`];
+  // The agent's own readings may catch one of the peaks by chance.
+  const ended = await inTurn([...pair, ...pair, ...pair], { resources: { mem: 100 } });
+  expect(ended.map(({ exit }) => exit.peakMem > 55)).toEqual([false, true, false, true, false, true]);
+});
+
+test("[quick] each instance gets a file named tmp, though the last has put a folder in its place", async () => {
+  const files = [{ source: await box.upload("given\n"), as: "tmp" }];
+  const ended = await inTurn([":", ":", ":"], { before: "cat tmp; rm tmp; mkdir tmp", files });
+  expect(ended.map(({ stdout }) => stdout)).toEqual(Array(3).fill("given\n"));
+});
+
+test("an instance that somebody has entered passes nothing on, since a late command could still arrive", async () => {
+  const gate = box.gate();
+  const command = `echo $$; stat -c %w . >>${box.path("entered")}; ${gate.wait}`;
+  const id = await box.submit({ command, instances: 2, maxRunning: 1 });
+  await printedPids(box, id);
+  expect(await box.creel(["exec", id, "--", "true"])).toMatchObject({ code: 0 });
+  gate.open();
+  await box.finished(id);
+  expect(new Set(readFileSync(box.path("entered"), "utf8").trim().split("\n")).size).toBe(2);
+});
+
 test("[quick] the next agent removes a cgroup that a killed one had kept", async () => {
   const id = await box.submit({ command: "echo $$; exec sleep 60" });
   await printedPids(box, id);

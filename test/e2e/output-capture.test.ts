@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { collectorOf, expectSame, pathOnNode, printed, seq } from "../support/output.ts";
-import { isRunning, newSandbox, printedPids } from "../support/processes.ts";
+import { isRunning, newSandbox, patience, printedPids } from "../support/processes.ts";
 import { Sandbox } from "../support/sandbox.js";
 import { job, YarnRest } from "../support/yarn-rest.ts";
 
@@ -164,6 +164,45 @@ test("an idle node has no log collector, and the next job's output is kept all t
   const next = await box.run({ command: "seq 100000" });
   expectSame(next.stdout, seq(1, 100_000));
   expect(next.exit.missingOutput).toBe(null);
+});
+
+test("a job that kills its process group while the log collector is still starting keeps its output", async () => {
+  const { box } = await startCluster();
+  expect(await box.run({ command: "echo last words; kill -9 0" })).toMatchObject({
+    stdout: "last words\n",
+    exit: { code: 137, missingOutput: null },
+  });
+});
+
+test("a log collector that ends before a command starts casts no doubt on its output", async () => {
+  const box = newSandbox();
+  const gate = box.gate();
+  box.write("bash", `#!/bin/sh\n[ "$4" != creel-supervisor ] || ${gate.wait}\nexec /bin/bash "$@"\n`, { mode: 0o755 });
+  await box.startServer();
+  await box.startAgent("ash", [], { env: { PATH: `${box.path("")}:${process.env.PATH}` } });
+  const id = await box.submit({ command: ["echo", "whole"] });
+  const collector = await vi.waitFor(() => collectorOf(box, id), patience);
+  process.kill(collector, "SIGKILL");
+  await expect.poll(() => existsSync(`/proc/${collector}`)).toBe(false);
+  gate.open();
+  await box.finished(id);
+  expect([await box.log(id), (await box.containers(id))[0].exit.missingOutput]).toEqual(["whole\n", null]);
+});
+
+test("a command's end has the time at which it came, though its agent was stopped then", async () => {
+  const { box, agent } = await startCluster();
+  const gate = box.gate();
+  const id = await box.submit({ command: `echo 0; ${gate.wait}` });
+  await printed(box, id, "0");
+  const records = await pathOnNode(box, id, "pid");
+  agent.child.kill("SIGSTOP");
+  gate.open();
+  await expect.poll(() => readFileSync(records, "utf8")).toMatch(/^output /m);
+  const seenAt = Date.now();
+  await expect.poll(() => Date.now()).toBeGreaterThan(seenAt + 300);
+  agent.child.kill("SIGCONT");
+  await box.finished(id);
+  expect(new Date((await box.containers(id))[0].finishedAt).getTime()).toBeLessThan(seenAt + 300);
 });
 
 test("output waits for a disk that refuses it for a while", async () => {

@@ -118,6 +118,7 @@ export class ContainerFolder {
   readonly scratch: string;
   #account: RunAsAccount | undefined;
   #local: string | undefined;
+  #isTmpOwn = false;
   readonly #unwritten = new Map<keyof Records, Records[keyof Records]>();
 
   constructor(path: string) {
@@ -133,10 +134,16 @@ export class ContainerFolder {
     return this.#local;
   }
 
+  /** Whether the agent has made `work/tmp`. Otherwise a job file has the name, which the next instance needs to be free. */
+  get isTmpOwn(): boolean {
+    return this.#isTmpOwn;
+  }
+
   /** With `isThere`, an earlier container has left the folder as this would make it. */
   create(isYarn: boolean, account?: RunAsAccount, isThere = false): void {
     this.#account = account;
     if (!isYarn) this.#local = this.scratch;
+    this.#isTmpOwn = isThere;
     if (isThere) return;
     mkdirSync(this.path, { mode: 0o711 });
     for (const folder of this.#jobFolders) mkdirSync(folder, { mode: 0o700 });
@@ -147,7 +154,10 @@ export class ContainerFolder {
   openToJob(): void {
     // Spark expects this folder. A job file may have taken the name, even with a link that leads nowhere.
     const tmp = join(this.work, "tmp");
-    if (!lstatSync(tmp, { throwIfNoEntry: false })) mkdirSync(tmp);
+    if (!lstatSync(tmp, { throwIfNoEntry: false })) {
+      mkdirSync(tmp);
+      this.#isTmpOwn = true;
+    }
     if (this.#account) for (const folder of this.#jobFolders) this.#handOverFolders(folder);
   }
 

@@ -17,11 +17,11 @@ import type {
   RecoveredContainer,
   RuntimeContainer,
 } from "../drivers/driver.ts";
+import type { Entry, EntryRequest } from "../drivers/entry.ts";
 import type { ExecTarget } from "../exec/entered-command.ts";
 import { withFlinkTls } from "../hadoop/flink-tls.ts";
 import { healthPlanOf } from "../health/health-checks.ts";
 import type { HealthMonitor } from "../health/health-monitor.ts";
-import type { OutputPipes } from "../logs/collector-messages.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
 import { ContainerMeter } from "../metering/container-meter.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
@@ -70,6 +70,8 @@ export class Container {
   #isFetching = false;
   #hasEntrypoint = false;
   #wasAdopted = false;
+  /** A command that was on its way in at the end could otherwise land in the next instance's cgroup and folder. */
+  #wasEntered = false;
   /** No process is left or will start, though its outputs may not be stored yet. */
   #isEmpty = false;
   /** Also after its command has ended. */
@@ -121,8 +123,13 @@ export class Container {
   /** Nothing before its command has started. */
   get execTarget(): ExecTarget | undefined {
     const runtime = this.#runtime;
-    const isLive = (): boolean => !(this.#end || this.#stopReason || runtime?.hasExited || runtime?.brokenLimit);
-    return runtime && { isLive, enter: (request) => runtime.enter(request) };
+    if (!runtime) return undefined;
+    const isLive = (): boolean => !(this.#end || this.#stopReason || runtime.hasExited || runtime.brokenLimit);
+    const enter = (request: EntryRequest): Promise<Entry> => {
+      this.#wasEntered = true;
+      return runtime.enter(request);
+    };
+    return { isLive, enter };
   }
 
   /** Resolves when the container has ended, however that came about. */
@@ -425,8 +432,7 @@ export class Container {
     this.#isStarting = true;
     this.meter.commandStarted();
     this.logs.configure(start, this.#context.collector, true);
-    const attach = async (pipes: OutputPipes) => collector && this.logs.capture?.begin(collector, pipes);
-    this.#runtime = prepared.start(collector && { collector, attach });
+    this.#runtime = prepared.start(this.logs.capture);
     return this.#runtime;
   }
 
@@ -498,7 +504,7 @@ export class Container {
     const short = { ...end, message: end.message.slice(0, 2000), ...(missingOutput && { missingOutput }) };
     // This comes first, because destroying the container removes the evidence of a memory kill.
     const isNoted = this.folder.note("end", short);
-    const mayReuse = isNoted && this.logs.capture?.isClean !== false;
+    const mayReuse = isNoted && !this.#wasEntered && this.logs.capture?.isClean !== false;
     // Without a cgroup, a process may have escaped unseen, and still write to the folder.
     if (!mayReuse || !this.#runtime || this.#context.driver.isolation === "polling") this.#kind = undefined;
     await this.#runtime?.destroy(mayReuse);

@@ -21,7 +21,7 @@ export class UsedFolders {
   /** `kind` only for a job that had the agent's own account: another could swap what is being emptied for a link. */
   release(folder: ContainerFolder, kind: string | undefined): void {
     folder.disown();
-    if (kind !== undefined && tryToEmpty(folder)) this.#spares.keep(kind, folder);
+    if (kind !== undefined && folder.isTmpOwn && tryToEmpty(folder)) this.#spares.keep(kind, folder);
     else void this.#sweeper.remove(folder.path);
   }
 

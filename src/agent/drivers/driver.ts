@@ -145,9 +145,8 @@ export interface RecoveredContainer {
 }
 
 export interface OutputCapture {
-  collector: ProcessInfo;
-  /** The command must not start before this has resolved. Until it does, the pipes may have no writer. */
-  attach(pipes: OutputPipes): Promise<void>;
+  /** Gives the log collector that has the pipes, and the command must not start before that. Until it does, they may have no writer. */
+  attach(pipes: OutputPipes): Promise<ProcessInfo>;
 }
 
 export interface ContainerStats {

@@ -80,7 +80,8 @@ export class Connection {
 
   /** A message that finds no connection is dropped: the next greeting has all that matters. */
   send(message: AgentMessage): void {
-    this.#channel?.sendUrgent(...this.reports.takeDue(), message);
+    this.reports.flush();
+    this.#channel?.sendUrgent(message);
   }
 
   /**

@@ -4,6 +4,8 @@ type Report = Extract<AgentMessage, { kind: "container" }>;
 
 /** After one batch, the next waits this long. The server would not store it any sooner. */
 const gapMs = 4;
+/** Only a whole frame is a sign of life, and on a slow link hundreds of reports with their logs would take too long. */
+const mostAtOnce = 16;
 
 /** Sends containers' reports many at a time, since each frame wakes the server. The first after a pause goes at once. */
 export class ReportBatcher {
@@ -23,7 +25,7 @@ export class ReportBatcher {
     if (waitMs === 0) {
       this.#unhurried.delete(id);
       this.#due.set(id, message);
-      if (!this.#gap) this.#flush();
+      if (!this.#gap) this.#sendAndWait();
       return;
     }
     this.#unhurried.set(id, message);
@@ -31,10 +33,10 @@ export class ReportBatcher {
   }
 
   /** For what must not overtake them. */
-  takeDue(): Report[] {
+  flush(): void {
     const reports = [...this.#due.values()];
     this.#due.clear();
-    return reports;
+    for (let at = 0; at < reports.length; at += mostAtOnce) this.#send(reports.slice(at, at + mostAtOnce));
   }
 
   /** A greeting has them all. */
@@ -43,9 +45,8 @@ export class ReportBatcher {
     this.#unhurried.clear();
   }
 
-  #flush(): void {
-    const reports = this.takeDue();
-    this.#gap = reports.length > 0 ? setTimeout(() => this.#flush(), gapMs) : undefined;
-    if (reports.length > 0) this.#send(reports);
+  #sendAndWait(): void {
+    this.#gap = this.#due.size > 0 ? setTimeout(() => this.#sendAndWait(), gapMs) : undefined;
+    this.flush();
   }
 }

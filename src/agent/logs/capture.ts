@@ -36,10 +36,12 @@ export class LogCapture {
     return this.#output.isClean;
   }
 
-  /** Call before the command starts, when the pipes are ready. */
-  begin(holder: ProcessInfo, pipes: OutputPipes): Promise<void> {
+  /** Call before the command starts, when the pipes are ready. The collector of its start record may have ended by now. */
+  async attach(pipes: OutputPipes): Promise<ProcessInfo> {
+    const holder = this.#collector.require();
     this.#pipes = pipes;
-    return this.#handTo(holder);
+    await this.#handTo(holder);
+    return holder;
   }
 
   resume(holder: ProcessInfo | undefined, pipes: OutputPipes | undefined): void {

@@ -1,14 +1,15 @@
-import { closeSync, constants, existsSync, lstatSync, openSync, readFileSync, readSync } from "node:fs";
+import { closeSync, constants, existsSync, lstatSync, readFileSync, readSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
 import { messageOf } from "../../util/errors.ts";
 import { appendLateRecord, lateRecordIn, lateRecordsFile } from "../containers/late-records.ts";
 import { isAlive } from "../node/processes.ts";
-import type { CaptureState, CollectorTask } from "./collector-messages.ts";
+import type { CaptureState, CollectorTask, OutputPipes } from "./collector-messages.ts";
 import { openLog } from "./log-files.ts";
 import { LogWriter, lossByRemoval, type OutputLoss } from "./log-writer.ts";
+import { openPipes, type PipeDescriptors } from "./pipes.ts";
 
-const { O_RDONLY, O_WRONLY, O_APPEND, O_NONBLOCK } = constants;
+const { O_WRONLY, O_APPEND } = constants;
 /** The most that a process without privileges can make a pipe hold. */
 const largestPipeBytes = 1024 * 1024;
 const space = Buffer.allocUnsafe(64 * 1024);
@@ -88,6 +89,15 @@ class Stream {
   }
 }
 
+function openEither(pipes: OutputPipes, held: OutputPipes | undefined): PipeDescriptors {
+  try {
+    return openPipes(pipes);
+  } catch (error) {
+    if (!held) throw error;
+    return openPipes(held);
+  }
+}
+
 /**
  * One container's output in the log collector. The pipes are not watched at first: they hold all that a short task prints,
  * which is then copied in one step at its end.
@@ -102,19 +112,14 @@ export class Collection {
   #isDone = false;
 
   constructor(task: CollectorTask, report: (output: CaptureState) => void) {
-    const { pipes, losses } = task;
+    const { pipes, held, losses } = task;
     this.#task = task;
     this.#report = report;
     this.#losses = losses;
-    const opened: [string, number][] = [];
     try {
-      for (const [name, path] of Object.entries(pipes.paths))
-        opened.push([name, openSync(path, O_RDONLY | O_NONBLOCK)]);
-      // Only afterwards is it sure that the pid was still the owner's.
-      if (!isAlive(pipes.owner)) throw new Error();
-      for (const [name, pipe] of opened) this.#streams.set(name, new Stream(pipe, () => this.#openLog(name)));
+      for (const [name, pipe] of Object.entries(openEither(pipes, held)))
+        this.#streams.set(name, new Stream(pipe, () => this.#openLog(name)));
     } catch (error) {
-      for (const [, pipe] of opened) closeSync(pipe);
       const cause = isAlive(pipes.owner) ? messageOf(error) : "the process that had its pipes was killed";
       for (const name of Object.keys(pipes.paths))
         this.#losses[name] = { reason: `output may have been lost (${cause})`, isMarked: true };

@@ -50,6 +50,7 @@ function admit(): void {
       if (output.isDone) collections.delete(folder);
     });
     collections.set(folder, collection);
+    if (task.held && isConnected) void reports.write({ folder });
     collection.review();
   }
   setTimeout(() => {

@@ -15,6 +15,8 @@ export interface CollectorTask {
   folder: string;
   logs: string;
   pipes: OutputPipes;
+  /** The same pipes in the agent, which keeps them open until it gets a report of this task. */
+  held?: OutputPipes;
   /** Of each stream. Null for a log that rotates. */
   mostBytes: number | null;
   /** Those that an earlier collector recorded. */
@@ -39,5 +41,6 @@ export interface CaptureState {
 
 export interface CollectorReport {
   folder: string;
-  output: CaptureState;
+  /** Left out when it only says that `held` is no longer needed. */
+  output?: CaptureState;
 }

@@ -151,7 +151,9 @@ export class ProcessDriver implements Driver {
     const [cgroup, key] = [this.#cgroupOf(folder.id), this.keyOf(folder.id)];
     const handle = { ...own, cgroup } satisfies Handle;
     const job = { setting: own.setting, cgroup, key, variableLines };
-    const kind = spareCgroup ? undefined : kindOf(order);
+    const jobKind = spareCgroup ? undefined : kindOf(order);
+    // The cluster's settings can change while a job runs.
+    const kind = jobKind && hardCpuLimit ? `${jobKind} hard` : jobKind;
     let isolator: CgroupIsolator | undefined;
     const cgroupFiles = (): string[] => {
       if (!cgroup) return [];

@@ -22,7 +22,7 @@ export class SupervisorRecords {
     return parseStat(/^.*\n/.exec(this.#folder.text(lateRecordsFile))?.[0] ?? "");
   }
 
-  /** It has a file of its own when it could not be added to `pid`, and in a container of release 0.1.0. */
+  /** It has a file of its own when it could not be added to `pid`, under bash 4, and in a container of release 0.1.0. */
   get exit(): { code: number; at: number } | undefined {
     const folder = this.#folder;
     const late = /^(\d{1,3})(?: (\d+\.\d+)?)?$/.exec(lateRecordIn(folder.text(lateRecordsFile), "exit"));

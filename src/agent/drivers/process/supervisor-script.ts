@@ -40,10 +40,10 @@ export function startOrder(folder: string, record: string, run: string, memoryFi
 }
 
 /**
- * The answer to a `startOrder` is the exit code. Creating `pid` with noclobber is the claim on the right to start: see
+ * The answer to a `startOrder` is the exit code and the time. Creating `pid` with noclobber is the claim on the right to start: see
  * SupervisorRecords.preventStart. The evidence of a memory kill is copied, because systemd removes the cgroups that a stopped
  * agent has left as soon as they are empty. Once the exit code is on record, the supervisor leaves the folder, which another
- * container may get.
+ * container may get. Before version 5, bash cannot tell the time, so the exit code gets a file of its own, which has one.
  *
  * The supervisor first closes whatever the agent has inherited, since Node passes descriptors with high numbers on.
  *
@@ -63,8 +63,9 @@ read -r self </proc/$$/stat
 new_pipes() { exec 3< <(:) 4< <(:); }
 new_pipes
 open_pipes() { exec 5>|/proc/$$/fd/3 6>|/proc/$$/fd/4 && are_open=1 || exit 125; }
+append_exit() { [[ -f pid ]] && printf '\\nexit %s %s\\n' $code $EPOCHREALTIME >>pid; }
 record_exit() {
-  { [[ -f pid ]] && printf '\\nexit %s %s\\n' $code $EPOCHREALTIME >>pid || echo $code >exit; } && code= && cd /
+  { [[ $EPOCHREALTIME ]] && append_exit || echo $code >exit || append_exit; } && code= && cd /
 }
 claim() {
   code= collector= folder=$1
@@ -78,7 +79,7 @@ finish() {
   [[ -z $collector ]] || { exec 5>&- 6>&- && are_open=; }
   [[ $code = 137 ]] && mapfile <"\${2%/*}/memory.events" && printf %s "\${MAPFILE[@]}" >memory-events
   record_exit
-  echo $1
+  echo $1 $EPOCHREALTIME
   ${functions && "exec 7>&- 8<&-"}
 }
 is_needed() {

@@ -7,6 +7,7 @@ import { unlessMissing } from "../../../system/errors.ts";
 import { messageOf } from "../../../util/errors.ts";
 import type { ContainerFolder } from "../../containers/container-folder.ts";
 import type { OutputPipes } from "../../logs/collector-messages.ts";
+import { pipesAt } from "../../logs/pipes.ts";
 import {
   isAlive,
   type ProcessInfo,
@@ -41,8 +42,14 @@ function ownLimits(): string {
   return knownLimits;
 }
 
-/** How a command ended, as this agent's own supervisor told it. Without `at`, the code is that of the supervisor itself. */
+/** How a command ended, as this agent's own supervisor told it. Without `at`, its records come first: the code may be its own. */
 export type SupervisorReport = { code: number; at?: number } | { failed: string };
+
+/** The time is the supervisor's, because the agent may read the line much later. Before version 5, bash gives none. */
+function reportIn(line: string): SupervisorReport {
+  const [code, seconds] = line.split(" ");
+  return { code: Number(code), at: seconds ? Math.floor(Number(seconds) * 1000) : undefined };
+}
 
 /** The supervisor's identity is kept in memory, because a job with the agent's account can remove the `pid` file. */
 export interface Supervision {
@@ -66,11 +73,7 @@ export const unsupervised: Supervision = {
 export const pipeDescriptors = { stdout: 3, stderr: 4 };
 
 export function pipesOf(supervisor: ProcessInfo): OutputPipes {
-  const pathOf = (descriptor: number): string => `/proc/${supervisor.pid}/fd/${descriptor}`;
-  return {
-    owner: supervisor,
-    paths: { stdout: pathOf(pipeDescriptors.stdout), stderr: pathOf(pipeDescriptors.stderr) },
-  };
+  return pipesAt(supervisor, pipeDescriptors);
 }
 
 export interface SupervisedCommand {
@@ -143,7 +146,7 @@ export class Supervisor {
         if (line === "ready") this.#onReady();
         else if (line === "claimed") this.#hasClaimed = true;
         else if (line.startsWith("answer")) this.#onAnswer(line.slice("answer ".length));
-        else this.#onReport({ code: Number(line), at: Date.now() });
+        else this.#onReport(reportIn(line));
     });
     this.#child = child;
     this.#process = child.pid === undefined ? undefined : readProcess(child.pid);
@@ -216,6 +219,7 @@ export class Supervisor {
   async #order(command: SupervisedCommand): Promise<void> {
     const { folder, key, cgroupFiles, script, variables = {}, account, secrets, capture } = command;
     const ready = this.#openPipes();
+    let record = "";
     if (capture && this.#process) {
       if (this.#servesStrangers) this.#pipes = undefined;
       this.#hasUsedPipes = true;
@@ -224,9 +228,8 @@ export class Supervisor {
       const pipes = pipesOf(this.#process);
       // Opening /dev/stderr opens the pipe again, which only its owner may do.
       if (account) for (const path of Object.values(pipes.paths)) chownSync(path, account.uid, account.gid);
-      await capture.attach(pipes);
+      record = `\ncollector ${JSON.stringify(await capture.attach(pipes))}`;
     }
-    const record = capture ? `\ncollector ${JSON.stringify(capture.collector)}` : "";
     const carried = secrets.map((value, index) => `${secretCarrier}${index}=${value}`);
     const run = this.runText(folder.path, { key, cgroupFiles, secrets: carried, script });
     this.#child.stdin?.write(

@@ -147,9 +147,9 @@ export class CgroupIsolator implements Isolator {
     this.#peak = peak;
   }
 
-  /** By the last reading, which has to be from after its last process. A file in a tmpfs would count against the next container. */
+  /** By the last reading, which has to be from after its last process. */
   get isReusable(): boolean {
-    return this.#folders.version === 1 && this.#isUnchanged && !this.#brokenLimit && this.#peak.shared === 0;
+    return this.#folders.version === 1 && this.#isUnchanged && !this.#brokenLimit && this.#peak.hasLeftLittle;
   }
 
   /** Gives the cgroup another name, and starts its counters again. */

@@ -1,6 +1,9 @@
 import { figureIn } from "../../../node/own-cgroup.ts";
 import { pageBytes } from "../../../node/processes.ts";
 
+/** A task that passes these takes far longer than making a cgroup does. */
+const mostLeft = { cache: 1024 * 1024, kernelPeak: 16 * 1024 * 1024 };
+
 /**
  * A cgroup's highest use of memory without page cache. The kernel's own peak includes the cache, and readings alone would
  * miss whatever lasts less than the time between two of them.
@@ -19,9 +22,13 @@ export class MemoryPeak {
     return this.#last.used;
   }
 
-  /** What it has in a tmpfs or in shared memory, at the latest reading. */
-  get shared(): number {
-    return this.#last.shared;
+  /**
+   * Whether another container could have the cgroup, by the latest reading. A file in a tmpfs would count against its limit,
+   * page cache would hide its peak, and what the kernel keeps for itself, which only the kernel's peak shows, would add to it.
+   */
+  get hasLeftLittle(): boolean {
+    const { shared, cache, kernelPeak } = this.#last;
+    return shared === 0 && cache <= mostLeft.cache && kernelPeak <= mostLeft.kernelPeak;
   }
 
   /** For the same cgroup, once it is empty and the kernel's peak has been reset. */
