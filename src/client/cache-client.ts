@@ -45,7 +45,7 @@ export class CacheClient {
       const call: ApiRequest = { method: "GET", path: "cache", query: { limit: entriesPerPage, cursor }, signal };
       const page = await this.#api.json<CacheListing & { next: string | null }>(call, "totals");
       entries.push(...page.entries);
-      if (!page.next) return { totals: page.totals, entries };
+      if (!page.next) return { totals: page.totals, hidden: page.hidden, entries };
       cursor = page.next;
     }
   }

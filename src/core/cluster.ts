@@ -185,6 +185,7 @@ export class Cluster {
       this.#context.specMemory.require(submission.user, submission);
     }
     const record = this.#enrol({ ...submission, queue: queue.path });
+    if (!record.isOfJob) this.cache.countNamedFiles(record.id, submission.launch);
     if (!(record.isOfJob && record.workload.kind === "service"))
       this.cache.holdFiles(record.id, record.user, submission.launch);
     const app = this.#enter({ record, specs: new Map([[record.specVersion, specOf(submission)]]), state: [] });

@@ -37,6 +37,11 @@ export const appLifecycle: Readonly<Record<AppState, Record<AppTrigger, AppState
   killed: over,
 };
 
+/** A service that is scaled to 0. It is `waiting`, since it has no container, but it wants none. */
+export function isIdle({ state, workload, perNode, progress }: Readonly<AppRecord>): boolean {
+  return state === "waiting" && workload.kind === "service" && !perNode && progress.instances === 0;
+}
+
 /** The only place where an application's state is assigned. */
 export function advanceApp(record: AppRecord, trigger: AppTrigger): void {
   const next = appLifecycle[record.state][trigger];

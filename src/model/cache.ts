@@ -39,6 +39,13 @@ export interface CacheTotals extends CacheCounters {
   maxBytes: number;
 }
 
+export interface CacheListing {
+  totals: CacheTotals;
+  /** The part of the totals that the caller may not see. */
+  hidden: { entries: number; bytes: number };
+  entries: CacheEntryView[];
+}
+
 /** An id that has been issued and not yet submitted. */
 export interface IssuedId {
   id: string;

@@ -230,6 +230,18 @@ export function succeeded(exit: Exit): boolean {
   return exit.cause === "exited" && exit.code === 0;
 }
 
+const failureCauses: readonly Exit["cause"][] = [
+  ...agentCauses.filter((cause) => cause !== "stopped"),
+  "timeout",
+  "instanceTimeout",
+  "masterSilent",
+];
+
+/** As opposed to a success, and to a stop that somebody wanted. */
+export function isFailure({ cause, code }: Pick<Exit, "cause" | "code">): boolean {
+  return cause === "exited" ? code !== 0 : failureCauses.includes(cause);
+}
+
 /** All that an agent needs to run a container. */
 export interface LaunchOrder
   extends Pick<ContainerRecord, "id" | "appId" | "index" | "attempt" | "rack" | "resources" | "ports" | "gpus"> {

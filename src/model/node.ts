@@ -58,6 +58,8 @@ export type NodeMode = "active" | "frozen" | "draining";
 export interface NodeRecord extends NodeDescription {
   mode: NodeMode;
   lost: boolean;
+  /** Stored with a loss. It is not exact if the node fell silent before a server's start, which the date then is. */
+  lastHeard?: { date: number; isExact: boolean };
 }
 
 /** Measured by the agent, and never stored. */

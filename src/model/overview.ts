@@ -45,7 +45,9 @@ export interface RackSummary {
 
 export interface MapView {
   matching: number;
+  states: Partial<Record<NodeState, number>>;
+  lossPaused: number;
   racks: RackSummary[];
-  nodes: { node: NodeView; apps: ({ id: string; name: string; queue: string } & Holding)[] }[];
+  nodes: { node: NodeView; apps: ({ id: string; name: string; queue: string; moving: number } & Holding)[] }[];
   attributes: { name: string; values: string[] }[];
 }

@@ -52,7 +52,7 @@ export interface JobView extends JobRecord {
 export interface JobFilter {
   user?: string;
   type?: JobRecord["type"];
-  /** A part of the name or the user, in any case. */
+  /** Each word is a part of the name or the user, in any case. */
   search?: string;
   /** For paging: the last name of the page before. */
   after?: string;
@@ -145,7 +145,22 @@ export interface NodeView extends NodeRecord {
   containers: number;
   health: NodeHealth | null;
   lastHeardAt: number;
+  /** False when it fell silent before a server's start, which `lastHeardAt` then is. */
+  isLastHeardExact: boolean;
+  /** It is silent past nodeTimeout, and is kept because most nodes are silent. */
+  isLossPaused: boolean;
 }
+
+/** By their keys in creel.yaml. */
+export const queueLimits = [
+  "max",
+  "maxPerUser",
+  "maxRunningApps",
+  "maxRunningAppsPerUser",
+  "masterShare",
+  "maxTimeout",
+] as const;
+export type QueueLimit = (typeof queueLimits)[number];
 
 /** Every figure covers the queue and all below it. The root's path is empty. */
 export interface QueueView {
@@ -174,10 +189,14 @@ export interface QueueView {
   /** Applications with no container, and those with one. */
   waitingApps: number;
   runningApps: number;
+  /** Those of `waitingApps` that want no container. */
+  idleApps: number;
+  /** The limits of this queue's own that keep work waiting, here or below, with the number of applications that each holds back. */
+  limitsReached: { limit: QueueLimit; apps: number }[];
   /** Only in a leaf. */
   users: ({ user: string /** The fraction of `max` that the user has held of late. */; recentShare: number } & Pick<
     QueueView,
-    "used" | "amUsed" | "held" | "wanted" | "waitingApps" | "runningApps"
+    "used" | "amUsed" | "held" | "wanted" | "waitingApps" | "runningApps" | "idleApps"
   >)[];
   children: QueueView[];
 }
@@ -185,6 +204,8 @@ export interface QueueView {
 /** All given members must hold. Lists mean any of. Times include both ends. */
 export interface AppFilter {
   states?: readonly AppState[];
+  /** By `isIdle`. */
+  idle?: boolean;
   /** Narrows the finished ones. */
   endings?: readonly Ending[];
   users?: readonly string[];
@@ -203,8 +224,21 @@ export interface AppFilter {
   beforeSerial?: number;
   /** Only this one and those after it. */
   fromSerial?: number;
-  /** A part of the name, the user or a tag, or the end of the id, in any case. No index helps, so give `fromSerial`. */
+  /** Each word is a part of the name, the user or a tag, or the end of the id, in any case. No index helps, so give `fromSerial`. */
   search?: string;
+  limit: number;
+}
+
+/** Which of an application's containers to list. All given members must hold. */
+export interface ContainerFilter {
+  /** Only those with a higher number. */
+  after?: number;
+  /** Only those that have not ended. */
+  live?: boolean;
+  failed?: boolean;
+  index?: number;
+  /** Those that are only granted may then be left out. */
+  newestFirst?: boolean;
   limit: number;
 }
 

@@ -44,6 +44,10 @@ export class ClusterAdmin implements ClusterService {
     return this.#commitLoop.run((cluster) => cluster.inspect().queuePaths(name));
   }
 
+  queuesOpenTo(user: string): Promise<{ queues: string[]; automatic: string | null }> {
+    return this.#commitLoop.run(({ ledger }) => ledger.queues.openTo(user));
+  }
+
   largestNode(): Resources | undefined {
     return this.#commitLoop.tell((cluster) => cluster.ledger.largestNode);
   }

@@ -14,7 +14,7 @@ import type { TokenKind } from "../hadoop/security/token-kinds.ts";
 import type { Attempt } from "../hadoop/yarn/attempts.ts";
 import type { LogFile } from "../link/agent-messages.ts";
 import type { AppRecord, Ending, JobSpec, Outcome, Submission, Workload } from "../model/application.ts";
-import type { CacheEntryView, CacheTotals } from "../model/cache.ts";
+import type { CacheEntryView, CacheListing } from "../model/cache.ts";
 import type { Caller, Principal, RequiredRole, Role } from "../model/caller.ts";
 import type { ContainerRecord } from "../model/container.ts";
 import type { ListedService, ReadyInstance } from "../model/discovery.ts";
@@ -38,6 +38,7 @@ import type { UsageService } from "../model/usage-report.ts";
 import type {
   AppFilter,
   AppView,
+  ContainerFilter,
   Explanation,
   FailureGroup,
   JobFilter,
@@ -170,7 +171,7 @@ export interface AppQueryService {
   spec(caller: Caller, id: string): Promise<{ app: AppView; spec: JobSpec }>;
   attempts(app: AppView): Promise<Attempt[]>;
   /** In the order in which they were placed. `after` is a container's number. */
-  containers(appId: string, page: { after?: number; live?: boolean; limit: number }): Promise<ContainerRecord[]>;
+  containers(appId: string, page: ContainerFilter): Promise<ContainerRecord[]>;
   /** In the same order. Containers that the attempt has inherited keep the earlier attempt's number, and are not listed. */
   liveContainersOf(attempt: AttemptRef, limit: number): Promise<ContainerRecord[]>;
   container(id: string): Promise<ContainerRecord | undefined>;
@@ -367,6 +368,8 @@ export interface ClusterService {
   queues(): Promise<QueueView>;
   /** The paths of the named queue and of all below it, for an `AppFilter`. */
   queuePaths(name: string): Promise<string[]>;
+  /** The leaves that take this user's work, and the one that takes it when it names none. */
+  queuesOpenTo(user: string): Promise<{ queues: string[]; automatic: string | null }>;
   /** The most of each resource on any node that is not lost, or that a pool could add. It waits for no commit. */
   largestNode(): Resources | undefined;
   /** The names of the custom resources that `largestNode` has. */
@@ -400,10 +403,7 @@ export interface CacheService {
   /** A find is not counted as a use, and keeps nothing. */
   find(caller: Caller, key: string): Promise<CacheEntryView | undefined>;
   /** The entries that the caller may see, by key. `prefix` and `after` are about keys. */
-  list(
-    caller: Caller,
-    page: { prefix?: string; after?: string; limit: number },
-  ): Promise<{ totals: CacheTotals; entries: CacheEntryView[] }>;
+  list(caller: Caller, page: { prefix?: string; after?: string; limit: number }): Promise<CacheListing>;
   /** Resolves once the space is free. */
   clean(all: boolean, caller: Caller): Promise<{ entries: number; bytes: number }>;
   /** Gives up the idle entries that count toward the caller's space. */

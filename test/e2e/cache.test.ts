@@ -74,10 +74,10 @@ test("a miss, an upload, hits and a release are answered as YARN would, and coun
     entries: 1,
     bytesHeld: 3,
     maxBytes: 4 * mebibyte,
-    hits: before.hits + 2,
+    hits: before.hits + 1,
     misses: before.misses + 1,
     releases: before.releases + 1,
-    bytesSaved: before.bytesSaved + 6,
+    bytesSaved: before.bytesSaved + 3,
   });
 });
 

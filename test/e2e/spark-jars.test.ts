@@ -59,9 +59,7 @@ test("the jars are stored once, arrive unpacked, and stay while the application 
   box.write("first/jars/notes.txt", "no jar\n");
   const { path, stderr } = start(ana, home);
   const { createdAt } = await entryAt(path);
-  const { hits } = (await box.api("GET", "/cache")).totals;
   expect([stderr, start(ana, home).path]).toEqual(["", path]);
-  expect((await box.api("GET", "/cache")).totals.hits).toBe(hits + 1);
 
   const gate = box.gate();
   const id = await ana.rpc.submit(`cat __spark_libs__/*; ${gate.wait}`, withJars(path));

@@ -94,6 +94,7 @@ const routesByAudience = {
     "GET /creel/v1/space",
     "GET /creel/v1/nodes",
     "GET /creel/v1/queues",
+    "GET /creel/v1/caller/queues",
     ...["GET /creel/v1/caller", "GET /creel/v1/usage", "GET /creel/v1/map", "POST /creel/v1/jobs/parse"],
     ...["GET /creel/v1/usage/report", "GET /creel/v1/usage/report.csv", "GET /creel/v1/usage/oversized"],
     "GET /creel/v1/cache",

@@ -78,7 +78,11 @@ test("the map and the usage agree with what is placed", async () => {
     { name: "real", queues: [] },
   ]);
   expect(map.nodes[10]).toMatchObject({ name: "sim-10", apps: [{ id: a, name: "a", queue: "lab.a", ...holding }] });
-  expect(map.attributes).toEqual([{ name: "disk", values: ["a:b", "ssd"] }]);
+  expect(map.attributes).toEqual([
+    { name: "rack", values: ["r2", "r10", "real"] },
+    { name: "disk", values: ["a:b", "ssd"] },
+  ]);
+  expect(map.states).toEqual({ active: 12, frozen: 1 });
 
   const now = { capacity: { cpus: 100 }, used: { cpus: 10, mem: 5120 }, containers: 5, waitingInstances: 1 };
   const usage = await get("/usage");
@@ -120,6 +124,8 @@ test("a search finds live and finished applications alike, and takes its text li
     "roll_up!": [3, 0],
     größe: [5, 2],
     "TOPIC-1": [4, 1],
+    "#topic-1": [4, 1],
+    "dr.who  nightly #topic-0": [3, 0],
     [ids[2]]: [2],
     [ids[5].slice(-4)]: [5],
     "'; --\\": [],

@@ -42,10 +42,10 @@ describe("references", () => {
     sim.release(id, a, "bo");
     sim.restartServer();
     expect(sim.core.cache.totals).toEqual({
-      hits: 3,
+      hits: 2,
       misses: 1,
       releases: 2,
-      bytesSaved: 3 * MiB,
+      bytesSaved: 2 * MiB,
       entries: 1,
       bytesHeld: MiB,
       maxBytes: 3 * MiB,

@@ -41,8 +41,18 @@ test("a search finds each matching line once, however the log is cut into chunks
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
+test.each([
+  ["ERROR: red", "\x1b[1mERROR:\x1b[0m \x1b[31mred\x1b[0m", 4],
+  ["échec", "un Échec", 3],
+  ["ÉCHEC", "un e\u0301chec", 3],
+  ["31m", "\x1b[31mred", undefined],
+  ["title", "\x1b]0;title\x07title", 10],
+])("a search for %j sees what the page shows of %j", async (text, line, offset) => {
+  expect((await searchAll(Buffer.from(`${line}\n`), text))[0]?.offset).toBe(offset);
+});
+
 test("a match is found across the pieces of an endless line", async () => {
-  for (let offset = 131_064; offset < 131_074; offset++) {
+  for (let offset = 126_968; offset < 126_978; offset++) {
     const log = Buffer.from(`${"x".repeat(offset)}needle${"x".repeat(200_000)}`);
     const line = expect.stringMatching(/^x{0,160}needlex{0,160}$/);
     expect(await searchAll(log, "needle", { mostBytes: 1 })).toEqual([{ offset, line }]);

@@ -98,10 +98,21 @@ export class Cache {
   /** Another user's private entry is a miss like any other, so that nobody learns what the cluster holds. */
   use({ key, user, appId }: Omit<CacheReference, "appId"> & { appId?: string }): Readonly<CacheEntry> | undefined {
     const entry = this.#usable(key, user);
-    this.#count(entry ? { hits: 1, bytesSaved: entry.size } : { misses: 1 });
+    if (!entry) this.#count({ misses: 1 });
+    else if (appId !== undefined && !this.#used.has({ key, appId, user })) this.#countHit(entry);
     if (entry && appId !== undefined) this.refer({ key, appId, user });
     else if (entry) this.#touch(key);
     return entry;
+  }
+
+  /** Call at a submission. A file that was neither uploaded for it nor used by it yet is one more hit. */
+  countNamedFiles(appId: string, launch: LaunchSpec): void {
+    const counted = new Set(this.#used.of(appId).map(({ key }) => key));
+    for (const { key } of cachedFiles(launch)) {
+      const entry = this.#entries.get(key);
+      if (entry && !counted.has(key)) this.#countHit(entry);
+      counted.add(key);
+    }
   }
 
   /** A use that is not counted: that of the application for which the entry has just been uploaded. */
@@ -227,6 +238,11 @@ export class Cache {
   #usable(key: string, user: string): CacheEntry | undefined {
     const entry = this.#entries.get(key);
     return entry && authorize(ordinaryUser(user), "cache.use", entry) ? entry : undefined;
+  }
+
+  /** A hit is an application that gets an entry without an upload, and counts once however often that one asks. */
+  #countHit({ size }: CacheEntry): void {
+    this.#count({ hits: 1, bytesSaved: size });
   }
 
   #count(changes: Partial<CacheCounters>): void {

@@ -22,8 +22,12 @@ export class References {
     return [...(this.#byApp.get(appId)?.values() ?? [])];
   }
 
+  has(reference: CacheReference): boolean {
+    return this.#byKey.get(reference.key)?.has(identityOf(reference)) ?? false;
+  }
+
   add(reference: CacheReference): void {
-    if (!this.#byKey.get(reference.key)?.has(identityOf(reference))) this.#countUser(reference, 1);
+    if (!this.has(reference)) this.#countUser(reference, 1);
     getOrAdd(this.#byKey, reference.key, () => new Map()).set(identityOf(reference), reference);
     getOrAdd(this.#byApp, reference.appId, () => new Map()).set(identityOf(reference), reference);
   }

@@ -1,4 +1,4 @@
-import { type AppRecord, type Submission, specOf } from "../../model/application.ts";
+import { type AppRecord, isIdle, type Submission, specOf } from "../../model/application.ts";
 import { addTo, atLeastZero, dominantShare, noResources, type Resources, scaled } from "../../model/resources.ts";
 import type { AppView, Explanation, NodeView, Plan, QueueView } from "../../model/views.ts";
 import { getOrAdd } from "../../util/collections/maps.ts";
@@ -20,6 +20,7 @@ import { traitsOf } from "../workloads/registry.ts";
 import { diagnose } from "./diagnostics.ts";
 import { explain } from "./explain.ts";
 import { withLoweredPriority } from "./limits.ts";
+import { limitsReached } from "./limits-reached.ts";
 
 /** It takes the record over: copying one costs a list as much as reading it did. */
 export function finishedView(record: AppRecord): AppView {
@@ -160,13 +161,15 @@ export class Inspector {
       rack: node.rack,
       attributes: Object.fromEntries(Object.entries(node.record.attributes).filter(([name]) => name !== rackAttribute)),
       used: scaled(node.used),
-      free: atLeastZero(node.free),
+      free: node.record.lost ? noResources() : atLeastZero(node.free),
       held: scaled(node.reserved),
       takenPorts: [...node.foreignPorts],
       shuffleApps: [...node.shuffleApps].sort(),
       containers: node.containers.size,
       health: node.health && { ...node.health, problem: node.problem },
-      lastHeardAt: node.lastHeardAt + this.#context.timers.skewMs,
+      lastHeardAt: node.record.lastHeard?.date ?? node.lastHeardAt + this.#context.timers.skewMs,
+      isLastHeardExact: node.record.lastHeard?.isExact ?? node.hasBeenHeard,
+      isLossPaused: node.isLossPaused,
     };
   }
 
@@ -182,6 +185,7 @@ export class Inspector {
     for (const app of ledger.apps.values()) {
       for (const queue of [ledger.queues.root, ...app.queue.lineage]) getOrAdd(appsIn, queue, () => []).push(app);
     }
+    const reached = limitsReached(ledger.apps.values());
     const view = (queue: Queue): QueueView => {
       const apps = appsIn.get(queue) ?? [];
       const byUser = new Map<string, App[]>();
@@ -198,10 +202,11 @@ export class Inspector {
         amLimitPerUser: scaled(queue.userLimits.coordinators),
         share: dominantShare(figures.used, ledger.total),
         ...figures,
+        limitsReached: [...(reached.get(queue.path) ?? [])].map(([limit, apps]) => ({ limit, apps })),
         users: [...byUser].map(([user, own]) => {
-          const { used, amUsed, held, wanted, waitingApps, runningApps } = this.#tally(own);
+          const { used, amUsed, held, wanted, waitingApps, runningApps, idleApps } = this.#tally(own);
           const recentShare = ledger.shares.get(queue, user)?.recentUse ?? 0;
-          return { user, recentShare, used, amUsed, held, wanted, waitingApps, runningApps };
+          return { user, recentShare, used, amUsed, held, wanted, waitingApps, runningApps, idleApps };
         }),
         children: queue.children.map(view),
       };
@@ -211,7 +216,14 @@ export class Inspector {
 
   #tally(apps: readonly App[]) {
     const [used, amUsed, held, wanted] = [noResources(), noResources(), noResources(), noResources()];
-    const counts = { containers: 0, heldContainers: 0, waitingInstances: 0, waitingApps: 0, runningApps: 0 };
+    const counts = {
+      containers: 0,
+      heldContainers: 0,
+      waitingInstances: 0,
+      waitingApps: 0,
+      runningApps: 0,
+      idleApps: 0,
+    };
     for (const app of apps) {
       for (const demand of app.demands) {
         const reservation = this.#context.scheduler.reservations.of(demand);
@@ -226,6 +238,7 @@ export class Inspector {
         addTo(amUsed, app.instances.resources);
       counts.containers += app.containers.size;
       counts[app.record.state === "waiting" ? "waitingApps" : "runningApps"]++;
+      if (isIdle(app.record)) counts.idleApps++;
     }
     return { used, amUsed, held, wanted, ...counts };
   }

@@ -57,12 +57,12 @@ export class Membership {
     const rebooted = node.record.bootId !== description.bootId;
     if (!node.connected) this.#connected++;
     this.#stopClock(node);
-    node.connected = true;
+    node.connected = node.hasBeenHeard = true;
     node.health = health;
     node.lastHeardAt = timers.now;
     node.strays.clear();
     node.unshipped.clear();
-    const update = { ...description, lost: false };
+    const update = { ...description, lost: false, lastHeard: undefined };
     if (!known || JSON.stringify({ ...node.record, ...update }) !== JSON.stringify(node.record))
       this.#amend(node, update);
     if (health.isLeaving) this.setMode(node, "draining");
@@ -222,6 +222,7 @@ export class Membership {
   #startClock(node: Node, from: number): void {
     const { timers, ledger } = this.#context;
     timers.cancel(this.#silent.get(node));
+    node.isLossPaused = false;
     this.#silent.set(
       node,
       timers.giveUpAt(from + ledger.settings.nodeTimeoutMs, () => this.#overdue(node)),
@@ -231,6 +232,7 @@ export class Membership {
   #stopClock(node: Node): void {
     this.#context.timers.cancel(this.#silent.get(node));
     this.#silent.delete(node);
+    node.isLossPaused = false;
   }
 
   /** When most nodes vanish together, the fault is more likely the server's network than theirs. */
@@ -241,7 +243,7 @@ export class Membership {
   #overdue(node: Node): void {
     this.#silent.set(node, undefined);
     // Draining a silent node is the operator's word that it is really gone.
-    if (this.#mostAreSilent && node.record.mode !== "draining") this.#paused = true;
+    if (this.#mostAreSilent && node.record.mode !== "draining") this.#paused = node.isLossPaused = true;
     else this.#lose(node);
     this.#reviewPause();
   }
@@ -254,7 +256,8 @@ export class Membership {
 
   #lose(node: Node, message?: string, wasOverrun = false): void {
     this.#stopClock(node);
-    this.#amend(node, { lost: true });
+    const lastHeard = { date: node.lastHeardAt + this.#context.timers.skewMs, isExact: node.hasBeenHeard };
+    this.#amend(node, { lost: true, lastHeard });
     const seconds = Math.round((this.#context.timers.now - node.lastHeardAt) / 1000);
     const isCulpritUnknown = wasOverrun && node.containers.size > 1;
     for (const container of [...node.containers]) {

@@ -86,6 +86,7 @@ export function addAppRoutes(api: Api, services: Services): void {
         summary: "List applications.",
         querystring: z.strictObject({
           state: textParameter().describe("One state, or several with commas."),
+          idle: flagParameter().describe("Only those that are `idle`, or only the others."),
           user: textParameter(),
           queue: textParameter().describe("A parent stands for all the queues below it."),
           name: textParameter(),
@@ -97,7 +98,7 @@ export function addAppRoutes(api: Api, services: Services): void {
           search: searchParameter()
             .optional()
             .describe(
-              "A part of the name, the user or a tag, or the end of the id. A page may then be short or empty.",
+              "Words, each a part of the name, the user or a tag, or the end of the id. A page may then be short or empty.",
             ),
           limit: numberParameter(1, limits.listedApps).describe("Default: 100."),
           cursor: anyCount(),
@@ -105,9 +106,10 @@ export function addAppRoutes(api: Api, services: Services): void {
         response: { 200: schemas.appPage },
       },
     },
-    async ({ query: { state, user, queue, name, tag, since, search, limit = 100, cursor } }) => {
+    async ({ query: { state, idle, user, queue, name, tag, since, search, limit = 100, cursor } }) => {
       const page = await apps.page({
         states: state?.split(",").map(parseState),
+        idle: idle === undefined ? undefined : idle === "true",
         users: user === undefined ? undefined : [user],
         name,
         queues: queue === undefined ? undefined : await cluster.queuePaths(queue),
@@ -171,14 +173,18 @@ export function addAppRoutes(api: Api, services: Services): void {
         querystring: z.strictObject({
           after: anyCount().describe("Only those with a higher `number`."),
           live: flagParameter().describe("Only those that have not ended."),
+          failed: flagParameter().describe("Only those that have failed."),
+          index: anyCount().describe("Only the attempts of this instance."),
+          newest: flagParameter().describe("The newest first. Those that are only `granted` may then be left out."),
           limit: numberParameter(1, 10_000).describe("Default: 1000."),
         }),
         response: { 200: z.object({ containers: z.array(schemas.container) }) },
       },
     },
-    async ({ caller, params, query: { after, live, limit = 1000 } }) => {
+    async ({ caller, params, query: { after, live, failed, index, newest, limit = 1000 } }) => {
       const { id, workload } = await apps.get(await appId(params.id, caller));
-      const containers = await apps.containers(id, { after, live: live === "true", limit });
+      const flags = { live: live === "true", failed: failed === "true", newestFirst: newest === "true" };
+      const containers = await apps.containers(id, { after, index, ...flags, limit });
       return { containers: containers.map((each) => showContainer(each, workload.kind === "service")) };
     },
   );

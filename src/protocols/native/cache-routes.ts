@@ -32,9 +32,10 @@ export function addCacheRoutes(api: Api, services: Services): void {
       },
     },
     async ({ caller, query: { limit = 1000, cursor } }) => {
-      const { totals, entries } = await cache.list(caller, { after: cursor, limit: limit + 1 });
+      const { totals, hidden, entries } = await cache.list(caller, { after: cursor, limit: limit + 1 });
       return {
         totals,
+        hidden,
         entries: entries.slice(0, limit).map(showCacheEntry),
         next: entries.length > limit ? (entries[limit - 1]?.key ?? null) : null,
       };

@@ -66,7 +66,7 @@ export function addLogRoutes(api: Api, { logs }: Services): void {
         summary: "Find the lines that hold a text, in the next 32 MiB of a log file.",
         params: fileInPath,
         querystring: z.strictObject({
-          search: searchParameter().describe("Plain text. The case of ASCII letters does not count."),
+          search: searchParameter().describe("Plain text. Case does not count, nor do colour codes in the log."),
           offset: numberParameter(0, Number.MAX_SAFE_INTEGER).describe("The byte to start at."),
           limit: numberParameter(1, 1000).describe("Default: 100."),
         }),

@@ -15,7 +15,7 @@ import { showNode, showQuota } from "./views.ts";
 /** YAML is slow to read, and the server does nothing else meanwhile. */
 const longestJobText = 65_536;
 
-export function addOverviewRoutes(api: Api, { utilization, map }: Services): void {
+export function addOverviewRoutes(api: Api, { cluster, utilization, map }: Services): void {
   api.get(
     "/caller",
     { schema: { operationId: "getCaller", summary: "Say who you are.", response: { 200: overview.caller } } },
@@ -26,6 +26,18 @@ export function addOverviewRoutes(api: Api, { utilization, map }: Services): voi
       adminOf: [...adminOf],
       realUser,
     }),
+  );
+
+  api.get(
+    "/caller/queues",
+    {
+      schema: {
+        operationId: "listCallerQueues",
+        summary: "Say which queues take your work.",
+        response: { 200: overview.callerQueues },
+      },
+    },
+    ({ caller }) => cluster.queuesOpenTo(caller.user),
   );
 
   api.get(

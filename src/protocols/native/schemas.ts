@@ -3,7 +3,7 @@ import { appStates } from "../../model/application.ts";
 import { exitCauses } from "../../model/container.ts";
 import { separations } from "../../model/node.ts";
 import { rolloutStates } from "../../model/rollout.ts";
-import { filterNames, waitReasons } from "../../model/views.ts";
+import { filterNames, queueLimits, waitReasons } from "../../model/views.ts";
 
 /** What Creel's own API answers. Members may be added; none is removed or changes its meaning. */
 
@@ -43,6 +43,7 @@ export const app = z.object({
   queue: z.string(),
   type: z.enum(["batch", "service", "yarn", "mesos"]),
   state: z.enum(appStates).describe("`waiting` while it has no container; `stopping` while its last ones end."),
+  idle: z.boolean().describe("A service with 0 instances, which is `waiting` but wants no container."),
   reason: z
     .enum([
       ...waitReasons,
@@ -69,6 +70,8 @@ export const app = z.object({
     .nullable()
     .describe("The latest of its requests that minimumAllocation has raised, in MiB."),
   instances: z.object({ total: count, waiting: count, running: count, succeeded: count, failed: count }),
+  perNode: z.boolean().describe("It has an instance on each node, and so cannot be scaled."),
+  failedInstance: count.nullable().describe("The first that has failed for good; of a service, the latest to fail."),
   ready: count.describe("The containers that are ready, and have not left the rotation."),
   job: z.string().nullable().describe("The named job to which it belongs."),
   version: count.describe(
@@ -183,6 +186,10 @@ export const node = z.object({
   id: z.string(),
   host: z.string(),
   state: z.enum(["active", "frozen", "draining", "drained", "unhealthy", "disconnected", "lost"]),
+  mode: z
+    .enum(["active", "frozen", "draining"])
+    .describe("As an admin has set it. It holds while the node is away too."),
+  lossPaused: z.boolean().describe("It is silent past nodeTimeout, and is not given up because most nodes are silent."),
   problem: z.string().nullable().describe("What its agent says is wrong, such as a nearly full disk."),
   takenPorts: z.array(count).describe("Ports of its ranges that other programs use, and that no job is given."),
   shuffleApps: z
@@ -204,6 +211,9 @@ export const node = z.object({
   }),
   version: z.string(),
   lastHeardAt: time,
+  lastHeardIsExact: z
+    .boolean()
+    .describe("False when it fell silent before a server's start, which `lastHeardAt` then is."),
 });
 
 const quota = resources.omit({ ports: true });
@@ -221,7 +231,10 @@ export const queue = z.object({
   wanted: resources.describe("What its waiting instances ask for."),
   share: z.number().describe("Its dominant share of the cluster, from 0 to 1."),
   runningApps: count,
-  waitingApps: count,
+  waitingApps: count.describe("Without those that are `idle`."),
+  limitsReached: z
+    .array(z.object({ limit: z.enum(queueLimits), apps: count }))
+    .describe("Its own limits that keep work waiting, with the number of applications that each holds back."),
   maxPerUser: quota.nullable().describe("Null when it has no such limit of its own, as for the next two."),
   maxRunningApps: count.nullable(),
   maxRunningAppsPerUser: count.nullable(),
@@ -270,6 +283,7 @@ export const cachePage = z.object({
       bytesSaved: count,
     })
     .describe("Of the whole cache, since the cluster was founded."),
+  hidden: z.object({ entries: count, bytes: count }).describe("The part of the totals that you may not see."),
   entries: z.array(cacheEntry).describe("By key."),
   next: z.string().nullable().describe("Pass as `cursor` for the next page."),
 });

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { type Endpoints, originOf } from "../../hadoop/files/site-files.ts";
 import { hasOwnPage, proxyUrl } from "../../hadoop/yarn/figures.ts";
-import { dependenciesOf } from "../../model/application.ts";
+import { dependenciesOf, isIdle } from "../../model/application.ts";
 import type { CacheEntryView } from "../../model/cache.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { noImages } from "../../model/image.ts";
@@ -42,6 +42,7 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
     queue: app.queue,
     type: app.workload.kind,
     state: app.state,
+    idle: isIdle(app),
     reason: app.outcome?.reason ?? app.waitReason,
     diagnostics: app.diagnostics,
     exitCode: app.outcome?.exitCode ?? null,
@@ -59,6 +60,8 @@ export function showApp(app: AppView, server: Endpoints): z.infer<typeof schemas
       succeeded,
       failed,
     },
+    perNode: app.perNode,
+    failedInstance: app.failure?.index ?? null,
     ready: app.readyContainers,
     job: app.isOfJob ? app.name : null,
     version: app.specVersion,
@@ -131,6 +134,8 @@ export function showNode(node: NodeView): z.infer<typeof schemas.node> {
     id: node.id,
     host: node.host,
     state: node.state,
+    mode: node.mode,
+    lossPaused: node.isLossPaused,
     problem: node.health?.problem ?? null,
     takenPorts: node.takenPorts,
     shuffleApps: node.shuffleApps,
@@ -145,6 +150,7 @@ export function showNode(node: NodeView): z.infer<typeof schemas.node> {
     images: node.images ?? noImages("its agent is of an earlier release"),
     version: node.version,
     lastHeardAt: time(node.lastHeardAt),
+    lastHeardIsExact: node.isLastHeardExact,
   };
 }
 
@@ -164,7 +170,8 @@ export function showQueuesBelow(parent: QueueView): z.infer<typeof schemas.queue
       wanted: showResources(queue.wanted),
       share: queue.share,
       runningApps: queue.runningApps,
-      waitingApps: queue.waitingApps,
+      waitingApps: queue.waitingApps - queue.idleApps,
+      limitsReached: queue.limitsReached,
       maxPerUser: Object.keys(maxPerUser).length > 0 ? showLimit(queue.maxPerUser) : null,
       maxRunningApps,
       maxRunningAppsPerUser,
@@ -172,13 +179,13 @@ export function showQueuesBelow(parent: QueueView): z.infer<typeof schemas.queue
       maxTimeoutSeconds: queue.maxTimeoutMs === null ? null : queue.maxTimeoutMs / 1000,
       users: queue.users
         .toSorted((a, b) => (a.user < b.user ? -1 : 1))
-        .map(({ user, used, wanted, recentShare, runningApps, waitingApps }) => ({
+        .map(({ user, used, wanted, recentShare, runningApps, waitingApps, idleApps }) => ({
           user,
           used: showResources(used),
           wanted: showResources(wanted),
           recentShare,
           runningApps,
-          waitingApps,
+          waitingApps: waitingApps - idleApps,
         })),
     };
     return [shown, ...showQueuesBelow(queue)];

@@ -1,4 +1,5 @@
-import type { AppRecord } from "../../model/application.ts";
+import { type AppRecord, isIdle } from "../../model/application.ts";
+import { asTag, wordsOfSearch } from "../../model/search.ts";
 import type { AppFilter } from "../../model/views.ts";
 
 /** The filter as it applies to applications that are still in memory. finished-apps.ts has the same in SQL. */
@@ -6,6 +7,7 @@ export function matchesLive(app: Readonly<AppRecord>, filter: AppFilter): boolea
   const { states, users, queues, name, applicationTypes, tags } = filter;
   return (
     (states?.includes(app.state) ?? true) &&
+    (filter.idle === undefined || filter.idle === isIdle(app)) &&
     (users?.includes(app.user) ?? true) &&
     (name ?? app.name) === app.name &&
     (queues?.includes(app.queue) ?? true) &&
@@ -13,7 +15,7 @@ export function matchesLive(app: Readonly<AppRecord>, filter: AppFilter): boolea
     (tags?.some((tag) => app.tags.includes(tag)) ?? true) &&
     app.serial < (filter.beforeSerial ?? Number.POSITIVE_INFINITY) &&
     app.serial >= (filter.fromSerial ?? 0) &&
-    (filter.search === undefined || mentions(app, filter.search.toLowerCase())) &&
+    (filter.search === undefined || wordsOfSearch(filter.search.toLowerCase()).every((word) => mentions(app, word))) &&
     app.submittedAt >= (filter.submittedFrom ?? 0) &&
     app.submittedAt <= (filter.submittedTo ?? Number.POSITIVE_INFINITY) &&
     (filter.finishedFrom ?? 0) <= 0
@@ -21,5 +23,9 @@ export function matchesLive(app: Readonly<AppRecord>, filter: AppFilter): boolea
 }
 
 function mentions({ id, name, user, tags }: Readonly<AppRecord>, part: string): boolean {
-  return id.endsWith(part) || [name, user, ...tags].some((text) => text.toLowerCase().includes(part));
+  return (
+    id.endsWith(part) ||
+    [name, user].some((text) => text.toLowerCase().includes(part)) ||
+    tags.some((tag) => tag.toLowerCase().includes(asTag(part)))
+  );
 }

@@ -7,22 +7,16 @@ import type { Caller } from "../../model/caller.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { Rejection } from "../../model/errors.ts";
 import { parseContainerId } from "../../model/ids.ts";
-import type { AppFilter, AppView, Explanation, FailureGroup } from "../../model/views.ts";
+import type { AppFilter, AppView, ContainerFilter, Explanation, FailureGroup } from "../../model/views.ts";
 import type { AttemptRef } from "../../model/yarn.ts";
-import {
-  type ContainerPage,
-  countFinishedApps,
-  findAms,
-  findApp,
-  findContainer,
-  findContainers,
-} from "../../storage/state/history.ts";
+import { countFinishedApps, findAms, findApp, findContainer, findContainers } from "../../storage/state/history.ts";
 import { findSpec } from "../../storage/state/job-specs.ts";
 import type { Database } from "../../storage/state/tables.ts";
 import type { CommitLoop } from "../engine/commit-loop.ts";
 import type { AppPredicates, AppQueryService } from "../services.ts";
 import { matchesLive } from "./app-filter.ts";
 import { pageOfApps } from "./app-search.ts";
+import { searchContainers } from "./container-search.ts";
 import { latestContainersOf } from "./earlier-results.ts";
 import { groupFailures } from "./failure-groups.ts";
 import { FinishedViews } from "./finished-views.ts";
@@ -156,9 +150,9 @@ export class AppQueries implements AppQueryService {
     return groupFailures(app, (await latestContainersOf(this.#db, id)).values(), spec);
   }
 
-  async containers(appId: string, page: ContainerPage): Promise<ContainerRecord[]> {
+  async containers(appId: string, filter: ContainerFilter): Promise<ContainerRecord[]> {
     await this.get(appId);
-    return findContainers(this.#db, appId, page);
+    return searchContainers(this.#db, appId, filter);
   }
 
   async liveContainersOf({ appId, attempt }: AttemptRef, limit: number): Promise<ContainerRecord[]> {

@@ -1,6 +1,6 @@
 import type { Cluster } from "../../core/cluster.ts";
 import { authorize } from "../../model/authorize.ts";
-import { type CacheEntry, type CacheEntryView, type CacheTotals, cachePath } from "../../model/cache.ts";
+import { type CacheEntry, type CacheEntryView, type CacheListing, cachePath } from "../../model/cache.ts";
 import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import { limits } from "../../model/limits.ts";
@@ -121,13 +121,15 @@ export class SharedCache implements CacheService {
   list(
     caller: Caller,
     { prefix = "", after = "", limit }: { prefix?: string; after?: string; limit: number },
-  ): Promise<{ totals: CacheTotals; entries: CacheEntryView[] }> {
+  ): Promise<CacheListing> {
     return this.#commitLoop.run(({ cache }) => {
-      const found = [...cache.entries.values()].filter(
-        (entry) => entry.key > after && entry.key.startsWith(prefix) && authorize(caller, "cache.see", entry),
-      );
+      const visible = [...cache.entries.values()].filter((entry) => authorize(caller, "cache.see", entry));
+      const found = visible.filter(({ key }) => key > after && key.startsWith(prefix));
       const page = found.sort((a, b) => (a.key < b.key ? -1 : 1)).slice(0, limit);
-      return { totals: cache.totals, entries: page.map((entry) => cache.view(entry)) };
+      const { totals } = cache;
+      const bytes = visible.reduce((left, { size }) => left - size, totals.bytesHeld);
+      const hidden = { entries: totals.entries - visible.length, bytes };
+      return { totals, hidden, entries: page.map((entry) => cache.view(entry)) };
     });
   }
 

@@ -7,6 +7,7 @@ import type { Caller } from "../../model/caller.ts";
 import { Rejection } from "../../model/errors.ts";
 import { exposeOf, type JobDefinition } from "../../model/job.ts";
 import { isActive } from "../../model/rollout.ts";
+import { wordsOfSearch } from "../../model/search.ts";
 import type { JobFilter, JobView } from "../../model/views.ts";
 import { requireBelowAppLimit } from "../apps/backlog-limit.ts";
 import { remember, unlessRepeated } from "../apps/repeated-requests.ts";
@@ -41,7 +42,7 @@ export class JobCommands implements JobService {
   }
 
   list({ user, type, search, after = "", limit }: JobFilter): Promise<JobView[]> {
-    const part = search?.toLowerCase();
+    const words = wordsOfSearch(search?.toLowerCase() ?? "");
     return this.#commitLoop.run((cluster) => {
       const inspector = cluster.inspect();
       const found = [...cluster.jobs.all].filter(
@@ -49,7 +50,7 @@ export class JobCommands implements JobService {
           record.name > after &&
           (user ?? record.user) === record.user &&
           (type ?? record.type) === record.type &&
-          (part === undefined || [record.name, record.user].some((text) => text.toLowerCase().includes(part))),
+          words.every((word) => [record.name, record.user].some((text) => text.toLowerCase().includes(word))),
       );
       const page = found.sort((a, b) => (a.record.name < b.record.name ? -1 : 1)).slice(0, limit);
       return page.map((job) => viewOfJob(job, inspector, 1));

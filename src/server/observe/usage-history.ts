@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Ledger } from "../../core/scheduling/ledger/ledger.ts";
+import { isIdle } from "../../model/application.ts";
 import { historySeconds, type UtilizationSample } from "../../model/overview.ts";
 import { addTo, noResources } from "../../model/resources.ts";
 import type { Database } from "../../storage/state/tables.ts";
@@ -14,15 +15,22 @@ const mostUnstored = 12;
 /** A failed commit makes the server load its state again, which a full disk must not cause every few seconds. */
 const pauseAfterFailureMs = 600_000;
 
-function measure({ total, queues, apps, nodes, containers }: Ledger) {
-  const used = queues.root.children.reduce((sum, queue) => addTo(sum, queue.used), noResources());
+function measure({ apps, nodes, containers }: Ledger) {
   const work = { runningApps: 0, waitingApps: 0, waitingInstances: 0 };
   for (const app of apps.values()) {
-    work[app.containers.size > 0 ? "runningApps" : "waitingApps"]++;
+    if (isIdle(app.record)) continue;
+    work[app.record.state === "waiting" ? "waitingApps" : "runningApps"]++;
     for (const demand of app.demands) work.waitingInstances += demand.waitingInstances;
   }
   let activeNodes = 0;
-  for (const node of nodes.values()) if (node.state === "active") activeNodes++;
+  // A node that is away takes no work, so its capacity would make a full cluster look empty.
+  const [total, used] = [noResources(), noResources()];
+  for (const node of nodes.values()) {
+    if (node.state === "active") activeNodes++;
+    if (!node.connected) continue;
+    addTo(total, node.record.capacity);
+    addTo(used, node.used);
+  }
   return {
     cpus: total.milliCpu / 1000,
     mem: total.memoryMiB,

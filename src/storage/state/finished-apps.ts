@@ -1,5 +1,6 @@
 import { type ExpressionBuilder, type RawBuilder, sql } from "kysely";
 import { endings, finalStateOf } from "../../model/application.ts";
+import { asTag, wordsOfSearch } from "../../model/search.ts";
 import type { AppFilter } from "../../model/views.ts";
 import { indexKey } from "./index-keys.ts";
 import type { Database, Tables } from "./tables.ts";
@@ -20,7 +21,7 @@ const recordsPerRead = 200;
 export async function findFinishedSerials(db: Database, filter: AppFilter): Promise<number[]> {
   const { users, queues, applicationTypes, tags, limit } = filter;
   const wanted = endingsOf(filter);
-  if ([wanted, users, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
+  if (filter.idle || [wanted, users, queues, applicationTypes, tags].some((list) => list?.length === 0)) return [];
   const walk = await chooseWalk(db, conditionsOf(filter), limit);
   // An index has the entries of each tag or ending in order, but not those of several together.
   let parts = [filter];
@@ -98,7 +99,7 @@ function rowsAlong(db: Database, filter: AppFilter, walk: Walk): Promise<{ seria
   }
   if (beforeSerial !== undefined) query = query.where(serial, "<", beforeSerial);
   if (fromSerial !== undefined) query = query.where(serial, ">=", fromSerial);
-  if (search !== undefined) query = query.where(mentioning(search));
+  for (const word of wordsOfSearch(search ?? "")) query = query.where(mentioning(word));
   if (walk === "submitted_at") query = query.orderBy("submitted_at", "desc");
   return query.orderBy(serial, "desc").limit(limit).execute();
 }
@@ -108,14 +109,14 @@ function ownTags({ selectFrom }: ExpressionBuilder<Tables, "apps">) {
 }
 
 /** Both engines lower only the ASCII of a column. PostgreSQL would lower a parameter by its locale, so that is done here. */
-function mentioning(search: string) {
-  const literal = search.replace(/[!%_]/g, "!$&").replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+function mentioning(word: string) {
+  const literal = word.replace(/[!%_]/g, "!$&").replace(/[A-Z]/g, (letter) => letter.toLowerCase());
   const like = (column: string, pattern: string) => sql<boolean>`lower(${sql.ref(column)}) like ${pattern} escape '!'`;
   return (row: ExpressionBuilder<Tables, "apps">) =>
     row.or([
       like("id", `%${literal}`),
       like("name", `%${literal}%`),
       like("owner", `%${literal}%`),
-      row.exists(ownTags(row).where(like("own.tag", `%${literal.toLowerCase()}%`))),
+      row.exists(ownTags(row).where(like("own.tag", `%${asTag(literal)}%`))),
     ]);
 }

@@ -2,6 +2,7 @@ import type { ShippedLog } from "../../link/agent-messages.ts";
 import type { AppRecord, Ending } from "../../model/application.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { formatContainerId, numberInId, parseContainerId } from "../../model/ids.ts";
+import type { ContainerFilter } from "../../model/views.ts";
 import { findInRuns } from "./granted-runs.ts";
 import { indexKey } from "./index-keys.ts";
 import { unpackSmallLogs } from "./small-logs.ts";
@@ -25,23 +26,21 @@ export async function countFinishedApps(db: Database, lowerCaseType?: string): P
   return counts;
 }
 
-export interface ContainerPage {
-  /** Only containers with a higher number. */
-  after?: number;
-  /** Only those that have not ended. */
-  live?: boolean;
-  limit: number;
-}
+type ContainerPage = Omit<ContainerFilter, "failed" | "index"> & { before?: number };
 
 export async function findContainers(
   db: Database,
   appId: string,
-  { after = 0, live, limit }: ContainerPage,
+  { after = 0, before, live, newestFirst, limit }: ContainerPage,
 ): Promise<ContainerRecord[]> {
-  const granted = await findInRuns(db, appId, after, limit);
+  const granted = newestFirst ? [] : await findInRuns(db, appId, after, limit);
   let query = db.selectFrom("containers").select("record").where("app_id", "=", appId).where("number", ">", after);
   if (live) query = query.where("finished_at", "is", null);
-  const rows = await query.orderBy("number").limit(limit).execute();
+  if (before !== undefined) query = query.where("number", "<", before);
+  const rows = await query
+    .orderBy("number", newestFirst ? "desc" : "asc")
+    .limit(limit)
+    .execute();
   // The runs are read first, so a container that leaves its run meanwhile is found twice and is not missed.
   const all: ContainerRecord[] = [...granted, ...rows.map((row) => JSON.parse(row.record))];
   const byNumber = new Map(all.map((container) => [container.number, container]));

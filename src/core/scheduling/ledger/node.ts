@@ -32,6 +32,10 @@ export class Node {
   /** Why its machine is about to go. */
   notice: string | undefined;
   lastHeardAt = 0;
+  /** Until this server has heard it, `lastHeardAt` is the server's start. */
+  hasBeenHeard = false;
+  /** It is silent past nodeTimeout, and is kept because most nodes are silent. */
+  isLossPaused = false;
   /** When its agent last reported the end of a container. */
   lastEndAt = 0;
   #rackAttribute = "";

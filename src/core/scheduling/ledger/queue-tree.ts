@@ -96,6 +96,20 @@ export class QueueTree {
     return queue;
   }
 
+  /** The leaves that take this user's work, and the one that takes it when it names none. */
+  openTo(user: string): { queues: string[]; automatic: string | null } {
+    const routed = (name: string): string | null => {
+      try {
+        return this.route(name, user).path;
+      } catch (error) {
+        if (error instanceof Rejection) return null;
+        throw error;
+      }
+    };
+    const queues = this.leaves.map(({ path }) => path).filter((path) => routed(path) === path);
+    return { queues, automatic: routed(unnamedQueue) };
+  }
+
   /** Turns percents into amounts, for a cluster of this size. Limits are of the `ceiling` that it can grow to. */
   resize(total: Resources, ceiling = total): void {
     this.root.limits.max = this.root.limits.coordinators = this.root.userLimits.max = scaled(total);
