@@ -1,6 +1,7 @@
 import { useLayoutEffect } from "preact/hooks";
 import { printable } from "../util/wording.ts";
 import { path, type Query, withQuery } from "./api.ts";
+import { newEntry, noteScroll, stopRestoring } from "./scroll.ts";
 import { Store } from "./store.ts";
 
 /** All that says what is on the page is in its address. */
@@ -30,7 +31,10 @@ export const links = {
 
 export function go(href: string, { replace = false } = {}): void {
   const isSame = new URL(href, location.href).href === location.href;
-  history[replace || isSame ? "replaceState" : "pushState"](null, "", href);
+  noteScroll();
+  stopRestoring();
+  if (replace || isSame) history.replaceState(history.state, "", href);
+  else history.pushState(newEntry(), "", href);
   address.set(new URL(location.href));
 }
 

@@ -17,6 +17,15 @@ export interface RequestOptions {
   token?: string;
   /** For a transfer that may take any time. */
   noTimeout?: boolean;
+  /** For a POST that only asks, so that nothing is in doubt when its answer is lost. */
+  changesNothing?: boolean;
+}
+
+/** A change whose answer never came. */
+export class UnknownResult extends CreelError {
+  constructor() {
+    super("unreachable", "the server did not answer, so the result is unknown: the change may have been made");
+  }
 }
 
 /** Its requests are sent on to the leader, which only a new page may ask: it is another origin. */
@@ -40,6 +49,11 @@ export const newRequestId = (): string => crypto.getRandomValues(new Uint32Array
 
 export function call<T>(route: string, options: RequestOptions = {}): Promise<T> {
   return exchange(route, options, (response) => response.json());
+}
+
+/** An id to submit under. A spare one costs nothing. */
+export async function newAppId(): Promise<string> {
+  return (await call<{ id: string }>("app-ids", { method: "POST", changesNothing: true })).id;
 }
 
 export function callForBytes(route: string, options: RequestOptions): Promise<Blob> {
@@ -80,7 +94,9 @@ async function exchange<T>(
     const isAway = isOutage(error) && (error.code === "unreachable" || !route.startsWith("containers/"));
     noteServing(!isAway);
     if (error.code === "unauthenticated" && token === session.value.token) askForToken(error.message);
-    throw error;
+    // The server has no 502 or 504 of its own to give for a change. Those are a proxy's, which has lost the answer.
+    const isUnanswered = !(cause instanceof CreelError) || error.status === 502 || error.status === 504;
+    throw isUnanswered && (method ?? "GET") !== "GET" && !options.changesNothing ? new UnknownResult() : error;
   }
 }
 

@@ -1,4 +1,4 @@
-import { formatBytes } from "../model/resources.ts";
+import { formatAmount, formatBytes } from "../model/resources.ts";
 import { serverNow } from "./clock.ts";
 import type { App, Queue, Resource } from "./types.ts";
 
@@ -12,7 +12,14 @@ export function number(value: number): string {
 
 export const counted = (count: number, noun: string): string => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export const memory = (mebibytes: number): string => (mebibytes === 0 ? "0 MiB" : formatBytes(mebibytes * 1024 ** 2));
+/** As the server's messages write it, for an amount that somebody has asked for. */
+export const exactMemory = (mebibytes: number): string => formatAmount("mem", mebibytes);
+
+/** The same, but a sum or a measurement is rounded. It is never in TiB, which those messages do not use. */
+export function memory(mebibytes: number): string {
+  if (mebibytes < 1024) return `${Math.round(mebibytes)} MiB`;
+  return mebibytes % 256 === 0 ? exactMemory(mebibytes) : `${Number((mebibytes / 1024).toFixed(1))} GiB`;
+}
 
 export const amount = (resource: Resource, value: number): string => (resource === "mem" ? memory : number)(value);
 
@@ -34,7 +41,7 @@ export function resources({
   const named = Object.entries(custom).map(([name, count]) => count > 0 && `${number(count)} ${name}`);
   const parts = [
     counted(cpus, "CPU"),
-    memory(mem),
+    exactMemory(mem),
     gpus > 0 && counted(gpus, "GPU"),
     ports > 0 && counted(ports, "port"),
   ];

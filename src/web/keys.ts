@@ -2,18 +2,24 @@ import { go, links } from "./address.ts";
 import { Store } from "./store.ts";
 import { switchTheme } from "./theme.ts";
 
-export const sections = [
-  { key: "o", part: undefined, title: "Overview", href: links.overview },
-  { key: "a", part: "apps", title: "Applications", href: links.apps() },
-  { key: "j", part: "jobs", title: "Jobs", href: links.jobs() },
-  { key: "n", part: "nodes", title: "Nodes", href: links.nodes() },
-  { key: "q", part: "queues", title: "Queues", href: links.queues },
-  { key: "u", part: "usage", title: "Usage", href: links.usage },
-  { key: "c", part: "cache", title: "Cache", href: links.cache },
-  { key: "d", part: "space", title: "Space", href: links.space },
-  { key: "e", part: "secrets", title: "Secrets", href: links.secrets },
-  { key: "s", part: "submit", title: "Submit", href: links.submit },
-] as const;
+/** `parts` are the first parts after /ui of the views that belong to a section. */
+export const sections: { key: string; parts: (string | undefined)[]; title: string; href: string }[] = [
+  { key: "o", parts: [undefined], title: "Overview", href: links.overview },
+  { key: "a", parts: ["apps"], title: "Applications", href: links.apps() },
+  { key: "j", parts: ["jobs"], title: "Jobs", href: links.jobs() },
+  { key: "n", parts: ["nodes"], title: "Nodes", href: links.nodes() },
+  { key: "q", parts: ["queues"], title: "Queues", href: links.queues },
+  { key: "u", parts: ["usage"], title: "Usage", href: links.usage },
+  { key: "d", parts: ["space", "cache"], title: "Storage", href: links.space },
+  { key: "e", parts: ["secrets"], title: "Secrets", href: links.secrets },
+];
+
+/** All that `g` and another key lead to. */
+export const destinations = [
+  ...sections,
+  { key: "c", title: "Cache", href: links.cache },
+  { key: "s", title: "Submit", href: links.submit },
+];
 
 export const isHelpOpen = new Store(false);
 
@@ -43,7 +49,7 @@ addEventListener("keydown", (event) => {
     event.target.blur();
     return;
   }
-  const section = lastKey === "g" ? sections.find(({ key }) => key === event.key) : undefined;
+  const section = lastKey === "g" ? destinations.find(({ key }) => key === event.key) : undefined;
   const run = section ? () => go(section.href) : shortcuts.find(({ key }) => key === event.key)?.run;
   lastKey = event.key;
   if (!run) return;

@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { CreelError } from "../client/errors.ts";
+import { CreelError, isOutage } from "../client/errors.ts";
 import { messageOf } from "../util/errors.ts";
-import { call, type Query, withQuery } from "./api.ts";
+import { call, type Query, UnknownResult, withQuery } from "./api.ts";
 import { awaySince } from "./clock.ts";
 import { Store } from "./store.ts";
 import type { Queue } from "./types.ts";
@@ -58,7 +58,9 @@ export function useLive<T>(
         if (signal.aborted) return;
         const problem = awaySince.value ? undefined : messageOf(error);
         const isGone = error instanceof CreelError && error.code === "notFound";
-        setState((last) => ({ key, data: last.key === key ? last.data : undefined, problem, isGone }));
+        // While the server is away, the view keeps what it had, even if that is of the filter before.
+        if (problem === undefined) setState((last) => ({ key: last.key, data: last.data }));
+        else setState((last) => ({ key, data: last.key === key ? last.data : undefined, problem, isGone }));
       }
       if (!signal.aborted) timer = window.setTimeout(() => document.hidden || ask(), pauseMs);
     };
@@ -83,9 +85,17 @@ export function useQueues(everyMs = 10_000): Live<Queue[]> {
   return { data: data?.queues, problem };
 }
 
-/** A change that the user asks for: one at a time, and with its refusal kept to be shown. */
-export function useAction() {
-  const [state, setState] = useState<{ busy: boolean; problem?: string }>({ busy: false });
+interface ActionOptions {
+  /** What the action was tried on. A problem goes when that changes. */
+  about?: string;
+  /** The view does not show what came of the action, so an unknown result is still told when the server is back. */
+  keepsDoubt?: boolean;
+}
+
+/** A change that the user asks for: one at a time, and with its refusal shown for as long as the cause lasts. */
+export function useAction({ about, keepsDoubt }: ActionOptions = {}) {
+  const [state, setState] = useState<{ busy: boolean; error?: unknown; about?: string }>({ busy: false });
+  const clear = (): void => setState(({ busy }) => ({ busy }));
   const run = async (action: () => Promise<unknown>): Promise<void> => {
     if (state.busy) return;
     setState({ busy: true });
@@ -94,8 +104,14 @@ export function useAction() {
       setState({ busy: false });
       refresh();
     } catch (error) {
-      setState({ busy: false, problem: messageOf(error) });
+      setState({ busy: false, error, about });
     }
   };
-  return { ...state, run, clear: () => setState(({ busy }) => ({ busy })) };
+  const { busy, error } = state;
+  useLayoutEffect(() => {
+    if (!isOutage(error) || (keepsDoubt && error instanceof UnknownResult)) return undefined;
+    return awaySince.watch((since) => since === undefined && clear());
+  }, [error]);
+  useLayoutEffect(() => void (error !== undefined && state.about !== about && clear()), [error, about]);
+  return { busy, problem: error === undefined ? undefined : messageOf(error), run, clear };
 }

@@ -22,6 +22,7 @@ export type {
 export type AppPage = z.infer<typeof schemas.appPage>;
 export type CachePage = z.infer<typeof schemas.cachePage>;
 export type Caller = z.infer<typeof overview.caller>;
+export type CallerQueues = z.infer<typeof overview.callerQueues>;
 export type ClusterMap = z.infer<typeof overview.map>;
 export type DeployPlan = z.infer<typeof jobs.deployPlan>;
 export type JobPage = z.infer<typeof jobs.jobPage>;

@@ -1,28 +1,17 @@
-import { expect, onTestFinished, test } from "vitest";
-import { launchChromium } from "../support/chromium.js";
+import { expect, test } from "vitest";
 import { startJob } from "../support/exec.ts";
-import { isRunning, newSandbox } from "../support/processes.ts";
+import { isRunning } from "../support/processes.ts";
 import { startWithTokens } from "../support/secrets.ts";
+import { box, logIn, newUser, page, setUpBrowser } from "./support/browser.ts";
+
+setUpBrowser({ viewport: { width: 1300, height: 850 } });
 
 test("[quick] the page shows a container's use, and gives its owner a terminal, within the page's policy", async () => {
-  const box = newSandbox();
   const { tokenOf } = await startWithTokens(box);
   const { id } = await startJob(box, { env: { GREETING: "héllo" } });
-  const browser = await launchChromium();
-  onTestFinished(() => browser.close());
-  const [complaints, loaded] = [[], []];
-  const visit = async (token, path) => {
-    const page = await browser.newPage({ viewport: { width: 1300, height: 850 } });
-    page.setDefaultTimeout(60_000);
-    page.on("console", (line) => line.type() === "error" && complaints.push(line.text()));
-    page.on("pageerror", (error) => complaints.push(error.message));
-    page.on("request", (request) => loaded.push(request.url()));
-    await page.goto(`${box.url}/ui/apps/${id}${path}`);
-    await page.locator("input[type=password]").fill(token);
-    await page.keyboard.press("Enter");
-    return page;
-  };
-  const page = await visit(box.token, "");
+  const loaded = [];
+  page.on("request", (request) => loaded.push(request.url()));
+  await logIn(box.token, `/ui/apps/${id}`);
   await page.getByText(/^\d+ MiB of 256 MiB/).waitFor();
   await page.getByRole("link", { name: /of 0\.5/ }).click();
   await page.getByRole("region", { name: "CPUs in use" }).getByText("of its share of 0.5").waitFor();
@@ -58,11 +47,10 @@ test("[quick] the page shows a container's use, and gives its owner a terminal, 
   await type("echo pid $$.");
   await expect.poll(screen).toMatch(/pid \d+\./);
   const pid = Number(/pid (\d+)/.exec(await screen())[1]);
-  await page.getByRole("link", { name: "Logs" }).click();
+  await page.getByRole("link", { name: "Logs", exact: true }).click();
   await expect.poll(() => isRunning(pid)).toBe(false);
-  expect(complaints).toEqual([]);
 
-  const stranger = await visit(await tokenOf("bo"), "/inside");
+  const stranger = await logIn(await tokenOf("bo"), `/ui/apps/${id}/inside`, await newUser());
   await stranger.getByRole("button", { name: "Open a terminal" }).click();
   await stranger.getByText("User bo may not run commands").waitFor();
 

@@ -1,38 +1,28 @@
-import { readFileSync } from "node:fs";
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
-import { launchChromium } from "../support/chromium.js";
-import { Sandbox } from "../support/sandbox.js";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { expect, onTestFinished, test } from "vitest";
+import {
+  box,
+  button,
+  confirm,
+  field,
+  hasState,
+  link,
+  logIn,
+  loseReply,
+  open,
+  page,
+  region,
+  rows,
+  sees,
+  setUpBrowser,
+  startServerWithTokens,
+  until,
+  yaml,
+} from "./support/browser.ts";
 
-let browser;
-let box;
-let page;
-let errors;
+setUpBrowser();
 
-beforeAll(async () => {
-  browser = await launchChromium();
-});
-afterAll(() => browser?.close());
-beforeEach(async () => {
-  [box, page, errors] = [new Sandbox(), await (await browser.newContext()).newPage(), []];
-  page.setDefaultTimeout(40_000);
-  page.on("pageerror", (error) => errors.push(error.stack));
-});
-afterEach(async () => {
-  await page.context().close();
-  await box.close();
-  expect(errors).toEqual([]);
-});
-
-const open = (path: string) => page.goto(box.url + path);
-const sees = (text, within = page) => within.getByText(text).first().waitFor();
-const link = (name, within = page) => within.getByRole("link", { name, exact: true });
-const button = (name, within = page) => within.getByRole("button", { name, exact: true });
-const region = (name) => page.getByRole("region", { name, exact: true });
-const field = (name) => page.getByLabel(name, { exact: true });
-const yaml = () => page.getByRole("textbox", { name: "YAML" });
-const rows = (name) => page.getByRole("table", { name, exact: true }).locator("tbody tr");
-const hasState = (state) => page.locator(".title .state", { hasText: state }).waitFor();
-const until = (read) => expect.poll(read, { timeout: 40_000 });
 const changes = (within = page) => within.locator(".changes :is(dt, del, ins)").allTextContents();
 const actions = () => page.locator(".head .actions button").allTextContents();
 const job = (name) => box.api("GET", `/jobs/${name}`);
@@ -43,11 +33,6 @@ const instances = () =>
   rows("Instances").evaluateAll((all) =>
     all.map((row) => [...row.querySelectorAll("td:nth-child(-n+2), .state")].map((cell) => cell.textContent).join(" ")),
   );
-
-async function confirm(verb: string, within = page.locator(".head")) {
-  await button(verb, within).click();
-  await button(verb, page.getByRole("dialog")).click();
-}
 
 /** On a phone, with nothing of a user's turned into markup. */
 async function expectPlainAndNarrow() {
@@ -163,7 +148,7 @@ test("a failed deploy leads with its check and the end of its log, as text", asy
   await showsTheCause();
   await link("Open the log").first().click();
   await sees(markup, region("Log"));
-  await page.getByRole("link", { name: /^Containers/ }).click();
+  await page.getByRole("link", { name: "Summary" }).click();
   await sees("unhealthy", rows("Containers"));
 
   await open("/ui/jobs/web/versions?version=3");
@@ -232,15 +217,16 @@ test("[quick] a deploy's files are picked before its plan, and a lost answer mak
   await button("Show what would change").click();
   await button("Deploy").click();
 
-  await page.route("**/jobs/greet/run?*", async (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await loseReply("**/jobs/greet/run?*");
   await confirm("Run now");
-  await sees("the server does not answer", page.getByRole("dialog"));
+  await sees("the result is unknown", page.getByRole("dialog"));
   await sees("succeeded", rows("Runs"));
   await button("Run now", page.getByRole("dialog")).click();
   await page.getByRole("dialog").waitFor({ state: "detached" });
   const { runs, appId } = await job("greet");
   expect([runs.length, await box.log(appId)]).toEqual([1, "hello"]);
 
+  await link("Storage").click();
   await link("Cache").click();
   await until(() => page.locator(".holders a").allTextContents()).toEqual(["greet@1 dr.who"]);
   await page.locator(".holders a").click();
@@ -256,18 +242,10 @@ test("[quick] a deploy's files are picked before its plan, and a lost answer mak
 });
 
 test("jobs are found and paged, and only those who may are offered their actions", async () => {
-  await box.startServer(["--auth", "token"]);
-  box.token = readFileSync(box.path("data/admin.token"), "utf8").trim();
-  const [ana, bo] = await Promise.all(["ana", markup].map((user) => box.api("POST", "/tokens", { user })));
+  const [ana, bo] = await startServerWithTokens("ana", markup);
   const names = Array.from({ length: 52 }, (_, number) => `etl.${100 + number}`);
   await Promise.all(names.map((name) => deploy({ name, command: "true", schedule: yearly }, ana.token)));
   await deploy(service({ instances: 0 }), bo.token);
-  const logIn = async (token, path) => {
-    await open(path);
-    await field("Token").fill(token);
-    await button("Log in").click();
-    await page.locator(".tools .cut:not(:empty)").waitFor();
-  };
   const logOut = async () => {
     await button("Log out").click();
     await field("Token").waitFor();
@@ -282,7 +260,7 @@ test("jobs are found and paged, and only those who may are offered their actions
   await link("Services").click();
   await until(listed).toEqual(["web"]);
   await link("All").click();
-  await page.getByRole("searchbox").fill("TL.151");
+  await page.getByRole("searchbox").fill("ana TL.151");
   await until(listed).toEqual(["etl.151"]);
   await page.keyboard.press("Escape");
   await page.keyboard.type("j\n");
@@ -296,4 +274,35 @@ test("jobs are found and paged, and only those who may are offered their actions
   await logOut();
   await logIn(box.token, "/ui/jobs/web");
   await until(actions).toEqual(["Restart", "Remove"]);
+});
+
+test("a deploy that is stuck fetching a file says so, and names the file", async () => {
+  const silent = createServer(() => {}).listen(0, "127.0.0.1");
+  onTestFinished(() => silent.close().closeAllConnections());
+  await once(silent, "listening");
+  const source = `http://127.0.0.1:${silent.address().port}/model.bin`;
+  await box.startServer();
+  await box.startAgent();
+  await deploy(service());
+  await open("/ui/jobs/web");
+  await hasState("running");
+  await deploy(service({ files: [source] }));
+  await sees(/^Instance \d, attempt 2 has not started after/, region("Slow start"));
+  await sees("Node ash is still fetching", region("Slow start"));
+  await sees(source, region("Slow start"));
+  await sees("fetching files", rows("Instances"));
+});
+
+test("the overview names a service that keeps failing, whose page begins with the end of its log", async () => {
+  await box.startServer();
+  await box.startAgent();
+  const gate = box.gate();
+  await deploy(service({ instances: 1, command: `${gate.wait}; echo no database >&2; exit 3` }));
+  await open("/ui/jobs/web");
+  await hasState("running");
+  gate.open();
+  await link("Overview").click();
+  await link("web", region("Needs attention")).click();
+  await sees(/^Instance 0.* failed on ash: exit 3/, region("Failure"));
+  await sees("no database", region("Failure"));
 });

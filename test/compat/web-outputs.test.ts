@@ -1,19 +1,15 @@
 import { readFileSync } from "node:fs";
-import { expect, onTestFinished, test } from "vitest";
-import { launchChromium } from "../support/chromium.js";
-import { newSandbox } from "../support/processes.ts";
+import { expect, test } from "vitest";
+import { box, confirm, loseReply, page, sees, setUpBrowser } from "./support/browser.ts";
+
+setUpBrowser();
 
 test("[quick] the page shows a sweep's failures and outputs as text, and runs the failures again", async () => {
-  const box = newSandbox();
   await box.startServer();
   await box.startAgent();
   const each = { columns: ["WORD"], rows: [["good"], ["<i>bad</i>"]] };
   const command = `echo "$WORD" >"<b>word.txt"; [ "$WORD" = good ] || [ -e ${box.path("mended")} ]`;
   const { id } = await box.run({ each, command });
-  const browser = await launchChromium();
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage();
-  page.setDefaultTimeout(60_000);
   await page.goto(`${box.url}/ui/apps/${id}`);
   await page.getByText("Instance 1 on ash · WORD=<i>bad</i>").waitFor();
 
@@ -26,12 +22,15 @@ test("[quick] the page shows a sweep's failures and outputs as text, and runs th
   expect(readFileSync(await download.path(), "utf8")).toBe("good\n");
 
   box.write("mended", "");
-  await page.getByRole("button", { name: "Rerun failed" }).click();
+  await loseReply("**/reruns");
+  await confirm("Rerun failed");
+  await sees("the result is unknown");
   await page.getByRole("dialog").getByRole("button", { name: "Rerun failed" }).click();
   await page.waitForURL("**/ui/apps/*_0002");
   expect(await box.finished("2")).toMatchObject({ state: "succeeded", reused: 1, containers: 1 });
+  expect((await box.api("GET", "/apps")).apps).toHaveLength(2);
 
-  await page.getByRole("link", { name: "Space" }).click();
+  await page.getByRole("link", { name: "Storage" }).click();
   const largest = page.getByRole("table", { name: "Largest outputs" });
   await largest.getByRole("button", { name: "Remove" }).first().click();
   await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click();

@@ -1,33 +1,27 @@
-import { readFileSync } from "node:fs";
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { beforeEach, describe, expect, test } from "vitest";
 import { sha256 } from "../support/caches.ts";
-import { launchChromium } from "../support/chromium.js";
-import { Sandbox } from "../support/sandbox.js";
+import {
+  box,
+  button,
+  field,
+  hasState,
+  link,
+  loseReply,
+  open,
+  page,
+  sees,
+  setUpBrowser,
+  startServerWith,
+  startServerWithTokens,
+  until,
+  yaml,
+} from "./support/browser.ts";
 
-let browser;
-let box;
-let page;
+setUpBrowser();
 
-beforeAll(async () => {
-  browser = await launchChromium();
-});
-afterAll(() => browser?.close());
-beforeEach(async () => {
-  box = new Sandbox();
-  const context = await browser.newContext();
-  context.setDefaultTimeout(40_000);
-  page = await context.newPage();
-});
-afterEach(async () => {
-  await page.context().close();
-  await box.close();
-});
-
-const press = (name, tab = page) => tab.getByRole("button", { name, exact: true }).click();
-const follow = (name, tab = page) => tab.getByRole("link", { name, exact: true }).click();
-const field = (name, tab = page) => tab.getByLabel(name, { exact: true });
+const press = (name, tab = page) => button(name, tab).click();
+const follow = (name, tab = page) => link(name, tab).click();
 const command = (tab = page) => tab.getByRole("textbox", { name: "Command" });
-const yaml = () => page.getByRole("textbox", { name: "YAML" });
 const alert = () => page.getByRole("form", { name: "Plan" }).getByRole("alert").innerText();
 const names = async () => (await box.api("GET", "/apps")).apps.map(({ name }) => name).sort();
 
@@ -46,9 +40,7 @@ describe("with tokens on", () => {
   let ana;
   let bo;
   beforeEach(async () => {
-    await box.startServer(["--auth", "token"]);
-    box.token = readFileSync(box.path("data/admin.token"), "utf8").trim();
-    [ana, bo] = await Promise.all(["ana", "bo"].map((user) => box.api("POST", "/tokens", { user, role: "user" })));
+    [ana, bo] = await startServerWithTokens("ana", "bo");
   });
 
   async function logIn({ token }, tab = page) {
@@ -97,6 +89,7 @@ test("the fields give a job its workdir and its limit on disk", async () => {
   await box.startAgent();
   await page.goto(`${box.url}/ui/submit`);
   await command().fill("pwd; head -c 3000000 /dev/zero >$TMPDIR/big; sleep 100");
+  await page.getByText("Image, secrets and more").click();
   await field("Disk limit").fill("2M");
   await field("Start in folder").fill("/usr");
   await press("Show the plan");
@@ -121,8 +114,6 @@ describe("a job.yaml", () => {
     await devTools.send("DOM.setFileInputFiles", { nodeId, files: [path] });
   }
 
-  const loseReply = () =>
-    page.route("**/creel/v1/apps/*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
   const loseRequest = () => page.route("**/creel/v1/apps/*", (route) => route.abort(), { times: 1 });
 
   test("[quick] that is opened again after a change is read again", async () => {
@@ -151,7 +142,7 @@ describe("a job.yaml", () => {
 
   test("[quick] runs once when the reply is lost and the user looks at another view", async () => {
     await plan("{ name: once, command: ls }");
-    await loseReply();
+    await loseReply("**/creel/v1/apps/*");
     await submit();
     await follow("Applications");
     await page.goBack();
@@ -168,7 +159,7 @@ describe("a job.yaml", () => {
 
   test.each(["reloaded", "changed"])("that is %s after a lost reply is held back once, and told why", async (how) => {
     await plan("{ name: first, command: ls }");
-    await loseReply();
+    await loseReply("**/creel/v1/apps/*");
     await submit();
     if (how === "reloaded") await page.reload();
     await plan("{ name: second, command: ls }");
@@ -191,10 +182,24 @@ describe("a job.yaml", () => {
     expect(await names()).toEqual(["once"]);
   });
 
+  test("gets its files by their names, however they are picked, and a whole folder", async () => {
+    await box.startAgent();
+    const deep = `${"größe/".repeat(20)}part.txt`;
+    box.write(`texts/${deep}`, "deep ".repeat(200));
+    box.write("texts/empty", "");
+    await plan(`{ command: "cat a.sh b.sh texts/empty; wc -c <texts/${deep}", files: [a.sh, b.sh, texts] }`);
+    await field("a.sh").setInputFiles(box.write("b.sh", "B"));
+    await field("b.sh").setInputFiles(box.write("a.sh", "A"));
+    await field("texts is a folder").check();
+    await field("texts").setInputFiles(box.path("texts"));
+    await submit();
+    await hasState("succeeded");
+    expect(await box.log("1")).toBe("AB1000\n");
+  });
+
   test.each([
-    ["[a.sh, b.sh]", ["b.sh", "a.sh"], "b.sh was picked for a.sh"],
-    ["[texts]", ["a.sh"], "for a folder, use creel run"],
-    ["[texts/]", ["texts"], "texts/ is a folder"],
+    ["[a.sh, b.sh]", ["a.sh", "c.sh"], "c.sh was picked for b.sh"],
+    ["[texts]", ["a.sh"], "pick the file or the folder of that name"],
     [`[{ source: a.sh, sha256: ${sha256("other")} }]`, ["a.sh"], `a.sh has the SHA-256 ${sha256("a.sh")}`],
   ])("with the files %s refuses the picks %j", async (files, picks, reason) => {
     await plan(`{ command: ls, files: ${files} }`);
@@ -221,6 +226,7 @@ test("[quick] a secret is set on its page, used by the form, and removed, and is
 
   await follow("Submit");
   await command().fill('test "$WORD $(cat word.txt)" = "$(rev <<<2retnuh) $WORD"');
+  await page.getByText("Image, secrets and more").click();
   await field("Secrets").fill("WORD, WORD:word.txt");
   await press("Show the plan");
   await submit();
@@ -230,4 +236,16 @@ test("[quick] a secret is set on its page, used by the form, and removed, and is
   await row.getByRole("button", { name: "Remove" }).click();
   await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click();
   await page.getByText("You have no secrets").waitFor();
+});
+
+test("without a queue named default, the form begins with one that takes the user's work", async () => {
+  await startServerWith("queues: { closed: { submit: [bo] }, open: {} }");
+  await open("/ui/submit");
+  const queues = page.getByRole("combobox", { name: "Queue" });
+  await until(() => queues.locator("option").allTextContents()).toEqual(["open"]);
+  await command().fill("true");
+  await press("Show the plan");
+  await sees("in queue open");
+  await field("Submit as").fill("bo");
+  await until(() => queues.locator("option").allTextContents()).toEqual(["closed", "open"]);
 });

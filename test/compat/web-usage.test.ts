@@ -1,11 +1,12 @@
 import { mkdirSync, readFileSync } from "node:fs";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { Journal } from "../../src/core/journal.ts";
 import { byResource } from "../../src/model/usage.ts";
 import { openSqlite } from "../../src/storage/state/sqlite.ts";
 import { Store } from "../../src/storage/state/store.ts";
-import { launchChromium } from "../support/chromium.js";
-import { newSandbox } from "../support/processes.ts";
+import { box, page, setUpBrowser } from "./support/browser.ts";
+
+setUpBrowser({ timezoneId: "Europe/Berlin" });
 
 const hourMs = 3_600_000;
 const users = ["ana", "<i>bo</i>", ...Array.from({ length: 8 }, (_, n) => `user-${n}`)];
@@ -35,13 +36,8 @@ async function writeMarch(folder) {
 }
 
 test("the page charts a month in the browser's zone, narrows it, and saves it as CSV", async () => {
-  const box = newSandbox();
   await writeMarch(box.path("data/server"));
   await box.startServer();
-  const browser = await launchChromium();
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage({ timezoneId: "Europe/Berlin" });
-  page.setDefaultTimeout(60_000);
   await page.goto(box.url);
   await page.getByRole("link", { name: "Usage" }).click();
   await page.getByText("Nothing ran in this period").waitFor();

@@ -2,59 +2,32 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { userInfo } from "node:os";
-import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
-import { startSimulatedAgents } from "../../bench/simulated-agents.js";
+import { expect, onTestFinished, test } from "vitest";
 import { startServerFrom } from "../../src/cli/daemon/server.ts";
 import { createLog } from "../../src/system/log.ts";
-import { launchChromium } from "../support/chromium.js";
-import { Sandbox } from "../support/sandbox.js";
+import {
+  box,
+  button,
+  complaints,
+  confirm,
+  fact,
+  failedRequests,
+  field,
+  hasState,
+  link,
+  loseReply,
+  open,
+  page,
+  region,
+  sees,
+  setUpBrowser,
+  simulate,
+  yaml,
+} from "./support/browser.ts";
 import { TestPostgres } from "./support/postgres.js";
 import { startS3 } from "./support/s3.ts";
 
-let browser;
-let box;
-let page;
-let simulated;
-/** Console errors, uncaught exceptions, alerts, and requests to anywhere but the server. */
-let complaints;
-
-beforeAll(async () => {
-  browser = await launchChromium();
-});
-afterAll(() => browser?.close());
-beforeEach(async () => {
-  [box, page, complaints] = [new Sandbox(), await (await browser.newContext()).newPage(), []];
-  page.setDefaultTimeout(40_000);
-  page.on("console", (message) => ["error", "warning"].includes(message.type()) && complaints.push(message.text()));
-  page.on("pageerror", (error) => complaints.push(error.stack));
-  page.on("dialog", (dialog) => complaints.push(`an alert: ${dialog.message()}`));
-  page.on("request", (request) => request.url().includes(box.url) || complaints.push(request.url()));
-});
-afterEach(async () => {
-  simulated?.stop();
-  await page.context().close();
-  await box.close();
-  expect(complaints).toEqual([]);
-});
-
-const open = (path: string) => page.goto(box.url + path);
-const sees = (text, within = page) => within.getByText(text).first().waitFor();
-const link = (name, within = page) => within.getByRole("link", { name, exact: true });
-const button = (name, within = page) => within.getByRole("button", { name, exact: true });
-const region = (name) => page.getByRole("region", { name, exact: true });
-const field = (name) => page.getByLabel(name, { exact: true });
-const hasState = (state) => page.locator(".title .state", { hasText: state }).waitFor();
-
-async function confirm(verb: string) {
-  await button(verb).click();
-  await button(verb, page.getByRole("dialog")).click();
-}
-
-/** The browser itself logs each request that fails. */
-function excuse(pattern: RegExp) {
-  expect(complaints).toContainEqual(expect.stringMatching(pattern));
-  complaints = complaints.filter((text) => !pattern.test(text));
-}
+setUpBrowser();
 
 test("[quick] the page submits a job, says why it waits, follows its log, kills it and drains a node", async () => {
   await box.startServer();
@@ -93,7 +66,12 @@ test("[quick] the page submits a job, says why it waits, follows its log, kills 
   await confirm("Drain");
   await hasState("drained");
   expect(await box.node()).toMatchObject({ state: "drained" });
-  for (const [section, text] of Object.entries({ Queues: "0 in use", Cache: "is empty", Applications: "blocker" })) {
+  for (const [section, text] of Object.entries({
+    Queues: "0 in use",
+    Storage: "Free on the",
+    Cache: "is empty",
+    Applications: "blocker",
+  })) {
     await link(section).click();
     await sees(text);
   }
@@ -105,7 +83,7 @@ test("[quick] what users wrote stays text in every view, and fits a phone", asyn
   await box.startServer();
   await box.startAgent("ash");
   const attributes = { rackid: hostile, [markup]: hostile, ["__proto__"]: "x" };
-  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: `${hostile}/?#%`, attributes }] });
+  await simulate([{ name: `${hostile}/?#%`, attributes }]);
   const submit = async (job) => {
     const { id } = await box.api("POST", "/app-ids");
     const body = JSON.stringify({ name: hostile, tags: [hostile], command: "work", ...job });
@@ -179,12 +157,11 @@ test("the page says when the server is away, and picks a log up again by itself"
   restarted.child.kill("SIGCONT");
   await sees("1 in use");
   await expect.poll(() => page.getByRole("alert").count()).toBe(0);
-  excuse(/net::ERR_|status of 503/);
 });
 
 test("while the server is away, run times stand still at its last answer", async () => {
   const server = await box.startServer();
-  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: "sim" }] });
+  await simulate([{ name: "sim" }]);
   await open(`/ui/apps/${await box.submit({ command: "work" })}`);
   await hasState("running");
   await server.kill();
@@ -195,7 +172,6 @@ test("while the server is away, run times stand still at its last answer", async
   };
   const before = await shownLater();
   expect(await shownLater()).toBe(before);
-  excuse(/net::ERR_/);
 });
 
 test("on PostgreSQL the page searches the history, and follows a change of leader", async () => {
@@ -218,7 +194,7 @@ test("on PostgreSQL the page searches the history, and follows a change of leade
   await link("Go to the leader").click();
   await page.waitForURL(`${secondUrl}/ui/apps?search=OR+50%25`);
   await expect.poll(found).toEqual(["tagged", "Half, or 50%"]);
-  complaints = complaints.filter((text) => !text.startsWith(secondUrl) && !/net::ERR_|status of 503/.test(text));
+  expect(complaints.splice(0).filter((text) => !text.startsWith(secondUrl))).toEqual([]);
 });
 
 test("with tokens on, the page asks for one, keeps it out of cookies, and never raises the browser's login box", async () => {
@@ -246,7 +222,7 @@ test("with tokens on, the page asks for one, keeps it out of cookies, and never 
 
   await open(`/cluster/app/${id}`);
   await field("Token").waitFor();
-  expect(complaints).toEqual([]);
+  expect(failedRequests).toEqual([]);
   for (const [token, refusal] of [
     ["wrong", "the token is wrong"],
     ["größe", "not a token"],
@@ -258,9 +234,8 @@ test("with tokens on, the page asks for one, keeps it out of cookies, and never 
   await logIn(` ${ana.token} `);
   await hasState("running");
   await page.reload();
-  await confirm("Kill");
-  await sees("user ana may not change", page.getByRole("dialog"));
-  await page.keyboard.press("Escape");
+  await Promise.all([hasState("running"), sees("ana", page.getByRole("banner"))]);
+  expect([await button("Kill").count(), await fact("Command").count()]).toEqual([0, 0]);
   await link("Logs").click();
   await sees("user ana may not read the logs");
   await open("/ui/nodes/ash");
@@ -290,12 +265,11 @@ test("with tokens on, the page asks for one, keeps it out of cookies, and never 
   // An ordinary request does raise one, so the count above means something.
   await page.evaluate(() => fetch("/creel/v1/apps").then(({ status }) => status));
   expect(loginBoxes).toBe(1);
-  excuse(/status of 40[13]/);
 });
 
 test("the keyboard alone finds a service, scales it and switches the theme", async () => {
   await box.startServer();
-  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: "sim" }] });
+  await simulate([{ name: "sim" }]);
   for (const name of ["front door", "back door", "other"]) await box.submit({ name, type: "service", command: "work" });
   const { keyboard } = page;
   const tabTo = async (text) => {
@@ -335,30 +309,28 @@ test("a job.yaml is checked, planned and submitted once, with its file", async (
   await box.startServer();
   await box.startAgent();
   await open("/ui/submit?as=yaml");
-  const yaml = page.getByRole("textbox", { name: "YAML" });
-  await yaml.fill("command: cat note.txt\nretrys: 1");
+  await yaml().fill("command: cat note.txt\nretrys: 1");
   await button("Show the plan").click();
   await sees("job.yaml line 2: retrys: unknown key");
   await field("Or open a file").setInputFiles(box.write("job.yaml", "command: cat note.txt\nfiles: [in/note.txt]\n"));
-  await expect.poll(() => yaml.inputValue()).toContain("files");
+  await expect.poll(() => yaml().inputValue()).toContain("files");
   await button("Show the plan").click();
   await sees("1 of 1 instance would start now");
-  await yaml.pressSequentially("# changed");
+  await yaml().pressSequentially("# changed");
   await sees("The plan comes first");
-  await yaml.press("Control+Enter");
+  await yaml().press("Control+Enter");
   await field("in/note.txt").setInputFiles(box.write("note.txt", "from the browser\n"));
 
   // The first answer is lost on its way back.
-  await page.route("**/creel/v1/apps/*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await loseReply("**/creel/v1/apps/*");
   await button("Submit").click();
-  await sees("the server does not answer");
+  await sees("the result is unknown");
   await box.finished("1");
   await button("Submit").click();
   await hasState("succeeded");
   await link("Logs").click();
   await sees("from the browser", region("Log"));
   expect((await box.api("GET", "/apps")).apps).toHaveLength(1);
-  excuse(/status of 400|net::ERR_FAILED/);
 });
 
 test("a long log is searched and read a little at a time", async () => {
@@ -387,7 +359,7 @@ test("a long log is searched and read a little at a time", async () => {
   await page.getByRole("searchbox").fill("000.");
   await page.keyboard.press("Enter");
   await sees("100 lines, up to", region("Matches"));
-  await button("Search on").click();
+  await button("More matches").click();
   await sees("line 101000.", region("Matches"));
 });
 
@@ -400,12 +372,12 @@ test("many nodes, applications and containers are filtered and paged, each page 
     name: `sim-${n}`,
     attributes: { rackid: `r${n % 3}`, disk: n < 6 ? "ssd" : "hdd" },
   }));
-  simulated = await startSimulatedAgents({ url: box.url, nodes });
+  await simulate(nodes);
   const env = { PRETEND_FILES_MS: "200", PRETEND_RUN_MS: "200" };
   const wide = await box.submit({ name: "wide", command: "work", instances: 120, env });
   await box.finished(wide);
   for (let n = 0; n < 55; n++) await box.submit({ name: `job ${n}`, queue: "lab.a", command: "work" });
-  const rows = page.locator("a.row");
+  const listed = page.locator("a.row");
 
   await open("/ui/apps");
   await link("Next").click();
@@ -413,7 +385,7 @@ test("many nodes, applications and containers are filtered and paged, each page 
   await link("wide").click();
   await link("Last").click();
   await sees("101–120 of 120");
-  await link("Logs of container 120").waitFor();
+  await link("Logs of Instance 119").waitFor();
   await page
     .getByRole("img", { name: /Fetching files .*, Running / })
     .first()
@@ -425,10 +397,10 @@ test("many nodes, applications and containers are filtered and paged, each page 
   await link("Nodes").click();
   await sees("1–40 of 60");
   await page.getByRole("navigation", { name: "Racks" }).getByText("r1").click();
-  await expect.poll(() => rows.count()).toBe(20);
+  await expect.poll(() => listed.count()).toBe(20);
   await field("disk").selectOption("ssd");
   await page.reload();
-  await expect.poll(() => rows.allInnerTexts()).toEqual(["sim-1", "sim-4"]);
+  await expect.poll(() => listed.allInnerTexts()).toEqual(["sim-1", "sim-4"]);
   await link("sim-4").click();
   await button("Freeze").click();
   await hasState("frozen");
@@ -488,7 +460,6 @@ test("an empty cluster says in each view what comes next, in the system's theme"
     await open(path);
     await sees(text);
   }
-  excuse(/status of 404/);
   await open(`/ui/apps/${await box.submit({ command: "true" })}`);
   await sees(/^creel agent$/, region("Why it waits").locator("code"));
 
@@ -501,7 +472,7 @@ test("an empty cluster says in each view what comes next, in the system's theme"
 test("a rack that fills several pages says so, and its nodes that are not active are one click away", async () => {
   await box.startServer();
   const nodes = Array.from({ length: 90 }, (_, n) => ({ name: `w${n}.dc.example`, attributes: { rackid: "big" } }));
-  simulated = await startSimulatedAgents({ url: box.url, nodes });
+  await simulate(nodes);
   await open("/ui/nodes");
   await sees("90 nodes, 0% in use; 40 on this page", region("Rack big"));
   await box.api("POST", "/nodes/w85.dc.example/freeze");
@@ -535,7 +506,6 @@ test("the queues show GPUs, limits and users, and a node that is gone can be rem
   await agent.kill();
   await confirm("Remove");
   await sees("wait until it is lost", page.getByRole("dialog"));
-  excuse(/409/);
   await page.getByLabel("Give up its 1 container").check();
   await button("Remove", page.getByRole("dialog")).click();
   await page.waitForURL("**/ui/nodes");
@@ -545,7 +515,7 @@ test("the queues show GPUs, limits and users, and a node that is gone can be rem
 test("the map, the queues, the overview and the cache draw what the cluster holds", async () => {
   const config = "queues: { default: {}, lab: {}, lab.a: { guaranteed: { cpus: 2, mem: 1G }, max: 50% } }";
   await box.startServer(["--config", box.write("creel.yaml", config)]);
-  simulated = await startSimulatedAgents({ url: box.url, nodes: [{ name: "sim", cpus: 16 }] });
+  await simulate([{ name: "sim", cpus: 16 }]);
   const small = await box.submit({ name: "small", command: "work", resources: { cpus: 2 } });
   const large = await box.submit({ name: "large", queue: "lab.a", command: "work", resources: { cpus: 4 } });
   const colourOf = (part, property) => part.evaluate((each, name) => getComputedStyle(each)[name], property);
@@ -575,7 +545,7 @@ test("the map, the queues, the overview and the cache draw what the cluster hold
   const key = (await box.upload("x".repeat(2048))).slice(7);
   const use = (key, app) => box.request("POST", `/creel/v1/cache/${key}/use`, { body: JSON.stringify({ app }) });
   await Promise.all([use(key, small), use("0".repeat(64), small)]);
-  await link("Cache").click();
+  await open("/ui/cache");
   await sees("Hit rate50% 1 of 2");
   await sees("Uploads saved2 KiB");
   await link("0001 dr.who", page.getByRole("table")).waitFor();

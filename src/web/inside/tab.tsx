@@ -1,6 +1,7 @@
 import { useMemo, useRef } from "preact/hooks";
-import { changed, go, numberParameter } from "../address.ts";
+import { changed, go, links, numberParameter } from "../address.ts";
 import { call, path } from "../api.ts";
+import { nameOf } from "../containers/words.ts";
 import { amount, percent, printable } from "../format.ts";
 import { useLive, useRoute } from "../live.ts";
 import { Chart } from "../parts/chart.tsx";
@@ -23,7 +24,12 @@ export function InsideTab({ app }: { app: App }) {
   const container = shown.current;
   if (!found.data) return <Pending of={found} />;
   if (!container)
-    return <Empty title={wanted === undefined ? "No container is running" : `Container ${wanted} is not running`} />;
+    return (
+      <Empty title={wanted === undefined ? "No container is running" : "That container is not running"}>
+        The graphs and the terminal need a container that runs.{" "}
+        <a href={links.logs(app.id, { container: wanted })}>Show the logs</a>
+      </Empty>
+    );
   const isRunning = running.some(({ id }) => id === container.id);
   return (
     <>
@@ -36,7 +42,7 @@ export function InsideTab({ app }: { app: App }) {
         >
           {(isRunning ? running : [container, ...running]).map((each) => (
             <option key={each.id} value={each.number}>
-              #{each.number} on {printable(each.node)}
+              {nameOf(each, app)} on {printable(each.node)}
               {each === container && !isRunning && ", ended"}
             </option>
           ))}

@@ -14,7 +14,7 @@ const post = (job: NamedJob, action: string, requestId?: string, body?: object) 
   call(path`jobs/${job.name}/${action}`, { method: "POST", query: { requestId }, body });
 
 export function JobActions({ job }: { job: NamedJob }) {
-  const pausing = useAction();
+  const pausing = useAction({ about: String(job.paused) });
   if (!useMayManage(job.user)) return null;
   const { name, type, app, paused } = job;
   const earlier = earlierVersion(job);

@@ -1,13 +1,13 @@
 import { links } from "../address.ts";
 import { path } from "../api.ts";
+import { outcomeOf } from "../containers/words.ts";
 import { between, number, printable } from "../format.ts";
 import { useRoute } from "../live.ts";
 import { CursorPager, cursor } from "../parts/controls.tsx";
-import { State, Table, Truncated } from "../parts/figures.tsx";
+import { NodeName, State, Table } from "../parts/figures.tsx";
 import { Empty, Pending } from "../parts/notices.tsx";
 import { useMayManage } from "../session.ts";
 import type { App, Container, NamedJob } from "../types.ts";
-import { outcomeOf } from "../views/timeline.tsx";
 import { Restart } from "./actions.tsx";
 
 const pageSize = 50;
@@ -59,7 +59,7 @@ function LiveInstances({ app }: { app: App }) {
                   </td>
                   <td class="wide">
                     <a class="quiet" href={links.node(node)}>
-                      <Truncated text={[node, ...ports.slice(0, 1)].join(":")} />
+                      <NodeName name={node} shown={[node, ...ports.slice(0, 1)].join(":")} />
                     </a>
                   </td>
                   <td class="end wide">{between(startedAt, null)}</td>

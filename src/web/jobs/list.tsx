@@ -1,10 +1,11 @@
 import { address, links, parameter, useTitle } from "../address.ts";
 import { number } from "../format.ts";
 import { useRoute } from "../live.ts";
-import { Chip, Choices, CursorPager, cursor, Search } from "../parts/controls.tsx";
+import { Chip, Choices, CursorPager, cursor, filtered, Search } from "../parts/controls.tsx";
 import { Ago, Table, Truncated, Until } from "../parts/figures.tsx";
 import { Empty, Pending, Problem } from "../parts/notices.tsx";
 import type { JobPage, NamedJob } from "../types.ts";
+import { problemOf } from "./problem.ts";
 import { describeRollout } from "./rollout.tsx";
 import { RunState } from "./runs.tsx";
 import { JobState } from "./state.tsx";
@@ -77,7 +78,7 @@ function Row({ job }: { job: NamedJob }) {
     versions.at(-1),
   ];
   const rollout = app?.rollout?.state === "succeeded" ? undefined : app?.rollout;
-  const aside = schedule ? `${schedule.cron} ${schedule.zone}` : rollout && describeRollout(rollout);
+  const aside = schedule ? `${schedule.cron} ${schedule.zone}` : rollout ? describeRollout(rollout) : problemOf(job);
   return (
     <tr>
       <td>
@@ -92,7 +93,7 @@ function Row({ job }: { job: NamedJob }) {
         <JobState job={job} />
       </td>
       <td class="wide">
-        <a class="quiet" href={links.jobs({ user })} tabIndex={-1}>
+        <a class="quiet" href={filtered({ user })} tabIndex={-1}>
           <Truncated text={user} />
         </a>
       </td>

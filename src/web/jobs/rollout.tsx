@@ -1,4 +1,4 @@
-import { counted, number, printable, sentence } from "../format.ts";
+import { counted, number, printable, sentence, shortId } from "../format.ts";
 import { LogEnd } from "../logs/end.tsx";
 import { Ago, Meter } from "../parts/figures.tsx";
 import { useMayManage } from "../session.ts";
@@ -36,7 +36,9 @@ export function RolloutNotice({ app }: { app: App }) {
         </span>
       </div>
       {message && <p class="diagnostics">{sentence(printable(message))}</p>}
-      {failedContainerId && mayReadLogs && <LogEnd app={app.id} container={failedContainerId} />}
+      {failedContainerId && mayReadLogs && (
+        <LogEnd app={app.id} container={failedContainerId} number={Number(shortId(failedContainerId))} />
+      )}
       {isRolling(rollout) && (
         <>
           <Meter part={done} whole={all} colour="var(--tone)" />

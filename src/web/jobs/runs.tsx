@@ -36,7 +36,7 @@ export function Runs({ job }: { job: NamedJob }) {
   return (
     <div class="pair runs">
       {job.runs.length === 0 ? (
-        <Empty title="It has not run yet" />
+        <Empty title="It has not run yet">Each run is listed here, with the times that were skipped or missed.</Empty>
       ) : (
         <Table label="Runs" columns={columns}>
           {job.runs.toReversed().map((run) => (

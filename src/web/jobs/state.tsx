@@ -5,12 +5,13 @@ import type { App, NamedJob, Rollout } from "../types.ts";
 export const isRolling = (rollout: Rollout | null | undefined): rollout is Rollout =>
   activeRolloutStates.some((state) => state === rollout?.state);
 
-export const isLive = (app: App | null): app is App => app?.state === "waiting" || app?.state === "running";
+export const isLive = (app: App): boolean => app?.state === "waiting" || app?.state === "running";
 
 function stateOf({ type, paused, app, versions, version }: NamedJob): [state: string, words?: string] {
   if (type === "scheduled") return paused ? ["paused"] : app ? [app.state] : ["scheduled"];
   if (!app) return versions.find(({ number }) => number === version)?.result === "failed" ? ["failed"] : ["stopped"];
   const { rollout } = app;
+  if (app.idle) return ["idle"];
   if (!isRolling(rollout))
     return app.state === "running" && app.ready < app.instances.total ? ["degraded"] : [app.state];
   if (rollout.state === "awaitingPromotion") return ["waiting", "canary"];

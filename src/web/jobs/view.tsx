@@ -1,8 +1,10 @@
 import { CreelError } from "../../client/errors.ts";
 import { links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
+import { Trouble } from "../containers/trouble.tsx";
 import { dateAndTime, number, printable, resources, sentence, shortId } from "../format.ts";
 import { useLive } from "../live.ts";
+import { Crumb, Tabs } from "../parts/controls.tsx";
 import { Facts, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending, Problem, printableLines, Waiting } from "../parts/notices.tsx";
 import type { NamedJob, Why } from "../types.ts";
@@ -35,16 +37,17 @@ export function JobView({ name, tab }: { name: string; tab: string | undefined }
   if (found.problem !== undefined && (!found.data || found.isGone))
     return (
       <Empty title={found.isGone ? `There is no job named “${printable(name)}”` : sentence(printable(found.problem))}>
-        <a href={links.jobs()}>Show all</a>
+        <a href={links.jobs()}>Show all jobs</a>
       </Empty>
     );
   if (!found.data) return <Pending of={found} />;
   const { job, why } = found.data;
-  const [app, showsVersions] = [job.app ?? why?.app, tab === "versions"];
+  const showsVersions = tab === "versions";
   return (
     <>
       <div class="head">
         <div class="title">
+          <Crumb href={links.jobs()}>Jobs</Crumb>
           <h1>
             <Truncated text={job.name} />
           </h1>
@@ -54,23 +57,34 @@ export function JobView({ name, tab }: { name: string; tab: string | undefined }
         <JobActions job={job} />
       </div>
       <Problem text={found.problem} />
-      {app && !showsVersions && <RolloutNotice app={app} />}
-      {app?.finishedAt && app.reason !== "deployFailed" && !showsVersions && (
+      <Tabs
+        label="Job"
+        tabs={{ Summary: links.job(name), Versions: links.versions(name) }}
+        current={showsVersions ? "Versions" : "Summary"}
+      />
+      {showsVersions ? <Versions job={job} /> : <Summary job={job} why={why} />}
+    </>
+  );
+}
+
+/** What is wrong comes first. */
+function Summary({ job, why }: { job: NamedJob; why?: Why }) {
+  const app = job.app ?? why?.app;
+  return (
+    <>
+      {app && <RolloutNotice app={app} />}
+      {job.app && <Trouble app={job.app} />}
+      {app?.finishedAt && app.reason !== "deployFailed" && (
         <p class="notice diagnostics">{sentence(printableLines(app.diagnostics))}. A deploy starts it again.</p>
       )}
-      {!showsVersions && <JobFacts job={job} />}
-      {why?.waiting && !showsVersions && (
+      {why?.waiting && (
         <Waiting title={job.type === "service" ? "Why an instance waits" : "Why its run waits"} why={why.waiting} />
       )}
-      <nav class="tabs" aria-label="Job">
-        <a href={links.job(name)} aria-current={showsVersions ? undefined : "page"}>
-          {job.type === "service" ? "Instances" : "Runs"}
-        </a>
-        <a href={links.versions(name)} aria-current={showsVersions ? "page" : undefined}>
-          Versions <span class="muted">{job.versions.length}</span>
-        </a>
-      </nav>
-      {showsVersions ? <Versions job={job} /> : job.type === "service" ? <Instances job={job} /> : <Runs job={job} />}
+      <JobFacts job={job} />
+      <div class="head">
+        <h2>{job.type === "service" ? "Instances" : "Runs"}</h2>
+      </div>
+      {job.type === "service" ? <Instances job={job} /> : <Runs job={job} />}
     </>
   );
 }

@@ -1,6 +1,6 @@
 import { links } from "../address.ts";
 import { call, path } from "../api.ts";
-import { printable, sentence, shortId } from "../format.ts";
+import { printable, sentence } from "../format.ts";
 import { useLive } from "../live.ts";
 import type { LogFile } from "../types.ts";
 import { type Line, tail } from "./excerpt.ts";
@@ -21,13 +21,12 @@ async function readEnds(container: string, signal: AbortSignal): Promise<{ name:
 }
 
 /** The last lines that a container has written to stdout and stderr. */
-export function LogEnd({ app, container }: { app: string; container: string }) {
+export function LogEnd({ app, container, number }: { app: string; container: string; number: number }) {
   const { data, problem } = useLive(container, (signal) => readEnds(container, signal), { everyMs: 5000 });
   if (!data) return problem === undefined ? null : <p class="muted">{sentence(printable(problem))}</p>;
   if (data.length === 0) return <p class="muted">That instance wrote nothing to its log.</p>;
-  const number = Number(shortId(container));
   return (
-    <>
+    <div class="endings">
       {data.map(({ name, lines }) => (
         <div key={name} class="panel ending">
           <p class="line muted">
@@ -41,6 +40,6 @@ export function LogEnd({ app, container }: { app: string; container: string }) {
           </div>
         </div>
       ))}
-    </>
+    </div>
   );
 }

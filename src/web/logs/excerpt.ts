@@ -1,5 +1,7 @@
 /** The few lines of a log that are on the page. However large the log is, an excerpt is small and has no gap. */
 
+import { terminalEscape } from "../../util/log-text.ts";
+
 export interface Line {
   /** Its bytes are from `offset` up to, but not including, `end`. */
   offset: number;
@@ -19,8 +21,7 @@ const most = { lines: 2000, bytes: 512 * 1024, lineBytes: 16 * 1024 };
 const newline = 10;
 const decoder = new TextDecoder();
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's escapes start with one
-const terminalEscapes = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))/g;
+const terminalEscapes = new RegExp(terminalEscape, "g");
 const hidden = /(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu;
 
 /** Colour codes are dropped, and whatever else would be hidden, or would reorder the text, is spelled out. */

@@ -24,8 +24,11 @@ type Scroll = (pane: HTMLElement) => void;
 
 const toEnd: Scroll = (pane) => pane.scrollTo(0, pane.scrollHeight);
 
-const toTarget: Scroll = (pane) =>
-  pane.scrollTo(0, (pane.querySelector<HTMLElement>(".target")?.offsetTop ?? 0) - pane.clientHeight / 3);
+/** One line of progress output, with its carriage returns, can be higher than the pane. */
+const toTarget: Scroll = (pane) => {
+  const target = pane.querySelector<HTMLElement>(".target mark") ?? pane.querySelector<HTMLElement>(".target");
+  pane.scrollTo(0, (target?.offsetTop ?? 0) - pane.clientHeight / 3);
+};
 
 /** Leaves a line where it is on the screen, whatever comes or goes above it. */
 function holding(line: HTMLElement | null | undefined): Scroll {

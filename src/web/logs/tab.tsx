@@ -1,33 +1,33 @@
 import { useRef } from "preact/hooks";
 import { describeRotation } from "../../link/log-gaps.ts";
-import { changed, go, links, numberParameter, parameter } from "../address.ts";
+import { changed, links, numberParameter, parameter } from "../address.ts";
 import { call, callForBytes, path } from "../api.ts";
+import { outcomeOf } from "../containers/words.ts";
 import { largestDownload, saveFile } from "../download.ts";
 import { bytes, printable } from "../format.ts";
-import { useAction, useLive, useRoute } from "../live.ts";
+import { useAction, useLive } from "../live.ts";
 import { Search } from "../parts/controls.tsx";
 import { Empty, Pending, Problem, printableLines } from "../parts/notices.tsx";
 import type { App, Container, LogFile } from "../types.ts";
-import { outcomeOf } from "../views/timeline.tsx";
+import { ContainerChoice, useChosenContainer } from "./container-choice.tsx";
 import { Matches } from "./matches.tsx";
 import { LogPane } from "./pane.tsx";
 
-const offered = 100;
-
 export function LogsTab({ app }: { app: App }) {
-  const wanted = numberParameter("container");
-  // After a deploy the first containers are long gone, so the view begins with the newest, and stays with it.
-  const first = useRef(app.rollout && app.rollout.number > 1 ? Math.max(1, app.containers) : 1).current;
-  const after = Math.max(0, (wanted ?? first) - offered / 2);
-  const wasFailed = useRef(app.state === "failed").current;
-  const found = useRoute<{ containers: Container[] }>(path`apps/${app.id}/containers`, { after, limit: offered });
-  if (!found.data) return <Pending of={found} />;
-  const { containers } = found.data;
-  const culprit = wasFailed ? containers.find((each) => outcomeOf(each)[0] === "failed") : undefined;
-  const container = containers.find(({ number }) => number === (wanted ?? culprit?.number ?? first));
-  if (container) return <ContainerLogs key={container.id} app={app} container={container} others={containers} />;
-  if (wanted !== undefined) return <Empty title={`There is no container ${wanted}`} />;
-  return <Empty title="No logs">{app.finishedAt === null && "They appear here as soon as a container starts."}</Empty>;
+  const { container, offered, problem, isLoading } = useChosenContainer(app);
+  if (container) return <ContainerLogs key={container.id} app={app} container={container} others={offered} />;
+  if (isLoading) return <Pending of={{ problem }} />;
+  if (app.containers === 0)
+    return (
+      <Empty title="No logs">
+        {app.finishedAt === null ? "They appear here as soon as a container starts." : "It never had a container."}
+      </Empty>
+    );
+  return (
+    <Empty title={parameter("container") ? "There is no such container" : "No container has failed"}>
+      <a href={links.logs(app.id)}>Show all</a>
+    </Empty>
+  );
 }
 
 function ContainerLogs({ app, container, others }: { app: App; container: Container; others: readonly Container[] }) {
@@ -36,10 +36,13 @@ function ContainerLogs({ app, container, others }: { app: App; container: Contai
     everyMs: container.exit ? 3000 : 500,
   });
   const files = listing.data?.files ?? [];
-  // Many programs write only to stderr. Once a file has shown something, the view stays with it.
+  // A failure is explained on stderr, and many programs write only there. Once a file has shown something, the view stays with it.
   const firstWritten = useRef<string>();
   const written = files.filter(({ size }) => size > 0).map(({ name }) => name);
-  firstWritten.current ??= ["stdout", "stderr", ...written].find((name) => written.includes(name));
+  const hasFailed = outcomeOf(container)[0] === "failed";
+  firstWritten.current ??= [hasFailed ? "stderr" : "stdout", "stdout", "stderr", ...written].find((name) =>
+    written.includes(name),
+  );
   const name = parameter("file") || (firstWritten.current ?? "stdout");
   const file = files.find((each) => each.name === name);
   const fileRoute = `${route}/${encodeURIComponent(name)}`;
@@ -50,22 +53,11 @@ function ContainerLogs({ app, container, others }: { app: App; container: Contai
     ofFile.length > 0 || !ofContainer
       ? ofFile.map((gap) => `This log is not whole: ${gap}.`)
       : [`Some of this container's output is missing: ${ofContainer}.`];
-  const download = useAction();
+  const download = useAction({ about: name });
   return (
     <>
       <div class="toolbar">
-        <select
-          aria-label="Container"
-          class="container"
-          value={container.number}
-          onChange={(event) => go(changed({ container: event.currentTarget.value, at: "" }))}
-        >
-          {others.map((other) => (
-            <option key={other.id} value={other.number}>
-              #{other.number} on {printable(other.node)}, {outcomeOf(other)[1]}
-            </option>
-          ))}
-        </select>
+        <ContainerChoice app={app} container={container} offered={others} />
         {files.length > 0 && (
           <nav class="choices" aria-label="File">
             {files.map((each) => (
@@ -88,7 +80,7 @@ function ContainerLogs({ app, container, others }: { app: App; container: Contai
         )}
       </div>
       <Problem text={download.problem ?? listing.problem} />
-      {outcomeOf(container)[0] === "failed" && container.exit?.cause !== "exited" && (
+      {hasFailed && container.exit?.cause !== "exited" && (
         <p class="notice bad diagnostics">{printableLines(container.exit?.message ?? "")}</p>
       )}
       {gaps.map((gap) => (

@@ -5,13 +5,18 @@ import { largestDownload, saveFile } from "../download.ts";
 import { bytes, counted, number, printable, shortId } from "../format.ts";
 import { useAction, useRoute } from "../live.ts";
 import { Pager } from "../parts/controls.tsx";
-import { Table, Truncated } from "../parts/figures.tsx";
+import { State, Table, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending, Problem } from "../parts/notices.tsx";
 import type { App } from "../types.ts";
 import { RemoveOutputs } from "./remove.tsx";
 
 const pageSize = 100;
-const instanceColumns = [["Instance"], ["Attempt"], ["Files", "w-figure end"], ["Size", "w-figure end"]] as const;
+const instanceColumns = [
+  ["Instance"],
+  ["Result", "w-outcome"],
+  ["Files", "w-figure end wide"],
+  ["Size", "w-figure end"],
+] as const;
 const fileColumns = [["File"], ["Size", "w-figure end"], ["Action", "w-queue end"]] as const;
 
 export function OutputsTab({ app }: { app: App }) {
@@ -31,21 +36,26 @@ export function OutputsTab({ app }: { app: App }) {
     <>
       <p class="muted">
         {counted(totals.files, "file")}, {bytes(totals.bytes)}. <code>creel get {shortId(app.id)} DIR</code> fetches
-        them all.{" "}
-        {app.instances.total > 1 && index !== undefined && (
-          <a href={changed({ instance: "", page: "" })}>All instances</a>
-        )}
+        them all.
       </p>
+      {app.instances.total > 1 && index !== undefined && (
+        <div class="head">
+          <h2>Instance {number(index)}</h2>
+          <a href={changed({ instance: "", page: "" })}>All instances</a>
+        </div>
+      )}
       {index !== undefined && <Files app={app} index={index} />}
       {index === undefined && (
         <Table label="Instances with outputs" columns={instanceColumns}>
           {instances.slice(0, pageSize).map((each) => (
             <tr key={each.index}>
               <td>
-                <a href={changed({ instance: each.index })}>Instance {each.index}</a>
+                <a class="row" href={changed({ instance: each.index })}>
+                  Instance {each.index}
+                </a>
               </td>
-              <td>{each.succeeded ? "Succeeded" : "Did not succeed"}</td>
-              <td class="end">{number(each.files)}</td>
+              <td>{each.succeeded ? <State state="succeeded" /> : <State state="failed">did not succeed</State>}</td>
+              <td class="end wide">{number(each.files)}</td>
               <td class="end">{bytes(each.bytes)}</td>
             </tr>
           ))}
@@ -93,7 +103,7 @@ function Files({ app, index }: { app: App; index: number }) {
               <Truncated text={entry.target === null ? entry.path : `${entry.path} → ${entry.target}`} />
             </td>
             <td class="end muted">{entry.kind === "file" ? bytes(entry.size) : entry.kind}</td>
-            <td class="end">
+            <td class="end small">
               {entry.kind === "file" && (
                 <button type="button" aria-disabled={saving.busy} onClick={() => saving.run(() => save(entry))}>
                   Download

@@ -41,7 +41,8 @@ export function Chart(props: ChartProps) {
     const options: UPlot.Options = {
       width: element.clientWidth,
       height,
-      padding: [8, 12, 0, 0],
+      // A time label is centred on its tick, which may be at the very edge.
+      padding: [8, 28, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "usage" } },
       scales: {
@@ -59,7 +60,7 @@ export function Chart(props: ChartProps) {
         },
         {
           ...axis,
-          size: isBinary ? 62 : 48,
+          size: isBinary ? 68 : 48,
           space: 26,
           grid: { stroke: rule, width: 1 },
           incrs: isBinary

@@ -73,6 +73,28 @@ export function Search({ label, onEnter = false }: { label: string; onEnter?: bo
   );
 }
 
+/** Before a heading: the way back to the list that its subject is in. */
+export function Crumb({ href, children }: { href: string; children: string }) {
+  return (
+    <a class="crumb" href={href} aria-label={`All ${children.toLowerCase()}`}>
+      {children}
+    </a>
+  );
+}
+
+/** Views that share a subject, each with its address. The one that is `current` is named by its text. */
+export function Tabs({ label, tabs, current }: { label: string; tabs: Record<string, string>; current: string }) {
+  return (
+    <nav class="tabs" aria-label={label}>
+      {Object.entries(tabs).map(([text, href]) => (
+        <a key={text} href={href} aria-current={text === current ? "page" : undefined}>
+          {text}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
 export function Chip({ without, children }: { without: Query; children: string }) {
   return (
     <a class="chip" href={filtered(without)} aria-label={`Remove the filter ${printable(children)}`}>

@@ -43,7 +43,7 @@ interface ConfirmButtonProps {
 /** A button whose change has to be confirmed. A refusal is shown in the dialog. */
 export function ConfirmButton({ verb, question, harms, primary, act, children }: ConfirmButtonProps) {
   const [requestId, setRequestId] = useState<string>();
-  const action = useAction();
+  const action = useAction({ keepsDoubt: true });
   const close = (): void => {
     setRequestId(undefined);
     action.clear();

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { serverNow } from "../clock.ts";
 import { dateAndTime, duration, printable, width } from "../format.ts";
+import type { App } from "../types.ts";
 
 const tones: Record<string, string> = {
   running: "live",
@@ -9,6 +10,7 @@ const tones: Record<string, string> = {
   succeeded: "good",
   ready: "good",
   degraded: "warn",
+  scheduled: "good",
   paused: "warn",
   queued: "warn",
   skipped: "warn",
@@ -29,6 +31,10 @@ const tones: Record<string, string> = {
 /** Always a word, so that nothing is told by colour alone. */
 export function State({ state, children = state }: { state: string; children?: string }) {
   return <span class={`state ${tones[state] ?? ""}`}>{children}</span>;
+}
+
+export function AppState({ app }: { app: App }) {
+  return <State state={app.idle ? "idle" : app.state} />;
 }
 
 export function Ago({ at }: { at: string }) {
@@ -53,6 +59,22 @@ export function Truncated({ text, class: more = "" }: { text: string; class?: st
   return (
     <span class={`cut ${more}`} title={shown}>
       {shown}
+    </span>
+  );
+}
+
+const tailLength = 8;
+
+/** Nodes' names differ at the end of their first label. So the domain is cut first, and then the middle of that label. */
+export function NodeName({ name, shown = name }: { name: string; shown?: string }) {
+  const [, host = "", rest = ""] = /^(.+?)((?:\.[a-z].*|:\d+)?)$/is.exec(printable(shown.slice(0, 300))) ?? [];
+  const characters = [...host];
+  if (characters.length <= tailLength + 2) return <Truncated text={shown} />;
+  return (
+    <span class="node-name" role="img" aria-label={host + rest} title={printable(name)}>
+      <span class="cut">{characters.slice(0, -tailLength).join("")}</span>
+      <span class="tail">{characters.slice(-tailLength).join("")}</span>
+      <span class="cut domain">{rest}</span>
     </span>
   );
 }

@@ -52,7 +52,7 @@ export function Problem({ text }: { text: string | undefined }) {
 export function Pending({ of: { problem } }: { of: Live<unknown> }) {
   const isAway = useStore(awaySince) !== undefined;
   if (problem !== undefined) return <Problem text={problem} />;
-  if (isAway) return <Empty title="This had not been loaded yet" />;
+  if (isAway) return <Empty title="This had not been loaded yet">It appears when the server is back.</Empty>;
   return (
     <p class="pending" aria-busy="true">
       Loading…
@@ -65,20 +65,20 @@ const refusals: Record<Explanation["filters"][number]["filter"], string> = {
   reserved: "Reserved for other work",
   image: "Unable to run the image",
   tooSmall: "Too small, even when empty",
-  perNode: "Not in want of an instance",
-  blacklist: "Blacklisted by its master",
-  locality: "Not where its master insists",
+  perNode: "Needs no instance of it",
+  blacklist: "Blacklisted by its ApplicationMaster",
+  locality: "Not where its ApplicationMaster requires",
   unavailable: "Taking no new work",
   avoided: "Avoided, since the job keeps failing there",
   minimums: "Would break a minimum",
   maxPerNode: "At the most instances for one node",
   spread: "Would make the spread uneven",
   busy: "Too little free now",
-  held: "Room kept for other work",
+  held: "Kept for work that has waited longer",
 };
 
 /** The server writes for a terminal, with commands in backticks. */
-const withCommands = (text: string): ComponentChildren =>
+export const withCommands = (text: string): ComponentChildren =>
   text.split(/`(creel [a-z ]+)`/).map((part, position) => (position % 2 ? <code key={position}>{part}</code> : part));
 
 export function Waiting({ title, why }: { title: string; why: Explanation }) {

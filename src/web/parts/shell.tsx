@@ -5,7 +5,7 @@ import { call, isStandby } from "../api.ts";
 import { awaySince } from "../clock.ts";
 import { clock, printable } from "../format.ts";
 import icon from "../icon.svg";
-import { isHelpOpen, sections, shortcuts } from "../keys.ts";
+import { destinations, isHelpOpen, sections, shortcuts } from "../keys.ts";
 import { useLive } from "../live.ts";
 import { caller, logOut, session } from "../session.ts";
 import { useStore } from "../store.ts";
@@ -56,8 +56,8 @@ export function Shell({
       <header class="top">
         <Brand />
         <nav aria-label="Sections">
-          {sections.map(({ part, title, href }) => (
-            <a key={href} href={href} aria-current={part === section ? "page" : undefined}>
+          {sections.map(({ parts, title, href }) => (
+            <a key={href} href={href} aria-current={parts.includes(section) ? "page" : undefined}>
               {title}
             </a>
           ))}
@@ -79,6 +79,9 @@ export function Shell({
           <button type="button" class="plain wide" onClick={() => isHelpOpen.set(true)}>
             Keys
           </button>
+          <a class="button" href={links.submit} aria-current={section === "submit" ? "page" : undefined}>
+            Submit
+          </a>
         </div>
       </header>
       {away !== undefined && <Away since={away} />}
@@ -102,7 +105,8 @@ function Away({ since }: { since: number }) {
     );
   return (
     <p class="away" role="alert">
-      <b>The server is away.</b> This is how things stood at {clock(since)}. The page catches up when it is back.
+      <b>The server is away.</b> This is how things stood at {clock(since)}. The page catches up when it is back, and
+      only then applies a new filter.
     </p>
   );
 }
@@ -110,7 +114,7 @@ function Away({ since }: { since: number }) {
 function Help() {
   const close = (): void => isHelpOpen.set(false);
   const rows = [
-    ...sections.map(({ key, title }) => ({ keys: ["g", key], does: title })),
+    ...destinations.map(({ key, title }) => ({ keys: ["g", key], does: title })),
     ...shortcuts.map(({ key, does }) => ({ keys: [key], does })),
     { keys: ["Esc"], does: "Leave a field or a dialog" },
   ];

@@ -1,14 +1,16 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { go, links, parameter } from "../address.ts";
-import { call, newRequestId, path } from "../api.ts";
+import { call, newAppId, newRequestId, path } from "../api.ts";
 import { counted } from "../format.ts";
 import { Changes } from "../jobs/changes.tsx";
 import { NextTimes } from "../jobs/runs.tsx";
 import { useAction, useLive } from "../live.ts";
 import { Pending, Problem } from "../parts/notices.tsx";
 import type { DeployPlan, Job } from "../types.ts";
-import { checkPickedFiles, draft, localSources, savedYaml, type Upload, uploadAll, withChecksums } from "./job.ts";
-import { FilePickers, Placements, pickedFiles, placedIn } from "./plan.tsx";
+import { FilePickers } from "./file-pickers.tsx";
+import { checkPickedFiles, localSources, picksIn, type Upload, uploadAll, withChecksums } from "./files.ts";
+import { draft, savedYaml } from "./job.ts";
+import { Placements, placedIn } from "./plan.tsx";
 
 type Uploads = ReadonlyMap<string, Upload>;
 
@@ -23,11 +25,11 @@ export function DeployPanel({ name, job }: { name: string; job: Job }) {
       aria-label="Plan"
       onSubmit={(event) => {
         event.preventDefault();
-        const picked = pickedFiles(job, new FormData(event.currentTarget));
+        const picked = picksIn(event.currentTarget);
         void hashing.run(async () => setUploads(await checkPickedFiles(job, picked)));
       }}
     >
-      <FilePickers job={job} command="deploy" />
+      <FilePickers job={job} />
       <Problem text={hashing.problem} />
       <div class="buttons">
         <button type="submit" class="primary" aria-disabled={hashing.busy}>
@@ -49,7 +51,7 @@ function headingOf(name: string, { version, changed, placement }: DeployPlan, jo
 /** Uploads the files. A spare id keeps them from the cache's cleaner until the version holds them. */
 async function whileHeld(uploads: Uploads, deploy: () => Promise<unknown>): Promise<unknown> {
   if (uploads.size === 0) return deploy();
-  const { id: app } = await call<{ id: string }>("app-ids", { method: "POST" });
+  const app = await newAppId();
   try {
     await uploadAll(uploads, app);
     return await deploy();
@@ -63,12 +65,16 @@ function Planned({ name, job, uploads }: { name: string; job: Job; uploads: Uplo
   // It is kept up to date, since somebody else may deploy while this is being read.
   const planned = useLive(
     name,
-    (signal) => call<DeployPlan>(path`jobs/${name}/plan`, { method: "POST", body: job, signal }),
+    (signal) => call<DeployPlan>(path`jobs/${name}/plan`, { method: "POST", body: job, signal, changesNothing: true }),
     {
       everyMs: 5000,
     },
   );
-  const [action, [requestId], heading] = [useAction(), useState(newRequestId), useRef<HTMLHeadingElement>(null)];
+  const [action, [requestId], heading] = [
+    useAction({ keepsDoubt: true }),
+    useState(newRequestId),
+    useRef<HTMLHeadingElement>(null),
+  ];
   const plan = planned.data;
   useLayoutEffect(() => heading.current?.focus(), [plan === undefined]);
   if (!plan) return <Pending of={planned} />;

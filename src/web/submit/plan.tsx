@@ -2,20 +2,20 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { go, links } from "../address.ts";
 import { counted, number, printable } from "../format.ts";
 import { useAction } from "../live.ts";
-import { Table, Truncated } from "../parts/figures.tsx";
+import { NodeName, Table, Truncated } from "../parts/figures.tsx";
 import { Problem, Waiting } from "../parts/notices.tsx";
 import type { Job, Plan } from "../types.ts";
-import { localSources } from "./job.ts";
+import { FilePickers } from "./file-pickers.tsx";
+import { picksIn } from "./files.ts";
 import { submitOnce } from "./submission.ts";
 
 const nodesShown = 12;
 
 export function PlanPanel({ job, plan }: { job: Job; plan: Plan }) {
-  const action = useAction();
+  const action = useAction({ keepsDoubt: true });
   const heading = useRef<HTMLHeadingElement>(null);
   useLayoutEffect(() => heading.current?.focus(), []);
-  const send = async (fields: FormData): Promise<void> =>
-    go(links.app(await submitOnce(job, pickedFiles(job, fields))));
+  const send = async (form: HTMLFormElement): Promise<void> => go(links.app(await submitOnce(job, picksIn(form))));
 
   return (
     <form
@@ -23,14 +23,14 @@ export function PlanPanel({ job, plan }: { job: Job; plan: Plan }) {
       aria-label="Plan"
       onSubmit={(event) => {
         event.preventDefault();
-        void action.run(() => send(new FormData(event.currentTarget)));
+        void action.run(() => send(event.currentTarget));
       }}
     >
       <h2 ref={heading} tabIndex={-1}>
         {placedIn(plan)}
       </h2>
       <Placements plan={plan} />
-      <FilePickers job={job} command="run" />
+      <FilePickers job={job} />
       <Problem text={action.problem} />
       <div class="buttons">
         <button type="submit" class="primary" aria-disabled={action.busy}>
@@ -54,7 +54,7 @@ export function Placements({ plan: { placements, waiting } }: { plan: Plan }) {
           {placements.slice(0, nodesShown).map(({ node, rack, instances }) => (
             <tr key={node}>
               <td>
-                <Truncated text={node} />
+                <NodeName name={node} />
               </td>
               <td>
                 <Truncated text={rack} />
@@ -73,26 +73,3 @@ export function Placements({ plan: { placements, waiting } }: { plan: Plan }) {
     </>
   );
 }
-
-/** `command` is the one that can upload a folder. */
-export function FilePickers({ job, command }: { job: Job; command: "run" | "deploy" }) {
-  const sources = localSources(job);
-  if (sources.length === 0) return null;
-  return (
-    <>
-      <p class="muted">
-        The job needs these files from your machine. For a folder, use <code>creel {command} -f job.yaml</code>.
-      </p>
-      {sources.map((source) => (
-        <label key={source}>
-          {printable(source)}
-          <input type="file" name="file" required />
-        </label>
-      ))}
-    </>
-  );
-}
-
-/** By source, from the form that has the `FilePickers`. */
-export const pickedFiles = (job: Job, fields: FormData): Map<string, File> =>
-  new Map(localSources(job).map((source, position) => [source, fields.getAll("file")[position] as File]));

@@ -1,10 +1,10 @@
 import { CreelError } from "../../client/errors.ts";
-import { call, path } from "../api.ts";
+import { call, newAppId, path } from "../api.ts";
 import { shortId } from "../format.ts";
 import { claimedUser } from "../session.ts";
 import { recall, remember } from "../store.ts";
 import type { Job } from "../types.ts";
-import { checkPickedFiles, uploadAll, withChecksums } from "./job.ts";
+import { checkPickedFiles, type Picked, uploadAll, withChecksums } from "./files.ts";
 
 /**
  * The last submit, until the page knows what came of it. It outlasts the view. Its id also outlasts a reload, but its
@@ -19,7 +19,7 @@ function setUnanswered(submit: typeof unanswered): void {
 }
 
 /** Returns the application's id. However often it is tried after a lost answer, the job runs once. */
-export async function submitOnce(job: Job, picked: ReadonlyMap<string, File>): Promise<string> {
+export async function submitOnce(job: Job, picked: readonly Picked[]): Promise<string> {
   if (isSending) throw new Error("the last submit is still on its way; wait for its answer");
   isSending = true;
   try {
@@ -29,7 +29,7 @@ export async function submitOnce(job: Job, picked: ReadonlyMap<string, File>): P
   }
 }
 
-async function submit(job: Job, picked: ReadonlyMap<string, File>): Promise<string> {
+async function submit(job: Job, picked: readonly Picked[]): Promise<string> {
   const uploads = await checkPickedFiles(job, picked);
   const contents = JSON.stringify([job, claimedUser.value, [...uploads.values()].map(({ key }) => key)]);
   const earlierId = unanswered?.id ?? recall("submit", "sessionStorage");
@@ -42,7 +42,7 @@ async function submit(job: Job, picked: ReadonlyMap<string, File>): Promise<stri
     );
   }
   // The earlier request may still be on its way. Under one id only the first is stored, so another job needs a new id.
-  const id = (isRepeat ? earlierId : undefined) ?? (await call<{ id: string }>("app-ids", { method: "POST" })).id;
+  const id = (isRepeat ? earlierId : undefined) ?? (await newAppId());
   try {
     await uploadAll(uploads, id);
     setUnanswered({ id, contents });

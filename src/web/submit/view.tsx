@@ -1,17 +1,17 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { problemWithJobName } from "../../model/job.ts";
 import { limits } from "../../model/limits.ts";
 import { decodeText, NotText } from "../../util/text.ts";
 import { parameter, useTitle } from "../address.ts";
 import { call } from "../api.ts";
 import { printable } from "../format.ts";
-import { useAction, useQueues } from "../live.ts";
+import { useAction, useLive } from "../live.ts";
 import { ClaimedUser } from "../parts/claimed-user.tsx";
 import { Choices } from "../parts/controls.tsx";
 import { Empty, Problem } from "../parts/notices.tsx";
 import { claimedUser } from "../session.ts";
 import { useStore } from "../store.ts";
-import type { Job, Plan } from "../types.ts";
+import type { CallerQueues, Job, Plan } from "../types.ts";
 import { DeployPanel } from "./deploy.tsx";
 import { type Draft, draft, jobFromFields, namedJobFromFields } from "./job.ts";
 import { PlanPanel } from "./plan.tsx";
@@ -30,18 +30,22 @@ export function SubmitView() {
   useTitle(title);
   const [typed, user] = [useStore(draft), useStore(claimedUser)];
   const [planned, setPlanned] = useState<Planned>();
-  const planning = useAction();
   // A plan stands only for what it was made from.
   const inputs = JSON.stringify([typed, user, isYaml, isDeploy]);
+  const planning = useAction({ about: inputs });
   const current = planned?.inputs === inputs ? planned : undefined;
 
   const makePlan = async (): Promise<void> => {
     const job = isYaml
-      ? await call<Job>("jobs/parse", { method: "POST", body: { text: typed.yaml } })
+      ? await call<Job>("jobs/parse", { method: "POST", body: { text: typed.yaml }, changesNothing: true })
       : (isDeploy ? namedJobFromFields : jobFromFields)(typed);
     // These keys mean something only in a named job.
     if (!isDeploy && !job.schedule && !job.expose && !job.update?.canary)
-      return setPlanned({ inputs, job, plan: await call<Plan>("plans", { method: "POST", body: job }) });
+      return setPlanned({
+        inputs,
+        job,
+        plan: await call<Plan>("plans", { method: "POST", body: job, changesNothing: true }),
+      });
     const problem =
       job.name === undefined ? "is missing; a job that is deployed needs one" : problemWithJobName(job.name);
     if (job.name === undefined || problem) throw new Error(`name: ${problem}`);
@@ -108,8 +112,35 @@ function Field({ label, name, placeholder }: { label: string; name: keyof Draft;
   );
 }
 
+/** It offers only what takes this user's work, and begins with a choice that would be accepted. */
+function QueueField() {
+  const read = (signal: AbortSignal) => call<CallerQueues>("caller/queues", { method: "GET", signal });
+  const open = useLive(claimedUser.value, read, { everyMs: 10_000, keep: true }).data;
+  useLayoutEffect(() => {
+    const { queue } = draft.value;
+    if (!open || open.queues.includes(queue)) return;
+    const next = open.automatic === null ? (open.queues[0] ?? "") : "";
+    if (next !== queue) draft.set({ ...draft.value, queue: next });
+  }, [open]);
+  return (
+    <label>
+      Queue
+      <select {...bound("queue")}>
+        {open?.automatic !== null && (
+          <option value="">{open ? `automatic (${printable(open.automatic)})` : "automatic"}</option>
+        )}
+        {open?.automatic === null && open.queues.length === 0 && <option value="">none takes your work</option>}
+        {open?.queues.map((name) => (
+          <option key={name} value={name}>
+            {printable(name)}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
 function Fields({ isDeploy }: { isDeploy: boolean }) {
-  const leaves = useQueues().data?.filter(({ leaf }) => leaf) ?? [];
   return (
     <>
       <label>
@@ -125,17 +156,7 @@ function Fields({ isDeploy }: { isDeploy: boolean }) {
       </label>
       <div class="fields">
         <Field label="Name" name="name" placeholder={isDeploy ? "web" : "optional"} />
-        <label>
-          Queue
-          <select {...bound("queue")}>
-            <option value="">automatic</option>
-            {leaves.map(({ name }) => (
-              <option key={name} value={name}>
-                {printable(name)}
-              </option>
-            ))}
-          </select>
-        </label>
+        <QueueField />
         <label>
           Type
           <select {...bound("type")}>
@@ -163,6 +184,18 @@ function Fields({ isDeploy }: { isDeploy: boolean }) {
         <Field label="Memory" name="mem" placeholder="512M" />
         <Field label="GPUs" name="gpus" placeholder="0" />
       </div>
+      <MoreFields />
+    </>
+  );
+}
+
+/** Most jobs need none of these. They begin in view if one has a value, so that nothing is submitted unseen. */
+function MoreFields() {
+  const { disk, workdir, secrets, image, imageSecret, mounts } = draft.value;
+  const [isOpen, setOpen] = useState([disk, workdir, secrets, image, imageSecret, mounts].some(Boolean));
+  return (
+    <details class="more" open={isOpen} onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+      <summary>Image, secrets and more</summary>
       <div class="fields">
         <Field label="Disk limit" name="disk" placeholder="none" />
         <Field label="Start in folder" name="workdir" placeholder="its working folder" />
@@ -173,12 +206,12 @@ function Fields({ isDeploy }: { isDeploy: boolean }) {
         <Field label="Registry login" name="imageSecret" placeholder="a secret's name" />
       </div>
       <Field label="Mounts" name="mounts" placeholder="/data:/data:ro, /scratch" />
-    </>
+    </details>
   );
 }
 
 function Yaml({ example }: { example: string }) {
-  const opening = useAction();
+  const opening = useAction({ about: draft.value.yaml });
   const open = async (input: HTMLInputElement): Promise<void> => {
     const file = input.files?.[0];
     // A browser reports a pick only if it differs from the last, although the file itself may have changed.

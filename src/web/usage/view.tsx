@@ -68,7 +68,12 @@ export function UsageView() {
 function Report({ report }: { report: UsageReport }) {
   const { total, groups, since, recordedSince, complete } = report;
   const beginning = recordedSince && recordedSince > since && `The record begins at ${dateAndTime(recordedSince)}. `;
-  if (groups.length === 0) return <Empty title="Nothing ran in this period">{beginning}</Empty>;
+  if (groups.length === 0)
+    return (
+      <Empty title="Nothing ran in this period">
+        {beginning}The hours that each user, queue and tag has had are summed up here.
+      </Empty>
+    );
   const charted = allMeasures.find((each) => each === parameter("chart")) ?? "cpuHours";
   const shown = allMeasures.filter((measure) => total[measure].allocated > 0 || measure === charted);
   const hasPartial = groups.some((group) => shown.some((measure) => isPartlyMeasured(group[measure])));

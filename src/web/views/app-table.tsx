@@ -1,6 +1,7 @@
 import { links } from "../address.ts";
+import type { Query } from "../api.ts";
 import { between, number, shortId } from "../format.ts";
-import { Ago, State, Table, Truncated } from "../parts/figures.tsx";
+import { Ago, AppState, Table, Truncated } from "../parts/figures.tsx";
 import { Empty } from "../parts/notices.tsx";
 import type { App } from "../types.ts";
 
@@ -24,7 +25,14 @@ export function NoApps() {
   );
 }
 
-export function AppTable({ label, apps }: { label: string; apps: readonly App[] }) {
+interface AppTableProps {
+  label: string;
+  apps: readonly App[];
+  /** Where a click on a user leads. */
+  narrowed?: (filter: Query) => string;
+}
+
+export function AppTable({ label, apps, narrowed = links.apps }: AppTableProps) {
   return (
     <Table label={label} columns={columns}>
       {apps.map((app) => (
@@ -37,7 +45,7 @@ export function AppTable({ label, apps }: { label: string; apps: readonly App[] 
               <a class="row" href={links.app(app.id)}>
                 <Truncated text={app.name || app.id} />
               </a>
-              {app.instances.waiting > 0 || app.state === "waiting" || app.state === "failed" ? (
+              {app.instances.waiting > 0 || (app.state === "waiting" && !app.idle) || app.state === "failed" ? (
                 <Truncated
                   class="muted aside"
                   text={app.diagnostics
@@ -53,10 +61,10 @@ export function AppTable({ label, apps }: { label: string; apps: readonly App[] 
             </div>
           </td>
           <td>
-            <State state={app.state} />
+            <AppState app={app} />
           </td>
           <td class="wide">
-            <a class="quiet" href={links.apps({ user: app.user })} tabIndex={-1}>
+            <a class="quiet" href={narrowed({ user: app.user })} tabIndex={-1}>
               <Truncated text={app.user} />
             </a>
           </td>

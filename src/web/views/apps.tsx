@@ -2,7 +2,7 @@ import { address, links, numberParameter, parameter, useTitle } from "../address
 import { call, type Query } from "../api.ts";
 import { serverNow } from "../clock.ts";
 import { useLive, useQueues } from "../live.ts";
-import { Chip, Choices, CursorPager, cursor, Search, Select } from "../parts/controls.tsx";
+import { Chip, Choices, CursorPager, cursor, filtered, Search, Select } from "../parts/controls.tsx";
 import { Empty, Pending, Problem } from "../parts/notices.tsx";
 import type { AppPage } from "../types.ts";
 import { AppTable, NoApps } from "./app-table.tsx";
@@ -37,6 +37,7 @@ async function fillPage(query: Query, signal: AbortSignal, show: (early: Found) 
 export function AppsView() {
   useTitle("Applications");
   const query = Object.fromEntries(["search", "state", "queue", "user", "tag"].map((name) => [name, parameter(name)]));
+  if (query.state === "waiting") query.idle = "false";
   const found = useLive<Found>(address.value.search, (signal, show) => fillPage(query, signal, show), { keep: true });
   const queues = useQueues().data ?? [];
   return (
@@ -70,7 +71,7 @@ function Results({ found: { apps, next, isSearching } }: { found: Found }) {
   }
   return (
     <>
-      {apps.length > 0 && <AppTable label="Applications" apps={apps} />}
+      {apps.length > 0 && <AppTable label="Applications" apps={apps} narrowed={filtered} />}
       {isSearching ? (
         <p class="muted" role="status">
           Searching older applications…

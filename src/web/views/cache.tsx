@@ -1,10 +1,11 @@
-import { links, useTitle } from "../address.ts";
+import { links } from "../address.ts";
 import { bytes, number, percent, printable, shortId } from "../format.ts";
 import { useRoute } from "../live.ts";
 import { CursorPager, cursor } from "../parts/controls.tsx";
 import { Ago, Facts, Table, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending } from "../parts/notices.tsx";
 import type { CachePage } from "../types.ts";
+import { StorageHead } from "./storage.tsx";
 
 const holdersShown = 3;
 const columns = [
@@ -17,19 +18,16 @@ const columns = [
 ] as const;
 
 export function CacheView() {
-  useTitle("Cache");
   const cache = useRoute<CachePage>("cache", { limit: 50, cursor: cursor() }, 5000);
   return (
     <>
-      <div class="head">
-        <h1>Cache</h1>
-      </div>
+      <StorageHead current="Cache" />
       {cache.data ? <Contents {...cache.data} /> : <Pending of={cache} />}
     </>
   );
 }
 
-function Contents({ totals, entries, next }: CachePage) {
+function Contents({ totals, hidden, entries, next }: CachePage) {
   const asked = totals.hits + totals.misses;
   return (
     <>
@@ -37,7 +35,7 @@ function Contents({ totals, entries, next }: CachePage) {
         large
         facts={{
           Entries: number(totals.entries),
-          Held: (
+          Size: (
             <>
               {bytes(totals.bytesHeld)} <small>of {bytes(totals.maxBytes)}</small>
             </>
@@ -55,6 +53,12 @@ function Contents({ totals, entries, next }: CachePage) {
           "Uploads saved": bytes(totals.bytesSaved),
         }}
       />
+      {hidden.entries > 0 && (
+        <p class="muted">
+          These figures are for the whole cluster. They include {number(hidden.entries)} private{" "}
+          {hidden.entries === 1 ? "entry" : "entries"} of other users ({bytes(hidden.bytes)}), which you cannot see.
+        </p>
+      )}
       {entries.length === 0 ? (
         <Empty title={totals.entries === 0 ? "The cache is empty" : "There is no entry here that you may see"}>
           A job's <code>files</code> are uploaded once, and kept here by checksum for the jobs that follow.

@@ -8,13 +8,14 @@ import { Facts } from "../parts/figures.tsx";
 import { NoNodes, Pending } from "../parts/notices.tsx";
 import type { AppPage, UsageHistory } from "../types.ts";
 import { AppTable, NoApps } from "./app-table.tsx";
+import { Attention } from "./attention.tsx";
 
 const spans = { "10 min": "600", "1 hour": "", "6 hours": "21600", "1 day": "86400" };
 
 export function Overview() {
   useTitle("Overview");
   const usage = useRoute<UsageHistory>("usage", { seconds: numberParameter("seconds") });
-  const waiting = useRoute<AppPage>("apps", { state: "waiting", limit: 5 });
+  const waiting = useRoute<AppPage>("apps", { state: "waiting", idle: "false", limit: 5 });
   const latest = useRoute<AppPage>("apps", { state: "running,stopping,succeeded,failed,killed", limit: 10 });
   const head = (
     <div class="head">
@@ -34,6 +35,7 @@ export function Overview() {
   return (
     <>
       {head}
+      <Attention hasInactiveNodes={now.activeNodes < now.nodes} />
       <Facts
         large
         facts={{
@@ -103,7 +105,7 @@ function Charts({ usage }: { usage: UsageHistory }) {
           const { waitingInstances: count, waitingApps } = sampleAt(position);
           return [
             number(count),
-            `${count === 1 ? "instance" : "instances"}; ${counted(waitingApps, "application")} with none running`,
+            `${count === 1 ? "instance" : "instances"}; ${counted(waitingApps, "waiting application")}`,
           ];
         }}
       />

@@ -1,7 +1,7 @@
 import { links, useTitle } from "../address.ts";
-import { duration, memory, number, percent, printable, queueColour, resources, width } from "../format.ts";
+import { counted, duration, memory, number, percent, printable, queueColour, resources, width } from "../format.ts";
 import { useRoute } from "../live.ts";
-import { Swatch, Table, Truncated } from "../parts/figures.tsx";
+import { State, Swatch, Table, Truncated } from "../parts/figures.tsx";
 import { Pending } from "../parts/notices.tsx";
 import type { Queue, QueueList } from "../types.ts";
 
@@ -13,13 +13,13 @@ const amount = (resource: Resource, value: number): string => (resource === "mem
 const barsFor = ({ gpus }: Capacity): Resource[] => (gpus > 0 ? ["cpus", "mem", "gpus"] : ["cpus", "mem"]);
 
 const appColumns = [
-  ["Running", "w-type end wide"],
-  ["Waiting", "w-type end wide"],
+  ["Running apps", "w-name end wide"],
+  ["Waiting apps", "w-name end wide"],
 ] as const;
 
 const columnsFor = (capacity: Capacity) =>
   [
-    ["Queue", "w-tree"],
+    ["Queue", "w-tree roomy"],
     ...barsFor(capacity).map((resource) => [titles[resource]] as const),
     ["Weight", "w-type end wider"],
     ...appColumns,
@@ -29,7 +29,7 @@ const userColumns = [
   ["User", "w-tree"],
   ["Queue", "w-queue wide"],
   ["In use"],
-  ["Of late", "w-type end"],
+  ["Recent use", "w-figure end"],
   ...appColumns,
 ] as const;
 const mostUsers = 200;
@@ -47,7 +47,7 @@ export function QueuesView() {
             <Swatch colour="var(--muted)" /> in use
           </li>
           <li>
-            <i class="swatch wanted" /> waiting
+            <i class="swatch wanted" /> asked for
           </li>
           <li>
             <i class="swatch guarantee" /> guarantee
@@ -92,7 +92,9 @@ function Users({ queues }: { queues: Queue[] }) {
   if (rows.length === 0) return null;
   return (
     <>
-      <h2>Users</h2>
+      <div class="head">
+        <h2>Users</h2>
+      </div>
       <Table label="Users" columns={userColumns}>
         {rows.slice(0, mostUsers).map(({ queue, user, used, recentShare, runningApps, waitingApps }) => (
           <tr key={`${queue} ${user}`}>
@@ -112,7 +114,7 @@ function Users({ queues }: { queues: Queue[] }) {
         ))}
       </Table>
       <p class="muted">
-        "Of late" is the part of the queue's maximum that the user has recently held. In a full queue, those with less
+        Recent use is the part of the queue's maximum that the user has recently held. In a full queue, those with less
         go first.
         {rows.length > mostUsers && ` These are the ${mostUsers} of ${number(rows.length)} who hold the most CPUs.`}
       </p>
@@ -146,22 +148,38 @@ function limitsOf(queue: Queue, capacity: Capacity): string[] {
   ].flatMap((limit) => limit || []);
 }
 
+/** Which of its own limits the queue has reached, if any. */
+function limitReached({ limitsReached, used, max }: Queue, capacity: Capacity): string {
+  const told = limitsReached.map(
+    ({ limit, apps }) => `${limit === "max" ? "Its maximum" : limit} holds back ${counted(apps, "application")}`,
+  );
+  const isFull = barsFor(capacity).some(
+    (resource) => used[resource] > 0 && used[resource] >= max[resource] && max[resource] < capacity[resource],
+  );
+  return told.join("; ") || (isFull ? "At its maximum" : "");
+}
+
 function Row({ queue, capacity, colour }: { queue: Queue; capacity: Capacity; colour: string }) {
   const { name, preempt, submit, admins } = queue;
   const parts = name.split(".");
-  const limits = limitsOf(queue, capacity);
+  const [limits, reached] = [limitsOf(queue, capacity), limitReached(queue, capacity)];
   const notes = [
     preempt && "preempts",
     submit && (submit.length > 0 ? `for ${submit.join(", ")}` : "closed"),
     admins.length > 0 && `run by ${admins.join(", ")}`,
   ].filter(Boolean);
   return (
-    <tr class="queue">
+    <tr class={reached ? "queue limited" : "queue"}>
       <td>
         <div style={{ paddingLeft: `${Math.min(6, parts.length - 1)}em` }}>
           <a class="row keyed" href={links.apps({ queue: name })} title={printable(name)}>
             <Swatch colour={colour} /> <span class="cut">{printable(parts.at(-1) ?? name)}</span>
           </a>
+          {reached && (
+            <div class="note">
+              <State state="waiting">{reached}</State>
+            </div>
+          )}
           {notes.length > 0 && <Truncated class="muted note" text={notes.join("; ")} />}
           {limits.length > 0 && <div class="muted note wraps">{printable(limits.join("; "))}</div>}
         </div>
@@ -201,7 +219,7 @@ function Share({
   const [guaranteed, max] = [queue.guaranteed[resource], queue.max[resource]];
   const each = queue.maxPerUser?.[resource] ?? max;
   const notes = [
-    wanted > 0 && `${amount(resource, wanted)} waiting`,
+    wanted > 0 && `${amount(resource, wanted)} more asked for`,
     guaranteed > 0 && `${amount(resource, guaranteed)} guaranteed`,
     max < whole && `at most ${amount(resource, max)}`,
     each < max && `${amount(resource, each)} for each user`,

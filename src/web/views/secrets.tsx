@@ -34,7 +34,7 @@ export function SecretsView() {
 }
 
 function SetForm() {
-  const setting = useAction();
+  const setting = useAction({ keepsDoubt: true });
   const [done, setDone] = useState("");
   const set = async (form: HTMLFormElement): Promise<void> => {
     setDone("");
@@ -58,6 +58,7 @@ function SetForm() {
         void setting.run(() => set(event.currentTarget));
       }}
     >
+      <h2>Set a secret</h2>
       <label>
         Name
         <input name="name" required placeholder="DB_PASSWORD" spellcheck={false} autocapitalize="off" />
@@ -101,7 +102,7 @@ function List({ secrets }: { secrets: Secret[] }) {
           <td class="end muted">
             <Ago at={updatedAt} />
           </td>
-          <td class="end">
+          <td class="end small">
             <ConfirmButton
               verb="Remove"
               question={`Remove ${name}?`}

@@ -1,12 +1,13 @@
-import { links, useTitle } from "../address.ts";
+import { links } from "../address.ts";
 import { call } from "../api.ts";
 import { bytes, shortId } from "../format.ts";
 import { useRoute } from "../live.ts";
 import { RemoveOutputs } from "../outputs/remove.tsx";
 import { ConfirmButton } from "../parts/dialogs.tsx";
 import { Facts, Table, Truncated } from "../parts/figures.tsx";
-import { Pending } from "../parts/notices.tsx";
+import { Empty, Pending } from "../parts/notices.tsx";
 import type { Space } from "../types.ts";
+import { StorageHead } from "./storage.tsx";
 
 const userColumns = [
   ["User"],
@@ -19,12 +20,10 @@ const userColumns = [
 const outputColumns = [["Application"], ["User", "wide"], ["Size", "w-figure end"], ["Action", "w-queue end"]] as const;
 
 export function SpaceView() {
-  useTitle("Space");
   const space = useRoute<Space>("space", {}, 10_000);
   return (
     <>
-      <div class="head">
-        <h1>Space</h1>
+      <StorageHead current="Space">
         <div class="actions">
           <ConfirmButton
             verb="Clean my cache"
@@ -34,7 +33,7 @@ export function SpaceView() {
             <p>A job that needs one of these files again will upload it again.</p>
           </ConfirmButton>
         </div>
-      </div>
+      </StorageHead>
       {space.data ? <Contents {...space.data} /> : <Pending of={space} />}
     </>
   );
@@ -54,23 +53,31 @@ function Contents({ disk, maxFileBytesPerUser, users, largestOutputs }: Space) {
           "Files of one user, at most": maxFileBytesPerUser === null ? "no quota" : bytes(maxFileBytesPerUser),
         }}
       />
-      <Table label="Space by user" columns={userColumns}>
-        {users.map(({ user, files, outputs, logs, cache, available }) => (
-          <tr key={user}>
-            <td>
-              <Truncated text={user} />
-            </td>
-            <td class="end">{bytes(files)}</td>
-            <td class="end">{bytes(outputs)}</td>
-            <td class="end wide">{bytes(logs)}</td>
-            <td class="end wide">{bytes(cache)}</td>
-            <td class="end">{available === null ? "no limit" : bytes(available)}</td>
-          </tr>
-        ))}
-      </Table>
+      {users.length === 0 ? (
+        <Empty title="Nothing is stored yet">
+          Each user's files, outputs, logs and cache entries are summed up here.
+        </Empty>
+      ) : (
+        <Table label="Space by user" columns={userColumns}>
+          {users.map(({ user, files, outputs, logs, cache, available }) => (
+            <tr key={user}>
+              <td>
+                <Truncated text={user} />
+              </td>
+              <td class="end">{bytes(files)}</td>
+              <td class="end">{bytes(outputs)}</td>
+              <td class="end wide">{bytes(logs)}</td>
+              <td class="end wide">{bytes(cache)}</td>
+              <td class="end">{available === null ? "no limit" : bytes(available)}</td>
+            </tr>
+          ))}
+        </Table>
+      )}
       {largestOutputs.length > 0 && (
         <>
-          <h2>Largest outputs</h2>
+          <div class="head">
+            <h2>Largest outputs</h2>
+          </div>
           <Table label="Largest outputs" columns={outputColumns}>
             {largestOutputs.map((each) => (
               <tr key={each.app}>
@@ -81,7 +88,7 @@ function Contents({ disk, maxFileBytesPerUser, users, largestOutputs }: Space) {
                   <Truncated text={each.user} />
                 </td>
                 <td class="end">{bytes(each.bytes)}</td>
-                <td class="end">
+                <td class="end small">
                   <RemoveOutputs id={each.app} />
                 </td>
               </tr>

@@ -1,11 +1,11 @@
 import { address, go, links, numberParameter, parameter, useTitle } from "../address.ts";
-import { call, type Query, withQuery } from "../api.ts";
 import { amount, counted, number, percent, printable, queueColour, resources, shortId, width } from "../format.ts";
-import { useLive, useQueues, useRoute } from "../live.ts";
+import { useQueues, useRoute } from "../live.ts";
 import { Chip, Choices, filtered, Pager, Search, Select } from "../parts/controls.tsx";
-import { State, Swatch, Truncated } from "../parts/figures.tsx";
+import { NodeName, State, Swatch, Truncated } from "../parts/figures.tsx";
 import { Empty, NoNodes, Pending } from "../parts/notices.tsx";
 import type { ClusterMap, MapNode, Queue, Resource } from "../types.ts";
+import { LossPaused } from "./loss-paused.tsx";
 
 const pageSize = 40;
 const nodeStates: MapNode["state"][] = ["active", "frozen", "draining", "drained", "unhealthy", "disconnected", "lost"];
@@ -38,6 +38,7 @@ export function MapView() {
         </h1>
         <Choices label="Resource" name="by" options={{ CPUs: "", Memory: "mem" }} />
       </div>
+      <LossPaused nodes={map.data?.lossPaused ?? 0} />
       <div class="toolbar">
         <Search label="Search by name" />
         <Select label="State" name="state" any="Any state" values={nodeStates} />
@@ -69,7 +70,7 @@ export function MapView() {
               {each}
             </Chip>
           ))}
-        {!filter.state && map.data && <Inactive filter={filter} racks={map.data.racks} />}
+        {!filter.state && map.data && <Inactive states={map.data.states} />}
       </div>
       {map.data && queues ? (
         <Racks map={map.data} page={page} resource={parameter("by") === "mem" ? "mem" : "cpus"} queues={queues} />
@@ -81,17 +82,8 @@ export function MapView() {
 }
 
 /** On a map of several pages, these would have to be hunted for. */
-function Inactive({ filter, racks }: { filter: Query; racks: readonly Rack[] }) {
-  const total = racks.reduce((sum, rack) => sum + rack.nodes - rack.activeNodes, 0);
-  const count = async (signal: AbortSignal) => {
-    const found: { state: string; nodes: number }[] = [];
-    for (const state of total > 0 ? nodeStates.slice(1) : []) {
-      const { matching } = await call<ClusterMap>("map", { query: { ...filter, state, limit: 1 }, signal });
-      if (matching > 0) found.push({ state, nodes: matching });
-    }
-    return found;
-  };
-  const { data = [] } = useLive(withQuery(String(total), filter), count, { everyMs: 10_000, keep: true });
+function Inactive({ states }: Pick<ClusterMap, "states">) {
+  const data = nodeStates.slice(1).flatMap((state) => (states[state] ? { state, nodes: states[state] } : []));
   if (data.length === 0) return null;
   return (
     <nav class="legend" aria-label="Nodes that are not active">
@@ -207,9 +199,7 @@ function NodeTile({ node, domain, resource, queues }: { node: MapNode; domain: s
     <div class={`panel node ${node.state}`}>
       <div class="line">
         <a class="row" href={links.node(node.name)}>
-          <span class="cut" title={printable(node.name)}>
-            {printable(node.name.slice(0, node.name.length - domain.length))}
-          </span>
+          <NodeName name={node.name} shown={node.name.slice(0, node.name.length - domain.length)} />
         </a>
         {node.state === "active" ? (
           <span class="muted">

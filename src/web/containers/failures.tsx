@@ -11,7 +11,11 @@ export function Failures({ app }: { app: App }) {
   return (
     <>
       {data?.groups.map(({ cause, code, message, count, instances }) => (
-        <details key={`${cause} ${code} ${message}`} class="notice bad" open={data.groups.length === 1 && count <= 5}>
+        <details
+          key={`${cause} ${code} ${message}`}
+          class="panel failures"
+          open={data.groups.length === 1 && count <= 5}
+        >
           <summary>
             {counted(count, "instance")} {cause === "exited" ? `exited with code ${code}` : "failed"}
             {message && `: ${printable(message)}`}

@@ -1,14 +1,28 @@
 import { describeShuffleWait, describeTakenPorts, separationMeanings } from "../../model/node.ts";
 import { go, links, useTitle } from "../address.ts";
 import { call, path } from "../api.ts";
-import { amount, counted, memory, number, printable, queueColour, resources, sentence, shortId } from "../format.ts";
+import {
+  amount,
+  counted,
+  dateAndTime,
+  memory,
+  number,
+  printable,
+  queueColour,
+  resources,
+  sentence,
+  shortId,
+} from "../format.ts";
 import { useAction, useQueues, useRoute } from "../live.ts";
+import { Crumb } from "../parts/controls.tsx";
 import { ConfirmButton } from "../parts/dialogs.tsx";
-import { Ago, Facts, State, Swatch, Table, Truncated } from "../parts/figures.tsx";
+import { Ago, Facts, NodeName, State, Swatch, Table, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending, Problem } from "../parts/notices.tsx";
 import { caller } from "../session.ts";
 import { useStore } from "../store.ts";
 import type { ClusterMap, MapNode } from "../types.ts";
+import { describeDrain, Moves } from "./drain.tsx";
+import { LossPaused } from "./loss-paused.tsx";
 import { NodeAllocations } from "./map.tsx";
 
 const columns = [
@@ -22,7 +36,7 @@ const columns = [
 
 const meanings: Partial<Record<MapNode["state"], string>> = {
   frozen: "It keeps what it has, and gets no new work.",
-  draining: "Its services are moving, and its batch work is left to finish.",
+  draining: "It gets no new work. Its services move to other nodes, and its batch work is left to finish.",
   drained: "It is empty, and gets no work until it is activated.",
   disconnected: "Its agent is not connected. Its containers may still be running.",
   lost: "Its agent was silent for too long, and its containers were given up.",
@@ -33,70 +47,80 @@ export function NodeView({ name }: { name: string }) {
   const map = useRoute<ClusterMap>("map", { attribute: `node:${name}` });
   const queues = useQueues().data ?? [];
   const role = useStore(caller)?.role;
-  const action = useAction();
+  const node = map.data?.nodes.find((each) => each.name === name);
+  const action = useAction({ about: node?.mode });
   if (!map.data) return <Pending of={map} />;
-  const node = map.data.nodes.find((each) => each.name === name);
   if (!node)
     return (
       <Empty title={`There is no node named ${printable(name)}`}>
-        <a href={links.nodes()}>Show all</a>
+        <a href={links.nodes()}>Show all nodes</a>
       </Empty>
     );
   const order = (verb: string) => call(path`nodes/${name}/${verb}`, { method: "POST" });
-  const { state, problem, takenPorts, shuffleApps } = node;
+  const { state, mode, problem, takenPorts, shuffleApps } = node;
   const ports = takenPorts.length > 0 && sentence(describeTakenPorts(takenPorts));
   const shuffle = state === "draining" && shuffleApps.length > 0 && sentence(describeShuffleWait(shuffleApps));
-  const note = [meanings[state], shuffle, problem && sentence(printable(problem)), ports].filter(Boolean).join(" ");
+  const isAway = state === "disconnected" || state === "lost";
+  const setting = isAway && mode !== "active" && `It is also ${mode}, so it gets no new work when it returns.`;
+  const note = [meanings[state], setting, shuffle, problem && sentence(printable(problem)), ports]
+    .filter(Boolean)
+    .join(" ");
   return (
     <>
       <div class="head">
         <div class="title">
+          <Crumb href={links.nodes()}>Nodes</Crumb>
           <h1>
-            <Truncated text={name} />
+            <NodeName name={name} />
           </h1>
           <State state={state} />
         </div>
         {(role === "admin" || role === "anyone") && (
           <div class="actions">
-            {state !== "active" && state !== "unhealthy" && (
+            {mode !== "active" && (
               <button type="button" onClick={() => action.run(() => order("activate"))}>
                 Activate
               </button>
             )}
-            {state !== "frozen" && (
+            {mode !== "frozen" && (
               <button type="button" title="Give it no new work" onClick={() => action.run(() => order("freeze"))}>
                 Freeze
               </button>
             )}
-            {state !== "draining" && state !== "drained" && (
+            {mode !== "draining" && (
               <ConfirmButton
                 verb="Drain"
+                harms={node.lossPaused}
                 question={`Drain ${printable(name.slice(0, 60))}?`}
                 act={() => order("drain")}
               >
-                <p>Its services move to other nodes, its batch work is left to finish, and it gets no more.</p>
+                <p>{describeDrain(node)}</p>
               </ConfirmButton>
             )}
-            {(state === "disconnected" || state === "lost") && <RemoveButton node={node} />}
+            {isAway && <RemoveButton node={node} />}
           </div>
         )}
       </div>
       <Problem text={action.problem} />
-      {note && <p class="notice warn">{note}</p>}
+      <LossPaused nodes={node.lossPaused ? 1 : 0} />
+      {note && <p class={isAway ? "notice bad" : "notice warn"}>{note}</p>}
+      {mode === "draining" && <Moves node={node} />}
       <NodeFacts node={node} />
-      <div class="pair">
-        {(["cpus", "mem"] as const).map((resource) => (
-          <div key={resource} class="panel node">
-            <div class="line">
-              <h2>{resource === "mem" ? "Memory" : "CPUs"}</h2>
-              <span class="muted">
-                {amount(resource, node.used[resource])} of {amount(resource, node.capacity[resource])}
-              </span>
+      {state !== "lost" && (
+        <div class="pair">
+          {(["cpus", "mem"] as const).map((resource) => (
+            <div key={resource} class="panel node">
+              <div class="line">
+                <h2>{resource === "mem" ? "Memory" : "CPUs"}</h2>
+                <span class="muted">
+                  {amount(resource, node.used[resource])} of {amount(resource, node.capacity[resource])}
+                </span>
+              </div>
+              <NodeAllocations node={node} resource={resource} queues={queues} />
             </div>
-            <NodeAllocations node={node} resource={resource} queues={queues} />
-          </div>
-        ))}
-      </div>
+          ))}
+        </div>
+      )}
       {node.apps.length === 0 ? (
         <Empty title="Nothing runs here" />
       ) : (
@@ -155,18 +179,28 @@ function NodeFacts({ node }: { node: MapNode }) {
       facts={{
         Rack: <a href={links.nodes({ attribute: `rack:${node.rack}` })}>{printable(node.rack)}</a>,
         Host: printable(node.host),
-        Free: printable(resources(node.free)),
+        Capacity: printable(resources({ ...node.capacity, ports: 0 })),
+        Free: node.state === "active" && printable(resources(node.free)),
         Isolation: node.isolation,
         "Between users": separationMeanings[node.separation],
         Images: printable(
           node.images.problem === null ? describeImageSupport(node.images) : `No: ${node.images.problem}`,
         ),
         Version: printable(node.version),
-        "Last heard": <Ago at={node.lastHeardAt} />,
+        "Last heard": node.lastHeardIsExact ? (
+          <Ago at={node.lastHeardAt} />
+        ) : (
+          `Before the server's start at ${dateAndTime(node.lastHeardAt)}`
+        ),
         Attributes: attributes.length > 0 && (
           <span class="chips">
             {attributes.map((attribute) => (
-              <a key={attribute} class="chip" href={links.nodes({ attribute })}>
+              // In a filter, these two mean the node's real rack and name.
+              <a
+                key={attribute}
+                class="chip"
+                href={/^(rack|node):/.test(attribute) ? undefined : links.nodes({ attribute })}
+              >
                 <Truncated text={attribute} />
               </a>
             ))}

@@ -1,12 +1,13 @@
 import { changed, links, numberParameter, parameter } from "../address.ts";
 import { call, path, withQuery } from "../api.ts";
 import { serverNow } from "../clock.ts";
-import { amount, clock, counted, duration, fraction, number, printable, width } from "../format.ts";
+import { amount, clock, duration, fraction, number, printable, width } from "../format.ts";
 import { useLive, useRoute } from "../live.ts";
 import { Choices, CursorPager, cursor, Pager } from "../parts/controls.tsx";
-import { Meter, State, Swatch, Table, Truncated } from "../parts/figures.tsx";
+import { Meter, NodeName, State, Swatch, Table, Truncated } from "../parts/figures.tsx";
 import { Empty, Pending } from "../parts/notices.tsx";
 import type { App, Container, ContainerStats, Resource } from "../types.ts";
+import { nameOf, outcomeOf } from "./words.ts";
 
 const pageSize = 50;
 const phases = { waiting: "Waiting", fetching: "Fetching files", running: "Running" };
@@ -41,46 +42,9 @@ function spansOf(container: Container, app: App, page: readonly Container[], now
   return spans.filter(({ from, to }) => to > from);
 }
 
-const endings: Record<string, string> = {
-  outOfMemory: "out of memory",
-  nodeOutOfMemory: "its node ran out of memory",
-  processLimit: "too many processes",
-  diskLimit: "too much disk",
-  logLimit: "log too large",
-  launchFailed: "did not start",
-  nodeFault: "its node could not start it",
-  timeout: "timed out",
-  scaledDown: "scaled down",
-  gangFailed: "gang failed",
-  stoppedByMaster: "stopped",
-  masterEnded: "master ended",
-  masterSilent: "master silent",
-  taskKilled: "killed",
-};
-
-/** Its state as one of an application's, which sets the colour, and in words. */
-export function outcomeOf({ state, exit, health }: Container): [state: string, words: string] {
-  if (!exit && health && state === "running") return [health, health === "starting" ? "not ready yet" : health];
-  if (!exit) return [state, state];
-  if (exit.cause === "exited") return exit.code === 0 ? ["succeeded", "succeeded"] : ["failed", `exit ${exit.code}`];
-  const isFault = [
-    "outOfMemory",
-    "nodeOutOfMemory",
-    "processLimit",
-    "diskLimit",
-    "logLimit",
-    "unhealthy",
-    "launchFailed",
-    "lost",
-    "timeout",
-    "masterSilent",
-  ].includes(exit.cause);
-  return [isFault ? "failed" : "killed", endings[exit.cause] ?? exit.cause];
-}
-
 export function Timeline({ app }: { app: App }) {
-  const [page, onlyLive] = [numberParameter("page") || 1, parameter("show") === "live"];
-  const query = onlyLive ? { live: "true", after: cursor() } : { after: (page - 1) * pageSize };
+  const [page, only] = [numberParameter("page") || 1, ["live", "failed"].find((each) => each === parameter("show"))];
+  const query = only ? { [only]: "true", after: cursor() } : { after: (page - 1) * pageSize };
   const found = useRoute<{ containers: Container[] }>(
     path`apps/${app.id}/containers`,
     { ...query, limit: pageSize + 1 },
@@ -94,8 +58,11 @@ export function Timeline({ app }: { app: App }) {
   return (
     <>
       <div class="toolbar">
-        <Choices label="Containers" name="show" options={{ All: "", "Not ended": "live" }} />
-        <ul class="legend">
+        <h2>
+          Containers <span class="muted">{number(app.containers)}</span>
+        </h2>
+        <Choices label="Containers" name="show" options={{ All: "", "Not ended": "live", Failed: "failed" }} />
+        <ul class="legend wide">
           {Object.entries(phases).map(([phase, words]) => (
             <li key={phase}>
               <Swatch colour={`var(--${phase})`} /> {words}
@@ -110,7 +77,7 @@ export function Timeline({ app }: { app: App }) {
           <a href={changed({ show: "", page: "", cursor: "" })}>Show all</a>
         </Empty>
       )}
-      {onlyLive ? <CursorPager next={next} /> : <Pager page={page} size={pageSize} total={app.containers} />}
+      {only ? <CursorPager next={next} /> : <Pager page={page} size={pageSize} total={app.containers} />}
     </>
   );
 }
@@ -124,7 +91,6 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
     ...spans.flatMap(({ from, to }) => [from, to]),
   ]);
   const [start, end] = [Math.min(...times), Math.max(...times)];
-  const sizesDiffer = app.type === "yarn" || app.type === "mesos";
   const axis = (
     <span class="axis">
       <span>{clock(start)}</span>
@@ -132,27 +98,15 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
     </span>
   );
   const columns = [
-    ["#", "w-number wide"],
-    [app.type === "mesos" ? "Task" : sizesDiffer ? "Size" : "Instance", "w-state wider"],
+    [app.type === "mesos" ? "Task" : app.type === "yarn" ? "Container" : "Instance", "w-instance"],
     ...(app.job && app.type === "service" ? [["Version", "w-type wide"] as const] : []),
     ["Node", "w-queue wide"],
     ["State", "w-outcome"],
-    [axis],
+    [axis, "wide"],
     ["Run time", "w-figure end wider"],
     ["CPUs", "w-cpus wider"],
-    [
-      <>
-        Memory<span class="wide">, now or at its peak</span>
-      </>,
-      "w-memory",
-    ],
-    [
-      <>
-        <span class="wide unseen">Logs</span>
-        <span class="narrow">Logs</span>
-      </>,
-      "w-logs",
-    ],
+    ["Memory, now or at its peak", "w-memory wide"],
+    [<span class="unseen">Logs</span>, "w-logs"],
   ] as const;
   return (
     <Table label="Containers" columns={columns}>
@@ -165,29 +119,19 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
         const inside = links.inside(app.id, { container: container.number });
         return (
           <tr key={container.id}>
-            <td class="muted wide" title={container.id}>
-              {container.number}
-            </td>
-            <td class="wider">
-              {container.task ? (
-                <Truncated text={container.task.id} />
-              ) : sizesDiffer ? (
-                counted(container.resources.cpus, "CPU")
-              ) : (
-                number(container.index)
-              )}{" "}
-              {container.attempt > 1 && <span class="muted">try {container.attempt}</span>}
+            <td title={container.id}>
+              <Truncated text={nameOf(container, app)} />
             </td>
             {app.job && app.type === "service" && <td class="wide">{container.version}</td>}
             <td class="wide">
               <a class="quiet" href={links.node(container.node)}>
-                <Truncated text={container.node + container.ports.slice(0, 1).map((port) => `:${port}`)} />
+                <NodeName name={container.node} shown={[container.node, ...container.ports.slice(0, 1)].join(":")} />
               </a>
             </td>
             <td title={printable(container.exit?.message ?? container.healthProblem ?? "")}>
               <State state={state}>{words}</State>
             </td>
-            <td>
+            <td class="wide">
               <span class="track" role="img" aria-label={told} title={told}>
                 {spans.map(({ phase, from, to }) => (
                   <i
@@ -206,17 +150,16 @@ function Rows({ app, containers }: { app: App; containers: readonly Container[] 
                 </a>
               )}
             </td>
-            <td title={exit ? "Its peak" : "In use now"}>
+            <td class="wide" title={exit ? "Its peak" : "In use now"}>
               <Use resource="mem" used={exit ? exit.peakMem : use?.mem} limit={limits.mem} />
             </td>
             <td>
               <a
                 class="row"
                 href={links.logs(app.id, { container: container.number })}
-                aria-label={`Logs of container ${container.number}`}
+                aria-label={`Logs of ${nameOf(container, app)}`}
               >
-                <span class="wide">Logs</span>
-                <span class="narrow">#{container.number}</span>
+                Logs
               </a>
             </td>
           </tr>
@@ -232,7 +175,7 @@ function Use({ resource, used, limit }: { resource: Resource; used: number | nul
   return (
     <span class="peak">
       <Meter part={used ?? 0} whole={limit} colour={isTight ? "var(--bad)" : undefined} />
-      <span class="wide">
+      <span>
         {typeof used === "number" ? amount(resource, used) : "–"}{" "}
         <span class="muted">of {amount(resource, limit)}</span>
       </span>
