@@ -16,4 +16,3 @@ export function problemOf({ type, app, runs, versions, version }: NamedJob): str
     ? `It keeps failing, and has ${number(app.ready)} of ${counted(app.instances.total, "instance")} ready`
     : undefined;
 }
-

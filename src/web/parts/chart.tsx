@@ -6,6 +6,8 @@ import { useStore } from "../store.ts";
 import { theme } from "../theme.ts";
 
 const height = 150;
+/** In seconds. The library's own go from one minute to five, which can leave a narrow chart with no label. */
+const timeSteps = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200];
 const multiples = (base: number, steps: number[]): number[] =>
   Array.from({ length: 12 }, (_, power) => steps.map((step) => step * base ** power)).flat();
 
@@ -55,12 +57,13 @@ export function Chart(props: ChartProps) {
           size: 26,
           gap: 8,
           space: 70,
+          incrs: timeSteps,
           grid: { show: false },
           values: (_, ticks, __, ___, step) => ticks.map((tick) => clock(tick * 1000).slice(0, step < 60 ? 8 : 5)),
         },
         {
           ...axis,
-          size: isBinary ? 68 : 48,
+          size: (_, labels) => 16 + 7 * Math.max(3, ...(labels ?? []).map(({ length }) => length)),
           space: 26,
           grid: { stroke: rule, width: 1 },
           incrs: isBinary
