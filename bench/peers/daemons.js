@@ -9,6 +9,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 export { inFolder };
 
+/** The session's tmpfs, which jobs in sandboxes see too, and where a write never waits for the disk. */
+export const inMemory = (name) => `/srv/${name}`;
+
 export function write(name, content) {
   mkdirSync(dirname(name), { recursive: true });
   writeFileSync(name, content);

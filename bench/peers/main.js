@@ -6,12 +6,15 @@ import { systems } from "./systems.js";
 /** The measures of one entry share a cluster, which starts from empty state. */
 const plan = [
   ["latency"],
+  ["latency-busy-disk"],
   ["burst"],
   ["array"],
   ...Array(3).fill(["start", "memory"]),
   ["allocations"],
   ["spark"],
   ["spark-same"],
+  ["wordcount"],
+  ["terasort"],
   ["list"],
   ...Array(5).fill(["image-cold", "image-warm", "image-tag"]),
 ];

@@ -4,24 +4,16 @@ import { installFromPyPI, packageFolder } from "../../test/compat/support/instal
 import { seededRandom } from "../../test/support/random.js";
 import { latency } from "../first-instruction.js";
 import { burst, burstJobs } from "../launch.js";
-import { inFolder, logOf, residentMiB, runToEnd } from "./daemons.js";
+import { whileDiskIsBusy } from "./busy-disk.js";
+import { inFolder, inMemory, logOf, residentMiB, runToEnd } from "./daemons.js";
 import { imageMeasures } from "./images.js";
+import { mapReduceMeasures } from "./mapreduce.js";
 import { installHadoop, java, lightJvm } from "./systems/yarn.js";
+import { repeat, timed } from "./timing.js";
 
-const managers = ["creel", "yarn", "nomad", "slurm"];
+const managers = ["creel", "yarn", "nomad", "slurm", "hyperqueue"];
+const launchers = [...managers, "srun", "baseline"];
 const speakingYarn = ["creel", "yarn"];
-
-async function repeat(times, take) {
-  const values = [];
-  for (let turn = 0; turn < times; turn++) values.push(await take(turn));
-  return values;
-}
-
-async function timed(action) {
-  const before = performance.now();
-  await action();
-  return performance.now() - before;
-}
 
 async function measureLatency(system, { isTrial }) {
   const [warmUp, jobs] = isTrial ? [5, 30] : [20, 300];
@@ -30,7 +22,7 @@ async function measureLatency(system, { isTrial }) {
   for (let job = 0; job < warmUp + jobs; job++) {
     // Waiting for a start that comes on a timer's tick would put each submit just after one, at the worst moment.
     await sleep(system.startsOnTicks ? 50 + random.below(500) : 50 + random.below(100));
-    runs.push(latency(system, inFolder(`job-${job}`)));
+    runs.push(latency(system, inMemory(`job-${job}`)));
     if (!system.startsOnTicks) await runs.at(-1);
   }
   return (await Promise.all(runs)).slice(warmUp);
@@ -111,14 +103,19 @@ async function measureSpark(system, { installed: home, isTrial }, isTuned = fals
 
 /** `run` returns samples. It gets a system that has run one job, on a node of `cpus` CPUs and as many GiB, or 16. */
 export const measures = {
-  latency: { systems: [...managers, "srun", "hyperqueue", "baseline"], run: measureLatency },
-  burst: { systems: [...managers, "srun", "hyperqueue", "baseline"], run: measureBurst },
-  array: { systems: ["creel", "hyperqueue"], run: measureArray },
+  latency: { systems: [...launchers, "creel-tokens"], run: measureLatency },
+  "latency-busy-disk": {
+    systems: [...launchers, "creel-tokens"],
+    run: (system, options) => whileDiskIsBusy(system, () => measureLatency(system, options)),
+  },
+  burst: { systems: launchers, run: measureBurst },
+  array: { systems: ["creel", "creel-tokens", "hyperqueue"], run: measureArray },
   start: { systems: managers, run: (_, { coldStartMs }) => [coldStartMs] },
   memory: { systems: managers, run: measureMemory },
   allocations: { systems: speakingYarn, cpus: 1000, install: installHadoop, run: measureAllocations },
   spark: { systems: speakingYarn, install: installSpark, run: measureSpark },
   "spark-same": { systems: speakingYarn, install: installSpark, run: (...given) => measureSpark(...given, true) },
   list: { systems: speakingYarn, run: measureList },
+  ...mapReduceMeasures,
   ...imageMeasures,
 };

@@ -1,50 +1,28 @@
 import { median, percentile } from "../figures.js";
 
-const peers = ["yarn", "nomad", "slurm", "srun", "hyperqueue"];
 const p99 = (values) => percentile(values, 0.99);
+const isPeer = (system) => !["creel", "creel-tokens", "baseline"].includes(system);
+const rate = { unit: "a second", moreIsBetter: true };
 
-/** `target` is how many times better Creel must be than the best of `against`, and `targets` than certain peers. */
+/** `target` is how many times better Creel must be than the best of all peers, and `targets` than certain ones. */
 const rows = [
-  {
-    title: "submit to first instruction, p50",
-    of: "latency",
-    unit: "ms",
-    against: peers,
-    target: 1,
-    targets: { srun: 4 },
-  },
-  { title: "the same, p99 of 300 jobs", of: "latency", pick: p99, unit: "ms", against: peers, target: 1 },
-  { title: "300 jobs from 16 submitters", of: "burst", unit: "ms", against: peers, target: 1 },
-  {
-    title: "an array of 2,000 tiny tasks",
-    of: "array",
-    unit: "a second",
-    moreIsBetter: true,
-    against: ["hyperqueue"],
-    target: 1.2,
-  },
-  { title: "cold start to the first job", of: "start", unit: "ms", against: peers, target: 2 },
-  { title: "idle memory", of: "memory", unit: "MiB", against: ["yarn"], target: 3 },
-  {
-    title: "containers allocated",
-    of: "allocations",
-    unit: "a second",
-    moreIsBetter: true,
-    against: ["yarn"],
-    target: 3,
-  },
-  { title: "a small Spark job, run again", of: "spark", unit: "ms", against: ["yarn"], target: 1.3 },
-  { title: "the same, with the same client settings", of: "spark-same", unit: "ms", against: ["yarn"], target: 1 },
-  { title: "a list of 1,000 applications", of: "list", unit: "ms", against: ["yarn"], target: 5 },
-  {
-    title: "submit to first instruction in an image, warm",
-    of: "image-warm",
-    unit: "ms",
-    against: ["podman"],
-    target: 3,
-  },
-  { title: "the same, by a tag that Creel looks up", of: "image-tag", unit: "ms", against: ["podman"], target: 3 },
-  { title: "the same, with the pull", of: "image-cold", unit: "ms", against: ["podman"], target: 1 },
+  { title: "submit to first instruction, p50", of: "latency", target: 1, targets: { srun: 4 } },
+  { title: "the same, p99 of 300 jobs", of: "latency", pick: p99, target: 1 },
+  { title: "the same, p99 while a job writes hard", of: "latency-busy-disk", pick: p99, target: 1 },
+  { title: "the same, p50 while a job writes hard", of: "latency-busy-disk" },
+  { title: "300 jobs from 16 submitters", of: "burst", target: 1 },
+  { title: "an array of 2,000 tiny tasks", of: "array", ...rate, target: 1.2 },
+  { title: "cold start to the first job", of: "start", target: 2 },
+  { title: "idle memory", of: "memory", unit: "MiB", targets: { yarn: 3 } },
+  { title: "containers allocated", of: "allocations", ...rate, target: 3 },
+  { title: "a small Spark job, run again", of: "spark", target: 1.3 },
+  { title: "the same, with the same client settings", of: "spark-same", target: 1 },
+  { title: "a word count, run again", of: "wordcount", target: 1.2 },
+  { title: "TeraSort of 1 GB", of: "terasort", target: 1.2 },
+  { title: "a list of 1,000 applications", of: "list", target: 5 },
+  { title: "submit to first instruction in an image, warm", of: "image-warm", target: 3 },
+  { title: "the same, by a tag that Creel looks up", of: "image-tag", target: 3 },
+  { title: "the same, with the pull", of: "image-cold", target: 1 },
 ];
 
 const figure = (amount) => amount.toFixed(amount < 100 ? 1 : 0);
@@ -57,19 +35,23 @@ function spread(values) {
 /** `samples` has the values of each measure, by system. */
 export function printReport(samples) {
   const table = {};
-  for (const { title, of, pick = median, unit, moreIsBetter, against, target, targets } of rows) {
+  for (const { title, of, pick = median, unit = "ms", moreIsBetter, target, targets } of rows) {
     const measured = samples[of] ?? {};
-    const lead = (system) => (pick(measured[system]) / pick(measured.creel)) ** (moreIsBetter ? -1 : 1);
-    const rivals = measured.creel ? against.filter((peer) => measured[peer]) : [];
-    const [best] = rivals.toSorted((a, b) => lead(a) - lead(b));
-    for (const [system, values] of Object.entries(measured)) {
+    const cost = (system) => pick(measured[system]) ** (moreIsBetter ? -1 : 1);
+    const ranked = Object.keys(measured).toSorted((a, b) => cost(a) - cost(b));
+    const best = ranked.find(isPeer);
+    for (const system of ranked) {
+      const values = measured[system];
+      const lead = (creel) => cost(system) / cost(creel);
+      const shown = (creel) => (measured[creel] && !system.startsWith("creel") ? `${lead(creel).toFixed(2)}×` : "");
       const aim = measured.creel && (targets?.[system] ?? (system === best && target));
-      table[`${title}: ${system}`] = {
+      table[`${title}: ${system}${system === best ? ", the best peer" : ""}`] = {
         figure: `${figure(pick(values))} ${unit}`,
         spread: pick === median ? spread(values) : `max ${figure(Math.max(...values))}`,
         samples: values.length,
-        "Creel's lead": measured.creel && system !== "creel" ? `${lead(system).toFixed(2)}×` : "",
-        target: aim ? `${lead(system) >= aim ? "at least" : "BELOW"} ${aim}×` : "",
+        "Creel's lead": shown("creel"),
+        target: aim ? `${lead("creel") >= aim ? "at least" : "BELOW"} ${aim}×` : "",
+        "with tokens": shown("creel-tokens"),
       };
     }
   }

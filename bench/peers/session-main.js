@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { commandFor, timestampIn, wallClockMs } from "../first-instruction.js";
-import { inFolder, printLogs } from "./daemons.js";
+import { inMemory, printLogs } from "./daemons.js";
+import { mapReduceMeasures } from "./mapreduce.js";
 import { measures } from "./measures.js";
 import { systems } from "./systems.js";
 
@@ -22,12 +23,13 @@ const system = await systems[name].configure({
   memoryMiB: cpus * 1024,
   measures: names,
   nodeFlags,
+  mapReduce: installed[names.find((measure) => measure in mapReduceMeasures)],
 });
 
 const startedAt = wallClockMs();
 await system.start();
-await system.submit(commandFor(inFolder("first")));
-const coldStartMs = (await timestampIn(inFolder("first"))) - startedAt;
+await system.submit(commandFor(inMemory("first")));
+const coldStartMs = (await timestampIn(inMemory("first"))) - startedAt;
 
 const samples = {};
 for (const measure of names)

@@ -38,6 +38,7 @@ export async function runSession(order, signal) {
       ]),
       // JVMs keep a file here for each pid, and ours would clash with the machine's.
       "mkdir -p /tmp/hsperfdata_root && mount -t tmpfs tmpfs /tmp/hsperfdata_root",
+      "mount -t tmpfs tmpfs /srv",
       "ip link set lo up",
       // Slurm resolves no IPv4 address on a machine that has only 127.0.0.1.
       "ip address add 127.0.0.2/8 dev lo",

@@ -1,5 +1,5 @@
 import { baseline } from "../launch.js";
-import { creel } from "./systems/creel.js";
+import { creel, creelWithTokens } from "./systems/creel.js";
 import { hyperqueue } from "./systems/hyperqueue.js";
 import { nomad } from "./systems/nomad.js";
 import { podman } from "./systems/podman.js";
@@ -13,6 +13,7 @@ import { yarn } from "./systems/yarn.js";
  */
 export const systems = {
   creel,
+  "creel-tokens": creelWithTokens,
   yarn,
   nomad,
   slurm,

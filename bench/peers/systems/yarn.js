@@ -3,18 +3,24 @@ import { delimiter, join } from "node:path";
 import { installFromMaven, runProgram } from "../../../test/compat/support/install.js";
 import { jsonClient } from "../../json-client.js";
 import { yarnSubmitter } from "../../launch.js";
-import { inFolder, startDaemon, until, untilListening, write } from "../daemons.js";
+import { inFolder, runToEnd, startDaemon, until, untilListening, write } from "../daemons.js";
 
 const url = "http://127.0.0.1:8088";
 const server = "org.apache.hadoop.yarn.server";
 
-/** Returns a class path. */
-export function installHadoop() {
-  const servers = ["resourcemanager", "nodemanager", "sharedcachemanager", "timelineservice"];
-  const names = ["common", "yarn-client", ...servers.map((name) => `yarn-server-${name}`)];
-  const packages = names.map((name) => `org.apache.hadoop:hadoop-${name}:3.4.2`);
-  return installFromMaven("yarn", packages);
-}
+const yarnJars = [
+  ...["common", "yarn-client"],
+  ...["resourcemanager", "nodemanager", "sharedcachemanager", "timelineservice"].map((name) => `yarn-server-${name}`),
+];
+const coordinatesOf = (name) => `org.apache.hadoop:hadoop-${name}:3.4.2`;
+
+/** Each returns a class path. */
+export const installHadoop = () => installFromMaven("yarn", yarnJars.map(coordinatesOf));
+export const installHadoopWithHdfs = () =>
+  installFromMaven(
+    "yarn-hdfs",
+    [...yarnJars, "hdfs", "mapreduce-client-core", "mapreduce-client-shuffle"].map(coordinatesOf),
+  );
 
 export const java = (confFolder, jars, options) => [
   "java",
@@ -50,6 +56,20 @@ const yarnSite = (cpus, memoryMiB) => ({
   "yarn.sharedcache.root-dir": inFolder("shared-cache"),
 });
 
+/** What "Setting up a Single Node Cluster", in Hadoop's manual, adds for MapReduce. */
+const forMapReduce = {
+  core: { "fs.defaultFS": "hdfs://localhost:9000" },
+  hdfs: { "dfs.replication": 1 },
+  mapred: {
+    "mapreduce.framework.name": "yarn",
+    "mapreduce.application.classpath": "$HADOOP_MAPRED_HOME/share/hadoop/mapreduce/*",
+  },
+  yarn: {
+    "yarn.nodemanager.aux-services": "mapreduce_shuffle",
+    "yarn.nodemanager.env-whitelist": "JAVA_HOME,HADOOP_CONF_DIR,HADOOP_MAPRED_HOME,PATH,LANG,TZ",
+  },
+};
+
 const capacityScheduler = (measures) => ({
   "root.queues": "default",
   "root.default.capacity": 100,
@@ -59,12 +79,13 @@ const capacityScheduler = (measures) => ({
   "per-node-heartbeat.maximum-container-assignments": -1,
   "node-locality-delay": -1,
   // One job then waits for no heartbeat, but many containers are allocated far more slowly.
-  "schedule-asynchronously.enable": measures.includes("latency") || measures.includes("start"),
+  "schedule-asynchronously.enable": measures.some((name) => /^(latency|start)/.test(name)),
 });
 
 const log4j = `log4j.rootLogger=WARN,out
 log4j.appender.out=org.apache.log4j.ConsoleAppender
 log4j.appender.out.layout=org.apache.log4j.SimpleLayout
+log4j.logger.org.apache.hadoop.mapreduce.Job=INFO
 `;
 
 function writeSite(name, settings, prefix = "") {
@@ -74,22 +95,45 @@ function writeSite(name, settings, prefix = "") {
   write(`conf/${name}.xml`, `<configuration>\n${properties.join("")}</configuration>\n`);
 }
 
-async function configure({ installed: jars, cpus, memoryMiB, measures }) {
-  writeSite("core-site", coreSite());
-  writeSite("yarn-site", yarnSite(cpus, memoryMiB));
+async function startHdfs(command, env) {
+  const classOf = (name) => `org.apache.hadoop.hdfs.server.${name.toLowerCase()}.${name}`;
+  // Maven's jar lacks the web pages, and the daemons want at least their folders.
+  for (const name of ["hdfs", "datanode", "static"]) write(`conf/webapps/${name}/index.html`, "");
+  await runToEnd("format", [...command, classOf("NameNode"), "-format"], env);
+  for (const name of ["NameNode", "DataNode"]) startDaemon(name, [...command, classOf(name)], env);
+  const call = jsonClient("http://127.0.0.1:9870");
+  await until(async () => {
+    const { beans } = await call("GET", "/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState");
+    return beans[0].CapacityRemaining > 0;
+  }, 200);
+}
+
+async function configure({ installed, cpus, memoryMiB, measures, mapReduce }) {
+  const sites = { core: coreSite(), yarn: yarnSite(cpus, memoryMiB) };
+  for (const [name, more] of Object.entries(mapReduce ? forMapReduce : {})) sites[name] = { ...sites[name], ...more };
+  for (const [name, settings] of Object.entries(sites)) writeSite(`${name}-site`, settings);
   writeSite("capacity-scheduler", capacityScheduler(measures), "yarn.scheduler.capacity.");
   write("conf/log4j.properties", log4j);
   write("shared-cache/.keep", "");
   const javaProgram = realpathSync((await runProgram("sh", ["-c", "command -v java"])).trim());
-  const env = { HADOOP_CONF_DIR: inFolder("conf"), JAVA_HOME: join(javaProgram, "../..") };
-  // These two are hot loops, which the optimising compiler makes nearly twice as quick.
-  const options = measures.includes("list") || measures.includes("allocations") ? ["-XX:+UseSerialGC"] : lightJvm;
-  const run = (name) =>
-    startDaemon(name, [...java(env.HADOOP_CONF_DIR, jars, options), `${server}.${name.toLowerCase()}.${name}`], env);
+  const env = {
+    HADOOP_CONF_DIR: inFolder("conf"),
+    JAVA_HOME: join(javaProgram, "../.."),
+    HADOOP_MAPRED_HOME: mapReduce?.home,
+  };
+  // These have hot loops, which the optimising compiler makes nearly twice as quick.
+  const isHot = measures.some((name) => ["list", "allocations", "terasort"].includes(name));
+  const command = java(
+    env.HADOOP_CONF_DIR,
+    mapReduce?.daemonJars ?? installed,
+    isHot ? ["-XX:+UseSerialGC"] : lightJvm,
+  );
+  const run = (name) => startDaemon(name, [...command, `${server}.${name.toLowerCase()}.${name}`], env);
   const call = jsonClient(`${url}/ws/v1/cluster`);
   return {
     ...yarnSubmitter(url),
     async start() {
+      if (mapReduce) await startHdfs(command, env);
       run("ResourceManager");
       run("NodeManager");
       // Its web server is up before the rest.
