@@ -97,7 +97,12 @@ describe("--from", () => {
         "more/included.xml": properties({ "io.included": "${io.fixed}" }),
         "hdfs-site.xml": properties({ "dfs.nameservices": "corp\n", "io.fixed": "changed" }),
         "yarn-site.xml": properties(
-          { "resourcemanager.ha.rm-ids": "rm1", "timeline-service.enabled": true, "application.classpath": "/jars/*" },
+          {
+            "resourcemanager.ha.rm-ids": "rm1",
+            "timeline-service.enabled": true,
+            "application.classpath": "/jars/*",
+            "app.mapreduce.am.scheduler.heartbeat.interval-ms": 3000,
+          },
           "yarn.",
         ),
         "mapred-site.xml": properties(
@@ -119,6 +124,7 @@ describe("--from", () => {
       "yarn.nodemanager.remote-app-log-dir": "webhdfs://creel/app-logs",
       "yarn.timeline-service.enabled": undefined,
       "yarn.application.classpath": "/jars/*",
+      "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "3000",
       "mapreduce.framework.name": "yarn",
       "mapreduce.job.sharedcache.mode": "jobjar,",
     };
@@ -135,6 +141,7 @@ describe("--from", () => {
       "oak:3",
     ]);
     expect(get("fs.defaultFS")).toBe("webhdfs://oak:1");
+    expect(get("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms")).toBe("250");
   });
 
   test("replaces the site's trust store only with one that knows Creel's authority", () => {

@@ -165,6 +165,8 @@ function mapReduceProperties({ secure }: Endpoints): Properties {
     }),
     // A node has no certificate, so without this the shuffle would cross the network in clear.
     ...(secure && { "mapreduce.job.encrypted-intermediate-data": true }),
+    // The AM asks for containers, and hears of them, only at a heartbeat. At Hadoop's one a second, each phase of a job waits.
+    "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": 250,
     // A reducer waits for an agent that restarts, and does not count that against the map.
     "mapreduce.reduce.shuffle.fetch.retry.enabled": true,
   };

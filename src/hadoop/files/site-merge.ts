@@ -15,7 +15,7 @@ const defaultFsKeys = ["fs.defaultFS", "fs.default.name"];
 const nameServicesKey = "dfs.nameservices";
 
 /** Creel's value for these is only a default. */
-const siteChooses = /^(fs\.defaultFS|tez\.|mapreduce\.(?!framework\.name))/;
+const siteChooses = /^(fs\.defaultFS|tez\.|yarn\.app\.mapreduce\.am\.scheduler\.|mapreduce\.(?!framework\.name))/;
 
 /** They would lead a client to the old cluster's daemons or logs, or make it speak what Creel's daemons do not. */
 const ofOldCluster = [
