@@ -1,42 +1,26 @@
-import { mkdirSync } from "node:fs";
-import { join } from "node:path";
 import type { HadoopAccess, LaunchSecrets } from "../../link/protocol.ts";
 import type { ContainerEnd, ContainerReport, LaunchOrder } from "../../model/container.ts";
-import type { HdfsMap } from "../../model/hdfs.ts";
 import { isYarnLaunch } from "../../model/launch.ts";
-import type { ContainerSecrets } from "../../model/secrets.ts";
 import { defaultStopTimeoutMs } from "../../model/settings.ts";
 import { isDiskFull } from "../../system/errors.ts";
 import { messageOf } from "../../util/errors.ts";
 import type { AgentContext } from "../context.ts";
-import type {
-  ContainerStats,
-  ExitStatus,
-  JobIdentity,
-  PreparedContainer,
-  RecoveredContainer,
-  RuntimeContainer,
-} from "../drivers/driver.ts";
+import type { ContainerStats, ExitStatus, RecoveredContainer, RuntimeContainer } from "../drivers/driver.ts";
 import type { Entry, EntryRequest } from "../drivers/entry.ts";
 import type { ExecTarget } from "../exec/entered-command.ts";
-import { withFlinkTls } from "../hadoop/flink-tls.ts";
 import { healthPlanOf } from "../health/health-checks.ts";
 import type { HealthMonitor } from "../health/health-monitor.ts";
 import { ContainerLogs } from "../logs/container-logs.ts";
 import { ContainerMeter } from "../metering/container-meter.ts";
 import { scriptHint } from "../node/faults/script-hints.ts";
-import { namesInImage } from "../node/gpus/gpus.ts";
 import { mebibyte } from "../node/machine.ts";
-import { withCheckpoint } from "../outputs/checkpoint.ts";
 import { isUntouched, outputPlanOf } from "../outputs/survey.ts";
 import type { ContainerFolder, StartRecord, StopReason } from "./container-folder.ts";
-import { type ContainerImage, replacementOf, takeLogin } from "./container-images.ts";
 import { diskLimitOf } from "./disk-watch.ts";
-import { containerEnvironment } from "./environment.ts";
-import { defaultMaxProcesses, endAtLimit, isBrokenLimit } from "./limits.ts";
-import { removeSecretFiles, writeSecretFiles } from "./secret-files.ts";
+import { endAtLimit, isBrokenLimit } from "./limits.ts";
+import { Preparation, type ReadyToStart } from "./preparation.ts";
+import { removeSecretFiles } from "./secret-files.ts";
 import { kindOf } from "./spares.ts";
-import { withJvmSize } from "./thread-pools.ts";
 
 /** For a container whose start record names none. */
 const fallbackStopTimeoutMs = 4000;
@@ -49,9 +33,7 @@ const startReportWaitMs = (order: LaunchOrder): number =>
   kindOf(order) !== undefined ? 50 : order.launch.outputs || order.isAm ? 10 : 0;
 
 type SendReport = (report: ContainerReport, waitMs?: number) => void;
-type Localised = Pick<StartRecord, "cacheEntries" | "filesMs">;
-type Fetched = Localised & { image?: ContainerImage };
-type Access = Pick<HadoopAccess, "servers"> & { tokenFile: string | undefined; secrets: ContainerSecrets };
+
 /** One container on this machine, from its launch order until its last process is gone. */
 export class Container {
   readonly id: string;
@@ -66,9 +48,6 @@ export class Container {
   #runtime: RuntimeContainer | undefined;
   /** The start is not reported before it is certain, since the server orders a container again only if it has not heard of it. */
   #isStarting = false;
-  /** A failure is then the job's, unless it is plainly the machine's. */
-  #isFetching = false;
-  #hasEntrypoint = false;
   #wasAdopted = false;
   /** A command that was on its way in at the end could otherwise land in the next instance's cgroup and folder. */
   #wasEntered = false;
@@ -133,42 +112,29 @@ export class Container {
   }
 
   /** Resolves when the container has ended, however that came about. */
-  async launch(
-    order: LaunchOrder,
-    { credentials, servers, hdfs = {} }: HadoopAccess,
-    secrets: LaunchSecrets,
-  ): Promise<void> {
-    const { faults, driver } = this.#context;
+  async launch(order: LaunchOrder, hadoop: HadoopAccess, secrets: LaunchSecrets): Promise<void> {
+    const preparation = new Preparation(this.folder, this.#context, this.#stopping.signal, this.#ended.signal);
     let runtime: RuntimeContainer;
-    let identity: JobIdentity;
+    let ready: ReadyToStart;
     try {
-      const isYarn = isYarnLaunch(order.launch);
-      if ("refusal" in secrets) throw new Error(secrets.refusal);
-      identity = await driver.identify(order);
-      this.#kind = identity.account ? undefined : kindOf(order);
-      this.folder.create(isYarn, identity.account, this.#context.usedFolders.moveTo(this.folder, this.#kind));
-      const needs = withCheckpoint(order);
-      this.#isFetching = needs.launch.files.length > 0 || order.launch.image !== undefined;
-      const files = this.#isFetching
-        ? await this.#fetch(needs, identity, secrets, hdfs)
-        : { cacheEntries: [], filesMs: 0 };
-      if (isYarn) order = await withFlinkTls(order, this.folder.work, secrets);
-      this.#isFetching = false;
-      const gpus = order.ports.length + order.gpus.length > 0 ? await faults.requireDevices(order) : undefined;
-      this.#stopping.signal.throwIfAborted();
-      if (isYarn) this.#context.hadoop.pointTo(servers);
-      writeSecretFiles(this.folder, secrets.files);
-      const tokenFile = credentials && this.folder.writeCredentials(credentials, isYarn);
-      const checkpoint = order.launch.outputs?.checkpoint;
-      if (checkpoint !== undefined) mkdirSync(join(this.folder.work, checkpoint), { recursive: true });
-      this.folder.openToJob();
-      runtime = await this.#startCommand(order, identity, files, { servers, tokenFile, secrets }, gpus);
+      ready = await preparation.run(order, hadoop, secrets);
+      this.#kind = preparation.kind;
+      try {
+        this.#stopping.signal.throwIfAborted();
+        runtime = this.#recordAndStart(ready);
+      } catch (error) {
+        await ready.prepared.cancel();
+        throw error;
+      }
     } catch (error) {
       // A fetch's own message also names the file.
-      const message = isDiskFull(error) && !this.#isFetching ? "the node's disk is full" : messageOf(error);
+      const message = isDiskFull(error) && !preparation.isFetching ? "the node's disk is full" : messageOf(error);
       this.#start = undefined;
       return this.#finish({
-        ...(this.#stopReason ?? { cause: await faults.classify(error, !this.#isFetching), message }),
+        ...(this.#stopReason ?? {
+          cause: await this.#context.faults.classify(error, !preparation.isFetching),
+          message,
+        }),
         code: null,
         peakMemoryMiB: null,
         at: Date.now(),
@@ -180,7 +146,7 @@ export class Container {
       this.#send(this.report, startReportWaitMs(order));
       this.#monitorHealth();
     });
-    await this.#finish(await this.#diagnose(await this.#waitForEnd(runtime), order, identity));
+    await this.#finish(await this.#diagnose(await this.#waitForEnd(runtime), ready));
   }
 
   /**
@@ -296,124 +262,13 @@ export class Container {
     await this.#finish(await this.#waitForEnd(runtime));
   }
 
-  /** Its files and its image come at the same time. The first failure ends both, and nothing is still written after it. */
-  async #fetch(order: LaunchOrder, identity: JobIdentity, secrets: ContainerSecrets, hdfs: HdfsMap): Promise<Fetched> {
-    const began = performance.now();
-    const { localiser, images } = this.#context;
-    const failure = new AbortController();
-    const [stopping, ended] = [AbortSignal.any([this.#stopping.signal, failure.signal]), this.#ended.signal];
-    const fail = (error: unknown): undefined => void failure.abort(error);
-    const { work } = this.folder;
-    const files = localiser
-      .localise(order, identity, { secrets: secrets.variables, hdfs }, work, stopping, ended)
-      .catch(fail);
-    const spec = order.launch.image;
-    const pull = async (): Promise<ContainerImage | undefined> => {
-      if (!spec) return undefined;
-      const login =
-        spec.loginFile !== undefined && (await files)
-          ? takeLogin(work, spec.loginFile, spec.hidesLoginFile === true)
-          : secrets.imageLogin;
-      stopping.throwIfAborted();
-      return images.open({ order, spec, login, owner: identity.account, stopping, ended });
-    };
-    const [cacheEntries = [], image] = await Promise.all([files, pull().catch(fail)]);
-    stopping.throwIfAborted();
-    return { cacheEntries, image, filesMs: Math.round(performance.now() - began) };
-  }
-
-  async #startCommand(
-    order: LaunchOrder,
-    identity: JobIdentity,
-    { image, ...files }: Fetched,
-    access: Access,
-    gpus = this.#context.gpus.none,
-  ): Promise<RuntimeContainer> {
-    const { folder } = this;
-    const { node, driver, appFolders, hadoop, localiser, temporaryLinks, inheritedVariables } = this.#context;
-    const { servers, tokenFile, secrets } = access;
-    const { work, logs } = folder;
-    this.#hasEntrypoint = (image?.entrypoint.length ?? 0) > 0;
-    const local = folder.local ? [folder.local] : appFolders.open(order.appId, identity.account);
-    if (order.launch.serviceData) {
-      this.#context.shuffleApps.admit(order.appId, order.launch.serviceData, order.user);
-      order = await this.#context.sparkShuffle.prepare(order);
-    }
-    const variables = containerEnvironment(order, {
-      node,
-      work,
-      logs,
-      local,
-      temporary: image ? "/tmp" : temporaryLinks?.open(folder, identity.account),
-      gpus: image ? namesInImage(gpus) : gpus.names,
-      inherited: inheritedVariables,
-      servers,
-      tokenFile,
-      forYarn: image ? { ...hadoop.variables, HADOOP_CONF_DIR: hadoop.folder } : hadoop.variables,
-      ofImage: image?.env,
-    });
-    const maxProcesses = this.#context.maxProcesses ?? defaultMaxProcesses(order.resources);
-    const sharedFolders = {
-      readOnly: [
-        ...localiser.linkedFolders(files.cacheEntries),
-        ...(folder.local ? [] : [hadoop.folder]),
-        // An image shows nothing of the node's unasked.
-        ...(image
-          ? [inheritedVariables.NODE_EXTRA_CA_CERTS ?? [], tokenFile?.startsWith(work) ? [] : (tokenFile ?? [])].flat()
-          : []),
-      ],
-      writable: folder.local ? [] : local,
-    };
-    const preparing = driver.prepare(
-      {
-        ...withJvmSize(order, image, [variables, secrets.variables]),
-        identity,
-        folder,
-        variables,
-        secrets: secrets.variables,
-        sharedFolders,
-        closedDevices: gpus.closedDevices,
-        maxProcesses,
-        isTentative: image?.isGuess,
-        gpuNames: gpus.cdiNames,
-      },
-      this.#stopping.signal,
-    );
-    if (image?.replacement) {
-      // Its failure counts only if the image stands.
-      const tentative = await preparing.catch(() => undefined);
-      const began = performance.now();
-      this.#isFetching = true;
-      const replacement = await replacementOf(image, tentative);
-      this.#isFetching = false;
-      files.filesMs += Math.round(performance.now() - began);
-      if (replacement) return this.#startCommand(order, identity, { ...files, image: replacement }, access, gpus);
-    }
-    const prepared = await preparing;
-    const cacheEntries = [...files.cacheEntries, ...(image?.cacheEntries ?? [])];
-    try {
-      this.#stopping.signal.throwIfAborted();
-      return this.#recordAndStart(
-        order,
-        { ...files, cacheEntries, maxProcesses, outputs: outputPlanOf(order, folder, identity.account?.uid) },
-        prepared,
-      );
-    } catch (error) {
-      await prepared.cancel();
-      throw error;
-    }
-  }
-
-  #recordAndStart(
-    order: LaunchOrder,
-    facts: Localised & Pick<StartRecord, "maxProcesses" | "outputs">,
-    prepared: PreparedContainer,
-  ): RuntimeContainer {
+  #recordAndStart({ order, identity, facts, prepared }: ReadyToStart): RuntimeContainer {
     const { folder } = this;
     const { bootId } = this.#context;
     const collector = prepared.usesPipes ? this.#context.collector.require() : undefined;
     const start = {
       ...facts,
+      outputs: outputPlanOf(order, folder, identity.account?.uid),
       bootId,
       startedAt: Date.now(),
       memoryMiB: order.resources.memoryMiB,
@@ -453,15 +308,18 @@ export class Container {
   }
 
   /** Finds out whose fault a failure was, where that is not plain. */
-  async #diagnose(end: ContainerEnd, { launch }: LaunchOrder, { reader }: JobIdentity): Promise<ContainerEnd> {
+  async #diagnose(
+    end: ContainerEnd,
+    { order: { launch }, identity, hasEntrypoint }: ReadyToStart,
+  ): Promise<ContainerEnd> {
     const { faults, localiser } = this.#context;
     await faults.noteStart(end.cause === "nodeFault" ? end.message : undefined);
     if (end.cause === "launchFailed") return { ...end, cause: await faults.classify(end.message, false) };
     if (end.cause !== "exited" || !end.code || end.message) return end;
-    if (end.code === 127 && launch.command.kind === "argv" && this.#hasEntrypoint)
+    if (end.code === 127 && launch.command.kind === "argv" && hasEntrypoint)
       return { ...end, message: "a command takes the place of the image's entry point, so begin it with that program" };
     const onlyBelow =
-      reader.length > 0 || launch.image
+      identity.reader.length > 0 || launch.image
         ? [this.folder.work, ...localiser.linkedFolders(this.#start?.cacheEntries ?? [])]
         : undefined;
     return { ...end, message: (await scriptHint(launch, end.code, this.folder.work, onlyBelow)) ?? "" };
