@@ -1,41 +1,29 @@
-import {
-  type AppRecord,
-  advanceApp,
-  dependenciesOf,
-  type Outcome,
-  reuseInputsOf,
-  type Submission,
-  specOf,
-} from "../model/application.ts";
+import { type AppRecord, dependenciesOf, type Outcome, type Submission } from "../model/application.ts";
 import type { IssuedId } from "../model/cache.ts";
 import type { ContainerRecord, ContainerReport } from "../model/container.ts";
 import { Rejection } from "../model/errors.ts";
-import { requireHdfsFiles } from "../model/hdfs.ts";
-import { formatAppId, parseAppId, parseContainerId } from "../model/ids.ts";
 import type { ImagePull } from "../model/image.ts";
 import type { NodeDescription, NodeHealth, NodeMode } from "../model/node.ts";
 import type { Fleet } from "../model/pods.ts";
-import { defaultQueue, type Settings } from "../model/settings.ts";
+import type { Settings } from "../model/settings.ts";
 import type { Drift } from "../model/time.ts";
 import type { NodeView } from "../model/views.ts";
 import { present } from "../util/errors.ts";
 import { plural } from "../util/wording.ts";
-import { newRecord } from "./apps/admission.ts";
-import { App } from "./apps/app.ts";
+import type { App } from "./apps/app.ts";
 import { Applications } from "./apps/applications.ts";
 import { pinImage } from "./apps/containers.ts";
 import { InstanceDemand } from "./apps/instance-demand.ts";
-import { IssuedIds } from "./apps/issued-ids.ts";
-import { followRaisedTimeout, requireMovable, requireWithinLimits } from "./apps/queue-limits.ts";
+import { followRaisedTimeout, requireMovable } from "./apps/queue-limits.ts";
 import type { Resizing } from "./autoscale/autoscaler.ts";
 import { Budget } from "./budget.ts";
 import type { Cache } from "./cache/cache.ts";
 import { Context } from "./context.ts";
 import { Inspector } from "./explain/inspector.ts";
+import { Intake } from "./intake.ts";
 import { Jobs } from "./jobs/jobs.ts";
-import { type Counters, Journal, type ShippedLogs, type Snapshot, type StoredApp } from "./journal.ts";
+import { Journal, type ShippedLogs, type Snapshot } from "./journal.ts";
 import { Membership } from "./nodes/membership.ts";
-import { notifyEnd, requireTarget } from "./notifications.ts";
 import type { Ledger } from "./scheduling/ledger/ledger.ts";
 import type { Node } from "./scheduling/ledger/node.ts";
 import { QueueTree } from "./scheduling/ledger/queue-tree.ts";
@@ -43,10 +31,7 @@ import { Scheduler, type SchedulerHooks } from "./scheduling/scheduler.ts";
 import { Timers } from "./timers.ts";
 import type { Accounting } from "./usage/accounting.ts";
 import type { WorkloadController } from "./workloads/controller.ts";
-import { type Controllers, createControllers, traitsOf } from "./workloads/registry.ts";
-
-/** A caller may make up an id, as in YARN, but not one so far ahead that it uses up the cluster's own. */
-const furthestIdAhead = 10_000;
+import { type Controllers, createControllers } from "./workloads/registry.ts";
 
 /**
  * The whole core. Tell it the time with `advanceTo`, then what happened; `takeJournal` places what can be placed and
@@ -59,10 +44,9 @@ export class Cluster {
   readonly jobs: Jobs;
   readonly #controllers: WorkloadController[];
   readonly #context: Context;
-  readonly #counters: Counters;
   readonly #applications: Applications;
   readonly #membership: Membership;
-  readonly #issuedIds: IssuedIds;
+  readonly #intake: Intake;
   readonly #hooks: SchedulerHooks = {
     place: (demand, instance, node, count) => {
       const app = this.#app(demand.record.id);
@@ -91,9 +75,8 @@ export class Cluster {
     );
     this.#context = new Context(settings, snapshot, new Timers(now, drift), budget, this.#hooks);
     const { ledger } = this.#context;
-    this.#issuedIds = new IssuedIds(this.#context, snapshot.issuedIds);
-    this.#counters = { ...snapshot.counters };
     this.#applications = new Applications(this.#context);
+    this.#intake = new Intake(this.#context, this.#applications, snapshot);
     this.#membership = new Membership(this.#context, this.#applications);
     const controllers = createControllers(this.#context, this.#applications);
     this.#controllers = Object.values(controllers);
@@ -103,7 +86,7 @@ export class Cluster {
     this.jobs = new Jobs(this.#context, snapshot.jobs, {
       services: this.services,
       submit: (submission) => {
-        const id = this.#newId();
+        const id = this.#intake.newId();
         this.submit({ ...submission, id });
         return id;
       },
@@ -111,7 +94,7 @@ export class Cluster {
     });
 
     for (const record of snapshot.nodes) this.#membership.restore(record);
-    for (const stored of snapshot.apps) this.#enter(stored);
+    for (const stored of snapshot.apps) this.#intake.enter(stored);
     for (const container of snapshot.containers) ledger.addContainer(container);
     for (const app of ledger.apps.values()) {
       if (followRaisedTimeout(app, this.#context.timers)) this.#applications.record(app);
@@ -161,54 +144,20 @@ export class Cluster {
     return new Inspector(this.#context);
   }
 
-  /** With a user, nobody else may submit it. It counts among the ids of `asker`. */
   issueId(user: string | null = null, asker = user): string {
-    return this.#issuedIds.issue(user, asker, () => this.#newId());
+    return this.#intake.issueId(user, asker);
   }
 
-  /** An id that is found here has never been submitted. */
   issued(id: string): IssuedId | undefined {
-    return this.#issuedIds.get(id);
+    return this.#intake.issued(id);
   }
 
-  /** The caller has made sure that the id is neither live nor stored. */
-  submit(given: Submission): void {
-    const { ledger } = this.#context;
-    const queue = ledger.queues.route(given.queue, given.user);
-    const submission = this.#context.controllerOf(given).admit?.(given, queue) ?? given;
-    requireHdfsFiles(submission.launch, ledger.settings.hdfs);
-    this.cache.requireFiles(submission.launch, submission.user);
-    // A schedule goes on when the operator has removed its target or lowered a limit.
-    if (submission.jobVersion === undefined) {
-      requireTarget(ledger.settings, submission.notify);
-      requireWithinLimits(queue, submission, traitsOf(submission));
-      this.#context.specMemory.require(submission.user, submission);
-    }
-    const record = this.#enrol({ ...submission, queue: queue.path });
-    if (!record.isOfJob) this.cache.countNamedFiles(record.id, submission.launch);
-    if (!(record.isOfJob && record.workload.kind === "service"))
-      this.cache.holdFiles(record.id, record.user, submission.launch);
-    const app = this.#enter({ record, specs: new Map([[record.specVersion, specOf(submission)]]), state: [] });
-    this.#context.journal.events.push({ kind: "appSubmitted", appId: record.id, queue: record.queue });
-    this.#applications.adopt(app);
-    if (record.progress.reused || submission.inherited?.length) this.#inherit(app, submission);
-    if (record.perNode) this.#applications.nodesChanged([...ledger.nodes.values()], [app]);
+  submit(submission: Submission): void {
+    this.#intake.submit(submission);
   }
 
-  /** YARN's clients learn of a wrong queue from the application's report, so one is stored that failed at birth. */
   submitRejected(submission: Submission, message: string, reason: Outcome["reason"] = "rejected"): void {
-    const record = this.#enrol({ ...submission, queue: submission.queue || defaultQueue });
-    record.finishedAt = record.submittedAt;
-    record.deadline &&= record.deadline + this.#context.timers.skewMs;
-    record.outcome = { state: "failed", reason, message, exitCode: null };
-    advanceApp(record, "emptied");
-    this.cache.releaseAll(record.id);
-    notifyEnd(this.#context, submission.notify, record);
-    const about = { appId: record.id, queue: null };
-    this.#context.journal.events.push(
-      { kind: "appSubmitted", ...about },
-      { kind: "appFinished", ...about, ending: "failed" },
-    );
+    this.#intake.submitRejected(submission, message, reason);
   }
 
   /** Those of these applications whose outputs no live one may yet ask for. */
@@ -285,7 +234,7 @@ export class Cluster {
     appFolders: readonly string[] = [],
   ): void {
     if (!this.ledger.nodes.get(description.id)?.notice) this.#requireStaying(description.name);
-    for (const { id } of reports) this.#requireIssued(id);
+    for (const { id } of reports) this.#intake.requireIssued(id);
     this.#membership.connect(description, reports, health, session, appFolders);
   }
 
@@ -397,72 +346,6 @@ export class Cluster {
     this.#membership.resetClocks();
   }
 
-  #enter(stored: StoredApp): App {
-    const { ledger } = this.#context;
-    const { record } = stored;
-    const queue = present(ledger.queues.atPath(record.queue), "a queue");
-    const app = new App(stored, traitsOf(record), ledger.shares.open(queue, record.user), this.#context);
-    ledger.addApp(app);
-    return app;
-  }
-
-  /** The outputs' time starts afresh, so that they last as long as this application's own. */
-  #inherit(app: App, submission: Submission): void {
-    const { journal, timers } = this.#context;
-    const { record } = app;
-    for (const outputs of submission.inherited ?? []) {
-      const inputs = outputs.isReusable ? reuseInputsOf(submission, outputs.index) : undefined;
-      const own = { appId: record.id, storedAt: timers.date, inputs };
-      journal.outputs.set(`${record.id} ${outputs.index}`, { ...outputs, ...own, mayReplace: false });
-      if (outputs.manifest) record.hasOutputs = true;
-    }
-    // Nothing may be left to run.
-    this.#applications.changed(app);
-  }
-
-  #newId(): string {
-    this.#context.journal.counters = this.#counters;
-    return formatAppId(this.#counters.clusterTimestamp, ++this.#counters.lastSequence);
-  }
-
-  #enrol(submission: Submission): AppRecord {
-    const { journal, timers } = this.#context;
-    const counters = this.#counters;
-    const { clusterTimestamp, sequence } = present(parseAppId(submission.id), "a well-formed id");
-    if ((this.issued(submission.id)?.user ?? submission.user) !== submission.user) {
-      throw new Rejection("forbidden", `the id ${submission.id} was issued to another user; ask for a new one`);
-    }
-    if (clusterTimestamp === counters.clusterTimestamp) {
-      if (sequence > counters.lastSequence + furthestIdAhead) {
-        throw new Rejection("invalid", `the id ${submission.id} was never issued; ask for a new one`);
-      }
-      counters.lastSequence = Math.max(counters.lastSequence, sequence);
-    }
-    const instances = traitsOf(submission).hasOwnInstances ? submission.instances : 0;
-    const record = newRecord({ ...submission, instances }, ++counters.lastSerial, timers);
-    const wasIssued = this.#issuedIds.get(record.id);
-    this.#issuedIds.remove(record.id);
-    if (wasIssued) this.#issuedIds.keepSpare(wasIssued.user, () => this.#newId());
-    journal.counters = counters;
-    journal.newApps.add(record);
-    journal.newSpecs.push({ serial: record.serial, version: record.specVersion, spec: specOf(submission) });
-    journal.apps.add(record);
-    return record;
-  }
-
-  /**
-   * An id is stored before any agent hears of it. A state that lacks one would kill that job, and run older ones again.
-   */
-  #requireIssued(containerId: string): void {
-    const app = parseAppId(parseContainerId(containerId)?.appId ?? "");
-    const { clusterTimestamp, lastSequence } = this.#counters;
-    if (app?.clusterTimestamp !== clusterTimestamp || app.sequence <= lastSequence) return;
-    throw new Rejection(
-      "unavailable",
-      `the agent has a container of ${app.id}, which is newer than the server's state, so that state has gone back in time; stop the server and use creel restore`,
-    );
-  }
-
   #requireStaying(name: string): void {
     if (this.#context.fleet.leaving.has(name)) throw new Rejection("conflict", `pod ${name} is being deleted`);
   }
@@ -473,7 +356,7 @@ export class Cluster {
 
   #changeable(id: string): App {
     const app = this.#app(id);
-    if (app.record.outcome) throw new Rejection("conflict", `${id} is stopping, and can no longer be changed`);
+    app.requireChangeable();
     return app;
   }
 

@@ -1,5 +1,6 @@
 import type { AppRecord, JobSpec, ResourceTime } from "../../model/application.ts";
 import { type ContainerRecord, isReady, isWorker, placedTime } from "../../model/container.ts";
+import { Rejection } from "../../model/errors.ts";
 import type { LaunchSpec } from "../../model/launch.ts";
 import { limits } from "../../model/limits.ts";
 import { addTo, amountOf, noResources } from "../../model/resources.ts";
@@ -80,6 +81,11 @@ export class App implements DemandOwner {
 
   get demands(): Demand[] {
     return [this.instances, ...this.workerDemands];
+  }
+
+  requireChangeable(): void {
+    if (this.record.outcome)
+      throw new Rejection("conflict", `${this.record.id} is stopping, and can no longer be changed`);
   }
 
   spec(version: number): JobSpec {

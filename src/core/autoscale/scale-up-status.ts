@@ -3,7 +3,7 @@ import { formatResources } from "../../model/resources.ts";
 import type { Explanation } from "../../model/views.ts";
 import { plural } from "../../util/wording.ts";
 import { overLimit } from "../explain/limits.ts";
-import type { Verdict } from "../explain/verdict.ts";
+import { lacksNodes, type Verdict } from "../explain/verdict.ts";
 import type { Demand } from "../scheduling/demand.ts";
 import type { Ledger } from "../scheduling/ledger/ledger.ts";
 import { Forecast } from "./forecast.ts";
@@ -30,9 +30,8 @@ export function awaitsPod(ledger: Ledger, fleet: Fleet, demand: Demand, now: num
 }
 
 function scaleUpStatus(given: Verdict, forecast: Forecast, demand: Demand): Verdict | undefined {
-  const lacksNodes = ["noNodes", "noMatchingNode", "tooLarge"].includes(given.reason);
   const suitable = forecast.suppliesFor(demand);
-  if (suitable.length === 0) return lacksNodes ? noPoolSuits(given, forecast, demand) : undefined;
+  if (suitable.length === 0) return lacksNodes(given) ? noPoolSuits(given, forecast, demand) : undefined;
   if (forecast.wanted(demand) === 0) return overLimit(demand);
 
   const booked = [...forecast.book(demand).keys()];
@@ -44,7 +43,7 @@ function scaleUpStatus(given: Verdict, forecast: Forecast, demand: Demand): Verd
   const makesWay = suitable.some(({ pool, pods }) =>
     pods.some((pod) => pod.revision !== pool.revision || forecast.nodeNamed.get(pod.name)?.record.mode === "draining"),
   );
-  if (!lacksNodes) {
+  if (!lacksNodes(given)) {
     const message = `${given.message} (${limit}, and no more)`;
     return { reason: given.reason, message, waitingHelps: given.waitingHelps || makesWay };
   }

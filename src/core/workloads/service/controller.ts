@@ -125,7 +125,7 @@ export class ServiceController implements WorkloadController, Deployer {
     const app = present(this.#context.ledger.apps.get(id), `application ${id}`);
     const service = this.#services.get(app);
     if (!service) throw new Rejection("invalid", "only a service can be restarted; use creel rerun for a batch job");
-    if (app.record.outcome) throw new Rejection("conflict", `${id} is stopping, and can no longer be changed`);
+    app.requireChangeable();
     change(service, app);
     this.#applications.changed(app);
   }

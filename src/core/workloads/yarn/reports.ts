@@ -5,7 +5,7 @@ import { plural } from "../../../util/wording.ts";
 import type { App } from "../../apps/app.ts";
 import { neverWithinMaximum } from "../../explain/limits.ts";
 import type { Survey } from "../../explain/survey.ts";
-import { figure, type Verdict } from "../../explain/verdict.ts";
+import { figure, lacksNodes, type Verdict } from "../../explain/verdict.ts";
 import type { Demand } from "../../scheduling/demand.ts";
 import type { Ledger } from "../../scheduling/ledger/ledger.ts";
 import { Ask } from "./ask.ts";
@@ -30,8 +30,7 @@ export function explainYarnDemand(ledger: Ledger, demand: Demand, survey: Survey
     const message = "its unmanaged master has not registered; start that, or kill the application";
     return { reason: "unmanagedMaster", message, waitingHelps: false };
   }
-  const lacksNodes = ["noNodes", "noMatchingNode", "tooLarge"].includes(given.reason);
-  return demand instanceof Ask && !lacksNodes ? noCapacityBesideAm(ledger, demand, survey) : undefined;
+  return demand instanceof Ask && !lacksNodes(given) ? noCapacityBesideAm(ledger, demand, survey) : undefined;
 }
 
 const reasonsOfSize: readonly WaitReason[] = [
