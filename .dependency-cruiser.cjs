@@ -68,8 +68,8 @@ module.exports = {
     {
       name: "what-protocols-see-leads-no-further",
       severity: "error",
-      from: { path: "^src/server/(services\\.ts$|http-toolkit/)" },
-      to: { path: "^src/(server|core|storage)/", pathNot: "^src/server/http-toolkit/" },
+      from: { path: "^src/server/(services(\\.ts$|/)|http-toolkit/)" },
+      to: { path: "^src/(server|core|storage)/", pathNot: "^src/server/(services|http-toolkit)/" },
     },
     {
       name: "kubernetes-only-carries-out-the-autoscaler",
