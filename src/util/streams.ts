@@ -19,6 +19,13 @@ export class Fingerprint {
   }
 }
 
+/** Reads the bytes to their end. */
+export async function fingerprintOf(bytes: AsyncIterable<Buffer>): Promise<Fingerprint> {
+  const seen = new Fingerprint();
+  for await (const _ of seen.of(bytes));
+  return seen;
+}
+
 /** Larger than Node's default, so that a big file takes fewer trips through the thread pool. */
 export const chunkBytes = 1024 * 1024;
 

@@ -8,7 +8,7 @@ import { describeSource, type FileSource, type LaunchFile } from "../../model/la
 import { limits } from "../../model/limits.ts";
 import { DownloadRetryPolicy, TransientFault } from "../../system/http/retries.ts";
 import { messageOf, present } from "../../util/errors.ts";
-import { chunkBytes, Fingerprint, firstBytes } from "../../util/streams.ts";
+import { chunkBytes, fingerprintOf, firstBytes } from "../../util/streams.ts";
 import { type ServerAccess, shareFile } from "../link/server-access.ts";
 import { readOrigin, writeDownload } from "./downloads.ts";
 import { contentOf } from "./manifest.ts";
@@ -73,8 +73,7 @@ export class SharedCacheUploader {
           writeDownload(firstBytes(present(bytes, "bytes that are not cached"), limits.uploadBytes + 1), path, signal),
         );
       }
-      const seen = new Fingerprint();
-      for await (const _ of seen.of(read()));
+      const seen = await fingerprintOf(read());
       const isPublic =
         share === "public" && (await (origin.mayAllRead?.(signal).catch(() => false) ?? mayAllRead(source)));
       const query = { ...offer, public: String(isPublic), size: String(seen.size) };

@@ -2,7 +2,7 @@ import { createReadStream, statSync } from "node:fs";
 import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect } from "kysely";
 import { codeOf } from "../../util/errors.ts";
-import { chunkBytes, Fingerprint } from "../../util/streams.ts";
+import { chunkBytes, fingerprintOf } from "../../util/streams.ts";
 import { connectToLook, isCorruption } from "../state/integrity.ts";
 import type { Database, Tables } from "../state/tables.ts";
 import { type Position, readPosition } from "./position.ts";
@@ -50,7 +50,5 @@ export async function positionIn(path: string): Promise<Position | undefined> {
 }
 
 export async function checksumOf(path: string): Promise<string> {
-  const seen = new Fingerprint();
-  for await (const _ of seen.of(createReadStream(path, { highWaterMark: chunkBytes })));
-  return seen.sha256;
+  return (await fingerprintOf(createReadStream(path, { highWaterMark: chunkBytes }))).sha256;
 }

@@ -9,7 +9,7 @@ import { damagedName, draftsName, labelName } from "../../system/blob-layout.ts"
 import { writeDurably } from "../../system/data-folder.ts";
 import { noSpaceLeft, unlessMissing } from "../../system/errors.ts";
 import { codeOf } from "../../util/errors.ts";
-import { chunkBytes, Fingerprint } from "../../util/streams.ts";
+import { chunkBytes, Fingerprint, fingerprintOf } from "../../util/streams.ts";
 import {
   type BlobStore,
   blobPath,
@@ -99,8 +99,7 @@ export class DiskBlobs implements BlobStore {
       return "missing";
     }
     if (found.mtimeMs === sealSeconds * 1000 && !thorough) return "intact";
-    const seen = new Fingerprint();
-    for await (const _ of seen.of(createReadStream(path, { highWaterMark: chunkBytes })));
+    const seen = await fingerprintOf(createReadStream(path, { highWaterMark: chunkBytes }));
     if (seen.sha256 !== sha256) return "damaged";
     await utimes(path, sealSeconds, sealSeconds);
     return "intact";

@@ -7,7 +7,7 @@ import { Rejection } from "../../model/errors.ts";
 import { damagedName, draftsName, labelName, parseBlobKey } from "../../system/blob-layout.ts";
 import { connectToS3 } from "../../system/s3/client.ts";
 import { describeS3Failure, s3CodeOf, statusOf } from "../../system/s3/failures.ts";
-import { Fingerprint } from "../../util/streams.ts";
+import { Fingerprint, fingerprintOf } from "../../util/streams.ts";
 import {
   type BlobStore,
   blobPath,
@@ -254,9 +254,7 @@ export class S3Blobs implements BlobStore {
   async #fingerprint(key: string): Promise<Fingerprint | undefined> {
     const found = await getObject(this.#bucket, key);
     if (!found) return undefined;
-    const seen = new Fingerprint();
-    for await (const _ of seen.of(found.bytes));
-    return seen;
+    return fingerprintOf(found.bytes);
   }
 
   /** The two keys may be one, to seal an object. */
