@@ -94,7 +94,7 @@ export interface ServerOptions extends KeyOptions {
   /** Those outside `data`, such as keys, which jobs on this machine must not read or change. */
   privateFiles?: string[];
   /** Called at the start, and `again` at each reload and takeover. */
-  readSettings?: (again: boolean) => Settings;
+  readSettings?: () => Settings;
   protocols: readonly Protocol[];
   /** Each is loaded at the first request for one of its paths. */
   lateProtocols: readonly { paths: RegExp; load(): Promise<Protocol> }[];
@@ -124,7 +124,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       `whoever can reach ${options.host} could run commands here; add --auth token, or stay on --host 127.0.0.1`,
     );
   }
-  const settings = settingsOf(options, false);
+  const settings = settingsOf(options);
   const cleanUps: (() => unknown)[] = [];
   const stop = async (): Promise<void> => {
     while (cleanUps.length > 0) await cleanUps.pop()?.();
@@ -138,8 +138,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   }
 }
 
-function settingsOf({ readSettings, auth }: ServerOptions, again: boolean): Settings {
-  return { ...(readSettings?.(again) ?? defaultSettings), hasTokens: auth === "token" };
+function settingsOf({ readSettings, auth }: ServerOptions): Settings {
+  return { ...(readSettings?.() ?? defaultSettings), hasTokens: auth === "token" };
 }
 
 async function assemble(
@@ -172,7 +172,7 @@ async function assemble(
   onStop(() => keyring.stop());
   const signingKey = await keyring.open();
   store.unlock = (transaction) => keyring.takeOver(transaction);
-  const rereadSettings = readSettings && (() => settingsOf(options, true));
+  const rereadSettings = readSettings && (() => settingsOf(options));
   const commitLoop = new CommitLoop(store, settings, log, { rereadSettings });
   const directory = new Directory(commitLoop);
   const audit = new Audit(log);

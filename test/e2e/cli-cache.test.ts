@@ -107,7 +107,7 @@ describe("creel run", () => {
     expect(stdout).toBe("fetched");
     const status = await creel(`status ${/submitted (\S+)/.exec(stderr)[1]}`);
     const [titles, row] = status.stdout.trimEnd().split("\n").slice(-2);
-    expect(row.slice(titles.indexOf("FILES"))).toMatch(/^[\d.]+s /);
+    expect(row.slice(titles.indexOf("FETCHING"))).toMatch(/^[\d.]+s /);
     expect((await creel("run --upload ftp://nn/data.txt -- true")).stderr).toMatch(/--upload: .*ftp: sources are not/);
   });
 

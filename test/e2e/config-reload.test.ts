@@ -1,6 +1,13 @@
 import { expect, test } from "vitest";
 import { newSandbox } from "../support/processes.ts";
 
+test("a creel.yaml that has been empty from the start is no error", async () => {
+  const box = newSandbox();
+  const server = await box.startServer(["--config", box.write("creel.yaml", "")]);
+  expect(await box.creel(["config", "reload"])).toMatchObject({ code: 0 });
+  expect(server.stderr).not.toContain("error");
+});
+
 test("an empty creel.yaml is refused at a reload, and the queues keep their lists", async () => {
   const box = newSandbox();
   await box.startServer(["--config", box.write("creel.yaml", "queues: { default: { submit: [ana] } }")]);

@@ -90,3 +90,15 @@ test("a failed commit neither changes nor cuts traffic, and a new server opens t
   await expect.poll(diagnostics).not.toContain("exposed port");
   expect(await ask(expose)).toMatchObject({ version: "1" });
 });
+
+test("a service that is ready on its node, and that the server cannot reach, says so", async () => {
+  const box = newSandbox();
+  await box.startServer(anyPort(box));
+  await agentWithOwnPorts(box, "ash", ["--advertise", "127.0.0.2"]);
+  const expose = await freePort();
+  await deployed(box, "shop", webService({ expose }));
+  await expect(ask(expose)).rejects.toThrow();
+  await expect
+    .poll(async () => (await box.creel(["status", "shop"])).stdout)
+    .toMatch(/could not connect to 127\.0\.0\.2:\d+.*--advertise/s);
+});

@@ -66,7 +66,7 @@ const containerColumns = (stats: ReadonlyMap<string, ContainerStats>, hasHealth:
   { title: "PEAK MEM", cell: ({ exit }) => (typeof exit?.peakMem === "number" ? formatMem(exit.peakMem) : "") },
   { title: "TIME", cell: (each) => timeBetween(each.startedAt, each.finishedAt), narrow: "drop" },
   {
-    title: "FILES",
+    title: "FETCHING",
     cell: ({ filesSeconds }) => (filesSeconds === null ? "" : formatDuration(filesSeconds * 1000)),
     narrow: "drop",
   },

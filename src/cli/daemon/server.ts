@@ -1,6 +1,6 @@
 import { join, resolve } from "node:path";
 import type { Logger } from "pino";
-import { readSettingsFile } from "../../config/cluster/settings-file.ts";
+import { settingsReader } from "../../config/cluster/settings-file.ts";
 import { Rejection } from "../../model/errors.ts";
 import { webProtocol } from "../../protocols/web/index.ts";
 import { webHdfsProtocol } from "../../protocols/webhdfs/index.ts";
@@ -34,7 +34,7 @@ export async function startServerFrom(flags: ServerFlags, log: Logger, hasLocalA
   const { host, port, advertise, auth, config, blobs, proxyPort, rpcPorts } = flags;
   const data = dataFolder(flags);
   const tls = await openCertificate(flags, log);
-  const readSettings = config === undefined ? undefined : (again: boolean) => readSettingsFile(config, again);
+  const readSettings = config === undefined ? undefined : settingsReader(config);
   const database = flags.database || undefined;
   const server = await startServer({
     host,

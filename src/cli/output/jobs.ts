@@ -35,12 +35,21 @@ export function describeChanges(changes: JobVersion["changes"]): string[] {
   const side = (sign: string, key: string, own: unknown, other: unknown): string[] => {
     const isOfMaps = Array.isArray(own) && own.some((item) => typeof item === "object");
     const items = isOfMaps ? own.filter((item) => ![other].flat().some((each) => isSameJson(each, item))) : [own];
-    return items.flatMap((item) => (item === undefined ? [] : printable(`${sign} ${key}: ${JSON.stringify(item)}`)));
+    return items.flatMap((item) =>
+      item === undefined ? [] : printable(`${sign} ${key}: ${describeValue(key, item)}`),
+    );
   };
   return changes.flatMap(({ key, before, after }) => {
     const lines = [...side("-", key, before, after), ...side("+", key, after, before)];
     return lines.length > 0 ? lines : [printable(`  ${key}: the same entries in another order`)];
   });
+}
+
+/** An uploaded file is known by its name, and a few digits show that its content differs. */
+function describeValue(key: string, value: unknown): string {
+  const { source, as, ...rest } = (key === "files" && value ? value : {}) as Record<string, unknown>;
+  const digits = /^sha256:(\w{8})/.exec(String(source))?.[1];
+  return digits ? `${as} (content ${digits}${rest.unpack ? ", unpacked" : ""})` : JSON.stringify(value);
 }
 
 export function describeFailingChecks(containers: readonly Container[]): string[] {

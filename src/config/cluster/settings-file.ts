@@ -95,11 +95,19 @@ export const settingsSchema = section(
   "{ nodeTimeout: 2m }",
 );
 
-/** An editor leaves a file empty for an instant, so one that is read `again` must say something. */
-export function readSettingsFile(path: string, again = false): Settings {
-  const { value, locate, isBlank } = readDocument(path, settingsSchema);
-  if (again && isBlank)
-    throw refusal({ path: [], message: "is empty, so nothing was changed; for the defaults, write {} in it" }, locate);
+/** An editor leaves a file empty for an instant, so one that has said something must go on doing so. */
+export function settingsReader(path: string): () => Settings {
+  let hasSaidSomething = false;
+  return () => {
+    const document = readDocument(path, settingsSchema);
+    const message = "is empty, so nothing was changed; for the defaults, write {} in it";
+    if (hasSaidSomething && document.isBlank) throw refusal({ path: [], message }, document.locate);
+    hasSaidSomething = !document.isBlank;
+    return readSettingsFile(path, document);
+  };
+}
+
+export function readSettingsFile(path: string, { value, locate } = readDocument(path, settingsSchema)): Settings {
   const { nodeTimeout, preemptAfter, maxLogSize, cache, retention, kubernetes } = value;
   const fileQuota = value.fileStore?.maxPerUser;
   const leastMemory = value.minimumAllocation?.mem;

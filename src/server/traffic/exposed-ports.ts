@@ -17,6 +17,9 @@ import { cut } from "./relay.ts";
 const retryEveryMs = 1000;
 const warnEveryMs = 10_000;
 
+const cannotReach = (address: string): string =>
+  `its last client got no answer, because the server could not connect to ${address}; the program has to listen on $NM_HOST, and the server has to reach the node by its agent's --advertise name`;
+
 interface Port {
   readonly number: number;
   readonly forwarder: Forwarder;
@@ -147,6 +150,7 @@ export class ExposedPorts {
     for (const port of this.#ports.values()) {
       const appId = this.#directory.atPort(port.number)?.service.appId;
       if (port.problem && appId) problems.set(appId, `its exposed port is closed: ${port.problem}`);
+      else if (port.forwarder.unreachable && appId) problems.set(appId, cannotReach(port.forwarder.unreachable));
       if (port.problem) void this.#open(port);
     }
     const appIds = [...this.#told, ...problems.keys()];

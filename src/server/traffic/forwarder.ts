@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import { limits } from "../../model/limits.ts";
+import { hostAndPort } from "../../system/hosts.ts";
 import { dial } from "./dial.ts";
 import { cut, Pacer, relay } from "./relay.ts";
 import type { Rotation } from "./rotation.ts";
@@ -11,6 +12,8 @@ export class Forwarder {
   readonly outcomes: Record<Outcome, number> = { forwarded: 0, noInstance: 0, limit: 0, forbidden: 0 };
   readonly bytes = { in: 0, out: 0 };
   connectFailures = 0;
+  /** An instance that did not answer, if the last client reached none. */
+  unreachable: string | undefined;
   readonly #pacer = new Pacer();
   readonly #times: { connectMs: number; waitMs: number };
 
@@ -22,15 +25,18 @@ export class Forwarder {
   async forward(client: Socket, rotation: Rotation): Promise<void> {
     const { connectMs, waitMs } = this.#times;
     const deadline = performance.now() + waitMs;
+    let silent: string | undefined;
     while (!client.destroyed && performance.now() < deadline) {
       const lease = await rotation.take(deadline - performance.now());
       if (!lease) break;
       const instance = await dial(lease.instance.host, lease.instance.ports[0], connectMs);
       if (!instance) {
         this.connectFailures++;
+        silent = hostAndPort(lease.instance.host, lease.instance.ports[0] ?? 0);
         lease.failed();
         continue;
       }
+      this.unreachable = silent = undefined;
       instance.once("close", lease.release);
       if (lease.connected(() => cut(instance)) && !client.destroyed) {
         this.outcomes.forwarded++;
@@ -39,6 +45,7 @@ export class Forwarder {
       }
       instance.destroy();
     }
+    this.unreachable = silent;
     this.refuse(client, "noInstance");
   }
 
