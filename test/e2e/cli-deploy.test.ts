@@ -105,6 +105,7 @@ test("an unchanged folder changes nothing, and every kept version's files stay i
   expect(await expectDone(deploy(job))).toContain("unchanged");
   box.write("pages/index", "second");
   await expectDone(deploy(job));
+  expect(await expectDone(creel("jobs my_site 2 --diff"))).toMatch(/\+ files: pages \(content \w{8}, unpacked\)/);
   expect(JSON.parse(await expectDone(creel("cache clean --all --json")))).toMatchObject({ entries: 0 });
   expect(await expectDone(creel("cache ls"))).toContain("my_site@1 (");
   await expectDone(creel("rollback my_site"));
