@@ -1,5 +1,5 @@
 /** A commit of this many containers takes some tens of milliseconds, and is large enough to hide the cost of a sync. */
-export const defaultBudget = 1000;
+const defaultBudget = 1000;
 
 /**
  * Bounds the work that the core begins for one commit, so that a turn of the event loop stays short however large a job

@@ -23,7 +23,7 @@ export interface Access {
 }
 
 /** Where a repository's manifests and blobs are. */
-export function repositoryUrl({ registry, repository }: ImageName): URL {
+function repositoryUrl({ registry, repository }: ImageName): URL {
   return new URL(`https://${registry === dockerHub ? "registry-1.docker.io" : registry}/v2/${repository}/`);
 }
 

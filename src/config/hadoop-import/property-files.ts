@@ -20,7 +20,7 @@ export function isFile(path: string): boolean {
 }
 
 /** The path in a `file:` URL or a plain name. Undefined for any other URL. */
-export function localPath(reference: string): string | undefined {
+function localPath(reference: string): string | undefined {
   const path = reference.replace(/^file:(\/\/(localhost)?(?=\/))?/i, "");
   return /^([a-z][\w+.-]*:|\/\/)/i.test(path) ? undefined : path;
 }

@@ -28,7 +28,7 @@ export function extraPems(): string[] {
   }
 }
 
-export function extraCertificates(): Buffer[] {
+function extraCertificates(): Buffer[] {
   const found: Buffer[] = [];
   try {
     for (const pem of extraPems()) found.push(new X509Certificate(pem).raw);

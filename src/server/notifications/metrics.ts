@@ -1,6 +1,6 @@
 import { Counter, Gauge, Registry } from "prom-client";
 
-export const dropReasons = ["tooOld", "tooMany", "refused"] as const;
+const dropReasons = ["tooOld", "tooMany", "refused"] as const;
 export type DropReason = (typeof dropReasons)[number];
 
 /** `queueLengths` gives one for each target, and 0 for those with nothing waiting. */
