@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { constants } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
@@ -29,6 +30,8 @@ export class OutputKeeper {
   constructor(server: ServerAccess, log: Logger) {
     this.#server = server;
     this.#log = log;
+    // Each upload listens, and Node would take more than ten for a leak.
+    setMaxListeners(0, this.#closing.signal);
   }
 
   /** For an agent that is to end with its containers, and will never hear from its server again. */

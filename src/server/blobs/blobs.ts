@@ -53,7 +53,9 @@ export class Blobs extends EventEmitter<{ lost: [sha256: string] }> {
     };
     return this.collector.whileChanging([sha256], async () => {
       try {
-        return await this.#mutex.take(sha256, keepAndName);
+        // Many instances of one job may store the same bytes, and would otherwise wait for a commit each.
+        // Where a delete can arrive late, an upload must see whether the one before it has made a safe copy.
+        return await this.#mutex[this.#store.mayDeleteLate ? "take" : "join"](sha256, keepAndName);
       } catch (error) {
         await draft.discard();
         await this.collect([sha256]);
