@@ -317,7 +317,10 @@ export class Container {
     if (end.cause === "launchFailed") return { ...end, cause: await faults.classify(end.message, false) };
     if (end.cause !== "exited" || !end.code || end.message) return end;
     if (end.code === 127 && launch.command.kind === "argv" && hasEntrypoint)
-      return { ...end, message: "a command takes the place of the image's entry point, so begin it with that program" };
+      return {
+        ...end,
+        message: "a program was not found; note that a command takes the place of the image's entry point",
+      };
     const onlyBelow =
       identity.reader.length > 0 || launch.image
         ? [this.folder.work, ...localiser.linkedFolders(this.#start?.cacheEntries ?? [])]
