@@ -91,6 +91,11 @@ test("an instance that somebody has entered passes nothing on, since a late comm
   expect(new Set(readFileSync(box.path("entered"), "utf8").trim().split("\n")).size).toBe(2);
 });
 
+test("[quick] only a short task passes its folder on", async () => {
+  const ended = await inTurn(Array(4).fill("stat -c %w .; sleep 0.15"));
+  expect(new Set(ended.map(({ stdout }) => stdout)).size).toBe(4);
+});
+
 test("[quick] the next agent removes a cgroup that a killed one had kept", async () => {
   const id = await box.submit({ command: "echo $$; exec sleep 60" });
   await printedPids(box, id);

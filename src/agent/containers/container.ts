@@ -20,7 +20,7 @@ import { diskLimitOf } from "./disk-watch.ts";
 import { endAtLimit, isBrokenLimit } from "./limits.ts";
 import { Preparation, type ReadyToStart } from "./preparation.ts";
 import { removeSecretFiles } from "./secret-files.ts";
-import { kindOf } from "./spares.ts";
+import { kindOf, shortTaskMs } from "./spares.ts";
 
 /** For a container whose start record names none. */
 const fallbackStopTimeoutMs = 4000;
@@ -367,7 +367,8 @@ export class Container {
     const isNoted = this.folder.note("end", short);
     const mayReuse = isNoted && !this.#wasEntered && this.logs.capture?.isClean !== false;
     // Without a cgroup, a process may have escaped unseen, and still write to the folder.
-    if (!mayReuse || !this.#runtime || this.#context.driver.isolation === "polling") this.#kind = undefined;
+    const isContained = this.#runtime && this.#context.driver.isolation !== "polling";
+    if (!mayReuse || !isContained || end.at - (this.#start?.startedAt ?? 0) > shortTaskMs) this.#kind = undefined;
     await this.#runtime?.destroy(mayReuse);
     this.#context.temporaryLinks?.close(this.id);
     removeSecretFiles(this.folder);

@@ -4,6 +4,9 @@ import { getOrAdd } from "../../util/collections/maps.ts";
 /** Long enough for the server to store one instance's end and order the next. */
 const keptMs = 250;
 
+/** A longer task gains nothing by a used folder, and has had time to hand its own to a daemon, as `docker run -d -v` does. */
+export const shortTaskMs = 100;
+
 /**
  * Containers of one kind may follow each other in the same folder and cgroup. They are the instances of one batch job, which
  * have the same user, limits and command.

@@ -34,10 +34,12 @@ class ProcessScan {
   readonly at = performance.now();
   readonly processes = readAllProcesses().sort((a, b) => a.startedAt - b.startedAt || a.pid - b.pid);
   readonly memoryKills = memoryKillsBesideAgent();
+  /** On a busy machine a scan takes longer than it lasts, and counted from its start it would never be shared. */
+  readonly #endedAt = performance.now();
   readonly #environments = new Map<number, string>();
 
   static take(exact: boolean): ProcessScan {
-    if (exact || !ProcessScan.#latest || performance.now() - ProcessScan.#latest.at > scanLastsMs)
+    if (exact || !ProcessScan.#latest || performance.now() - ProcessScan.#latest.#endedAt > scanLastsMs)
       ProcessScan.#latest = new ProcessScan();
     return ProcessScan.#latest;
   }
