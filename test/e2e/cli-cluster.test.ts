@@ -6,7 +6,7 @@ import { freePort } from "../support/ports.js";
 import { projectRoot, Sandbox } from "../support/sandbox.js";
 import { selfSigned } from "../support/self-signed.ts";
 
-const example = (name) => join(projectRoot, "examples", name);
+const fixture = (name) => join(projectRoot, "test/fixtures", name);
 
 describe("nodes, queues and the configuration", () => {
   const box = new Sandbox();
@@ -21,7 +21,7 @@ describe("nodes, queues and the configuration", () => {
   };
 
   beforeAll(async () => {
-    await box.startServer(["--config", box.write("creel.yaml", readFileSync(example("creel.yaml")))]);
+    await box.startServer(["--config", box.write("creel.yaml", readFileSync(fixture("queues.yaml")))]);
     await startWithPort("ash", "rackid:r1;level:10;keys:[1000-1500]");
     await startWithPort("birch", "rackid:r2");
   });
@@ -44,8 +44,10 @@ describe("nodes, queues and the configuration", () => {
     expect(await nodeOf("keys: 1501")).toBeUndefined();
   });
 
-  test("the service example answers from both racks", async () => {
-    const id = (await box.creel(["run", "-d", "--queue", "services", "-f", example("service/job.yaml")])).stdout.trim();
+  test("a service that is spread answers from both racks", async () => {
+    const id = (
+      await box.creel(["run", "-d", "--queue", "services", "-f", fixture("rack-service/job.yaml")])
+    ).stdout.trim();
     const greetings = async () => {
       const { containers } = await json("status", id);
       const replies = containers.map(async ({ host, ports }) => (await fetch(`http://${host}:${ports[0]}`)).text());
@@ -101,7 +103,7 @@ describe("nodes, queues and the configuration", () => {
   test("a refused reload says what check says, and leaves the last good configuration in force", async () => {
     const names = async () => (await json("queues")).map((queue) => queue.name);
     const original = await names();
-    expect(await json("config", "check", example("creel.yaml"))).toEqual({ queues: expect.arrayContaining(original) });
+    expect(await json("config", "check", fixture("queues.yaml"))).toEqual({ queues: expect.arrayContaining(original) });
 
     const path = box.write("creel.yaml", "queues: { default: {}, fresh: {} }");
     expect((await box.creel(["config", "reload"])).code).toBe(0);
