@@ -59,7 +59,8 @@ export const settingsKeys = {
   "queues.*.maxTimeout": "The longest `timeout` that a job may have. A job that gives none gets this one.",
   "queues.*.submit":
     'The users who may submit to the queue. A user must also be on the list of every queue above it. Default: `["*"]`, which is everyone.',
-  "queues.*.admins": "The users who may see, kill and change all applications in the queue and below it.",
+  "queues.*.admins":
+    "The users who may read the logs of any application in the queue or below it, kill it, move it and change its priority.",
   "queues.*.masterShare":
     "The percent of the queue's maximum that YARN's ApplicationMasters may hold, although one may always start. Only a queue with no children takes it.",
   preemptAfter: "How long work waits in a queue with `preempt` before containers are stopped for it. Default: `15s`.",
