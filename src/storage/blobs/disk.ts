@@ -8,6 +8,7 @@ import type { DiskSpace } from "../../model/space.ts";
 import { damagedName, draftsName, labelName } from "../../system/blob-layout.ts";
 import { writeDurably } from "../../system/data-folder.ts";
 import { noSpaceLeft, unlessMissing } from "../../system/errors.ts";
+import { getOrAdd } from "../../util/collections/maps.ts";
 import { codeOf } from "../../util/errors.ts";
 import { chunkBytes, Fingerprint, fingerprintOf } from "../../util/streams.ts";
 import {
@@ -34,6 +35,8 @@ export class DiskBlobs implements BlobStore {
   readonly #drafts: string;
   /** What this process is writing. Any other draft is abandoned. */
   readonly #writing = new Set<string>();
+  /** By the folder's path. */
+  readonly #making = new Map<string, Promise<void>>();
   #label: string | undefined;
 
   constructor(folder: string) {
@@ -77,7 +80,7 @@ export class DiskBlobs implements BlobStore {
     const { sha256, size } = seen;
     const keep = async (): Promise<void> => {
       const path = this.#pathOf(sha256);
-      if (await mkdir(dirname(path), { recursive: true })) await syncFolder(this.location);
+      await this.#makeDurably(dirname(path));
       await rename(draft, path);
       this.#writing.delete(draft);
       await syncFolder(dirname(path));
@@ -148,6 +151,14 @@ export class DiskBlobs implements BlobStore {
   async #makeFolders(): Promise<void> {
     await this.#requireLabel();
     await mkdir(this.#drafts, { recursive: true });
+  }
+
+  /** An upload that finds the folder just made by another must wait for that one's sync too. */
+  #makeDurably(folder: string): Promise<void> {
+    const make = async (): Promise<void> => {
+      if (await mkdir(folder, { recursive: true })) await syncFolder(this.location);
+    };
+    return getOrAdd(this.#making, folder, () => make().finally(() => this.#making.delete(folder)));
   }
 
   /** A folder that has been moved or unmounted has lost no blob, and new blobs must not go where it was. */
