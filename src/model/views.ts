@@ -237,7 +237,6 @@ export interface ContainerFilter {
   live?: boolean;
   failed?: boolean;
   index?: number;
-  /** Those that are only granted may then be left out. */
   newestFirst?: boolean;
   limit: number;
 }

@@ -62,6 +62,11 @@ export function containerStoreContract(engine: string, newDatabase) {
         const page = (of) => of.filter(({ number }) => number > after).slice(0, limit);
         expect(await findContainers(db, appId, { after, limit })).toEqual(page(all));
         expect(await findContainers(db, appId, { after, limit, live: true })).toEqual(page(live));
+        for (const before of [undefined, one.number]) {
+          const newest = all.filter(({ number }) => number > after / 4 && number < (before ?? Infinity)).reverse();
+          const wanted = { after: Math.floor(after / 4), before, limit, newestFirst: true };
+          expect(await findContainers(db, appId, wanted)).toEqual(newest.slice(0, limit));
+        }
         expect((await findContainer(db, one.id))?.container).toEqual(one);
         expect(await findContainer(db, formatContainerId(appId, 2, one.number))).toBeUndefined();
         if (step % 3 !== 1) continue;

@@ -175,7 +175,7 @@ export function addAppRoutes(api: Api, services: Services): void {
           live: flagParameter().describe("Only those that have not ended."),
           failed: flagParameter().describe("Only those that have failed."),
           index: anyCount().describe("Only the attempts of this instance."),
-          newest: flagParameter().describe("The newest first. Those that are only `granted` may then be left out."),
+          newest: flagParameter().describe("The newest first."),
           limit: numberParameter(1, 10_000).describe("Default: 1000."),
         }),
         response: { 200: z.object({ containers: z.array(schemas.container) }) },

@@ -121,6 +121,30 @@ export async function findInRuns(
   return found;
 }
 
+/** An application's last containers between these numbers that are stored in runs, the newest first. */
+export async function findLastInRuns(
+  db: Database,
+  appId: string,
+  after: number,
+  before: number,
+  limit: number,
+): Promise<ContainerRecord[]> {
+  const own = db.selectFrom("granted_runs").selectAll().where("app_id", "=", appId).where("last_number", ">", after);
+  // One run may begin below `before` and end above it.
+  const across = await own.where("last_number", ">=", before).orderBy("last_number").limit(1).execute();
+  const below = await own.where("last_number", "<", before).orderBy("last_number", "desc").limit(limit).execute();
+  const found: ContainerRecord[] = [];
+  for (const row of [...across, ...below]) {
+    if (found.length >= limit) break;
+    found.push(
+      ...membersOf(row, after)
+        .filter(({ number }) => number < before)
+        .reverse(),
+    );
+  }
+  return found.slice(0, limit);
+}
+
 const putRuns = forRows<Row>((db, rows) =>
   db
     .insertInto("granted_runs")

@@ -3,7 +3,7 @@ import type { AppRecord, Ending } from "../../model/application.ts";
 import type { ContainerRecord } from "../../model/container.ts";
 import { formatContainerId, numberInId, parseContainerId } from "../../model/ids.ts";
 import type { ContainerFilter } from "../../model/views.ts";
-import { findInRuns } from "./granted-runs.ts";
+import { findInRuns, findLastInRuns } from "./granted-runs.ts";
 import { indexKey } from "./index-keys.ts";
 import { unpackSmallLogs } from "./small-logs.ts";
 import type { Database, Tables } from "./tables.ts";
@@ -26,6 +26,7 @@ export async function countFinishedApps(db: Database, lowerCaseType?: string): P
   return counts;
 }
 
+/** `before` goes with `newestFirst`. */
 type ContainerPage = Omit<ContainerFilter, "failed" | "index"> & { before?: number };
 
 export async function findContainers(
@@ -33,7 +34,9 @@ export async function findContainers(
   appId: string,
   { after = 0, before, live, newestFirst, limit }: ContainerPage,
 ): Promise<ContainerRecord[]> {
-  const granted = newestFirst ? [] : await findInRuns(db, appId, after, limit);
+  const granted = newestFirst
+    ? await findLastInRuns(db, appId, after, before ?? Number.MAX_SAFE_INTEGER, limit)
+    : await findInRuns(db, appId, after, limit);
   let query = db.selectFrom("containers").select("record").where("app_id", "=", appId).where("number", ">", after);
   if (live) query = query.where("finished_at", "is", null);
   if (before !== undefined) query = query.where("number", "<", before);
@@ -43,8 +46,9 @@ export async function findContainers(
     .execute();
   // The runs are read first, so a container that leaves its run meanwhile is found twice and is not missed.
   const all: ContainerRecord[] = [...granted, ...rows.map((row) => JSON.parse(row.record))];
+  if (granted.length === 0) return all;
   const byNumber = new Map(all.map((container) => [container.number, container]));
-  return granted.length === 0 ? all : [...byNumber.values()].sort((a, b) => a.number - b.number).slice(0, limit);
+  return [...byNumber.values()].sort((a, b) => (a.number - b.number) * (newestFirst ? -1 : 1)).slice(0, limit);
 }
 
 /** The first container of each attempt of a YARN submission, of the latest hundreds. */
