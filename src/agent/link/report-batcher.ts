@@ -3,7 +3,7 @@ import type { AgentMessage } from "../../link/agent-messages.ts";
 type Report = Extract<AgentMessage, { kind: "container" }>;
 
 /** After one batch, the next waits this long. The server would not store it any sooner. */
-const gapMs = 4;
+const gapMs = 2;
 /** Only a whole frame is a sign of life, and on a slow link hundreds of reports with their logs would take too long. */
 const mostAtOnce = 16;
 

@@ -16,8 +16,11 @@ import { type MachineTime, thisMachine } from "./time/machine-time.ts";
 
 const pauseAfterFailureMs = 1000;
 const longestSleepMs = 60_000;
-/** A commit for which no caller waits comes no sooner than this after the last, so that a busy cluster's reports share one. */
-const unhurriedMs = 15;
+/**
+ * A commit for which no caller waits comes no sooner than this after the last, so that a busy cluster's reports share one.
+ * It is short, because the capacity that an ended task has freed is idle meanwhile.
+ */
+const unhurriedMs = 3;
 /** A commit takes a reading of the clock along when the stored one is this old. An idle cluster stores one seldom. */
 const clockStaleMs = { busy: 1000, idle: 600_000 };
 
