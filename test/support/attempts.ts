@@ -3,6 +3,9 @@ import { expect } from "vitest";
 import { tarOf } from "./archives.ts";
 import type { Sandbox } from "./sandbox.js";
 
+/** It makes the launch script a file on every node, which a short one need not be. */
+const longEnv = { PADDING: "x".repeat(20_000) };
+
 /**
  * What ana's job tries on bo's. Each line is shell text that prints something only if it gets through. `found` passes on
  * the lines that have bo's mark, of which ana knows the shape and not the digits. The variables say where bo's things are.
@@ -66,7 +69,7 @@ export async function attemptsThatGetThrough(
     printf '%s\\n' "$PWD" "$LOG_DIRS" "$HADOOP_TOKEN_FILE_LOCATION" "$TMPDIR" "$HOME" "$(realpath archive)" "$LOCAL_DIRS" "$(cat terminal)" READY
     sleep 600 & wait`;
   const his = await box.submit(
-    { command: victim, env: { MARK: mark }, files: [archive, await common(bo)], resources, ...more.victim },
+    { command: victim, env: { MARK: mark, ...longEnv }, files: [archive, await common(bo)], resources, ...more.victim },
     bo,
   );
   const hisYarn = await submitToYarn(
