@@ -34,7 +34,7 @@ async function faultsOf(view: string) {
   return faults;
 }
 
-test("every view of a busy cluster passes axe and fits its screen", async () => {
+test("[quick] every view of a busy cluster passes axe and fits its screen", async () => {
   const faults = [];
   for (const [view, path] of Object.entries(await startBusyCluster())) {
     await open(path);
@@ -53,7 +53,7 @@ test("every view of a busy cluster passes axe and fits its screen", async () => 
   expect(faults).toEqual([]);
 });
 
-test("so do the login, an empty cluster and a view whose server is away", async () => {
+test("[quick] so do the login, an empty cluster and a view whose server is away", async () => {
   const server = await box.startServer(["--auth", "token"]);
   await open("/");
   await field("Token").waitFor();
