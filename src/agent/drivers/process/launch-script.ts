@@ -18,7 +18,7 @@ const longestKeptScript = 64 * 1024;
  */
 export const secretCarrier = "CREEL_SECRET_";
 
-export const quoted = (text: string): string => `'${text.includes("'") ? text.replaceAll("'", "'\\''") : text}'`;
+export const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 export function exportLines(values: Record<string, string>): string[] {
   let line = "";

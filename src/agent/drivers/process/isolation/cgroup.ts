@@ -83,9 +83,13 @@ export function createCgroup(
 
 /** Only version 1 allows this. An empty cgroup that has the new name gives way. */
 export function renameCgroup(from: CgroupFolders, to: CgroupFolders): void {
-  const [sources, targets] = [foldersOf(from), foldersOf(to)];
-  if (targets.some((folder) => existsSync(folder))) removeCgroup(to);
-  for (const [index, source] of sources.entries()) renameSync(source, targets[index] as string);
+  if (foldersOf(to).some((folder) => existsSync(folder))) removeCgroup(to);
+  renameFolders(from, to);
+}
+
+function renameFolders(from: CgroupFolders, to: CgroupFolders): void {
+  const targets = foldersOf(to);
+  for (const [index, source] of foldersOf(from).entries()) renameSync(source, targets[index] as string);
 }
 
 function set(folder: string, name: string, value: string | number, tolerated?: string): void {
@@ -157,8 +161,7 @@ export class CgroupIsolator implements Isolator {
     const { memory, cpu } = this.#folders;
     set(memory, "memory.max_usage_in_bytes", 0);
     if (countsCpu(cpu)) set(cpu, "cpuacct.usage", 0);
-    const targets = foldersOf(next);
-    for (const [index, source] of foldersOf(this.#folders).entries()) renameSync(source, targets[index] as string);
+    renameFolders(this.#folders, next);
     return new CgroupIsolator(next, this.#maxProcesses, this.#peak.restarted());
   }
 
